@@ -1,0 +1,1 @@
+"""Lung and lung lobe segmentation on MRI."""

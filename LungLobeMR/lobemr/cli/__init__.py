@@ -1,0 +1,1 @@
+"""The `lobemr` command: one module for each subcommand."""

@@ -1,0 +1,44 @@
+"""Picks the subcommand, and turns the errors that users can mend into messages."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from lobemr.errors import InputError
+from lobemr.version import VERSION
+
+# Each is a module of this package with `add_arguments(parser)` and `run(arguments)`.
+# `run` returns nothing, or an exit status.
+COMMANDS = {
+    "demo": "generate a sample exam, segment it, and write a picture and a table",
+    "segment": "segment the lungs and lobes of one exam",
+    "stack": "write the 3D stack that 'segment' would work on",
+    "batch": "segment a folder or a list of exams",
+    "quantify": "give statistics of any map by lobe",
+    "split": "divide a lung mask into lobes along drawn fissures",
+    "evaluate": "compare segmentations with references",
+    "train": "train a model from a TOML config",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="lobemr", description="Lung lobes on MRI.")
+    parser.add_argument("--version", action="version", version=f"lobemr {VERSION}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        # Importing only the chosen command keeps start-up short.
+        if words[:1] == [name]:
+            command = importlib.import_module(f"lobemr.cli.{name}")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    try:
+        return command.run(arguments) or 0
+    except (InputError, OSError) as error:
+        print(f"lobemr {arguments.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"lobemr {arguments.command}: stopped.", file=sys.stderr)
+        return 130

@@ -1,0 +1,1 @@
+"""Arrays that carry their place in the patient, and their files."""

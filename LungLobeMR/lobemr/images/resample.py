@@ -1,0 +1,38 @@
+"""Moving values from one grid to another in patient space."""
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.images.grid import Grid
+from lobemr.images.orientation import reoriented
+from lobemr.images.volume import Volume
+
+
+def same_voxels_on(volume: Volume, grid: Grid) -> Volume | None:
+    """`volume` on `grid` if the two differ only in axis order and rounding, else None."""
+    turned = reoriented(volume, grid.directions)
+    return Volume(turned.voxels, grid) if grid.matches(turned.grid) else None
+
+
+def resampled(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) -> Volume:
+    """`volume` on `grid`: by nearest voxel (for labels), or `linear` as float32.
+
+    A voxel reaches half its spacing each way, so the outer slices of a thick stack keep
+    their whole thickness. Beyond that the value is `outside`.
+    """
+    if linear:
+        volume = volume.with_voxels(volume.voxels.astype(np.float32, copy=False))
+    if (unchanged := same_voxels_on(volume, grid)) is not None:
+        return unchanged
+    to_source = np.linalg.inv(volume.grid.affine) @ grid.affine
+
+    def sample(voxels: np.ndarray, order: int, mode: str, fill: float = 0) -> np.ndarray:
+        return ndimage.affine_transform(
+            voxels, to_source, output_shape=grid.shape, order=order, mode=mode, cval=fill
+        )
+
+    if not linear:
+        return Volume(sample(volume.voxels, 0, "grid-constant", outside), grid)
+    values = sample(volume.voxels, 1, "nearest")
+    values[sample(np.ones(volume.grid.shape, np.uint8), 0, "grid-constant") == 0] = outside
+    return Volume(values, grid)

@@ -1,0 +1,1 @@
+"""Made-up MR: training samples from CT and lobe maps, and the sample exam."""

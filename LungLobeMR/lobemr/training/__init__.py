@@ -1,0 +1,1 @@
+"""Training and exporting models. The only package that needs torch."""
