@@ -1,0 +1,60 @@
+import pytest
+
+from lobemr.anatomy import LEFT_LUNG, LEFT_UPPER, LOBES, LUNGS, RIGHT_UPPER
+from lobemr.errors import InputError
+from lobemr.recognition import WHOLE_LUNG, is_whole_lung, structure_of
+
+TISSUE = "List~SCT^85756007^Tissue~SCT^85756007^Tissue~^^~Anatomic codes~^^~^^"
+
+
+@pytest.mark.parametrize("structure", [*LOBES, *LUNGS], ids=lambda structure: structure.key)
+def test_our_own_names_keys_and_terminology_each_suffice(structure):
+    assert structure_of(structure.name, TISSUE) is structure
+    assert structure_of(structure.key, None) is structure
+    assert structure_of("Segment_3", structure.terminology) is structure
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("lung_upper_lobe_left", "LU"),
+        ("lung_middle_lobe_right", "RM"),
+        ("inferior lobe of right lung", "RL"),
+        ("Upper lobe of lung, Right", "RU"),
+        ("LeftLowerLobe", "LL"),
+        ("LLL", "LL"),
+        ("rul_1", "RU"),
+        ("Middle lobe", "RM"),
+        ("lung_left", "left"),
+        ("R lung", "right"),
+    ],
+)
+def test_common_spellings_are_recognised(name, key):
+    assert structure_of(name, None).key == key
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["", "Segment_1", "upper lobe", "left lobe", "left middle lobe", "lung_vessels", "RUL tumour"],
+)
+def test_other_things_are_not_taken_for_lung(name):
+    assert structure_of(name, TISSUE) is None
+    assert not is_whole_lung(name, TISSUE)
+
+
+@pytest.mark.parametrize(
+    ("name", "terminology"),
+    [("Lungs", None), ("whole_lung", TISSUE), ("Lunge", WHOLE_LUNG.terminology)],
+)
+def test_a_whole_lung_segment_is_no_single_structure(name, terminology):
+    assert is_whole_lung(name, terminology)
+    assert structure_of(name, terminology) is None
+
+
+def test_a_lobe_cut_from_a_lung_is_known_by_its_name():
+    assert structure_of("LUL", LEFT_LUNG.terminology) is LEFT_UPPER
+
+
+def test_a_name_that_contradicts_the_terminology_is_refused():
+    with pytest.raises(InputError, match=r"'Left upper lobe'.*right upper lobe"):
+        structure_of(LEFT_UPPER.name, RIGHT_UPPER.terminology)
