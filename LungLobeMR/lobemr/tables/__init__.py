@@ -1,0 +1,1 @@
+"""CSV files for spreadsheets, and self-contained HTML pages."""

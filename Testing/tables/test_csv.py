@@ -1,0 +1,75 @@
+import csv
+
+import numpy as np
+import pytest
+
+from lobemr.errors import InputError
+from lobemr.tables.reading import read_csv
+from lobemr.tables.writing import write_csv
+
+
+def read(tmp_path, content):
+    path = tmp_path / "list.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return [(row["case"], row["path"]) for row in read_csv(path, ["path"], {"file": "path"})]
+
+
+def written(tmp_path, *values):
+    path = tmp_path / "out.csv"
+    write_csv(path, ["value", "other"], [{"value": value} for value in values])
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [row["value"] for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'case,path\n007,"Müller 肺, 1"\n',
+        "\ufeffCase;Path\r\n007;Müller 肺, 1\r\n;\r\n",
+        "sep=;\ncase;path\n007;Müller 肺, 1",
+        "case\tFILE\r007\tMüller 肺, 1\r",
+        'Spring study,,\n,,\n Case , Path ,\n\n007, "Müller 肺, 1",\n',
+        "path;age, years;case\nMüller 肺, 1;4,5;'007\n",
+    ],
+)
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert read(tmp_path, content) == [("007", "Müller 肺, 1")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("case,age\na,4\n", "no header row with the column 'path'"),
+        ("case,path\na,Müller, 1\n", "line 2 has more cells"),
+        ("path,file\na,b\n", "two columns both mean 'path'"),
+        ("path\nMüller\n".encode("cp1252"), "CSV UTF-8"),
+    ],
+)
+def test_an_ambiguous_list_is_refused_with_the_cause(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content)
+
+
+def test_ordinary_names_are_written_unchanged(tmp_path):
+    names = ["case1", "17", "uva2d-0003", "Müller 肺, 1", 'a "b"', "marie2", "0.1.0-x", "01_a"]
+    assert written(tmp_path, *names) == names
+
+
+@pytest.mark.parametrize(
+    "text", ["=1+1", " =A1", "+a", "-a", "@SUM(A1)", "007", "1.10", "3-4", "1e5", "MAR1", "TRUE"]
+)
+def test_text_that_a_spreadsheet_would_change_is_guarded_and_reads_back(tmp_path, text):
+    assert written(tmp_path, text) == [f"'{text}"]
+    assert read_csv(tmp_path / "out.csv", ["value"])[0]["value"] == text
+
+
+def test_numbers_stay_numbers_and_missing_ones_are_empty(tmp_path):
+    values = [-1.5, np.float32(0.25), 3, float("nan"), None]
+    assert written(tmp_path, *values) == ["-1.5", "0.25", "3", "", ""]
+
+
+def test_only_a_table_beyond_ascii_gets_the_mark_that_excel_needs(tmp_path):
+    written(tmp_path, "case1")
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"value")
+    written(tmp_path, "Müller")
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfvalue")
