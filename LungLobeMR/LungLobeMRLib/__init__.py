@@ -1,0 +1,1 @@
+"""The Slicer side of LungLobeMR. Only `panel` and the Fissure effect need Qt."""

@@ -1,0 +1,67 @@
+"""Volume nodes to and from Volumes."""
+
+import numpy as np
+import slicer
+import vtk
+
+from lobemr.errors import InputError
+from lobemr.images.grid import Grid
+from lobemr.images.volume import Volume
+from LungLobeMRLib.bridge.transforms import (
+    as_array,
+    as_matrix,
+    fill_image,
+    grid_in_world,
+    sampled_in_world,
+    voxels_of,
+)
+
+
+def grid_of_extent(extent: tuple[int, ...] | list[int], ijk_to_ras: np.ndarray) -> Grid:
+    """The grid of a VTK image, whose first index need not be 0."""
+    first, last = np.reshape(extent, (3, 2)).T
+    shift = np.eye(4)
+    shift[:3, 3] = first
+    return Grid.from_ijk_to_ras(tuple(last - first + 1)[::-1], ijk_to_ras @ shift)
+
+
+def local_grid(node: slicer.vtkMRMLVolumeNode) -> Grid:
+    """The node's grid before any parent transform."""
+    image = node.GetImageData()
+    if image is None or image.GetNumberOfPoints() == 0:
+        raise InputError("The chosen volume is empty. Load an image and choose it.")
+    matrix = vtk.vtkMatrix4x4()
+    node.GetIJKToRASMatrix(matrix)
+    return grid_of_extent(image.GetExtent(), as_array(matrix))
+
+
+def world_grid(node: slicer.vtkMRMLVolumeNode) -> Grid:
+    """The grid of `volume_of(node)`."""
+    return grid_in_world(local_grid(node), node)
+
+
+def volume_of(node: slicer.vtkMRMLScalarVolumeNode) -> Volume:
+    """A copy of the voxels where Slicer shows them. Only a warping transform resamples them."""
+    grid = local_grid(node)
+    voxels = voxels_of(node.GetImageData())
+    if voxels.ndim != 3:
+        raise InputError(
+            "The chosen volume has several values in each voxel (colours, vectors or frames). "
+            "Choose a grey-scale volume."
+        )
+    local = Volume(voxels.copy(), grid)
+    parent = node.GetParentTransformNode()
+    if parent is None or parent.IsTransformToWorldLinear():
+        return Volume(local.voxels, world_grid(node))
+    is_labels = node.IsA("vtkMRMLLabelMapVolumeNode")
+    return sampled_in_world(local, node, world_grid(node), linear=not is_labels)
+
+
+def add_volume(
+    scene: slicer.vtkMRMLScene, volume: Volume, name: str, kind: str = "vtkMRMLScalarVolumeNode"
+) -> slicer.vtkMRMLScalarVolumeNode:
+    node = scene.AddNewNodeByClass(kind, scene.GenerateUniqueName(name))
+    node.SetIJKToRASMatrix(as_matrix(volume.grid.ijk_to_ras))
+    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), volume.voxels))
+    node.CreateDefaultDisplayNodes()
+    return node

@@ -1,0 +1,61 @@
+"""What every test in the application needs: a clean scene, waiting, and screenshots."""
+
+import os
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import qt
+import slicer
+
+
+class SlicerTest(unittest.TestCase):
+    """Starts from an empty scene, with a scratch `folder`.
+
+    Qt and VTK only print an exception raised in a slot or an observer; here it fails the test.
+    """
+
+    def setUp(self):
+        slicer.mrmlScene.Clear()
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        uncaught = []
+        self.enterContext(mock.patch.object(sys, "excepthook", lambda *e: uncaught.append(e[1])))
+        self.addCleanup(self._raise_first, uncaught)
+
+    @staticmethod
+    def _raise_first(errors):
+        if errors:
+            raise errors[0]
+
+
+def pause(seconds):
+    """Let the event loop run."""
+    loop = qt.QEventLoop()
+    qt.QTimer.singleShot(round(seconds * 1000), loop.quit)
+    loop.exec_()
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError(f"Still waiting after {seconds} s.")
+        pause(0.05)
+
+
+def open_module(name):
+    """Show the module, and return its Python widget."""
+    slicer.util.selectModule(name)
+    return slicer.util.getModuleWidget(name)
+
+
+def screenshot(name, widget=None):
+    """Save the window or `widget` as NAME.png in the folder LOBEMR_SCREENSHOTS, if that is set."""
+    if folder := os.environ.get("LOBEMR_SCREENSHOTS"):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        pause(0.3)
+        slicer.util.forceRenderAllViews()
+        (widget or slicer.util.mainWindow()).grab().save(str(Path(folder) / f"{name}.png"))

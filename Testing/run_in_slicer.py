@@ -1,0 +1,78 @@
+"""Runs the tests of Testing/in_slicer in the 3D Slicer application.
+
+    python Testing/run_in_slicer.py [NAME ...]
+    Slicer --python-script Testing/run_in_slicer.py [NAME ...]
+
+The first form starts the Slicer that `SLICER` names or that is on PATH, with default settings,
+and under xvfb-run when there is no display. A NAME is a file, a class or a test, as unittest
+writes them: `test_segmenting` or `test_segmenting.Segmenting.test_cancel_ends_the_worker`.
+The exit status is 0 only if some test ran and none failed.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import traceback
+import unittest
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent / "in_slicer"
+MODULES = [
+    folder for folder in TESTS.parents[1].iterdir() if (folder / f"{folder.name}.py").is_file()
+]
+
+
+def find_slicer():
+    return shutil.which(os.environ.get("SLICER") or "Slicer")
+
+
+def slicer_command(script, *arguments):
+    """The command that runs `script` in Slicer with this checkout's modules, and then exits."""
+    command = [find_slicer(), "--no-splash", "--testing", "--additional-module-paths", *MODULES]
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        command[:0] = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1100x24"]
+    return [str(word) for word in (*command, "--python-script", script, *arguments)]
+
+
+def load_missing_modules():
+    import qt
+    import slicer
+
+    factory = slicer.app.moduleManager().factoryManager()
+    missing = [folder for folder in MODULES if not factory.isLoaded(folder.name)]
+    for folder in missing:
+        factory.registerModule(qt.QFileInfo(str(folder / f"{folder.name}.py")))
+    if missing and not factory.loadModules([folder.name for folder in missing]):
+        raise RuntimeError("Slicer could not load the extension's modules.")
+
+
+def run_tests(names):
+    load_missing_modules()
+    sys.path.insert(0, str(TESTS))
+    loader = unittest.TestLoader()
+    names = [Path(name).name.removesuffix(".py") for name in names]
+    suite = loader.loadTestsFromNames(names) if names else loader.discover(str(TESTS))
+    result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2).run(suite)
+    if result.testsRun <= len(result.skipped):
+        print("No test ran.")
+        return 1
+    return 0 if result.wasSuccessful() else 1
+
+
+def main(names):
+    if not hasattr(sys.modules.get("slicer"), "app"):
+        if find_slicer() is None:
+            sys.exit("No Slicer found. Put it on PATH, or set SLICER to its executable.")
+        sys.exit(subprocess.call(slicer_command(Path(__file__).resolve(), *names)))
+    status = 1
+    try:
+        status = run_tests(names)
+    except Exception:
+        # Slicer would stay open after an exception, and a build would wait for ever.
+        traceback.print_exc()
+    sys.modules["slicer"].util.exit(status)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
