@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from lobemr.errors import InputError
 from lobemr.files import written_whole
 from lobemr.images.itk import from_itk, to_itk
+from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 
 
@@ -21,3 +22,8 @@ def read_volume(path: Path) -> Volume:
 def write_volume(volume: Volume, path: Path) -> None:
     with written_whole(path) as scratch:
         sitk.WriteImage(to_itk(volume), str(scratch), useCompression=True)
+
+
+def read_series(path: Path) -> TimeSeries:
+    volume = read_volume(path)
+    return TimeSeries(volume.voxels[None], volume.grid)

@@ -1,0 +1,136 @@
+"""Putting parallel slices, each with its own place, onto one even and rectangular grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lobemr.errors import InputError
+from lobemr.images.grid import Grid
+from lobemr.images.limits import check_size
+from lobemr.images.resample import resampled
+from lobemr.images.volume import Volume
+
+# Sine of the largest angle between planes that count as parallel: 1 mm across 400 mm.
+PARALLEL = 0.0025
+# Headers round positions, so slices this close are at one place.
+SAME_PLACE_MM = 0.05
+# A slice may miss the nearest plane of the grid by this share of the smallest distance.
+_LARGEST_MISS = 0.1
+# The grid is at most this many times finer than the usual distance between slices.
+_FINEST = 5
+
+
+def normal_of(grid: Grid) -> np.ndarray:
+    """The direction in which slices are ordered: front to back for ordinary coronal ones."""
+    normal = np.cross(grid.directions[:, 2], grid.directions[:, 1])
+    return normal / np.linalg.norm(normal)
+
+
+def are_parallel(grid: Grid, other: Grid) -> bool:
+    return bool(np.linalg.norm(np.cross(normal_of(grid), normal_of(other))) < PARALLEL)
+
+
+def slice_order(grids: Sequence[Grid]) -> list[int]:
+    """The order of one-slice grids along their normal."""
+    if not all(are_parallel(grids[0], grid) for grid in grids):
+        raise InputError("The slices are not parallel. Choose series with one orientation.")
+    heights = _heights(grids, normal_of(grids[0]))
+    if (np.diff(np.sort(heights)) < SAME_PLACE_MM).any():
+        raise InputError("Two series show the same slice. Choose one series for each slice.")
+    return [int(number) for number in np.argsort(heights)]
+
+
+def stack_slices(slices: Sequence[Volume]) -> tuple[Volume, list[str]]:
+    """The stack of (1, rows, columns) slices in `slice_order`, and notes on any interpolation.
+
+    The spacing is the distance between slices, not their thickness, so volumes include gaps.
+    """
+    if len(slices) == 1:
+        return slices[0], []
+    notes = []
+    first = slices[0].grid
+    normal = normal_of(first)
+    heights = _heights([picture.grid for picture in slices], normal)
+    normal, heights = normal * np.sign(heights[-1]), np.abs(heights)
+    planes = _even_planes(heights)
+    canvas = _canvas([picture.grid for picture in slices], normal)
+    check_size((len(planes), *canvas.shape[1:]), "The stack")
+
+    grids = [_moved(canvas, normal * height) for height in heights]
+    # Thickness is no part of a slice's place, so each is given the canvas's before comparing.
+    slices = [_with_step(picture, normal) for picture in slices]
+    if not all(grid.matches(picture.grid) for grid, picture in zip(grids, slices, strict=True)):
+        notes.append("The slices are shifted against each other and were put on one square grid.")
+        slices = [resampled(s, grid, linear=True) for s, grid in zip(slices, grids, strict=True)]
+    voxels = np.concatenate([picture.voxels for picture in slices])
+
+    step = planes[1] - planes[0]
+    if len(planes) != len(heights) or np.abs(planes - heights).max() > 0.02 * step + SAME_PLACE_MM:
+        gaps = np.diff(heights)
+        notes.append(
+            f"The {len(heights)} slices lie {gaps.min():.1f} to {gaps.max():.1f} mm apart and "
+            f"were interpolated to {len(planes)} slices, {step:.1f} mm apart."
+        )
+        voxels = _interpolated(voxels, heights, planes)
+    affine = _moved(canvas, normal * planes[0]).affine.copy()
+    affine[:3, 0] = normal * step
+    return Volume(voxels, Grid(voxels.shape, affine)), notes
+
+
+def _heights(grids: Sequence[Grid], normal: np.ndarray) -> np.ndarray:
+    return np.array([(grid.affine[:3, 3] - grids[0].affine[:3, 3]) @ normal for grid in grids])
+
+
+def _even_planes(heights: np.ndarray) -> np.ndarray:
+    """The fewest evenly spaced planes that pass close to every slice and cover as much."""
+    gaps = np.diff(heights)
+    most = min(int(np.ceil(_FINEST * heights[-1] / np.median(gaps))), 100 * len(heights))
+    for count in range(len(gaps), most + 1):
+        step = heights[-1] / count
+        if np.abs(heights - step * np.round(heights / step)).max() <= _LARGEST_MISS * gaps.min():
+            break
+    # An outer slice stands for half the usual distance beyond it, however fine the grid.
+    beyond = max(int((np.median(gaps) / step - 1) / 2 + 0.49), 0)
+    return step * np.arange(-beyond, count + beyond + 1)
+
+
+def _canvas(grids: Sequence[Grid], normal: np.ndarray) -> Grid:
+    """The first slice's plane, 1 mm thick and widened until every slice fits over it."""
+    affine = grids[0].affine.copy()
+    affine[:3, 0] = normal
+    plane = Grid(grids[0].shape, affine)
+    corners = np.concatenate(
+        [
+            plane.to_indices(grid.to_ras([0, row, column]))[None, 1:]
+            for grid in grids
+            for row in (0, grid.shape[1] - 1)
+            for column in (0, grid.shape[2] - 1)
+        ]
+    )
+    low, high = np.round(corners.min(axis=0)), np.round(corners.max(axis=0))
+    affine[:3, 3] = plane.to_ras([0, *low])
+    return Grid((1, *(high - low + 1)), affine)
+
+
+def _moved(grid: Grid, offset: np.ndarray) -> Grid:
+    affine = grid.affine.copy()
+    affine[:3, 3] += offset
+    return Grid(grid.shape, affine)
+
+
+def _with_step(picture: Volume, normal: np.ndarray) -> Volume:
+    """The slice as 1 mm thick, and exactly in the plane across `normal`."""
+    affine = picture.grid.affine.copy()
+    affine[:3, 1:3] -= np.outer(normal, normal @ affine[:3, 1:3])
+    affine[:3, 0] = normal
+    return Volume(picture.voxels, Grid(picture.grid.shape, affine))
+
+
+def _interpolated(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    result = np.empty((len(planes), *voxels.shape[1:]), np.float32)
+    # Rounding leaves a slice as it is when only a header's last digit parts it from its plane.
+    positions = np.interp(planes, heights, np.arange(len(heights))).round(2)
+    for plane, position in zip(result, positions, strict=True):
+        share = position % 1
+        plane[:] = (1 - share) * voxels[int(position)] + share * voxels[int(np.ceil(position))]
+    return result

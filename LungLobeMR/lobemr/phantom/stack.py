@@ -1,0 +1,81 @@
+"""The generated chest as a scanner would slice it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.images.grid import Grid
+from lobemr.images.orientation import coronal_grid
+from lobemr.images.volume import Volume
+from lobemr.phantom.solids import Points
+from lobemr.phantom.thorax import lobes_at
+from lobemr.phantom.tissues import signal_at
+
+# A slice is this share of the distance to the next; the rest is a gap.
+THICKNESS_SHARE = 0.7
+_FIELD_MM = 400
+_DEPTH_MM = 168
+_FULL_SIGNAL = 1000
+_NOISE = 0.018
+
+
+@dataclass(frozen=True)
+class Chest:
+    """A uint16 image, and its true lobes on the same grid."""
+
+    image: Volume
+    lobes: Volume
+
+
+def chest(
+    *,
+    slices: int = 8,
+    pixels: int = 128,
+    size: float = 1.0,
+    breath: float = 0.0,
+    seed: int = 0,
+    grid: Grid | None = None,
+) -> Chest:
+    """Coronal slices through both lungs, or the same chest on any `grid` with slices on axis 0.
+
+    The lungs are centred on the origin. `size` scales the body and the default field of view:
+    1 is an adult, 0.6 a small child. `breath` runs from -1 (out) to 1 (in). `seed` sets the noise.
+    """
+    grid = grid or chest_grid(slices, pixels, size)
+    numbers = range(grid.shape[0])
+    clean = np.stack([clean_slice(grid, number, size, breath) for number in numbers])
+    lobes = np.stack([lobes_at(_plane(grid, number, size), breath) for number in numbers])
+    return Chest(Volume(with_noise(clean, np.random.default_rng(seed)), grid), Volume(lobes, grid))
+
+
+def chest_grid(slices: int, pixels: int, size: float) -> Grid:
+    step = _DEPTH_MM / slices if slices > 1 else 15
+    spacing = size * np.array([step, _FIELD_MM / pixels, _FIELD_MM / pixels])
+    return coronal_grid((slices, pixels, pixels), spacing)
+
+
+def clean_slice(grid: Grid, number: int, size: float, breath: float) -> np.ndarray:
+    """One slice without noise, averaged through its thickness."""
+    offsets = [-1 / 3, 0, 1 / 3] if grid.spacing[0] > 6 * size else [0]
+    planes = [_plane(grid, number + THICKNESS_SHARE * offset, size) for offset in offsets]
+    return ndimage.gaussian_filter(np.mean([signal_at(at, breath) for at in planes], axis=0), 0.5)
+
+
+def with_noise(clean: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The magnitude of the signal plus complex noise, as the scanner stores it."""
+    real, imaginary = _NOISE * random.standard_normal((2, *clean.shape), dtype=np.float32)
+    return (_FULL_SIGNAL * np.sqrt((clean + real) ** 2 + imaginary**2)).astype(np.uint16)
+
+
+def _plane(grid: Grid, number: float, size: float) -> Points:
+    rows, columns = np.ogrid[: grid.shape[1], : grid.shape[2]]
+    coordinates = []
+    for by_slice, by_row, by_column, origin in grid.affine[:3] / size:
+        along = np.full((1, 1), origin + by_slice * number)
+        # Leaving out zero terms keeps an upright plane's coordinates one row or column each.
+        for step, indices in ((by_row, rows), (by_column, columns)):
+            if step:
+                along = along + step * indices
+        coordinates.append(along.astype(np.float32))
+    return Points(*coordinates)
