@@ -3,13 +3,53 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
+from lobemr.exams.dicom.files import dicom_files, is_dicom
 from lobemr.exams.exam import Exam
-from lobemr.images.files import read_series
+from lobemr.images.files import IMAGE_ENDINGS, is_image_file, read_series
 
 
 def read_exam(
-    path: Path, *, frames: Frames = None, series: int | Sequence[int] | None = None
+    path: Path | str, *, frames: Frames = None, series: int | Sequence[int] | None = None
 ) -> Exam:
-    """The stack in a DICOM folder or file, or in a NIfTI, NRRD or MetaImage file."""
-    return assemble_exam([read_series(Path(path))], frames)
+    """The stack in a DICOM folder or file, or in a NIfTI, NRRD or MetaImage file.
+
+    `frames` overrules the choice of a mid-breath frame: one number from 0 for all slices, or one
+    for each. Where DICOM holds several exams, the InputError lists them and `series` takes a
+    number from that list, or several to join.
+    """
+    path = Path(path)
+    if is_image_file(path) or not path.exists():
+        return assemble_exam([read_series(path)], frames)
+    if path.name.upper() == "DICOMDIR" and path.is_file():
+        path = path.parent
+    try:
+        return _read_dicom(path, frames, series)
+    except OSError as error:
+        # The error's own text has the file's name, which may have the patient's.
+        raise InputError(
+            f"A file or folder of the exam cannot be read: {error.strerror}. "
+            "Check its permissions, or copy the exam again."
+        ) from None
+
+
+def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) -> Exam:
+    # Importing pydicom takes longer than reading most other images.
+    from lobemr.exams.dicom.reading import read_dicom
+
+    endings = ", ".join(IMAGE_ENDINGS)
+    if not path.is_dir():
+        if not is_dicom(path):
+            raise InputError(
+                f"{path.name} is not an image. Give DICOM, or a file ending in {endings}."
+            )
+        return read_dicom([path], frames, series)
+    if paths := dicom_files(path):
+        return read_dicom(paths, frames, series)
+    if not any(path.iterdir()):
+        raise InputError(f"The folder {path.name} is empty. Give the folder that holds the exam.")
+    raise InputError(
+        f"The folder {path.name} holds no DICOM. Unpack any archive in it, "
+        f"or give one file ending in {endings}."
+    )

@@ -2,28 +2,72 @@
 
 from pathlib import Path
 
-import SimpleITK as sitk
-
 from lobemr.errors import InputError
 from lobemr.files import written_whole
-from lobemr.images.itk import from_itk, to_itk
+from lobemr.images.formats.itk_files import read_metaimage, read_nrrd, write_with_itk
+from lobemr.images.formats.nifti import read_nifti, write_nifti
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
+
+_READERS = {
+    ".nii.gz": read_nifti,
+    ".nii": read_nifti,
+    ".nrrd": read_nrrd,
+    ".nhdr": read_nrrd,
+    ".mha": read_metaimage,
+    ".mhd": read_metaimage,
+}
+# No .nhdr or .mhd: a header and its data file cannot both be replaced in one step.
+_WRITERS = {
+    ".nii.gz": write_nifti,
+    ".nii": write_nifti,
+    ".nrrd": write_with_itk,
+    ".mha": write_with_itk,
+}
+IMAGE_ENDINGS = tuple(_READERS)
+
+
+def image_ending(path: Path) -> str:
+    """The one of IMAGE_ENDINGS that the name ends with, in any letter case, or ""."""
+    return next((ending for ending in _READERS if path.name.lower().endswith(ending)), "")
+
+
+def is_image_file(path: Path) -> bool:
+    return bool(image_ending(path)) and path.is_file()
+
+
+def read_series(path: Path) -> TimeSeries:
+    """A 2D, 3D or 4D image."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not is_image_file(path):
+        raise InputError(
+            f"{path.name} is not an image file. Give a file ending in {', '.join(_READERS)}."
+        )
+    return _READERS[image_ending(path)](path)
 
 
 def read_volume(path: Path) -> Volume:
     """A 2D or 3D image or label map."""
-    try:
-        return from_itk(sitk.ReadImage(str(path)))
-    except RuntimeError as error:
-        raise InputError(f"{path.name} is not a readable image.") from error
+    series = read_series(path)
+    if len(series.frames) > 1:
+        raise InputError(
+            f"{path.name} is 4D, with {len(series.frames)} frames or layers, where one 3D image "
+            "is needed. Take a frame out of it with 'lobemr stack --frame N'."
+        )
+    return Volume(series.frames[0], series.grid)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a name that `write_volume` would, so that a command can do so before its work."""
+    if image_ending(path) not in _WRITERS or path.is_dir():
+        raise InputError(
+            f"Cannot write an image to {path.name or path}. "
+            f"Give a file name ending in {', '.join(_WRITERS)}."
+        )
 
 
 def write_volume(volume: Volume, path: Path) -> None:
+    check_writable(path)
     with written_whole(path) as scratch:
-        sitk.WriteImage(to_itk(volume), str(scratch), useCompression=True)
-
-
-def read_series(path: Path) -> TimeSeries:
-    volume = read_volume(path)
-    return TimeSeries(volume.voxels[None], volume.grid)
+        _WRITERS[image_ending(path)](volume, scratch)

@@ -1,0 +1,79 @@
+"""`lobemr stack`: write the 3D stack that `segment` would work on."""
+
+import argparse
+import re
+from pathlib import Path
+
+from lobemr.errors import InputError
+from lobemr.exams.reading import read_exam
+from lobemr.images.files import check_writable, write_volume
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="a DICOM folder or file, or a NIfTI, NRRD or MetaImage file",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="IMAGE",
+        help="the stack: .nii.gz, .nii, .nrrd or .mha",
+    )
+    add_exam_arguments(parser)
+
+
+def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
+    """`--frame` and `--series`, which give `read_exam`'s `frames` and `series`."""
+    parser.add_argument(
+        "--frame",
+        nargs="+",
+        action=_Numbers,
+        metavar="N",
+        help="the frame to use, counted from 0: one for all slices, or one for each, such as "
+        "40,52,47 (default: a mid-breath frame of each slice)",
+    )
+    parser.add_argument(
+        "--series",
+        nargs="+",
+        action=_Numbers,
+        metavar="N",
+        help="which exam of a folder that holds several, by its number in the list shown",
+    )
+
+
+class _Numbers(argparse.Action):
+    """Whole numbers, parted by commas or by spaces, which is how PowerShell may pass on commas."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        words = re.findall(r"[^,;\s]+", " ".join(values) if isinstance(values, list) else "")
+        if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
+            raise argparse.ArgumentError(
+                self, "give whole numbers, such as 3 or 3,5,4, after INPUT"
+            )
+        setattr(namespace, self.dest, [int(word) for word in words])
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source, output = arguments.input, arguments.output
+    check_writable(output)
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InputError("The output would overwrite the input. Give another name after -o.")
+    exam = read_exam(source, frames=arguments.frame, series=arguments.series)
+    write_volume(exam.stack, output)
+    grid = exam.stack.grid
+    sizes = " x ".join(str(size) for size in grid.shape[::-1])
+    spacing = " x ".join(f"{step:.3g}" for step in grid.spacing[::-1])
+    for line in filter(None, (exam.describe_frames(), *exam.notes)):
+        print(line)
+    print(f"Wrote {output}: {sizes} voxels of {spacing} mm")

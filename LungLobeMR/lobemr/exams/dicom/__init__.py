@@ -1,0 +1,1 @@
+"""DICOM: finding the files, telling exams apart, and reading the frames of one."""

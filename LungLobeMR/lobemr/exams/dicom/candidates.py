@@ -1,0 +1,104 @@
+"""Which runs make up one exam, and which exams are worth asking about."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lobemr.exams.dicom.image import DicomImage
+from lobemr.exams.dicom.runs import Run, by_orientation, format_of, grouped, kind_of
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One run of several slices, or several runs of one slice each."""
+
+    runs: list[Run]
+
+    @property
+    def slices(self) -> list[list[DicomImage]]:
+        return [images for run in self.runs for images in run.slices]
+
+    @property
+    def first(self) -> DicomImage:
+        return self.runs[0].first
+
+    @property
+    def study(self) -> Hashable:
+        return self.runs[0].study
+
+    @property
+    def kind(self) -> str:
+        """Empty for an acquisition proper."""
+        return "localiser" if self.runs[0].localiser else kind_of(self.first)
+
+    @property
+    def is_time_series(self) -> bool:
+        return max(map(len, self.slices)) > 1
+
+
+def candidates_of(runs: Sequence[Run]) -> tuple[list[Candidate], list[Candidate]]:
+    """The exams that the user may mean, and the localisers and derived series beside them."""
+    runs = sorted(runs, key=_scan_order)
+    found = [Candidate([run]) for run in runs if len(run.slices) > 1]
+    lone = [run for run in runs if len(run.slices) == 1]
+    for plane in by_orientation(lone, lambda run: run.first):
+        for pool in grouped(plane, _protocol):
+            for in_space in _split(pool, [run.first.file.space_uid for run in pool]):
+                names = [re.sub(r"[\W\d_]+", "", run.first.file.description) for run in in_space]
+                found += [take for named in _split(in_space, names) for take in _takes(named)]
+    found.sort(key=lambda candidate: _scan_order(candidate.runs[0]))
+    aside = [one for one in found if any(_outranks(other, one) for other in found)]
+    return [one for one in found if one not in aside], aside
+
+
+def _scan_order(run: Run) -> tuple[str, str, int, float, str]:
+    file = run.first.file
+    echo = run.first.echo_time or 0
+    return file.study_date, str(run.study), file.series_number or 0, echo, file.series_uid
+
+
+def _protocol(run: Run) -> Hashable:
+    image = run.first
+    filmed = len(run.slices[0]) > 1
+    return run.study, run.localiser, format_of(image), image.file.sequence, filmed
+
+
+def _split(runs: list[Run], values: list[str]) -> list[list[Run]]:
+    """Runs by their value, unless each has its own: it then names the slice, not the exam."""
+    if len(set(values)) == len(values):
+        return [runs]
+    return grouped(runs, lambda run: values[runs.index(run)])
+
+
+def _takes(runs: list[Run]) -> list[Candidate]:
+    """One candidate, or more if a slice was scanned again."""
+    takes: list[list[Run]] = []
+    for run in runs:
+        take = next((take for take in takes if not _repeats(run, take)), None)
+        if take is None:
+            takes.append([run])
+        else:
+            take.append(run)
+    for take in takes[1:]:
+        # A few slices scanned again stand in for their first takes.
+        if 2 * len(take) < len(takes[0]):
+            take += [run for run in takes[0] if not _repeats(run, take)]
+    return [Candidate(take) for take in takes]
+
+
+def _repeats(run: Run, others: list[Run]) -> bool:
+    image = run.first
+    offsets = np.array([other.first.position for other in others]) - image.position
+    return bool(np.abs(offsets @ image.normal).min() < 0.45 * image.thickness)
+
+
+def _outranks(better: Candidate, worse: Candidate) -> bool:
+    """Whether `worse` is only a by-product. Another study's series never is."""
+    if better.study != worse.study or not worse.kind or better.kind == worse.kind:
+        return False
+    if worse.kind == "localiser":
+        return True
+    # A motion-corrected film is derived too, and a still image is no substitute for it.
+    return not better.kind and (better.is_time_series or not worse.is_time_series)

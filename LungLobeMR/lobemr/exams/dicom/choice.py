@@ -1,0 +1,71 @@
+"""Listing the exams of a folder, and taking the user's choice among them."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from lobemr.errors import InputError
+from lobemr.exams.dicom.candidates import Candidate
+
+_LONGEST_LIST = 40
+
+
+def chosen_candidates(
+    likely: list[Candidate], aside: list[Candidate], series: int | Sequence[int] | None
+) -> list[Candidate]:
+    """`series` counts from 1 through the likely exams, and then through those set aside."""
+    everything = likely + aside
+    if series is None:
+        if len(likely) == 1:
+            return likely
+        raise InputError(
+            f"There are {len(likely)} candidate exams. Choose one with --series:\n"
+            + _listing(everything)
+        )
+    numbers = list(dict.fromkeys(int(number) for number in np.atleast_1d(series)))
+    if not all(1 <= number <= len(everything) for number in numbers):
+        raise InputError(
+            f"--series {','.join(map(str, numbers))} is not in the list. Choose from:\n"
+            + _listing(everything)
+        )
+    chosen = [everything[number - 1] for number in numbers]
+    if len({candidate.first.file.patient_id for candidate in chosen}) > 1:
+        raise InputError("Those series belong to different patients. Choose one patient's.")
+    return chosen
+
+
+def series_numbers(candidates: Sequence[Candidate]) -> str:
+    """Such as "3-6, 9"."""
+    numbers = sorted({run.first.file.series_number or 0 for one in candidates for run in one.runs})
+    stretches = itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
+    spans = [[number for _, number in stretch] for _, stretch in stretches]
+    return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else f"{span[0]}" for span in spans)
+
+
+def _listing(candidates: list[Candidate]) -> str:
+    """Patients and studies are told apart by counting them, never by a name or an ID."""
+    patients = list(dict.fromkeys(one.first.file.patient_id for one in candidates))
+    studies = list(dict.fromkeys(one.study for one in candidates))
+    lines = []
+    for number, one in enumerate(candidates[:_LONGEST_LIST], start=1):
+        image, file = one.first, one.first.file
+        plane = ("sagittal", "coronal", "axial")[int(np.abs(image.normal).argmax())]
+        fewest, most = min(map(len, one.slices)), max(map(len, one.slices))
+        frames = f"{most}" if fewest == most else f"{fewest} to {most}"
+        facts = [
+            "".join(filter(str.isprintable, file.description)),
+            one.kind,
+            plane,
+            f"{len(one.slices)} slice" + "s" * (len(one.slices) > 1),
+            f"{frames} frames" if most > 1 else "",
+            f"TE {image.echo_time:g} ms" if image.echo_time else "",
+            f"DICOM series {series_numbers([one])}",
+            f"patient {patients.index(file.patient_id) + 1}" if patients[1:] else "",
+            f"study {studies.index(one.study) + 1}" if studies[1:] else "",
+            file.study_date if studies[1:] else "",
+        ]
+        lines.append(f"  --series {number}  {', '.join(filter(None, facts))}")
+    if rest := candidates[_LONGEST_LIST:]:
+        lines.append(f"  and {len(rest)} more. For a whole cohort use 'lobemr batch'.")
+    return "\n".join(lines)

@@ -1,0 +1,45 @@
+"""Finding DICOM files by their first bytes, since their names can be anything."""
+
+import os
+from pathlib import Path
+
+from lobemr.errors import InputError
+
+MAX_FILES = 200_000
+
+
+def is_dicom(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(132)
+    # Old exports have no preamble, and open with an early element of group 2 or 8.
+    bare = start[:2] in (b"\2\0", b"\10\0") and start[2:4] <= b"\x18\0" and start[3:4] == b"\0"
+    return start[128:] == b"DICM" or bare
+
+
+def dicom_files(folder: Path) -> list[Path]:
+    """Every DICOM file at any depth."""
+
+    def refuse(error: OSError) -> None:
+        # Passing over a folder could drop a slice. A drive's own closed folders hold none.
+        if Path(error.filename).name not in ("System Volume Information", "lost+found"):
+            raise error
+
+    paths: list[Path] = []
+    visited = set()
+    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        # What is in the bin was deleted for a reason.
+        subfolders[:] = [n for n in subfolders if not n.upper().startswith(("$RECYCLE", ".TRASH"))]
+        paths += (Path(parent, name) for name in names)
+        if len(paths) > MAX_FILES:
+            raise InputError(
+                f"The folder holds more than {MAX_FILES:,} files. Give the folder of one exam."
+            )
+    # Shorter names first puts image2 before image10.
+    paths.sort(key=lambda path: (len(path.name), str(path)))
+    return [path for path in paths if is_dicom(path)]

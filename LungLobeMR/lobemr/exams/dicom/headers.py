@@ -1,0 +1,164 @@
+"""Reading a file's header, without its pixels."""
+
+import warnings
+from collections import ChainMap
+from pathlib import Path
+
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import dcmread
+
+from lobemr.errors import InputError
+from lobemr.exams.dicom.image import DicomFile, DicomImage, Moment, PixelFormat, UnusableScan
+from lobemr.exams.dicom.tags import (
+    WANTED,
+    Tags,
+    classic_tags,
+    enhanced_tags,
+    number_in,
+    seconds_of,
+    words_of,
+)
+from lobemr.images.limits import check_size
+
+_SCAN_CLASSES = (
+    uid.MRImageStorage,
+    uid.EnhancedMRImageStorage,
+    uid.LegacyConvertedEnhancedMRImageStorage,
+)
+
+
+def images_in(path: Path) -> list[DicomImage]:
+    """The grey images that have a place in the patient; none in a report or a DICOMDIR."""
+    size = path.stat().st_size
+    with path.open("rb") as file, warnings.catch_warnings():
+        # pydicom warns of every departure from the standard, quoting the value.
+        warnings.simplefilter("ignore")
+        try:
+            dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=[*WANTED])
+            tags = classic_tags(dataset)
+            return _images(path, dataset, tags, file.tell(), size)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # pydicom has no error of its own for a malformed header.
+            file.seek(0)
+            if uid.MRImageStorage.encode() in file.read(512):
+                raise UnusableScan(f"A DICOM file of {size:,} bytes") from error
+            return []
+
+
+def _images(path: Path, dataset: Dataset, tags: Tags, offset: int, size: int) -> list[DicomImage]:
+    meta = dataset.file_meta
+    syntax = uid.UID(meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
+    kind = meta.get("MediaStorageSOPClassUID") or tags.get("SOPClassUID") or ""
+    if offset >= size and syntax != uid.DeflatedExplicitVRLittleEndian:
+        if kind in _SCAN_CLASSES:
+            # The UID is whole only if something follows it.
+            series = tags.get("SeriesInstanceUID", "") if "SeriesNumber" in tags else ""
+            raise UnusableScan(_label(tags, size), str(series))
+        return []
+    grey = str(tags.get("PhotometricInterpretation", "MONOCHROME2")).startswith("MONOCHROME")
+    if "Rows" not in tags or not grey or kind == uid.SegmentationStorage:
+        return []
+    file = _file(path, tags, syntax, offset, size)
+    shared = enhanced_tags((tags.get("SharedFunctionalGroupsSequence") or [Dataset()])[0])
+    groups = tags.get("PerFrameFunctionalGroupsSequence")
+    if groups and len(groups) != (file.frame_count or 1):
+        raise UnusableScan(file.label, file.series_uid)
+    if not groups and (file.frame_count or 1) > 1 and number_in(tags, "SpacingBetweenSlices"):
+        return []  # Its frames may be slices, and nothing says which way they run.
+    frames = (
+        [enhanced_tags(group) for group in groups] if groups else [{}] * (file.frame_count or 1)
+    )
+    images = [_image(file, n, ChainMap(own, shared, dict(tags))) for n, own in enumerate(frames)]
+    if (
+        None in images
+        and kind in _SCAN_CLASSES
+        and "DERIVED" not in words_of(tags.get("ImageType"))
+    ):
+        raise UnusableScan(
+            file.label, file.series_uid, "lacks its position, orientation or spacing"
+        )
+    return [image for image in images if image]
+
+
+def _label(tags: Tags, size: int) -> str:
+    series, image = number_in(tags, "SeriesNumber"), number_in(tags, "InstanceNumber")
+    if series is None or image is None:
+        return f"A DICOM file of {size:,} bytes"
+    return f"Image {image:.0f} of series {series:.0f}, a file of {size:,} bytes,"
+
+
+def _file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: int) -> DicomFile:
+    label = _label(tags, size)
+    bits = int(tags["BitsAllocated"])
+    pixels = PixelFormat(
+        str(syntax),
+        int(tags["Rows"]),
+        int(tags["Columns"]),
+        bits,
+        int(tags.get("BitsStored") or bits),
+        bool(tags.get("PixelRepresentation")),
+        tags.get("PhotometricInterpretation") == "MONOCHROME1",
+    )
+    count = int(tags.get("NumberOfFrames") or 1)
+    check_size((pixels.rows, pixels.columns), label, count)
+    plain = syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+    number = number_in(tags, "SeriesNumber")
+    return DicomFile(
+        path=path,
+        patient_id=str(tags.get("PatientID") or ""),
+        study_uid=str(tags.get("StudyInstanceUID") or ""),
+        study_date=str(tags.get("StudyDate") or ""),
+        space_uid=str(tags.get("FrameOfReferenceUID") or ""),
+        series_uid=str(tags.get("SeriesInstanceUID") or ""),
+        series_number=None if number is None else int(number),
+        sop_instance_uid=str(tags.get("SOPInstanceUID") or ""),
+        label=label,
+        description=str(tags.get("SeriesDescription") or tags.get("ProtocolName") or ""),
+        sequence=str(tags.get("SequenceName") or tags.get("ScanningSequence") or ""),
+        pixels=pixels,
+        pixel_offset=offset,
+        frame_count=count if count > 1 or "PerFrameFunctionalGroupsSequence" in tags else None,
+        truncated=plain and offset + 8 + count * pixels.rows * pixels.columns * bits // 8 > size,
+    )
+
+
+def _image(file: DicomFile, index: int, tags: Tags) -> DicomImage | None:
+    position, orientation, spacing = (
+        tuple(float(value) for value in tags.get(keyword) or ())
+        for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+    )
+    if (len(position), len(orientation), len(spacing)) != (3, 6, 2) or min(spacing) <= 0:
+        return None
+    axes = np.reshape(orientation, (2, 3))
+    if not np.abs(axes @ axes.T - np.eye(2)).max() < 0.02 or not np.isfinite(position).all():
+        return None
+    # After the date, which is eight digits.
+    acquired = seconds_of(str(tags.get("AcquisitionDateTime") or "")[8:])
+    if file.frame_count is None or acquired is None:
+        own = seconds_of(tags.get("AcquisitionTime"))
+        acquired = acquired if own is None else own
+    return DicomImage(
+        file=file,
+        index=index,
+        position=position,
+        orientation=orientation,
+        spacing=spacing,
+        thickness=abs(
+            number_in(tags, "SliceThickness") or number_in(tags, "SpacingBetweenSlices") or 1
+        ),
+        image_type=words_of(tags.get("ImageType")) + words_of(tags.get("ComplexImageComponent")),
+        echo_time=number_in(tags, "EchoTime"),
+        moment=Moment(
+            number_in(tags, "TemporalPositionIdentifier"),
+            acquired,
+            number_in(tags, "TriggerTime"),
+            number_in(tags, "AcquisitionNumber"),
+            seconds_of(tags.get("ContentTime")),
+            number_in(tags, "InstanceNumber"),
+        ),
+        slope=number_in(tags, "RescaleSlope") or 1,
+        intercept=number_in(tags, "RescaleIntercept") or 0,
+    )

@@ -1,0 +1,101 @@
+"""What the headers say of one 2D image: a classic file, or one frame of an enhanced one."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lobemr.errors import InputError
+from lobemr.images.grid import Grid
+
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+class UnusableScan(InputError):
+    """An MR file that cannot be used. `series_uid` is empty if even that is lost."""
+
+    def __init__(
+        self, label: str, series_uid: str = "", fault: str = "is truncated or damaged"
+    ) -> None:
+        super().__init__(f"{label} {fault}. Copy or export the exam again.")
+        self.series_uid = series_uid
+
+
+class PixelFormat(NamedTuple):
+    transfer_syntax: str
+    rows: int
+    columns: int
+    bits_allocated: int
+    bits_stored: int
+    signed: bool
+    # MONOCHROME1: the lowest value is white.
+    inverted: bool
+
+
+class Moment(NamedTuple):
+    """Whatever may order a slice's frames, most trusted first. Clock times are in seconds."""
+
+    temporal_position: float | None
+    acquisition_time: float | None
+    trigger_time: float | None
+    acquisition_number: float | None
+    content_time: float | None
+    instance_number: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class DicomFile:
+    """The patient's name is never read, but scanners put it into file names."""
+
+    path: Path = field(repr=False)
+    patient_id: str = field(repr=False)
+    study_uid: str
+    study_date: str
+    space_uid: str
+    series_uid: str
+    series_number: int | None
+    sop_instance_uid: str
+    # Names the file in messages, by its numbers.
+    label: str
+    description: str
+    sequence: str
+    pixels: PixelFormat
+    # Where the element that holds the pixels begins.
+    pixel_offset: int
+    # None in a single-frame file.
+    frame_count: int | None
+    truncated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class DicomImage:
+    file: DicomFile
+    # Counted from 0 within the file.
+    index: int
+    # In LPS, as in the tags.
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]
+    thickness: float
+    image_type: tuple[str, ...]
+    echo_time: float | None
+    moment: Moment
+    slope: float
+    intercept: float
+
+    @property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(self.orientation[:3], self.orientation[3:])
+        return normal / np.linalg.norm(normal)
+
+    @property
+    def grid(self) -> Grid:
+        """Of shape (1, rows, columns)."""
+        across = np.array(self.orientation[:3]) / np.linalg.norm(self.orientation[:3])
+        # Rounded cosines are not quite at right angles, and other programs insist on that.
+        down = np.cross(self.normal, across)
+        affine = np.eye(4)
+        affine[:3, :3] = np.transpose([self.normal, down, across]) * [self.thickness, *self.spacing]
+        affine[:3, 3] = self.position
+        return Grid((1, self.file.pixels.rows, self.file.pixels.columns), _LPS_TO_RAS @ affine)

@@ -1,0 +1,76 @@
+"""Reading the pixels of images whose headers are known."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from pydicom import uid
+from pydicom.filereader import dcmread
+
+from lobemr.errors import InputError
+from lobemr.exams.dicom.compressed import decompressed
+from lobemr.exams.dicom.image import DicomFile, DicomImage, PixelFormat, UnusableScan
+
+_PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
+
+
+def read_pictures(images: Sequence[DicomImage]) -> np.ndarray:
+    """(len(images), rows, columns) values, as float32 if any of the images is rescaled."""
+    runs = itertools.groupby(images, key=lambda image: image.file.pixels)
+    pictures = np.concatenate([_stored(list(run), pixels) for pixels, run in runs])
+    if all((image.slope, image.intercept) == (1, 0) for image in images):
+        return pictures
+    pictures = pictures.astype(np.float32)
+    for picture, image in zip(pictures, images, strict=True):
+        picture *= image.slope
+        picture += image.intercept
+    return pictures
+
+
+def _stored(images: Sequence[DicomImage], pixels: PixelFormat) -> np.ndarray:
+    if pixels.bits_allocated not in (8, 16, 32) or pixels.bits_stored > pixels.bits_allocated:
+        raise InputError(
+            f"{images[0].file.label} has {pixels.bits_allocated} bits in a pixel, which no MR "
+            "image has. Choose another series."
+        )
+    kind = np.dtype(f"<{'i' if pixels.signed else 'u'}{pixels.bits_allocated // 8}")
+    if pixels.transfer_syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian):
+        stored = np.stack([_plain(image, kind) for image in images])
+    elif pixels.transfer_syntax in (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian):
+        parts = itertools.groupby(images, key=lambda image: image.file)
+        stored = np.concatenate([_whole(file)[[i.index for i in part]] for file, part in parts])
+    else:
+        stored = decompressed(images)
+    stored = stored.astype(kind, copy=False).reshape(-1, pixels.rows, pixels.columns)
+    # The unused high bits may hold anything. Shifting back also extends the sign.
+    if unused := pixels.bits_allocated - pixels.bits_stored:
+        stored <<= unused
+        stored >>= unused
+    if pixels.inverted:
+        return ~stored if pixels.signed else (1 << pixels.bits_stored) - 1 - stored
+    return stored
+
+
+def _plain(image: DicomImage, kind: np.dtype) -> np.ndarray:
+    """Straight from the file: going through pydicom would parse the header a second time."""
+    file = image.file
+    length = file.pixels.rows * file.pixels.columns * kind.itemsize
+    with file.path.open("rb") as source:
+        source.seek(file.pixel_offset)
+        element = source.read(8)
+        # An explicit value representation makes the element's head four bytes longer.
+        head = 12 if element[4:] in (b"OW\0\0", b"OB\0\0", b"UN\0\0") else 8
+        source.seek(file.pixel_offset + head + image.index * length)
+        data = source.read(length)
+    if element[:4] != _PIXEL_DATA_TAG or len(data) < length:
+        raise UnusableScan(file.label)
+    return np.frombuffer(data, kind)
+
+
+def _whole(file: DicomFile) -> np.ndarray:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return dcmread(file.path, force=True).pixel_array.reshape(file.frame_count or 1, -1)
+    except (AttributeError, ValueError) as error:
+        raise UnusableScan(file.label) from error

@@ -1,0 +1,126 @@
+"""Sorting images into runs: the like images of one series, by slice and then by time."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from lobemr.exams.dicom.image import DicomImage, Moment
+from lobemr.exams.stacking import PARALLEL
+
+Item = TypeVar("Item")
+
+# The frames of one slice may differ this much in their stated position.
+_SAME_SLICE_MM = 0.1
+_DAY_SECONDS = 86_400
+_CLOCKS = ("acquisition_time", "content_time")
+_LOCALISER = re.compile(r"locali[sz]er|scout|survey|(?<![a-z])loc(?![a-z])", re.IGNORECASE)
+_NOT_MAGNITUDE = re.compile(r"PHASE( MAP)?|REAL|IMAGINARY|[PRI](_\w+)?")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    # Each slice's images in time order; the slices in order along their normal.
+    slices: list[list[DicomImage]]
+    # Equal for the runs of one patient's one visit.
+    study: Hashable
+    localiser: bool
+
+    @property
+    def first(self) -> DicomImage:
+        return self.slices[0][0]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def by_orientation(
+    items: Iterable[Item], image_of: Callable[[Item], DicomImage]
+) -> list[list[Item]]:
+    groups: list[list[Item]] = []
+    for same in grouped(items, lambda item: image_of(item).orientation):
+        cosines = np.array(image_of(same[0]).orientation)
+        for group in groups:
+            if np.abs(cosines - image_of(group[0]).orientation).max() < PARALLEL / 2:
+                group += same
+                break
+        else:
+            groups.append(same)
+    return groups
+
+
+def kind_of(image: DicomImage) -> str:
+    """Empty for an image as it was acquired, else what it is instead."""
+    if any(_NOT_MAGNITUDE.fullmatch(word) for word in image.image_type[2:]):
+        return "not magnitude"
+    return "derived" if "DERIVED" in image.image_type else ""
+
+
+def format_of(image: DicomImage) -> Hashable:
+    """Equal for images that can be frames or slices of one another."""
+    spacing = tuple(round(step, 3) for step in image.spacing)
+    return image.file.pixels.rows, image.file.pixels.columns, spacing, image.image_type
+
+
+def runs_of(images: Sequence[DicomImage]) -> list[Run]:
+    images = _without_copies(images)
+    files_in = Counter(file.study_uid for file in {image.file for image in images})
+
+    def identity(image: DicomImage) -> tuple[Hashable, Hashable]:
+        file = image.file
+        # Some anonymisers give every file UIDs of its own, which then say nothing.
+        if files_in[file.study_uid] == 1 and file.frame_count is None:
+            return (file.patient_id, file.study_date), (file.series_number, file.path.parent)
+        return (file.patient_id, file.study_uid), (file.series_number, file.series_uid)
+
+    runs = []
+    for series in grouped(images, identity):
+        planes = by_orientation(series, lambda image: image)
+        first = series[0]
+        named = _LOCALISER.search(" ".join([first.file.description, *first.image_type]))
+        # A few pictures in each of several planes.
+        localiser = bool(named) or (len(planes) > 2 and max(map(len, planes)) <= 15)
+        for plane in planes:
+            for like in grouped(plane, lambda image: (format_of(image), image.echo_time)):
+                runs.append(Run(_slices(like), identity(first)[0], localiser))
+    return runs
+
+
+def _without_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
+    # More than the UID is compared, because other anonymisers give all files the same one.
+    def identity(image: DicomImage) -> Hashable:
+        file = image.file
+        uid = file.sop_instance_uid or file.path
+        return uid, file.study_uid, file.series_uid, image.index, image.position, image.moment
+
+    copies = grouped(images, identity)
+    return [min(same, key=lambda image: image.file.truncated) for same in copies]
+
+
+def _slices(images: list[DicomImage]) -> list[list[DicomImage]]:
+    heights = np.array([image.position for image in images]) @ images[0].normal
+    order = np.argsort(heights, kind="stable")
+    starts = np.flatnonzero(np.diff(heights[order]) > _SAME_SLICE_MM) + 1
+    bounds = itertools.pairwise([0, *starts, len(images)])
+    return [_in_time_order([images[n] for n in sorted(order[a:b])]) for a, b in bounds]
+
+
+def _in_time_order(images: list[DicomImage]) -> list[DicomImage]:
+    """By each tag that all of them have; ties keep the order of files and of frames in a file."""
+    columns = []
+    for name in Moment._fields:
+        values = [getattr(image.moment, name) for image in images]
+        if None in values:
+            continue
+        if name in _CLOCKS and max(values) - min(values) > _DAY_SECONDS / 2:
+            values = [(value + _DAY_SECONDS / 2) % _DAY_SECONDS for value in values]  # Midnight.
+        columns.append(values)
+    return [images[n] for n in sorted(range(len(images)), key=lambda n: [c[n] for c in columns])]

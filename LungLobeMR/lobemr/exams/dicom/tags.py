@@ -1,0 +1,71 @@
+"""The tags in use, under their classic names whichever kind of file holds them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataset import Dataset
+
+Tags = Mapping[str, Any]
+
+_CLASSIC_TAGS = """
+    SOPClassUID SOPInstanceUID PatientID StudyInstanceUID StudyDate FrameOfReferenceUID
+    SeriesInstanceUID SeriesNumber SeriesDescription ProtocolName SequenceName ScanningSequence
+    ImageType ComplexImageComponent EchoTime InstanceNumber AcquisitionNumber
+    TemporalPositionIdentifier TriggerTime AcquisitionTime AcquisitionDateTime ContentTime
+    ImagePositionPatient ImageOrientationPatient PixelSpacing SliceThickness SpacingBetweenSlices
+    Rows Columns NumberOfFrames SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored
+    PixelRepresentation RescaleSlope RescaleIntercept
+    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+"""
+WANTED = {tag_for_keyword(keyword) or 0: keyword for keyword in _CLASSIC_TAGS.split()}
+# Where an enhanced file keeps what a classic one has at the top, and under which name.
+_ENHANCED_TAGS = {
+    "PlanePositionSequence": ["ImagePositionPatient"],
+    "PlaneOrientationSequence": ["ImageOrientationPatient"],
+    "PixelMeasuresSequence": ["PixelSpacing", "SliceThickness"],
+    "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept"],
+    "FrameContentSequence": ["TemporalPositionIndex", "FrameAcquisitionDateTime"],
+    "CardiacSynchronizationSequence": ["NominalCardiacTriggerDelayTime"],
+    "MREchoSequence": ["EffectiveEchoTime"],
+    "MRImageFrameTypeSequence": ["FrameType", "ComplexImageComponent"],
+}
+_CLASSIC_NAMES = {
+    "TemporalPositionIndex": "TemporalPositionIdentifier",
+    "FrameAcquisitionDateTime": "AcquisitionDateTime",
+    "NominalCardiacTriggerDelayTime": "TriggerTime",
+    "EffectiveEchoTime": "EchoTime",
+    "FrameType": "ImageType",
+}
+
+
+def classic_tags(dataset: Dataset) -> dict[str, Any]:
+    return {name: dataset[tag].value for tag, name in WANTED.items() if tag in dataset}
+
+
+def enhanced_tags(group: Dataset) -> dict[str, Any]:
+    return {
+        _CLASSIC_NAMES.get(keyword, keyword): item[keyword].value
+        for sequence, keywords in _ENHANCED_TAGS.items()
+        for item in (group.get(sequence) or [])[:1]
+        for keyword in keywords
+        if keyword in item
+    }
+
+
+def number_in(tags: Tags, keyword: str) -> float | None:
+    try:
+        return float(tags[keyword])
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def words_of(value: Any) -> tuple[str, ...]:
+    return tuple(word.upper() for word in ([value] if isinstance(value, str) else value or ()))
+
+
+def seconds_of(time: object) -> float | None:
+    """Since midnight, from HHMMSS.FFFFFF."""
+    found = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)", str(time or ""))
+    return 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3]) if found else None

@@ -1,0 +1,1 @@
+"""One module for each kind of image file. Callers go through `lobemr.images.files`."""
