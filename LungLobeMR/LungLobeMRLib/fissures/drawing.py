@@ -1,0 +1,109 @@
+"""What the Fissure effect does to a segmentation. Each function is one step for Undo."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import slicer
+
+from lobemr.anatomy import LOBES, RIGHT_LOWER
+from lobemr.errors import InputError
+from lobemr.fissures.history import History
+from lobemr.fissures.kinds import HORIZONTAL, Fissure
+from lobemr.fissures.placement import check_side, labels_at, traced
+from lobemr.fissures.strokes import evenly_spaced
+from LungLobeMRLib.bridge.segments import segment_ids
+from LungLobeMRLib.fissures.curves import changed_strokes, show_strokes
+from LungLobeMRLib.fissures.journal import load_history, revision_of, save_history
+from LungLobeMRLib.fissures.segments import LungSegments
+
+# Called just before the segments change, for the Segment Editor to save its state.
+SaveForUndo = Callable[[], None]
+
+
+def remember_lobes(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Note lobes as they first are, so that what is painted later can be told apart."""
+    if not revision_of(node) and (lobes := segment_ids(node, LOBES)):
+        save_history(node, _present(node, LungSegments(node)), lobes.values())
+
+
+def draw_stroke(
+    node: slicer.vtkMRMLSegmentationNode,
+    fissure: Fissure,
+    path: np.ndarray,
+    normal: np.ndarray,
+    *,
+    one_slice: bool = False,
+    save_for_undo: SaveForUndo = lambda: None,
+) -> str:
+    """Apply a world `path` drawn on a slice with this `normal`. Returns a note, mostly empty."""
+    segments = LungSegments(node)
+    history = _present(node, segments)
+    turn, shift = segments.from_world[:3, :3], segments.from_world[:3, 3]
+    normal = np.linalg.solve(turn.T, normal)
+    normal /= np.linalg.norm(normal)
+    stroke = traced(history.labels, fissure, path @ turn.T + shift, normal, one_slice=one_slice)
+    history = history.with_stroke(stroke)
+    _commit(node, segments, history, save_for_undo)
+    under = labels_at(history.labels, stroke.points)
+    if fissure == HORIZONTAL and (under[under > 0] == RIGHT_LOWER.label).all():
+        return (
+            "That stroke lies in the lower lobe, which has no horizontal fissure. If the middle "
+            "lobe does reach here, move the right oblique fissure first."
+        )
+    return ""
+
+
+def follow_curves(
+    node: slicer.vtkMRMLSegmentationNode, save_for_undo: SaveForUndo = lambda: None
+) -> None:
+    """Bring the lobes up to date with curves that were dragged or deleted."""
+    if not (changes := changed_strokes(node)):
+        return
+    try:
+        segments = LungSegments(node)
+        history = _present(node, segments)
+        for stroke in filter(None, changes.values()):
+            check_side(history.labels, stroke.fissure, evenly_spaced(stroke.points, 1.0), ratio=3)
+    except InputError:
+        show_strokes(node)
+        raise
+    _commit(node, segments, history.with_strokes_changed(changes), save_for_undo)
+
+
+def hand_over_added_lung(
+    node: slicer.vtkMRMLSegmentationNode,
+    added: Sequence[str] = (),
+    save_for_undo: SaveForUndo = lambda: None,
+) -> float:
+    """Give new lung, also that in the `added` segments, to its lobes. Returns the millilitres."""
+    segments = LungSegments(node)
+    before = _present(node, segments, added)
+    after = before.with_added_lung_shared_out()
+    if after is before:
+        raise InputError(
+            "There is no added lung next to any lobe. Paint it, select its segment, and try again."
+        )
+    _commit(node, segments, after, save_for_undo)
+    return np.count_nonzero(after.labels.voxels != before.labels.voxels) * segments.grid.voxel_ml
+
+
+def _present(
+    node: slicer.vtkMRMLSegmentationNode, segments: LungSegments, added: Sequence[str] | None = None
+) -> History:
+    """The history up to this moment, with whatever other tools did since its last step."""
+    history = load_history(node, segments.grid)
+    if history is None:
+        return History.starting_from(segments.read(None, added))
+    return history.with_voxels(segments.read(history.labels, added))
+
+
+def _commit(
+    node: slicer.vtkMRMLSegmentationNode,
+    segments: LungSegments,
+    history: History,
+    save_for_undo: SaveForUndo,
+) -> None:
+    save_for_undo()
+    with slicer.util.NodeModify(node):
+        save_history(node, history, segments.write(history.labels))
+    show_strokes(node)

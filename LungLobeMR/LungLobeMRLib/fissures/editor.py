@@ -1,0 +1,30 @@
+"""Opening the Segment Editor ready to draw fissures."""
+
+import slicer
+
+from lobemr.errors import InputError
+from LungLobeMRLib.fissures.registration import EFFECT_NAME, register_effect
+from LungLobeMRLib.fissures.segments import keep_own_grid
+
+
+def open_fissure_editor(
+    segmentation_node: slicer.vtkMRMLSegmentationNode,
+    volume_node: slicer.vtkMRMLScalarVolumeNode | None,
+) -> None:
+    """Show `segmentation_node` over `volume_node`, with the Fissure effect chosen."""
+    if volume_node is None:
+        raise InputError("The Segment Editor needs the image that was segmented. Load it first.")
+    register_effect()
+    keep_own_grid(segmentation_node)
+    segmentation_node.CreateDefaultDisplayNodes()
+    segmentation_node.SetDisplayVisibility(True)
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation_node)
+    editor.setSourceVolumeNode(volume_node)
+    # This way Paint moves voxels from lobe to lobe and never leaves one in two.
+    settings = editor.mrmlSegmentEditorNode()
+    settings.SetOverwriteMode(settings.OverwriteAllSegments)
+    slicer.util.setSliceViewerLayers(background=volume_node)
+    editor.rotateSliceViewsToSegmentation()
+    editor.setActiveEffectByName(EFFECT_NAME)

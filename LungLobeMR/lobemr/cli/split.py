@@ -1,0 +1,47 @@
+"""`lobemr split`: lobes from a lung mask and fissures drawn in Slicer."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lobemr.fissures.dividing import divide_lungs
+from lobemr.fissures.kinds import FISSURES
+from lobemr.fissures.markups import read_strokes
+from lobemr.images.files import read_volume
+from lobemr.results.destination import check_destination
+from lobemr.results.lobe_table import volumes_as_text
+from lobemr.results.result import Result
+from lobemr.segmentation.sides import sides_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("lung", type=Path, metavar="LUNG", help="a mask of the whole lung")
+    for key, fissure in FISSURES.items():
+        parser.add_argument(
+            f"--{key}",
+            dest=key,
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE",
+            help=f"points or curves on the {fissure.name}, as .mrk.json; repeat for more files",
+        )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="LOBES", help="the label map to write"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace LOBES even if it may be someone's work"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    files = [(path, FISSURES[key]) for key in FISSURES for path in getattr(arguments, key)]
+    inputs = (arguments.lung, *(path for path, _ in files))
+    check_destination(arguments.output, inputs, overwrite=arguments.overwrite)
+    strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
+    lobes, notes = divide_lungs(sides_of(read_volume(arguments.lung)), strokes)
+    result = Result(lobes, notes=tuple(notes), inputs=inputs, lung_mask_given=True)
+    result.save(arguments.output, overwrite=arguments.overwrite)
+    for note in notes:
+        print(f"lobemr split: {note}", file=sys.stderr)
+    print(volumes_as_text(result))

@@ -1,0 +1,1 @@
+"""Lobes from drawn fissures: dividing a lung, and correcting lobes that exist."""

@@ -1,0 +1,51 @@
+"""The fissures that a label map already has, and carrying them on into more lung."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from lobemr.anatomy import Structure
+from lobemr.fissures.kinds import FISSURES_OF, Fissure, any_of, lobe_labels
+from lobemr.fissures.splitting import lobes_by, positions_of
+from lobemr.fissures.surface import Surface
+from lobemr.images.masks import bounding_box
+from lobemr.images.volume import Volume
+
+
+def border_points(labels: Volume, fissure: Fissure) -> np.ndarray:
+    """RAS centres of the voxel faces at which the lobes above and below `fissure` meet."""
+    above, below = any_of(labels.voxels, fissure.above), any_of(labels.voxels, fissure.below)
+    faces = []
+    for axis in range(3):
+        this, following = ((slice(None),) * axis + (part,) for part in np.s_[:-1, 1:])
+        meet = above[this] & below[following] | below[this] & above[following]
+        faces.append(positions_of(meet, labels) + labels.grid.affine[:3, axis] / 2)
+    return np.vstack(faces)
+
+
+def lobes_continued(
+    labels: Volume, lung: Structure, ras: np.ndarray, among: tuple[int, ...] = ()
+) -> np.ndarray | None:
+    """The lobe that would reach each position if the lung's lobes (or those `among` them) grew.
+
+    None if there are no such lobes.
+    """
+    among = among or lobe_labels(lung)
+    donors = any_of(labels.voxels, among)
+    if not donors.any():
+        return None
+    box = bounding_box(donors)
+    labels, donors = labels.cropped(box), donors[box]
+    surfaces = {
+        fissure: Surface(fissure, border)
+        for fissure in FISSURES_OF[lung]
+        if fissure.below[0] in among and len(border := border_points(labels, fissure))
+    }
+    rim = donors & ~ndimage.binary_erosion(donors)
+    rim_ras = positions_of(rim, labels)
+    # The tolerance saves most of the search, which is slow from far off a dense sheet of points.
+    nearest = KDTree(rim_ras, balanced_tree=False).query(ras, eps=0.2)[1]
+    neighbour = labels.voxels[rim][nearest]
+    # Where the smooth surfaces misjudge the lobe next door, someone has edited it: follow them.
+    trusted = lobes_by(surfaces, lung, rim_ras[nearest]) == neighbour
+    return np.where(trusted, lobes_by(surfaces, lung, ras), neighbour)

@@ -1,0 +1,104 @@
+"""Dividing both lungs in one go, with the checks that points from files need."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lobemr.anatomy import LOBES, LUNGS
+from lobemr.errors import InputError
+from lobemr.fissures.kinds import (
+    FISSURES_OF,
+    HORIZONTAL,
+    RIGHT_OBLIQUE,
+    UNDIVIDED,
+    Fissure,
+    lung_labels,
+    undivided,
+)
+from lobemr.fissures.placement import MIN_LENGTH_MM, check_side, near
+from lobemr.fissures.splitting import points_of, split_lung
+from lobemr.fissures.strokes import Stroke
+from lobemr.images.volume import Volume
+
+MIN_POINTS = 3
+
+
+def divide_lungs(sides: Volume, strokes: Sequence[Stroke]) -> tuple[Volume, list[str]]:
+    """Lobes from a map of the left (1) and right (2) lung, and notes on doubtful fissures."""
+    labels = sides.with_voxels(undivided(sides.voxels))
+    present = [lung for lung in LUNGS if (labels.voxels == UNDIVIDED[lung]).any()]
+    fissures = [fissure for lung in present for fissure in FISSURES_OF[lung]]
+    notes = []
+    for fissure in dict.fromkeys([*(stroke.fissure for stroke in strokes), *fissures]):
+        notes += _checked(labels, fissure, strokes)
+    if RIGHT_OBLIQUE in fissures:
+        _check_not_exchanged(labels, strokes)
+    for lung in present:
+        labels = split_lung(labels, lung, strokes)
+    for fissure in fissures:
+        for label in (fissure.above[0], fissure.below[0]):
+            if not (labels.voxels == label).any():
+                raise InputError(
+                    f"The {fissure.name} leaves the {LOBES[label - 1].name.lower()} empty. "
+                    "Draw it across the lung, on slices that show that lobe."
+                )
+    return labels, notes
+
+
+def _checked(labels: Volume, fissure: Fissure, strokes: Sequence[Stroke]) -> list[str]:
+    given = [stroke.points for stroke in strokes if stroke.fissure == fissure]
+    count = len(np.unique(np.vstack([np.zeros((0, 3)), *given]), axis=0))
+    if count < MIN_POINTS:
+        raise InputError(
+            f"The {fissure.name} has too few points ({count}). "
+            f"Give at least {MIN_POINTS}; five or more on each of a few slices is best."
+        )
+    points = points_of(fissure, strokes, labels)
+    check_side(labels, fissure, points)
+    inside = near(labels, lung_labels(fissure.lung), points)
+    lung = fissure.lung.name.lower()
+    if inside.sum() < max(MIN_POINTS, len(points) / 2):
+        raise InputError(
+            f"Of the points of the {fissure.name}, {1 - inside.mean():.0%} lie outside the {lung}. "
+            "Check that the points and the mask come from the same exam."
+        )
+    kept = points[inside] - points[inside].mean(axis=0)
+    extents = np.ptp(kept @ np.linalg.eigh(kept.T @ kept)[1], axis=0)
+    if extents.max() < MIN_LENGTH_MM:
+        raise InputError(
+            f"The {fissure.name} has too few points apart: all lie in one spot. "
+            "Spread them across the lung."
+        )
+    notes = []
+    if not inside.all():
+        notes.append(
+            f"Points of the {fissure.name} that lie outside the {lung} were left out "
+            f"({np.count_nonzero(~inside)} of {len(points)})."
+        )
+    if min(labels.grid.shape) > 1 and _is_on_one_slice(kept, extents):
+        notes.append(
+            f"The {fissure.name} is drawn on one slice only, so elsewhere it takes the usual tilt. "
+            "Draw it on more slices."
+        )
+    return notes
+
+
+def _is_on_one_slice(points: np.ndarray, extents: np.ndarray) -> bool:
+    return bool(extents[1] < MIN_LENGTH_MM or np.ptp(points, axis=0)[:2].min() < 1)
+
+
+def _check_not_exchanged(labels: Volume, strokes: Sequence[Stroke]) -> None:
+    """The oblique fissure falls towards the front far more steeply than the horizontal one."""
+    falls = []
+    for fissure in (RIGHT_OBLIQUE, HORIZONTAL):
+        points = points_of(fissure, strokes, labels)
+        points = points[near(labels, lung_labels(fissure.lung), points)]
+        if np.ptp(points[:, 1]) < 15:
+            return
+        centred = points - points.mean(axis=0)
+        falls.append(-np.linalg.lstsq(centred[:, :2], centred[:, 2], rcond=None)[0][1])
+    if falls[0] < 0.5 < falls[1] and falls[1] - falls[0] > 0.3:
+        raise InputError(
+            f"The {HORIZONTAL.name} is steeper than the {RIGHT_OBLIQUE.name}. "
+            "Check whether their files were exchanged."
+        )
