@@ -1,1 +1,49 @@
-"""Lung and lung lobe segmentation on MRI."""
+"""Lung and lung lobe segmentation on MRI.
+
+>>> result = lobemr.segment("exam.nii.gz")
+>>> result.save("lobes.nii.gz")
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lobemr.errors import InputError
+from lobemr.version import VERSION
+
+if TYPE_CHECKING:
+    from lobemr.images.grid import Grid
+    from lobemr.images.volume import Volume
+    from lobemr.results.defects import DefectRule
+    from lobemr.results.quantify import quantify
+    from lobemr.results.result import Result
+    from lobemr.results.segmenting import segment
+    from lobemr.segmentation.models import load_models
+
+__version__ = VERSION
+__all__ = [
+    "DefectRule",
+    "Grid",
+    "InputError",
+    "Result",
+    "Volume",
+    "load_models",
+    "quantify",
+    "segment",
+]
+
+# Loaded at first use, so that Slicer starts quickly and without onnxruntime.
+_HOMES = {
+    "DefectRule": "results.defects",
+    "Grid": "images.grid",
+    "Result": "results.result",
+    "Volume": "images.volume",
+    "load_models": "segmentation.models",
+    "quantify": "results.quantify",
+    "segment": "results.segmenting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lobemr' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"lobemr.{_HOMES[name]}"), name)

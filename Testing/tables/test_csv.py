@@ -41,7 +41,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
     [
         ("case,age\na,4\n", "no header row with the column 'path'"),
         ("case,path\na,Müller, 1\n", "line 2 has more cells"),
-        ("path,file\na,b\n", "two columns both mean 'path'"),
+        ("path,Path\na,b\n", "two columns both mean 'path'"),
         ("path\nMüller\n".encode("cp1252"), "CSV UTF-8"),
     ],
 )

@@ -40,7 +40,7 @@ def read_csv(
     for separator in _SEPARATORS:
         lines = _split(text, separator, path)
         for index, (line, cells) in enumerate(lines):
-            names = [(aliases or {}).get(_folded(cell), _folded(cell)) for cell in cells]
+            names = _column_names(cells, aliases or {})
             if set(required) <= set(names):
                 tables.append((len(names), -line, names, lines[index:]))
                 break
@@ -76,8 +76,10 @@ def _split(text: str, separator: str, path: Path) -> _Lines:
         ) from error
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+def _column_names(header: list[str], aliases: Mapping[str, str]) -> list[str]:
+    names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in header]
+    # An alias stands in only for a column that is not there under its own name.
+    return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
 
 
 def _rows(names: list[str], lines: _Lines, known: set[str], path: Path) -> list[Row]:

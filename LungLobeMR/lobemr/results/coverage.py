@@ -1,0 +1,41 @@
+"""Whether the field of view holds the whole lung."""
+
+import numpy as np
+
+from lobemr.images.masks import profiles
+from lobemr.images.orientation import reoriented
+from lobemr.images.volume import Volume
+
+# The two ends of each axis in CORONAL order.
+_EDGES = (("front", "back"), ("top", "bottom"), ("patient's right", "patient's left"))
+# A lung is cut off where its area in the outermost plane passes this part of its largest area.
+_CUT_AREA = 0.25
+# Thick stacks are planned to end inside the lung, and their outer slices reach deep into it,
+# most of all at the back, where it is blunt.
+_THICK_MM = 6.0
+_CUT_AREA_THICK = 0.7
+_CUT_AREA_THICK_BACK = 0.85
+
+
+def slices_with_lung(lungs: Volume) -> int:
+    """How many slices hold lung, counted in the direction that has fewest."""
+    return min(int(np.count_nonzero(areas)) for areas in profiles(lungs.voxels > 0))
+
+
+def cut_edges(lungs: Volume) -> list[str]:
+    """The edges of the field of view that run through a lung, in words."""
+    upright = reoriented(lungs)
+    return [
+        edge
+        for edges, areas, spacing in zip(
+            _EDGES, profiles(upright.voxels > 0), upright.grid.spacing, strict=True
+        )
+        for edge, area in zip(edges, areas[[0, -1]], strict=True)
+        if len(areas) > 1 and area > _limit(edge, spacing, len(areas)) * areas.max()
+    ]
+
+
+def _limit(edge: str, spacing: float, planes: int) -> float:
+    if spacing < _THICK_MM and planes > 16:
+        return _CUT_AREA
+    return _CUT_AREA_THICK_BACK if edge == "back" else _CUT_AREA_THICK

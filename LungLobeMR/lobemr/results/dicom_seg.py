@@ -1,0 +1,111 @@
+"""DICOM Segmentation objects, built with highdicom."""
+
+import copy
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.uid import MRImageStorage
+from pydicom.valuerep import DSfloat
+
+from lobemr.anatomy import ANATOMICAL_STRUCTURE, Code, Structure
+from lobemr.images.grid import Grid
+from lobemr.images.orientation import reoriented
+from lobemr.results.dicom_references import replace_references
+from lobemr.results.dicom_sources import LPS_RAS, read_sources, sources_by_slice
+from lobemr.results.result import Result
+from lobemr.results.seg_nrrd import ALGORITHM_NAME, algorithm_type
+from lobemr.version import VERSION
+
+# The standard lets these be empty, and anonymisers leave them out; highdicom needs them present.
+_MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+
+
+def dicom_seg(result: Result) -> Dataset:
+    """A binary SEG on the labels' own grid, in the study and frame of reference of the sources.
+
+    highdicom takes either one series or one multi-frame file, and an exam is often eight of
+    either. So it is given a stand-in for each slice, and the references are put right after.
+    """
+    images = read_sources(result.source_frames)
+    labels = reoriented(result.labels, images[0].grid.directions)
+    by_slice = sources_by_slice(labels.grid, images)
+    planes = [labels.cropped(np.s_[n : n + 1, :, :]).grid for n in range(len(by_slice))]
+    patient = _patient_and_study(images[0].header)
+    stand_ins = [_stand_in(patient, plane) for plane in planes]
+    seg = hd.seg.Segmentation(
+        source_images=stand_ins,
+        pixel_array=np.ascontiguousarray(labels.voxels, np.uint8),
+        segmentation_type="BINARY",
+        segment_descriptions=[_description(part, result) for part in result.structures],
+        series_instance_uid=hd.UID(),
+        series_number=900,
+        sop_instance_uid=hd.UID(),
+        instance_number=1,
+        manufacturer=ALGORITHM_NAME,
+        manufacturer_model_name="lobemr",
+        software_versions=VERSION,
+        device_serial_number="0",
+        content_label="LUNG",
+        series_description=f"{ALGORITHM_NAME} segmentation",
+        # Empty slices keep the grid whole for readers that rebuild it from the frames.
+        omit_empty_frames=False,
+    )
+    uids = [stand_in.SOPInstanceUID for stand_in in stand_ins]
+    replace_references(seg, dict(zip(uids, zip(planes, by_slice, strict=True), strict=True)))
+    return seg
+
+
+def _patient_and_study(header: Dataset) -> Dataset:
+    """The header's public attributes, less those that describe its frames."""
+    kept = Dataset()
+    for tag in header.keys():  # noqa: SIM118 (a Dataset iterates over elements)
+        if not tag.is_private and tag.group not in (0x0028, 0x5200):
+            kept.add(header[tag])
+    for keyword in _MAY_BE_EMPTY:
+        if keyword not in kept:
+            setattr(kept, keyword, "")
+    kept.SOPClassUID, kept.Modality = MRImageStorage, "MR"
+    return kept
+
+
+def _stand_in(patient: Dataset, plane: Grid) -> Dataset:
+    def decimals(values: np.ndarray) -> list[DSfloat]:
+        return [DSfloat(round(float(value), 9), auto_format=True) for value in values]
+
+    lps = (LPS_RAS @ plane.affine)[:3]
+    down, across = lps[:, 1] / plane.spacing[1], lps[:, 2] / plane.spacing[2]
+    image = copy.deepcopy(patient)
+    image.SOPInstanceUID = hd.UID()
+    image.Rows, image.Columns = plane.shape[1:]
+    image.PixelSpacing = decimals(plane.spacing[1:])
+    image.ImagePositionPatient = decimals(lps[:, 3])
+    image.ImageOrientationPatient = decimals(np.concatenate([across, down]))
+    # Gaps count toward volumes, so a slice is as thick as the step to the next.
+    step = decimals(np.abs([lps[:, 0] @ np.cross(across, down)]))[0]
+    image.SliceThickness = image.SpacingBetweenSlices = step
+    return image
+
+
+def _description(structure: Structure, result: Result) -> Dataset:
+    def concept(code: Code) -> hd.sr.CodedConcept:
+        return hd.sr.CodedConcept(code.value, "SCT", code.meaning)
+
+    kind = concept(structure.code)
+    if structure.modifier:
+        kind.SegmentedPropertyTypeModifierCodeSequence = [concept(structure.modifier)]
+    return hd.seg.SegmentDescription(
+        segment_number=structure.label,
+        segment_label=structure.name,
+        segmented_property_category=concept(ANATOMICAL_STRUCTURE),
+        segmented_property_type=kind,
+        algorithm_type=algorithm_type(result),
+        algorithm_identification=hd.AlgorithmIdentificationSequence(
+            ALGORITHM_NAME, codes.DCM.ArtificialIntelligence, VERSION
+        ),
+        display_color=hd.color.CIELabColor.from_rgb(*structure.colour),
+    )

@@ -1,0 +1,102 @@
+"""Reading label maps, and finding out whether they hold lobes or lungs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lobemr.anatomy import LEFT_LUNG, LOBES, LUNGS, RIGHT_LUNG, Structure
+from lobemr.errors import InputError
+from lobemr.images.files import read_volume
+from lobemr.images.grid import Grid
+from lobemr.images.masks import centre_and_spread
+from lobemr.images.orientation import reoriented
+from lobemr.images.volume import Volume
+from lobemr.recognition import WHOLE_LUNG, recognised
+from lobemr.results.endings import DICOM_SEG, split_ending
+from lobemr.results.record import describes, read_record
+from lobemr.results.segment_files import Segment, read_segments
+
+Labelled = tuple[Volume, tuple[Structure, ...]]
+# A mask that does not tell left from right.
+UNDIVIDED = (replace(WHOLE_LUNG, label=1),)
+
+
+def read_labels(path: Path) -> Labelled:
+    """The labels in our numbering, and their structures: LOBES, LUNGS or UNDIVIDED."""
+    if found := _segments_in(path):
+        return _from_segments(*found, path)
+    labels = read_volume(path)
+    values = set(np.unique(labels.voxels).tolist()) - {0}
+    if values == {255}:
+        return labels.with_voxels((labels.voxels > 0).view(np.uint8)), UNDIVIDED
+    if not values <= {lobe.label for lobe in LOBES}:
+        raise InputError(
+            f"{path.name} is not a label map of lobes (values 0 to 5) or lungs (0 to 2). "
+            "Give a file that 'lobemr segment' wrote, or a .seg.nrrd with named segments."
+        )
+    labels = labels.with_voxels(labels.voxels.astype(np.uint8))
+    if max(values, default=0) > len(LUNGS):
+        return labels, LOBES
+    if (record := read_record(path)) and describes(record, path):
+        return labels, LUNGS if len(record["volumes"]) == len(LUNGS) else LOBES
+    if values == {1}:
+        return labels, UNDIVIDED
+    if values and not (len(values) == 2 and _left_beside_right(labels)):
+        raise InputError(
+            f"{path.name} has no label above 2, but 1 and 2 do not lie where the left and the "
+            "right lung do. Renumber it so, or give a .seg.nrrd with named segments."
+        )
+    return labels, LUNGS
+
+
+def read_lung_mask(path: Path) -> Volume:
+    """A mask file; of a Slicer segmentation, the lungs and lobes, or all if none is named so."""
+    if not (found := _segments_in(path)):
+        return read_volume(path)
+    grid, segments = found
+    lungs = [segment for segment in segments if recognised(segment.name, segment.terminology)]
+    mask = np.logical_or.reduce([segment.mask() for segment in lungs or segments])
+    return Volume(mask.view(np.uint8), grid)
+
+
+def _segments_in(path: Path) -> tuple[Grid, list[Segment]] | None:
+    ending = split_ending(path)[1]
+    if ending == DICOM_SEG:
+        raise InputError(f"{path.name}: labels are not read from DICOM. Give a .seg.nrrd file.")
+    if not ending.endswith(".nrrd"):
+        return None
+    grid, segments = read_segments(path)
+    return (grid, segments) if segments else None
+
+
+def _from_segments(grid: Grid, segments: list[Segment], path: Path) -> Labelled:
+    known = [(recognised(segment.name, segment.terminology), segment) for segment in segments]
+    for structures in (LOBES, LUNGS, UNDIVIDED):
+        label_of = {structure.key: structure.label for structure in structures}
+        members = [(label_of[s.key], segment) for s, segment in known if s and s.key in label_of]
+        if not members:
+            continue
+        labels = np.zeros(grid.shape, np.uint8)
+        for label, segment in members:
+            mask = segment.mask()
+            if not np.isin(labels[mask], (0, label)).all():
+                raise InputError(
+                    f"'{segment.name}' overlaps another segment in {path.name}. "
+                    "Subtract one from the other in the Segment Editor."
+                )
+            labels[mask] = label
+        return Volume(labels, grid), structures
+    raise InputError(
+        f"No segment in {path.name} is a lung or a lobe. Name them as in 'Left upper lobe'."
+    )
+
+
+def _left_beside_right(labels: Volume) -> bool:
+    """True of two lungs; not of two left lobes, nor of lungs numbered the other way round."""
+    upright = reoriented(labels)
+    (left, left_spread), (right, right_spread) = (
+        centre_and_spread(upright.voxels == lung.label, upright.grid.spacing)
+        for lung in (LEFT_LUNG, RIGHT_LUNG)
+    )
+    return bool(left[2] - right[2] > (left_spread[2] + right_spread[2]) / 2)

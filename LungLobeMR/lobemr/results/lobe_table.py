@@ -1,0 +1,41 @@
+"""The tidy table of volumes: a row for each case and lobe."""
+
+from pathlib import Path
+
+from lobemr.results.flags import flag_codes
+from lobemr.results.result import Result
+from lobemr.tables.writing import Cell, write_csv
+from lobemr.version import VERSION
+
+COLUMNS = ("case", "lobe", "volume_ml", "share_percent", "flags", "model_hash", "version", "notes")
+
+
+def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
+    hashes = sorted(result.model_hashes.items())
+    notes = [*(flag.message for flag in result.flags), *result.notes]
+    notes += ["Edited."] * result.edited + ["Reviewed."] * result.reviewed
+    return [
+        {
+            "case": case,
+            "lobe": entry.structure.key,
+            "volume_ml": round(entry.ml, 2),
+            "share_percent": round(entry.share_percent, 2),
+            "flags": flag_codes(result.flags),
+            "model_hash": " ".join(f"{task}:{sha256[:12]}" for task, sha256 in hashes),
+            "version": VERSION,
+            "notes": " ".join(notes),
+        }
+        for entry in result.volumes
+    ]
+
+
+def write_lobe_table(result: Result, path: Path, case: str = "") -> None:
+    write_csv(path, COLUMNS, lobe_rows(result, case))
+
+
+def volumes_as_text(result: Result) -> str:
+    """The volumes and shares in aligned columns, for a terminal."""
+    return "\n".join(
+        f"{entry.structure.name:<18}{entry.ml:8.1f} ml{entry.share_percent:7.1f} %"
+        for entry in result.volumes
+    )

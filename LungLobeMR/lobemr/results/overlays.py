@@ -1,0 +1,97 @@
+"""Pictures of labels on their image, as a radiologist hangs them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from lobemr.anatomy import Structure
+from lobemr.images.grid import Grid
+from lobemr.images.masks import bounding_box
+from lobemr.images.orientation import reoriented
+from lobemr.images.resample import resampled
+from lobemr.images.volume import Volume
+
+_TILE_PIXELS = 280
+_TILES_IN_A_ROW = 4
+_MOST_TILES = 12
+_MARGIN_MM = 30
+_FILL_OPACITY = 0.22
+# For slices across each CORONAL axis: the axes down and across the picture, and the letters at
+# its left and right edges.
+_VIEWS = {0: (1, 2, "RL"), 1: (0, 2, "RL"), 2: (1, 0, "AP")}
+
+
+def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> Image.Image:
+    """Up to twelve slices through the lung, side by side, in the plane they were acquired in.
+
+    A volume of thin slices is shown in the coronal plane.
+    """
+    image = reoriented(image)
+    labels = resampled(labels, image.grid, linear=False)
+    across = _viewing_axis(image.grid)
+    down, sideways, letters = _VIEWS[across]
+    box, spacing = _region(labels, across), image.grid.spacing
+    greys, marks = (v.voxels[box].transpose(across, down, sideways) for v in (image, labels))
+    chosen = _spread_over(len(greys))
+    extent = np.array([greys.shape[2] * spacing[sideways], greys.shape[1] * spacing[down]])
+    columns = min(len(chosen), _TILES_IN_A_ROW)
+    scale = _TILE_PIXELS * (2 if columns < 3 else 1) / extent.max()
+    width, height = (max(round(mm * scale), 1) for mm in extent)
+
+    sheet = Image.new("RGB", (columns * width, -(-len(chosen) // columns) * height))
+    for place, (grey, index) in enumerate(zip(_windowed(greys[chosen]), chosen, strict=True)):
+        tile = _tile(grey, marks[index], structures, (width, height))
+        _letter(tile, letters)
+        sheet.paste(tile, (place % columns * width, place // columns * height))
+    return sheet
+
+
+def _viewing_axis(grid: Grid) -> int:
+    if 1 in grid.shape:
+        return grid.shape.index(1)
+    thickest = int(np.argmax(grid.spacing))
+    return thickest if grid.shape[thickest] <= 16 else 0
+
+
+def _region(labels: Volume, across: int) -> tuple[slice, ...]:
+    """The lung and its surroundings. A short stack is kept whole, to show any lung left out."""
+    box = [slice(None)] * 3
+    if labels.voxels.any():
+        for axis, part in enumerate(bounding_box(labels.voxels > 0)):
+            margin = 0 if axis == across else round(_MARGIN_MM / labels.grid.spacing[axis])
+            if axis != across or labels.grid.shape[axis] > _MOST_TILES:
+                box[axis] = slice(max(part.start - margin, 0), part.stop + margin)
+    return tuple(box)
+
+
+def _spread_over(count: int) -> np.ndarray:
+    shown = min(count, _MOST_TILES)
+    return ((np.arange(shown) + 0.5) * count / shown).astype(int)
+
+
+def _windowed(values: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(values)
+    low, high = np.percentile(values[finite], [0.5, 99]) if finite.any() else (0, 1)
+    scaled = np.clip((np.where(finite, values, low) - low) / ((high - low) or 1), 0, 1)
+    # Lung is dark on MR; this brightens its vessels and fissures.
+    return (255 * scaled**0.7).astype(np.uint8)
+
+
+def _tile(
+    grey: np.ndarray, marks: np.ndarray, structures: Sequence[Structure], size: tuple[int, int]
+) -> Image.Image:
+    pixels = np.array(Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB"))
+    marks = np.array(Image.fromarray(marks.astype(np.uint8)).resize(size, Image.Resampling.NEAREST))
+    for structure in structures:
+        inside, colour = marks == structure.label, np.array(structure.colour)
+        pixels[inside] = (1 - _FILL_OPACITY) * pixels[inside] + _FILL_OPACITY * colour
+        pixels[inside & ~ndimage.binary_erosion(inside)] = colour
+    return Image.fromarray(pixels)
+
+
+def _letter(tile: Image.Image, letters: str) -> None:
+    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(16)
+    for letter, x in zip(letters, (5, tile.width - 16), strict=True):
+        draw.text((x, 3), letter, "white", font, stroke_width=2, stroke_fill="black")
