@@ -69,7 +69,12 @@ def run(arguments: argparse.Namespace) -> None:
     check_writable(output)
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError("The output would overwrite the input. Give another name after -o.")
-    exam = read_exam(source, frames=arguments.frame, series=arguments.series)
+    try:
+        exam = read_exam(source, frames=arguments.frame, series=arguments.series)
+    except InputError as error:
+        if output.exists():
+            raise InputError(f"{error}\nThe {output.name} there is not from this run.") from error
+        raise
     write_volume(exam.stack, output)
     grid = exam.stack.grid
     sizes = " x ".join(str(size) for size in grid.shape[::-1])

@@ -1,11 +1,15 @@
 """NIfTI, NRRD and MetaImage files."""
 
+from collections.abc import Mapping
 from pathlib import Path
+
+import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.files import written_whole
-from lobemr.images.formats.itk_files import read_metaimage, read_nrrd, write_with_itk
+from lobemr.images.formats.itk_files import read_metaimage, write_with_itk
 from lobemr.images.formats.nifti import read_nifti, write_nifti
+from lobemr.images.formats.nrrd import read_nrrd, read_nrrd_image
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 
@@ -18,12 +22,7 @@ _READERS = {
     ".mhd": read_metaimage,
 }
 # No .nhdr or .mhd: a header and its data file cannot both be replaced in one step.
-_WRITERS = {
-    ".nii.gz": write_nifti,
-    ".nii": write_nifti,
-    ".nrrd": write_with_itk,
-    ".mha": write_with_itk,
-}
+_WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha")
 IMAGE_ENDINGS = tuple(_READERS)
 
 
@@ -38,12 +37,7 @@ def is_image_file(path: Path) -> bool:
 
 def read_series(path: Path) -> TimeSeries:
     """A 2D, 3D or 4D image."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
-    if not is_image_file(path):
-        raise InputError(
-            f"{path.name} is not an image file. Give a file ending in {', '.join(_READERS)}."
-        )
+    _check_readable(path)
     return _READERS[image_ending(path)](path)
 
 
@@ -55,19 +49,38 @@ def read_volume(path: Path) -> Volume:
             f"{path.name} is 4D, with {len(series.frames)} frames or layers, where one 3D image "
             "is needed. Take a frame out of it with 'lobemr stack --frame N'."
         )
-    return Volume(series.frames[0], series.grid)
+    return series.frame(0)
+
+
+def read_image(path: Path) -> sitk.Image:
+    """A NRRD file with its header's fields as metadata, such as a `.seg.nrrd` with its layers."""
+    _check_readable(path)
+    return read_nrrd_image(path)
 
 
 def check_writable(path: Path) -> None:
     """Refuse a name that `write_volume` would, so that a command can do so before its work."""
-    if image_ending(path) not in _WRITERS or path.is_dir():
+    if image_ending(path) not in _WRITABLE or path.is_dir():
         raise InputError(
             f"Cannot write an image to {path.name or path}. "
-            f"Give a file name ending in {', '.join(_WRITERS)}."
+            f"Give a file name ending in {', '.join(_WRITABLE)}."
         )
 
 
-def write_volume(volume: Volume, path: Path) -> None:
+def write_volume(volume: Volume, path: Path, metadata: Mapping[str, str] | None = None) -> None:
+    """`metadata` becomes header fields, for which NIfTI has no room."""
     check_writable(path)
     with written_whole(path) as scratch:
-        _WRITERS[image_ending(path)](volume, scratch)
+        if image_ending(path).startswith(".nii"):
+            write_nifti(volume, scratch)
+        else:
+            write_with_itk(volume, scratch, metadata or {})
+
+
+def _check_readable(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not is_image_file(path):
+        raise InputError(
+            f"{path.name} is not an image file. Give a file ending in {', '.join(_READERS)}."
+        )

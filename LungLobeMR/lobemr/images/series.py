@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.images.grid import Grid
+from lobemr.images.volume import Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,3 +18,6 @@ class TimeSeries:
     def __post_init__(self) -> None:
         if self.frames.shape[1:] != self.grid.shape:
             raise ValueError(f"Frames {self.frames.shape} do not fit the grid {self.grid.shape}.")
+
+    def frame(self, number: int) -> Volume:
+        return Volume(self.frames[number], self.grid)

@@ -1,8 +1,8 @@
-"""NRRD and MetaImage files, through SimpleITK."""
+"""MetaImage and NRRD files through SimpleITK, guarded against its ways of failing."""
 
-import re
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,42 +19,26 @@ from lobemr.images.volume import Volume
 
 # ITK hands a UTF-8 name to the C library, which on Windows reads it in another code page.
 ITK_NEEDS_ASCII_PATHS = sys.platform == "win32"
-# Room for the fields of a segmentation with thousands of segments.
-_LONGEST_HEADER = 1 << 22
+# Says whether the values of a voxel are colours, a vector or a list of frames.
+COMPONENT_KIND = "NRRD_kinds[pixel]"
 
 
 def read_metaimage(path: Path) -> TimeSeries:
     with TemporaryDirectory() as scratch:
-        return _read(openable(path, Path(scratch)), "MetaImageIO", path.name, listed=False)
+        image = read_with_itk(openable(path, Path(scratch)), "MetaImageIO", path.name)
+    return series_of(image, path.name)
 
 
-def read_nrrd(path: Path) -> TimeSeries:
-    with path.open("rb") as file:
-        header = re.split(rb"\r?\n\r?\n", file.read(_LONGEST_HEADER), maxsplit=1)[0]
-    fields = dict(re.findall(rb"(?m)^([a-z ]+): ([^\r\n]*)", header))
-    directions = re.findall(rb"none|\(", fields.get(b"space directions", b""))
-    if header.startswith(b"NRRD") and b"encoding" in fields and not directions:
-        raise InputError(
-            f"{path.name} states no orientation (it has no 'space directions'), so left cannot "
-            "be told from right. Convert it again from DICOM, or use the DICOM itself."
-        )
-    kinds = fields.get(b"kinds", b"").split() or [b"domain"] * len(directions)
-    other = {kind for kind, way in zip(kinds, directions, strict=False) if way == b"none"}
-    with TemporaryDirectory() as scratch:
-        source = openable(path, Path(scratch))
-        # ITK refuses an axis of frames unless its kind is "list".
-        if unlisted := other & {b"time", b"domain", b"none", b"???"}:
-            source = _with_list_axis(path, header, directions, Path(scratch))
-        return _read(source, "NrrdImageIO", path.name, listed=bool(unlisted) or b"list" in other)
-
-
-def write_with_itk(volume: Volume, path: Path) -> None:
+def write_with_itk(volume: Volume, path: Path, metadata: Mapping[str, str]) -> None:
+    image = to_itk(volume)
+    for key, value in metadata.items():
+        image.SetMetaData(key, value)
     # ITK knows lower-case endings only, so it writes under a plain name.
     with TemporaryDirectory() as scratch:
         plain = Path(scratch, "image" + path.suffix.lower())
         try:
             with captured_stderr():
-                sitk.WriteImage(to_itk(volume), str(plain), useCompression=True)
+                sitk.WriteImage(image, str(plain), useCompression=True)
         except RuntimeError as error:
             raise InputError(
                 f"The image could not be written in {plain.parent.parent}, the folder for "
@@ -74,23 +58,7 @@ def openable(path: Path, scratch: Path) -> Path:
     return Path(shutil.copyfile(path, scratch / f"header{path.suffix.lower()}"))
 
 
-def _with_list_axis(path: Path, header: bytes, directions: list[bytes], scratch: Path) -> Path:
-    kinds = b" ".join(b"list" if way == b"none" else b"domain" for way in directions)
-    mended = re.sub(rb"\r?\nkinds: [^\r\n]*", b"", header).rstrip() + b"\nkinds: " + kinds
-    mended = re.sub(
-        rb"(?m)^(data ?file: )(?=[^/])",
-        lambda found: found[1] + bytes(path.parent.absolute()) + b"/",
-        mended,
-    )
-    copy = scratch / f"listed{path.suffix.lower()}"
-    with path.open("rb") as source, copy.open("wb") as target:
-        source.seek(len(header))
-        target.write(mended)
-        shutil.copyfileobj(source, target)
-    return copy
-
-
-def _read(path: Path, image_io: str, name: str, *, listed: bool) -> TimeSeries:
+def read_with_itk(path: Path, image_io: str, name: str) -> sitk.Image:
     damaged = InputError(
         f"{name} is truncated or damaged, lacks its data file, or is not the kind of image "
         "that its ending says. Copy or export it again."
@@ -111,9 +79,16 @@ def _read(path: Path, image_io: str, name: str, *, listed: bool) -> TimeSeries:
     # MetaIO prints this and carries on with whatever was in memory.
     if b"Uncompress failed" in complaints:
         raise damaged
+    return image
+
+
+def series_of(image: sitk.Image, name: str = "The image") -> TimeSeries:
+    """A 2D, 3D or 4D image, or a 3D one whose components are frames."""
     grid = grid_of(image)
+    channels = image.GetNumberOfComponentsPerPixel()
+    listed = image.HasMetaDataKey(COMPONENT_KIND) and image.GetMetaData(COMPONENT_KIND) == "list"
     voxels = sitk.GetArrayFromImage(image)
-    voxels = voxels.reshape(-1, *grid.shape, image.GetNumberOfComponentsPerPixel())
+    voxels = voxels.reshape(-1, *grid.shape, channels)
     if len(voxels) == 1 and (listed or channels > LARGEST_VECTOR):
         voxels = np.swapaxes(voxels, 0, -1)
     return TimeSeries(grey_of(voxels, name), grid)
