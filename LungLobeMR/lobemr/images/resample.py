@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reoriented
+from lobemr.images.separable import axis_weights, transformed
 from lobemr.images.volume import Volume
 
 
@@ -36,3 +37,22 @@ def resampled(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) -
     values = sample(volume.voxels, 1, "nearest")
     values[sample(np.ones(volume.grid.shape, np.uint8), 0, "grid-constant") == 0] = outside
     return Volume(values, grid)
+
+
+def respaced(volume: Volume, spacing: np.ndarray, *, linear: bool) -> Volume:
+    """`volume` along its own axes at another spacing: by nearest voxel, or averaged as float32."""
+    steps = spacing / volume.grid.spacing
+    shape = np.maximum(np.rint(volume.grid.shape / steps), 1).astype(int)
+    to_source = np.diag([*steps, 1.0])
+    to_source[:3, 3] = (np.array(volume.grid.shape) - 1 - (shape - 1) * steps) / 2
+    axes = [
+        (old, to_source[axis, 3] + steps[axis] * np.arange(new))
+        for axis, (old, new) in enumerate(zip(volume.grid.shape, shape, strict=True))
+    ]
+    if linear:
+        matrices = [axis_weights(*axis, step) for axis, step in zip(axes, steps, strict=True)]
+        voxels = transformed(volume.voxels, matrices)
+    else:
+        nearest = (np.clip(np.rint(at), 0, size - 1).astype(int) for size, at in axes)
+        voxels = volume.voxels[np.ix_(*nearest)]
+    return Volume(voxels, Grid(voxels.shape, volume.grid.affine @ to_source))

@@ -1,0 +1,47 @@
+"""Measures of, and small operations on, boolean arrays."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+    """The smallest box around a non-empty mask, widened by `margin` voxels where there is room."""
+    filled = (np.flatnonzero(profile) for profile in profiles(mask))
+    return tuple(
+        slice(max(int(at[0]) - margin, 0), min(int(at[-1]) + 1 + margin, size))
+        for at, size in zip(filled, mask.shape, strict=True)
+    )
+
+
+def profiles(mask: np.ndarray) -> list[np.ndarray]:
+    """For each axis of a 3D mask, its sum over the other two."""
+    by_slice_and_row = mask.sum(axis=2)
+    return [by_slice_and_row.sum(axis=1), by_slice_and_row.sum(axis=0), mask.sum(axis=(0, 1))]
+
+
+def centre_and_spread(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A non-empty mask's centroid and standard deviation by axis, in mm from the first voxel."""
+    centre, variance = np.zeros(3), np.zeros(3)
+    for axis, profile in enumerate(profiles(mask)):
+        at = np.arange(len(profile))
+        centre[axis] = np.average(at, weights=profile)
+        # A twelfth is the variance within one voxel, which counts on thick slices.
+        variance[axis] = np.average((at - centre[axis]) ** 2, weights=profile) + 1 / 12
+    return centre * spacing, np.sqrt(variance) * spacing
+
+
+def large_parts(mask: np.ndarray, share_of_largest: float = 1.0) -> np.ndarray:
+    """The connected parts of `mask` that are at least this share of the largest one's size."""
+    parts, count = ndimage.label(mask)
+    if count < 2:
+        return mask
+    sizes = np.bincount(parts[mask])
+    return (sizes >= share_of_largest * sizes.max())[parts]
+
+
+def nearest_labels(labels: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """`labels` with every zero replaced by the nearest label."""
+    nearest = ndimage.distance_transform_edt(
+        labels == 0, sampling=spacing, return_distances=False, return_indices=True
+    )
+    return labels[tuple(nearest)]

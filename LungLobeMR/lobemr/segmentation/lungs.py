@@ -1,0 +1,153 @@
+"""Finding both lungs: a quick look at the whole image, then a zoomed one at the chest.
+
+Zooming by the size of the lungs shows the network a child's chest as large as an adult's.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import softmax
+
+from lobemr.anatomy import LUNGS
+from lobemr.errors import InputError
+from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
+from lobemr.images.separable import axis_weights, transformed, within_axis
+from lobemr.images.volume import Volume
+from lobemr.segmentation.brightness import brightness_range, normalised
+from lobemr.segmentation.models import Network
+
+_SURVEY_PIXEL_MM, _SURVEY_SLICE_MM = 3.8, 10.0
+_ZOOMED_PIXELS_PER_SPREAD = 30
+_ZOOMED_PIXEL_RANGE_MM = (1.4, 3.3)
+_ZOOMED_MARGIN_PIXELS = 12
+_LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 16
+_SLICES_PER_CALL = 8
+_LEAST_AREA_CM2 = 15
+_LEAST_CERTAINTY = 0.8
+_STRAY_SHARE = 0.15
+
+_NO_LUNGS = (
+    "No lungs were found. The image should be an MR of the chest that shows both lungs;"
+    " this looks like another part of the body, or like noise."
+)
+
+
+def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
+    """Side labels and the network's certainty, for an image in coronal order."""
+    thickness = np.where(np.array(image.grid.shape) == 1, np.inf, image.grid.spacing)
+    # Thick axial slices are read as they were taken; everything else is read as coronal.
+    axial = thickness[1] > max(5, 1.5 * thickness[0], 1.5 * thickness[2])
+    order = [1, 0, 2] if axial else [0, 1, 2]
+    stack = _Stack(image.voxels.transpose(order), image.grid.spacing[order], network)
+    survey = stack.survey_window()
+    zoomed = stack.zoomed_window(survey, _cleaned(stack.probabilities(survey, mirror=False)))
+    probabilities = stack.probabilities(zoomed, mirror=True)
+    lung = _cleaned(probabilities) > 0
+    certainty = _certainty(probabilities, lung, zoomed)
+    return stack.labels(probabilities * _widened(lung), zoomed).transpose(order), certainty
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A regular grid along the stack's axes, in mm from the stack's first voxel."""
+
+    start: np.ndarray
+    step: np.ndarray
+    shape: np.ndarray
+
+
+class _Stack:
+    def __init__(self, voxels: np.ndarray, spacing: np.ndarray, network: Network) -> None:
+        self._voxels, self._spacing, self._network = voxels, spacing, network
+        self._shape = np.array(voxels.shape)
+        self._last = (self._shape - 1) * spacing
+        self._range: tuple[float, float] | None = None
+
+    def survey_window(self) -> _Window:
+        return self._window(np.zeros(3), self._last, _SURVEY_PIXEL_MM, _SURVEY_SLICE_MM)
+
+    def zoomed_window(self, survey: _Window, sides: np.ndarray) -> _Window:
+        if not sides.any():
+            raise InputError(_NO_LUNGS)
+        spread = centre_and_spread(sides > 0, survey.step)[1]
+        size = max(spread[2], spread[1])
+        pixel = float(np.clip(size / _ZOOMED_PIXELS_PER_SPREAD, *_ZOOMED_PIXEL_RANGE_MM))
+        box = bounding_box(sides > 0)
+        margin = np.array([2 * survey.step[0], *[_ZOOMED_MARGIN_PIXELS * pixel] * 2])
+        low = survey.start + survey.step * [part.start for part in box] - margin
+        high = survey.start + survey.step * [part.stop - 1 for part in box] + margin
+        return self._window(low, high, pixel, 1.2 * pixel)
+
+    def _window(self, low: np.ndarray, high: np.ndarray, pixel: float, slice_mm: float) -> _Window:
+        """Slices are kept as they are, or averaged in whole groups when they are thin."""
+        group = min(max(round(slice_mm / self._spacing[0]), 1), self._shape[0])
+        step = np.array([group * self._spacing[0], pixel, pixel])
+        pixels = np.maximum((high - low)[1:] / pixel, _LEAST_WINDOW)
+        size = np.ceil(pixels / _WINDOW_MULTIPLE).astype(int) * _WINDOW_MULTIPLE
+        first, last = np.clip(np.rint([low[0], high[0]] / self._spacing[0]), 0, self._shape[0] - 1)
+        start = [first * self._spacing[0], *((low + high)[1:] - (size - 1) * pixel) / 2]
+        return _Window(np.array(start), step, np.array([int(last - first) // group + 1, *size]))
+
+    def probabilities(self, window: _Window, *, mirror: bool) -> np.ndarray:
+        """Of the left and the right lung, as (2, slices, rows, columns) of the window."""
+        matrices, reach = [], []
+        for axis, size in enumerate(self._shape):
+            at = window.start[axis] + window.step[axis] * np.arange(window.shape[axis])
+            at, width = at / self._spacing[axis], window.step[axis] / self._spacing[axis]
+            matrices.append(axis_weights(size, at, 0.8 * width))
+            reach.append(within_axis(size, at))
+        pictures = transformed(self._voxels, matrices)
+        inside = reach[1][:, None] & reach[2]
+        self._range = self._range or brightness_range(pictures[:, inside])
+        pictures = (normalised(pictures, *self._range) * inside)[:, None]
+        batches = np.split(pictures, range(_SLICES_PER_CALL, len(pictures), _SLICES_PER_CALL))
+        lungs = np.concatenate([self._predict(batch, mirror) for batch in batches])
+        return lungs.swapaxes(0, 1) * inside
+
+    def _predict(self, pictures: np.ndarray, mirror: bool) -> np.ndarray:
+        lungs = softmax(self._network.scores(pictures), axis=1)[:, 1:]
+        if not mirror:
+            return lungs
+        # In a mirror the lungs trade places, so both columns and classes are turned back.
+        return (lungs + self._predict(pictures[..., ::-1], mirror=False)[:, ::-1, :, ::-1]) / 2
+
+    def labels(self, probabilities: np.ndarray, window: _Window) -> np.ndarray:
+        """The window's probabilities as side labels on the stack's own voxels."""
+        box, matrices = [], []
+        for axis, size in enumerate(self._shape):
+            at = (np.arange(size) * self._spacing[axis] - window.start[axis]) / window.step[axis]
+            covered = np.flatnonzero(within_axis(window.shape[axis], at))
+            box.append(slice(covered[0], covered[-1] + 1))
+            matrices.append(axis_weights(window.shape[axis], at[covered]))
+        sides = np.zeros(self._voxels.shape, np.uint8)
+        sides[tuple(box)] = _most_likely(transformed(probabilities, matrices))
+        return sides
+
+
+def _most_likely(probabilities: np.ndarray) -> np.ndarray:
+    left, right = probabilities
+    return (left + right > 0.5) * (2 - (left > right).astype(np.uint8))
+
+
+def _cleaned(probabilities: np.ndarray) -> np.ndarray:
+    """Side labels without the small islands that gas and airways leave."""
+    sides = _most_likely(probabilities)
+    for side in LUNGS:
+        found = sides == side.label
+        sides[found & ~large_parts(found, _STRAY_SHARE)] = 0
+    return sides
+
+
+def _widened(lung: np.ndarray) -> np.ndarray:
+    """One pixel more, so that the soft edge survives for placing the outline between pixels."""
+    return ndimage.maximum_filter(lung, (1, 3, 3))
+
+
+def _certainty(probabilities: np.ndarray, lung: np.ndarray, window: _Window) -> float:
+    if lung.sum(axis=(1, 2)).max() * window.step[1] ** 2 < 100 * _LEAST_AREA_CM2:
+        raise InputError(_NO_LUNGS)
+    certainty = float(probabilities.sum(axis=0)[lung].mean())
+    if certainty < _LEAST_CERTAINTY:
+        raise InputError(_NO_LUNGS)
+    return certainty

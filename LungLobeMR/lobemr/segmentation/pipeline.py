@@ -1,0 +1,90 @@
+"""From a stack in any orientation to lungs or lobes on its grid."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lobemr.anatomy import LOBES, LUNGS
+from lobemr.images.orientation import reoriented
+from lobemr.images.resample import resampled
+from lobemr.images.volume import Volume
+from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, laid_down, stood_up
+from lobemr.segmentation.inputs import checked_image, given_sides
+from lobemr.segmentation.lobes import find_lobes
+from lobemr.segmentation.lungs import find_lungs
+from lobemr.segmentation.models import Models, load_models
+from lobemr.segmentation.result import Segmentation
+from lobemr.segmentation.upright import lobes_carried_over, upright_grid
+
+
+def segment_volume(
+    image: Volume,
+    *,
+    lung_mask: Volume | None = None,
+    lung_only: bool = False,
+    models: Models | None = None,
+    progress: Callable[[float, str], None] | None = None,
+) -> Segmentation:
+    """Segment `image`. A `lung_mask` is kept as the outline; `progress` gets a share and a step."""
+    report = progress or (lambda share, step: None)
+    coronal = checked_image(reoriented(image))
+    sides = None if lung_mask is None else given_sides(lung_mask, coronal)
+    report(0.0, "Loading the models")
+    models = models or load_models()
+    hashes = {}
+    flat = is_coronal_picture(coronal)
+
+    certainty = None
+    if sides is None:
+        report(0.2, "Finding the lungs")
+        hashes["lung"] = models.lung.sha256
+        sides, certainty = (_lungs_of_picture if flat else _lungs)(coronal, models)
+    labels = sides
+    if not lung_only:
+        report(0.8, "Placing the fissures")
+        hashes["lobes"] = models.lobes.sha256
+        labels = (_lobes_of_picture if flat else _lobes)(coronal, sides, models)
+
+    on_input = resampled(coronal.with_voxels(labels), image.grid, linear=False)
+    return Segmentation(
+        on_input.with_voxels(np.ascontiguousarray(on_input.voxels)),
+        LUNGS if lung_only else LOBES,
+        hashes,
+        certainty,
+        plane_overruled=flat,
+    )
+
+
+def _lungs(image: Volume, models: Models) -> tuple[np.ndarray, float]:
+    if (grid := upright_grid(image.grid)) is None:
+        return find_lungs(image, models.lung)
+    straight = resampled(image, grid, linear=True, outside=image.voxels.min())
+    sides, certainty = find_lungs(straight, models.lung)
+    return resampled(straight.with_voxels(sides), image.grid, linear=False).voxels, certainty
+
+
+def _lobes(image: Volume, sides: np.ndarray, models: Models) -> np.ndarray:
+    if (grid := upright_grid(image.grid)) is None:
+        return find_lobes(image, sides, models.lobes)
+    straight = resampled(image, grid, linear=True, outside=image.voxels.min())
+    straight_sides = resampled(image.with_voxels(sides), grid, linear=False).voxels
+    lobes = straight.with_voxels(find_lobes(straight, straight_sides, models.lobes))
+    return lobes_carried_over(lobes, image.with_voxels(sides))
+
+
+def _lungs_of_picture(flat: Volume, models: Models) -> tuple[np.ndarray, float]:
+    # The network finds lungs either way up, and is a little better with the head on top.
+    sides, certainty = find_lungs(stood_up(flat, head_first=True), models.lung)
+    sides = laid_down(sides, head_first=True)
+    if is_head_first(flat.with_voxels(sides)):
+        return sides, certainty
+    sides, certainty = find_lungs(stood_up(flat, head_first=False), models.lung)
+    return laid_down(sides, head_first=False), certainty
+
+
+def _lobes_of_picture(flat: Volume, sides: np.ndarray, models: Models) -> np.ndarray:
+    head_first = is_head_first(flat.with_voxels(sides))
+    image, lungs = (
+        stood_up(volume, head_first=head_first) for volume in (flat, flat.with_voxels(sides))
+    )
+    return laid_down(find_lobes(image, lungs.voxels, models.lobes), head_first=head_first)

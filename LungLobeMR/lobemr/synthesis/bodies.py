@@ -1,0 +1,79 @@
+"""Body maps: tissue codes on the canvas, made from a CT or from a lobe map alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.anatomy import LEFT_LUNG, LUNG_LABEL_OF_LOBE, RIGHT_LUNG
+from lobemr.images.masks import centre_and_spread
+from lobemr.images.orientation import reoriented
+from lobemr.images.resample import respaced
+from lobemr.images.volume import Volume
+from lobemr.synthesis import tissues
+from lobemr.synthesis.canvas import SPACING_MM, placed
+from lobemr.synthesis.ct_lungs import label_ct
+from lobemr.synthesis.torso import Torso
+from lobemr.synthesis.vessels import vessel_density
+
+_SPACING = np.full(3, SPACING_MM)
+_FIRST_CODE = {LEFT_LUNG.label: tissues.LEFT, RIGHT_LUNG.label: tissues.RIGHT}
+
+
+def bodies_from_ct(
+    ct: Volume, unsure: Sequence[Sequence[float]], count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` maps of the CT's chest, each continued by another invented torso.
+
+    `unsure` lists balls (R, A, S, radius in mm) around disease that the labelling misses.
+    """
+    ct = respaced(reoriented(ct), _SPACING, linear=True)
+    labels = label_ct(ct)
+    # Smoothing keeps CT noise from turning into speckle under a steep contrast table.
+    smooth = ndimage.gaussian_filter(ct.voxels, 0.6)
+    codes = tissues.code_of_hu(np.where(np.abs(smooth - ct.voxels) < 40, smooth, ct.voxels))
+    codes[labels.airways & (ct.voxels < -700)] = tissues.GAS
+    parenchyma = np.percentile(ct.voxels[labels.sides > 0], 35)
+    blood = (ct.voxels - parenchyma) / (40 - parenchyma)
+    for ball in unsure:
+        offsets = np.ix_(
+            *map(np.subtract, map(np.arange, codes.shape), ct.grid.to_indices(ball[:3]))
+        )
+        inside = sum(offset**2 for offset in offsets) < (ball[3] / SPACING_MM) ** 2
+        inside &= (ct.voxels > -50) & (ct.voxels < 150)
+        codes[inside] = tissues.lung_codes(tissues.UNSURE, blood[inside])
+    _paint_lungs(codes, labels.sides, blood)
+    codes[~labels.body] = tissues.AIR
+
+    centre = centre_and_spread(labels.sides > 0, np.ones(3))[0]
+    chest, lungs = placed(codes, centre), placed(labels.sides > 0, centre)
+    # Near the skin, the CT's own partial volume would draw a dark seam inside a wider torso.
+    core = placed(ndimage.binary_erosion(labels.body, iterations=2), centre) | lungs
+    bodies = []
+    for _ in range(count):
+        torso = Torso(lungs, rng)
+        np.copyto(torso.codes, chest, where=core | (torso.codes == tissues.AIR))
+        if rng.random() < 0.6:
+            torso.add_stomach_gas()
+        bodies.append(torso.codes)
+    return np.stack(bodies)
+
+
+def body_from_lobes(lobes: Volume, rng: np.random.Generator) -> np.ndarray:
+    """A map whose lungs have this shape, with everything in and around them invented."""
+    labels = respaced(reoriented(lobes), _SPACING, linear=False).voxels.astype(np.uint8)
+    blood = vessel_density(labels, _SPACING, rng)
+    sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[labels]
+    centre = centre_and_spread(sides > 0, np.ones(3))[0]
+    sides = placed(sides, centre)
+    torso = Torso(sides > 0, rng)
+    if rng.random() < 0.75:
+        torso.add_stomach_gas()
+    _paint_lungs(torso.codes, sides, placed(blood, centre))
+    return torso.codes
+
+
+def _paint_lungs(codes: np.ndarray, sides: np.ndarray, blood: np.ndarray) -> None:
+    for label, first in _FIRST_CODE.items():
+        lung = sides == label
+        codes[lung] = tissues.lung_codes(first, blood[lung])

@@ -1,0 +1,95 @@
+"""What each model learns from: endless samples, each an input and its target shares."""
+
+from typing import Protocol
+
+import numpy as np
+
+from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE
+from lobemr.images.files import read_volume
+from lobemr.images.separable import stretched
+from lobemr.segmentation import lobe_frame
+from lobemr.segmentation.brightness import brightness_range, normalised
+from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes
+from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
+from lobemr.synthesis.lung_samples import lung_sample
+from lobemr.training.config import TrainingConfig
+from lobemr.training.subjects import Subject, prepared, subjects_of
+
+
+class Task(Protocol):
+    """Targets have a channel for each class; where they sum to less than 1 they count less."""
+
+    subjects: list[Subject]
+    input_shape: tuple[int, ...]
+    classes: int
+    # The classes whose Dice is reported and optimised.
+    scored: slice
+
+    def __init__(self, config: TrainingConfig, use: str) -> None: ...
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class LungTask:
+    """Half the pictures show real CT anatomy; half, invented bodies around many more shapes."""
+
+    input_shape: tuple[int, ...] = (1, 128, 128)
+    classes = 3
+    scored = slice(1, None)
+    _TORSOS_PER_CT = 6
+
+    def __init__(self, config: TrainingConfig, use: str) -> None:
+        cts = subjects_of(config.data / "ct", use, "image.nii.gz")
+        shapes = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
+        self.subjects = cts + shapes
+        by_ct = prepared(
+            cts,
+            config.output / "cache" / "ct",
+            lambda ct, rng: bodies_from_ct(
+                read_volume(ct.file), config.unsure.get(ct.name, []), self._TORSOS_PER_CT, rng
+            ),
+        )
+        self._real = [body for bodies in by_ct for body in bodies]
+        self._invented = prepared(
+            shapes,
+            config.output / "cache" / "shapes",
+            lambda shape, rng: body_from_lobes(read_volume(shape.file), rng),
+        )
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        bodies = self._real if rng.random() < 0.5 else self._invented
+        picture, shares = lung_sample(bodies[rng.integers(len(bodies))], self.input_shape[-1], rng)
+        dark, bright = brightness_range(picture[::2, ::2])
+        # In a stack, other slices set the scale too, so an empty slice stays dark.
+        bright = max(bright, rng.uniform(0, 1.1)) * rng.lognormal(0.05, 0.2)
+        return normalised(picture, dark, bright)[None], shares
+
+
+class LobeTask:
+    input_shape: tuple[int, ...] = (lobe_frame.INPUT_CHANNELS, *lobe_frame.INPUT_SHAPE)
+    classes = len(LOBES)
+    scored = slice(None)
+    _TREES_PER_SHAPE = 3
+
+    def __init__(self, config: TrainingConfig, use: str) -> None:
+        self.subjects = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
+        self._anatomies = prepared(
+            self.subjects,
+            config.output / "cache" / "lobes",
+            lambda shape, rng: lobe_anatomy(read_volume(shape.file), self._TREES_PER_SHAPE, rng),
+        )
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        stack = LobeSample(self._anatomies[rng.integers(len(self._anatomies))], rng)
+        if not stack.sides.any():
+            return self.sample(rng)
+        frame = lobe_frame.LobeFrame(stack.sides, stack.spacing)
+        inputs = frame.network_input(stack.image)
+        lobes = stack.lobes_at(frame.positions(lobe_frame.OUTPUT_SHAPE))
+        lungs = stretched(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
+        return inputs, np.stack(
+            [(lobes == lobe.label) * lungs[LUNG_LABEL_OF_LOBE[lobe.label] - 1] for lobe in LOBES]
+        )
+
+
+TASK_TYPES: dict[str, type[Task]] = {"lung": LungTask, "lobes": LobeTask}
