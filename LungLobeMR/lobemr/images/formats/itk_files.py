@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.images.formats.channels import LARGEST_VECTOR, grey_of
+from lobemr.images.formats.checksums import is_intact
 from lobemr.images.formats.quiet import captured_stderr
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.limits import check_size
@@ -76,8 +77,8 @@ def read_with_itk(path: Path, image_io: str, name: str) -> sitk.Image:
             image = reader.Execute()
     except RuntimeError as error:
         raise damaged from error
-    # MetaIO prints this and carries on with whatever was in memory.
-    if b"Uncompress failed" in complaints:
+    # Of a damaged data file MetaIO prints this, and carries on with whatever was in memory.
+    if b"Uncompress failed" in complaints or not is_intact(path):
         raise damaged
     return image
 

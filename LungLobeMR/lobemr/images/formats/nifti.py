@@ -97,7 +97,7 @@ def _fill(voxels: np.ndarray, file: io.BufferedIOBase) -> None:
         chunk = space[start : start + _CHUNK_BYTES]
         if file.readinto(chunk) < len(chunk):
             raise EOFError
-    file.read(1)  # gzip tests its checksum on reaching the end.
+    file.read(_CHUNK_BYTES)  # gzip tests its checksum on reaching the end.
 
 
 def _scaled(voxels: np.ndarray, header: np.void) -> np.ndarray:

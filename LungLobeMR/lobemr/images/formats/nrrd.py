@@ -8,12 +8,11 @@ from tempfile import TemporaryDirectory
 import SimpleITK as sitk
 
 from lobemr.errors import InputError
+from lobemr.images.formats.checksums import LONGEST_HEADER
 from lobemr.images.formats.itk_files import COMPONENT_KIND, openable, read_with_itk, series_of
 from lobemr.images.series import TimeSeries
 
 _UNLISTED = {b"time", b"domain", b"none", b"???"}
-# Room for the fields of a segmentation with thousands of segments.
-_LONGEST_HEADER = 1 << 22
 
 
 def read_nrrd(path: Path) -> TimeSeries:
@@ -23,7 +22,7 @@ def read_nrrd(path: Path) -> TimeSeries:
 def read_nrrd_image(path: Path) -> sitk.Image:
     """The image with its header's fields as metadata; frames or layers are its components."""
     with path.open("rb") as file:
-        header = re.split(rb"\r?\n\r?\n", file.read(_LONGEST_HEADER), maxsplit=1)[0]
+        header = re.split(rb"\r?\n\r?\n", file.read(LONGEST_HEADER), maxsplit=1)[0]
     fields = dict(re.findall(rb"(?m)^([a-z ]+): ([^\r\n]*)", header))
     directions = re.findall(rb"none|\(", fields.get(b"space directions", b""))
     if header.startswith(b"NRRD") and b"encoding" in fields and not directions:
