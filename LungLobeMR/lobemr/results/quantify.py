@@ -6,6 +6,7 @@ import numpy as np
 
 from lobemr.anatomy import Structure
 from lobemr.errors import InputError
+from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
 from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
@@ -65,7 +66,7 @@ def _rows(
     covered = resampled(values.with_voxels(finite.view(np.uint8)), labels.grid, linear=False)
     covered_labels = labels.voxels[covered.voxels > 0]
     settings = _settings(defects, values)
-    owners = np.where(finite, resampled(labels, values.grid, linear=False).voxels, 0)
+    owners = np.where(finite, resampled(_nudged(labels), values.grid, linear=False).voxels, 0)
     if not owners.any():
         if not covered_labels.any():
             raise InputError(
@@ -95,6 +96,13 @@ def _rows(
                 notes.append("Defects are not counted where the median is zero or negative.")
         rows.append(row | {"notes": " ".join(filter(None, notes))})
     return rows
+
+
+def _nudged(labels: Volume) -> Volume:
+    """A centre on the border of two label voxels then goes the same way in any axis order."""
+    affine = labels.grid.affine.copy()
+    affine[:3, 3] += (0.001, 0.002, 0.004)
+    return Volume(labels.voxels, Grid(labels.grid.shape, affine))
 
 
 def _statistics(samples: np.ndarray) -> dict[str, Cell]:

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from lobemr.exams.assembly import Frames, assemble_exam
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam
+from lobemr.images.formats.itk_files import series_of
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.results.label_files import read_lung_mask
@@ -34,7 +35,7 @@ def segment(
     exam: an image file, a DICOM folder or file, or an image in memory.
     lung_mask: an outline to keep voxel for voxel, in place of the network's.
     frames: of a time series, one for all slices or one for each, from 0. Default: mid-breath.
-    series: the DICOM series numbers to use, where a folder holds several exams.
+    series: which of several exams in a DICOM folder, by its number in the error's list.
     models: model folders that replace the shipped ones, or what `load_models` gave.
     progress: called with the fraction done and the name of the step.
 
@@ -48,8 +49,8 @@ def segment(
     if isinstance(lung_mask, str | PathLike):
         lung_mask = read_lung_mask(Path(lung_mask))
     elif isinstance(lung_mask, sitk.Image):
-        lung_mask = _series_of(lung_mask).frame(0)
-    if progress:
+        lung_mask = series_of(lung_mask).frame(0)
+    if progress and isinstance(exam, str | PathLike):
         progress(0.0, "Reading the exam")
     exam = _as_exam(exam, frames, series)
     found = segment_volume(
@@ -80,7 +81,7 @@ def _as_exam(
     if isinstance(exam, Volume):
         return assemble_exam([TimeSeries(exam.voxels[None], exam.grid)], frames)
     if isinstance(exam, sitk.Image):
-        return assemble_exam([_series_of(exam)], frames)
+        return assemble_exam([series_of(exam)], frames)
     raise TypeError(
         "Give a path, a SimpleITK image or a Volume: a bare array has no left and right."
     )

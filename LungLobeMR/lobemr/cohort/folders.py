@@ -1,0 +1,102 @@
+"""Finding the exams in a folder."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lobemr.cohort.cases import Case
+from lobemr.cohort.headers import first_header, image_header
+from lobemr.cohort.layout import is_batch_output
+from lobemr.cohort.privacy import without_patient_name
+from lobemr.images.files import is_image_file
+from lobemr.results.endings import split_ending
+
+_LABEL_MAP = re.compile(
+    r"lungs?|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE
+)
+
+
+def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Case]:
+    """One case for each image file, and one for each sub-folder that holds a DICOM study."""
+    search = _Search(root, output.resolve())
+    files, folders = search.entries(root)
+    cases = search.image_cases(files)
+    for folder in folders:
+        # A folder with nothing to read is reported as a failed exam, not left out.
+        cases += search.cases_in(folder) or (
+            [] if search.holds_output(folder) else [search.case(folder)]
+        )
+    cases += _loose_dicom(search, files, alone=not cases)
+    if search.passed_over:
+        say(f"Image files taken for label maps or by-products, and left out: {search.passed_over}")
+    return [without_patient_name(case) for case in cases]
+
+
+@dataclass
+class _Search:
+    root: Path
+    output: Path
+    passed_over: int = 0
+
+    def case(self, path: Path) -> Case:
+        parts = list(path.relative_to(self.root).parts) or [self.root.resolve().name]
+        if path.is_file() and (is_image_file(path) or path.suffix.lower() == ".dcm"):
+            parts[-1] = split_ending(path)[0]
+        return Case("/".join(parts), path)
+
+    def holds_output(self, folder: Path) -> bool:
+        return folder.resolve() in self.output.parents
+
+    def entries(self, folder: Path) -> tuple[list[Path], list[Path]]:
+        entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+        folders = [
+            path
+            for path in entries
+            if path.is_dir()
+            and not is_batch_output(path)
+            # A link back up the tree would be followed for ever.
+            and path.resolve() not in (self.output, folder.resolve(), *folder.resolve().parents)
+        ]
+        return [path for path in entries if not path.is_dir()], folders
+
+    def image_cases(self, files: list[Path], *, only_named_image: bool = False) -> list[Case]:
+        stems = {file: split_ending(file) for file in files if is_image_file(file)}
+        named_image = [file for file, (stem, _) in stems.items() if stem.lower() == "image"]
+        others = [
+            file
+            for file, (stem, ending) in stems.items()
+            if not _LABEL_MAP.fullmatch(stem) and ending != ".seg.nrrd"
+        ]
+        chosen = (named_image if only_named_image else []) or others or list(stems)
+        self.passed_over += len(stems) - len(chosen)
+        return [self.case(file) for file in chosen]
+
+    def cases_in(self, folder: Path) -> list[Case]:
+        try:
+            files, folders = self.entries(folder)
+        except OSError as error:
+            return [
+                replace(self.case(folder), problem=f"Cannot open the folder: {error.strerror}.")
+            ]
+        if any(map(image_header, files)):
+            return [self.case(folder)]
+        studies = [h["StudyInstanceUID"] for h in map(first_header, folders) if h]
+        if len(studies) > len(set(studies)):
+            # The sub-folders are series of one study.
+            return [self.case(folder)]
+        cases = self.image_cases(files, only_named_image=True) if not studies else []
+        cases += [case for inner in folders for case in self.cases_in(inner)]
+        return [replace(cases[0], name=self.case(folder).name)] if len(cases) == 1 else cases
+
+
+def _loose_dicom(search: _Search, files: list[Path], *, alone: bool) -> list[Case]:
+    """A multi-frame file is an exam. Single frames are one only if there is nothing else."""
+    cases = []
+    for file in files:
+        if header := image_header(file):
+            if int(header["NumberOfFrames"] or 1) == 1:
+                problem = "DICOM files lie loose among the exams. Give each exam a sub-folder."
+                return [replace(search.case(search.root), problem="" if alone else problem)]
+            cases.append(search.case(file))
+    return cases

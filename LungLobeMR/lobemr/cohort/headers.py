@@ -1,0 +1,42 @@
+"""A quick look at the DICOM in a folder, without reading the exam."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lobemr.exams.dicom.files import is_dicom
+from lobemr.images.files import is_image_file
+
+_KEYWORDS = ["PatientName", "PatientID", "StudyInstanceUID", "NumberOfFrames", "Rows"]
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """`path` if it is a file, else all files below it, in a fixed order."""
+    if path.is_file():
+        yield path
+    for folder, subfolders, names in os.walk(path):
+        subfolders.sort()
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def first_header(path: Path) -> Any:
+    """A few attributes of the first DICOM image at or below `path`; empty if there is none."""
+    return next(filter(None, map(image_header, files_under(path))), {})
+
+
+def image_header(file: Path) -> Any:
+    try:
+        if is_image_file(file) or not is_dicom(file):
+            return None
+        import pydicom
+
+        # pydicom's warnings quote the values they are about.
+        with warnings.catch_warnings(action="ignore"):
+            header = pydicom.dcmread(
+                file, stop_before_pixels=True, specific_tags=_KEYWORDS, force=True
+            )
+            return {key: header.get(key) for key in _KEYWORDS} if "Rows" in header else None
+    except Exception:  # A damaged file fails in many ways; reading the exam will say which.
+        return None

@@ -1,0 +1,162 @@
+"""Segmenting one case of a batch into its folder, unless that was done already."""
+
+import functools
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from lobemr.cohort.cases import Case
+from lobemr.cohort.headers import files_under
+from lobemr.cohort.layout import LABELS, OUTCOME
+from lobemr.cohort.privacy import without_paths
+from lobemr.errors import InputError
+from lobemr.exams.reading import read_exam
+from lobemr.results.destination import holds_work, remove_older_result
+from lobemr.results.flags import WEIGHTS, flag_codes
+from lobemr.results.json_format import JsonFormat, Record
+from lobemr.results.label_files import read_labels
+from lobemr.results.lobe_table import lobe_rows
+from lobemr.results.page import exam_section
+from lobemr.results.record import (
+    describes,
+    read_record,
+    sha256_of,
+    write_record,
+)
+from lobemr.results.result import Result
+from lobemr.results.segmenting import segment
+from lobemr.segmentation.models import load_models
+from lobemr.version import VERSION
+
+_FORMAT = JsonFormat("lobemr batch outcome", 1)
+_models = functools.cache(load_models)
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    folder: Path
+    lung_only: bool
+    model_folders: tuple[Path, ...]
+    model_hashes: Mapping[str, str]
+    threads: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a job went. Its rows and picture stay on disk, so that memory does not grow."""
+
+    failure: str = ""
+    flags: str = ""
+    doubt: float = 0.0
+    resumed: bool = False
+
+
+def run_job(job: Job) -> Report:
+    try:
+        return _run(job)
+    except (InputError, OSError) as error:
+        cause = str(error)
+    except Exception as error:  # One exam's surprise must not end the batch.
+        cause = f"Unexpected {type(error).__name__}. Run 'lobemr segment' on this exam for more."
+    with suppress(OSError):
+        remove_older_result(job.folder / LABELS)
+    return Report(failure=without_paths(cause, job.case))
+
+
+def read_outcome(folder: Path) -> Record:
+    """The `rows` and the HTML `section` of a finished case; empty for any other."""
+    return _FORMAT.read(folder / OUTCOME) or {}
+
+
+def _run(job: Job) -> Report:
+    case, labels = job.case, job.folder / LABELS
+    if case.problem:
+        raise InputError(case.problem)
+    before = read_outcome(job.folder)
+    exam = _fingerprint(case.name, _stamp(case.path), case.frames, case.series)
+    method = _fingerprint(
+        _stamp(case.lung_mask), job.lung_only, sorted(job.model_hashes.items()), VERSION
+    )
+    made_from = {"exam": exam, "method": method}
+    if (
+        labels.is_file()
+        and before.get("made_from") == made_from
+        and before["labels"] == sha256_of(labels)
+    ):
+        return replace(Report(**before["report"]), resumed=True)
+    for leftover in job.folder.glob(".partial-*"):
+        leftover.unlink(missing_ok=True)
+
+    if not holds_work(labels):
+        remove_older_result(labels)
+        result = segment(
+            case.path,
+            lung_mask=case.lung_mask,
+            lung_only=job.lung_only,
+            frames=case.frames,
+            series=case.series,
+            models=_models(job.model_folders, job.threads),
+        )
+        result.save(labels)
+    elif before.get("made_from", {}).get("exam") == exam:
+        result = _corrected(case, labels)
+    else:
+        raise InputError(
+            f"{LABELS} in this case's output folder was edited, and not for the exam as it is "
+            "now. It was left as it is. Move it away to have the exam segmented again."
+        )
+    report = Report(flags=flag_codes(result.flags), doubt=_doubt(result))
+    outcome: Record = {
+        "made_from": made_from,
+        "labels": sha256_of(labels),
+        "report": asdict(report),
+    }
+    outcome |= {"rows": lobe_rows(result, case.name), "section": exam_section(result, case.name)}
+    _FORMAT.write(job.folder / OUTCOME, outcome)
+    return report
+
+
+def _corrected(case: Case, path: Path) -> Result:
+    """A label map that someone has worked on is measured as it stands, and never redone."""
+    record = read_record(path) or {}
+    exam = read_exam(case.path, frames=case.frames, series=case.series)
+    result = Result(
+        *read_labels(path),
+        image=exam.stack,
+        model_hashes=record.get("model_hashes", {}),
+        frames=exam.frames if exam.is_time_series else None,
+        notes=exam.notes,
+        lung_certainty=record.get("lung_certainty"),
+        plane_overruled=record.get("plane_overruled", False),
+        lung_mask_given=record.get("lung_mask_given", False),
+        edited=True,
+    )
+    if describes(record, path):
+        result = replace(result, edited=record["edited"], reviewed=record["reviewed"])
+    write_record(result, path, sha256_of(path))
+    return result
+
+
+def _doubt(result: Result) -> float:
+    """The flags' weights; among equals, the network's own doubt, which is below 1, decides."""
+    codes = {flag.code for flag in result.flags}
+    return sum(WEIGHTS[code] for code in codes) + 1 - float(result.lung_certainty or 1)
+
+
+def _stamp(path: Path | None) -> str | None:
+    """Changes when a file does, but not when the study is moved."""
+    if path is None:
+        return None
+    files = list(files_under(path))
+    if path.suffix.lower() in (".mhd", ".nhdr"):
+        files += sorted(
+            file for file in path.parent.glob("*.*raw*") if file.name.startswith(path.stem)
+        )
+    return _fingerprint([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])
+
+
+def _fingerprint(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()

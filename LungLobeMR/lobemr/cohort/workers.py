@@ -1,0 +1,64 @@
+"""Worker processes, any of which may die without taking the batch along."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+Job = TypeVar("Job")
+Answer = TypeVar("Answer")
+
+
+def answers(
+    work: Callable[[Job], Answer], jobs: Iterable[Job], workers: int
+) -> Iterator[tuple[Job, Answer | None]]:
+    """Yield each job with its answer as it finishes, or with None if its process died.
+
+    The standard pools will not do: there one death fails all jobs, or hangs, without saying
+    which was to blame, and their workers outlive a parent that is killed.
+    """
+    # Windows has only spawn, and forking after onnxruntime has started threads is unsafe.
+    context = multiprocessing.get_context("spawn")
+    processes: dict[Any, Any] = {}
+    busy: dict[Any, Job] = {}
+
+    def finished() -> Iterator[tuple[Job, Answer | None]]:
+        for pipe in wait(list(busy)):
+            try:
+                answer = pipe.recv()  # type: ignore[union-attr]
+            except (EOFError, OSError):
+                answer = None
+                processes.pop(pipe).join()
+            yield busy.pop(pipe), answer
+
+    try:
+        for job in jobs:
+            if len(busy) >= workers:
+                yield from finished()
+            pipe = next((idle for idle in processes if idle not in busy), None)
+            if pipe is None:
+                pipe, far_end = context.Pipe()
+                process = context.Process(target=_serve, args=(work, far_end))
+                process.start()
+                processes[pipe] = process
+                far_end.close()
+            busy[pipe] = job
+            # A worker that has just died shows as such when its answer is read.
+            with suppress(OSError):
+                pipe.send(job)
+        while busy:
+            yield from finished()
+    finally:
+        for process in processes.values():
+            process.terminate()
+            process.join()
+
+
+def _serve(work: Callable[[Any], Any], pipe: Connection) -> None:
+    # Ctrl-C is the parent's to handle; if the parent is killed, the pipe closes.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(work(pipe.recv()))

@@ -1,0 +1,93 @@
+import csv
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from lobemr.cli.main import main
+from lobemr.cohort.batch import run_batch
+from lobemr.images.files import read_volume, write_volume
+from lobemr.phantom import chest
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    image = chest(slices=6, pixels=96).image
+    write_volume(image, root / "exams" / "case1.nii.gz")
+    write_volume(image.cropped(np.s_[3:4, :, :]), root / "exams" / "Müller 肺, 1.nrrd")
+    (root / "exams" / "=torn.nii.gz").write_bytes(b"torn")
+    assert main(["batch", str(root / "exams"), "-o", str(root / "out")]) == 0
+    return root
+
+
+@pytest.fixture
+def study(first_run, tmp_path):
+    """A copy elsewhere, as after moving a finished study."""
+    return shutil.copytree(first_run, tmp_path / "study")
+
+
+def rerun(study, **options):
+    finished = run_batch(study / "exams", study / "out", workers=1, **options)
+    return {job.case.name: report for job, report in finished}
+
+
+def rows_of(study, case):
+    with (study / "out" / "lobes.csv").open(encoding="utf-8-sig", newline="") as file:
+        return [row for row in csv.DictReader(file) if row["case"] == case]
+
+
+def test_the_table_has_a_row_for_each_lobe_and_one_for_a_bad_exam(first_run):
+    rows = rows_of(first_run, "case1")
+    assert [row["lobe"] for row in rows] == ["LU", "LL", "RU", "RM", "RL"]
+    assert re.fullmatch(r"lobes:\w{12} lung:\w{12}", rows[0]["model_hash"])
+    assert "few-slices" in rows_of(first_run, "Müller 肺, 1")[0]["flags"]
+    [bad] = rows_of(first_run, "'=torn")
+    assert (bad["flags"], bad["volume_ml"]) == ("failed", "")
+    assert bad["notes"].startswith("<exam> ")
+
+
+def test_the_page_shows_the_most_doubtful_first(first_run):
+    page = (first_run / "out" / "report.html").read_text(encoding="utf-8")
+    assert re.findall("<h2>(.*?)</h2>", page) == ["=torn", "Müller 肺, 1", "case1"]
+    assert page.count('src="data:') == 2
+    assert str(first_run) not in page
+
+
+def test_a_killed_batch_goes_on_where_it_stopped(study, first_run):
+    (study / "out" / "lobes.csv").unlink()
+    (study / "out" / "cases" / "case1" / ".outcome").rename(
+        study / "out" / "cases" / "case1" / ".partial-0-.outcome"
+    )
+    reports = rerun(study)
+    assert (reports["case1"].resumed, reports["Müller 肺, 1"].resumed) == (False, True)
+    assert rows_of(study, "case1") == rows_of(first_run, "case1")
+    assert not list(study.rglob(".partial-*"))
+
+
+def test_other_options_are_not_answered_with_old_results(study):
+    rerun(study, lung_only=True)
+    assert [row["lobe"] for row in rows_of(study, "case1")] == ["left", "right"]
+
+
+def test_an_exam_that_went_bad_loses_its_old_result(study):
+    (study / "exams" / "case1.nii.gz").write_bytes(b"torn")
+    assert rerun(study)["case1"].failure
+    assert not (study / "out" / "cases" / "case1" / "lobes.nii.gz").exists()
+
+
+def test_edits_are_measured_and_never_overwritten(study):
+    path = study / "out" / "cases" / "case1" / "lobes.nii.gz"
+    labels = read_volume(path)
+    write_volume(labels.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[labels.voxels]), path)
+    edited = path.read_bytes()
+    (study / "out" / "lobes.csv").write_text("my notes")
+    rerun(study)
+    middle = rows_of(study, "case1")[3]
+    assert (middle["volume_ml"], "Edited." in middle["notes"]) == ("0", True)
+    assert (study / "out" / "lobes-kept-1.csv").read_text() == "my notes"
+
+    write_volume(chest(slices=7, pixels=32).image, study / "exams" / "case1.nii.gz")
+    assert "was edited" in rerun(study)["case1"].failure
+    assert path.read_bytes() == edited

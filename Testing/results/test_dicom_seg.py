@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import pydicom
+import pytest
+
+from lobemr.anatomy import LOBES
+from lobemr.errors import InputError
+from lobemr.exams.reading import read_exam
+from lobemr.images.grid import Grid
+from lobemr.images.orientation import reoriented
+from lobemr.images.resample import resampled
+from lobemr.images.volume import Volume
+from lobemr.phantom import write_exam
+from lobemr.results.result import Result
+
+hd = pytest.importorskip("highdicom")
+
+
+def result_for(folder, **options):
+    """Random labels, so that a flip or a shift of one voxel shows."""
+    exam = read_exam(folder, **options)
+    voxels = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 3, 5]), exam.stack.grid.shape)
+    labels = exam.stack.with_voxels(voxels)
+    return Result(labels, sources=exam.sources, model_hashes={"lobes": "ab"})
+
+
+def saved(result, path):
+    result.save(path)
+    return hd.seg.segread(path)
+
+
+def assert_in_place(seg, labels):
+    volume = seg.get_volume(combine_segments=True, relabel=False)
+    grid = Grid(volume.array.shape, np.diag([-1, -1, 1, 1]) @ volume.affine)
+    assert np.array_equal(
+        resampled(Volume(volume.array, grid), labels.grid, linear=False).voxels, labels.voxels
+    )
+
+
+def references(seg):
+    return [
+        reference
+        for frame in seg.PerFrameFunctionalGroupsSequence
+        for reference in frame.DerivationImageSequence[0].SourceImageSequence
+    ]
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exam")
+    write_exam(folder, slices=4, frames=3, pixels=27)
+    return result_for(folder, frames=[0, 2, 1, 2])
+
+
+def test_each_frame_refers_to_the_image_it_was_drawn_on_across_series(result, tmp_path):
+    seg = saved(result, tmp_path / "a.dcm")
+    assert_in_place(seg, result.labels)
+    headers = {s.sop_instance_uid: pydicom.dcmread(s.path) for s in result.sources}
+    for frame, reference in zip(seg.PerFrameFunctionalGroupsSequence, references(seg), strict=True):
+        source = headers[reference.ReferencedSOPInstanceUID]
+        position = frame.PlanePositionSequence[0].ImagePositionPatient
+        assert np.allclose(position, source.ImagePositionPatient, atol=1e-3)
+        assert reference.SpatialLocationsPreserved == "YES"
+    assert {
+        (series.SeriesInstanceUID, instance.ReferencedSOPInstanceUID)
+        for series in seg.ReferencedSeriesSequence
+        for instance in series.ReferencedInstanceSequence
+    } == {(header.SeriesInstanceUID, uid) for uid, header in headers.items()}
+    assert seg.StudyInstanceUID == source.StudyInstanceUID
+    assert seg.FrameOfReferenceUID == source.FrameOfReferenceUID
+
+
+def test_segments_keep_their_numbers_and_sides_though_one_is_empty(result, tmp_path):
+    segments = saved(result, tmp_path / "a.dcm").SegmentSequence
+    assert [(s.SegmentNumber, s.SegmentLabel) for s in segments] == [
+        (s.label, s.name) for s in LOBES
+    ]
+    kind = segments[0].SegmentedPropertyTypeCodeSequence[0]
+    assert kind.SegmentedPropertyTypeModifierCodeSequence[0].CodeMeaning == "Left"
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"reviewed": True}, "AUTOMATIC"),
+        ({"edited": True}, "SEMIAUTOMATIC"),
+        ({"lung_mask_given": True}, "SEMIAUTOMATIC"),
+    ],
+)
+def test_it_is_automatic_only_if_no_person_drew(result, tmp_path, change, expected):
+    seg = saved(replace(result, **change), tmp_path / "a.dcm")
+    assert {segment.SegmentAlgorithmType for segment in seg.SegmentSequence} == {expected}
+
+
+def test_bare_files_in_any_order_and_labels_in_any_axis_order_will_do(result, tmp_path):
+    files = tuple(source.path for source in result.sources[::-1])
+    turned = replace(result, sources=files, labels=reoriented(result.labels, np.eye(3)))
+    assert_in_place(saved(turned, tmp_path / "a.dcm"), result.labels)
+
+
+def test_an_exam_stripped_by_an_anonymiser_is_exported(tmp_path):
+    def strip(dataset):
+        del dataset.PatientBirthDate, dataset.AccessionNumber, dataset.FrameOfReferenceUID
+
+    write_exam(tmp_path / "exam", slices=3, frames=1, pixels=16, edit=strip)
+    result = result_for(tmp_path / "exam")
+    assert_in_place(saved(result, tmp_path / "a.dcm"), result.labels)
+
+
+def test_labels_without_their_dicom_are_refused(result, tmp_path):
+    affine = result.labels.grid.affine.copy()
+    affine[:3, 3] += 2000
+    elsewhere = Volume(result.labels.voxels, Grid(result.labels.grid.shape, affine))
+    for change in ({"sources": ()}, {"sources": (tmp_path / "gone",)}, {"labels": elsewhere}):
+        with pytest.raises(InputError, match=r"\.seg\.nrrd"):
+            replace(result, **change).save(tmp_path / "a.dcm")
+    assert not list(tmp_path.iterdir())
