@@ -1,4 +1,4 @@
-"""The Fissure effect. Slicer finds the class by this file's name, and calls its camelCase methods."""
+"""The Fissure effect. Slicer finds the class by the file name, and calls its camelCase methods."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 import slicer
 import vtk
 
-from lobemr.fissures.history import History, Step
+from lobemr.fissures.history import History
 from lobemr.fissures.patches import Patch
+from lobemr.fissures.replay import Step
 from lobemr.fissures.storage import step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid

@@ -17,7 +17,6 @@ from lobemr.images.grid import Grid
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.volume import Volume
 from lobemr.segmentation.sides import sides_of
-from LungLobeMRLib.bridge.recognition import is_lung
 from LungLobeMRLib.bridge.segmentations import write_labels
 from LungLobeMRLib.bridge.segments import (
     GEOMETRY,
@@ -27,6 +26,7 @@ from LungLobeMRLib.bridge.segments import (
     masks_of,
     segment_ids,
     segmentation_grid,
+    structure_of,
 )
 from LungLobeMRLib.bridge.transforms import as_array, linear_to_world
 
@@ -52,7 +52,7 @@ class LungSegments:
         Where Paint has left two lobes overlapping, the one that is not `expected` is the newer.
         """
         node, lobes = self._node, segment_ids(self._node, LOBES)
-        lungs = [key for key, segment in all_segments(node).items() if is_lung(segment)]
+        lungs = [key for key, segment in all_segments(node).items() if structure_of(segment)]
         others = [*(lungs if lobes else lung_segment_ids(node)), *(added or ())]
         others = [key for key in dict.fromkeys(others) if key not in lobes.values()]
         masks = masks_of(node, [*lobes.values(), *others], self._world)
@@ -116,7 +116,7 @@ class LungSegments:
 def keep_own_grid(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Have the editor work on the grid of the lung's voxels, not on that of some other volume."""
     segmentation = node.GetSegmentation()
-    segments = sorted(all_segments(node).values(), key=lambda segment: not is_lung(segment))
+    segments = sorted(all_segments(node).values(), key=lambda segment: not structure_of(segment))
     layers = [segment.GetRepresentation(LABELMAP) for segment in segments]
     layer = next((each for each in layers if each is not None and not each.IsEmpty()), None)
     if layer is None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from lobemr.fissures.dividing import divide_lungs
 from lobemr.fissures.kinds import FISSURES
 from lobemr.fissures.markups import read_strokes
-from lobemr.images.files import read_volume
 from lobemr.results.destination import check_destination
+from lobemr.results.label_files import read_lung_mask
 from lobemr.results.lobe_table import volumes_as_text
 from lobemr.results.result import Result
 from lobemr.segmentation.sides import sides_of
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     inputs = (arguments.lung, *(path for path, _ in files))
     check_destination(arguments.output, inputs, overwrite=arguments.overwrite)
     strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
-    lobes, notes = divide_lungs(sides_of(read_volume(arguments.lung)), strokes)
+    lobes, notes = divide_lungs(sides_of(read_lung_mask(arguments.lung)), strokes)
     result = Result(lobes, notes=tuple(notes), inputs=inputs, lung_mask_given=True)
     result.save(arguments.output, overwrite=arguments.overwrite)
     for note in notes:

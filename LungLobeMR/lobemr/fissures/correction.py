@@ -87,9 +87,18 @@ def _joined_to_target(lobes: Volume, cells: np.ndarray, target: np.ndarray) -> n
     """Which of the cells lie between the fissure and its target, and not in a painted island."""
     if not len(cells):
         return np.zeros(0, bool)
-    indices = np.array(np.unravel_index(cells, lobes.grid.shape))
-    indices -= indices.min(axis=1, keepdims=True)
-    mask = np.zeros(indices.max(axis=1) + 1, bool)
-    mask[tuple(indices)] = True
-    parts = ndimage.label(mask)[0][tuple(indices)]
-    return np.isin(parts, parts[np.abs(target) < 2 * np.median(lobes.grid.spacing)])
+    wrong = np.zeros(lobes.grid.shape, bool)
+    wrong.flat[cells] = True
+    box, spacing = bounding_box(wrong, margin=1), lobes.grid.spacing
+    wrong = wrong[box]
+    on_target = np.abs(target) < 2 * np.median(spacing)
+    parts = ndimage.label(wrong)[0][wrong]
+    joined = np.isin(parts, parts[on_target])
+    if spacing.max() > 2 * np.median(spacing):
+        # An island on a thick slice may touch the moving fissure of the next slice by chance.
+        in_slice = ndimage.generate_binary_structure(3, 1)
+        np.moveaxis(in_slice, int(spacing.argmax()), 0)[::2] = False
+        at_pleura = ndimage.binary_dilation(lobes.voxels[box] == 0, in_slice)[wrong]
+        parts = ndimage.label(wrong, in_slice)[0][wrong]
+        joined &= np.isin(parts, parts[on_target | at_pleura])
+    return joined

@@ -46,8 +46,8 @@ def divide_lungs(sides: Volume, strokes: Sequence[Stroke]) -> tuple[Volume, list
 
 
 def _checked(labels: Volume, fissure: Fissure, strokes: Sequence[Stroke]) -> list[str]:
-    given = [stroke.points for stroke in strokes if stroke.fissure == fissure]
-    count = len(np.unique(np.vstack([np.zeros((0, 3)), *given]), axis=0))
+    given = np.vstack([np.zeros((0, 3)), *(s.points for s in strokes if s.fissure == fissure)])
+    count = len(np.unique(given, axis=0))
     if count < MIN_POINTS:
         raise InputError(
             f"The {fissure.name} has too few points ({count}). "
@@ -70,10 +70,10 @@ def _checked(labels: Volume, fissure: Fissure, strokes: Sequence[Stroke]) -> lis
             "Spread them across the lung."
         )
     notes = []
-    if not inside.all():
+    if strays := np.count_nonzero(~near(labels, lung_labels(fissure.lung), given)):
         notes.append(
             f"Points of the {fissure.name} that lie outside the {lung} were left out "
-            f"({np.count_nonzero(~inside)} of {len(points)})."
+            f"({strays} of {len(given)})."
         )
     if min(labels.grid.shape) > 1 and _is_on_one_slice(kept, extents):
         notes.append(

@@ -10,16 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.anatomy import LUNGS, Structure
-from lobemr.fissures.borders import lobes_continued
 from lobemr.fissures.correction import corrected
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lobe_labels, lung_labels
 from lobemr.fissures.patches import KEEP, Patch
-from lobemr.fissures.splitting import positions_of, split_lung
+from lobemr.fissures.replay import Step, patched, replay
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
-
-Step = Stroke | Patch
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +39,7 @@ class History:
 
     @property
     def strokes(self) -> list[Stroke]:
-        return _strokes(self.steps)
+        return [step for step in self.steps if isinstance(step, Stroke)]
 
     def with_voxels(self, labels: Volume) -> "History":
         """Take in what other tools have changed since the last step."""
@@ -51,15 +48,22 @@ class History:
 
     def with_stroke(self, stroke: Stroke) -> "History":
         steps, lung = (*self.steps, stroke), stroke.fissure.lung
-        if lung in self.drawn or is_undivided(self.labels.voxels, lung):
+        if lung in self.drawn:
+            return self._replaying((*steps, *self._paint_in_the_way_of(stroke)), [lung])
+        if is_undivided(self.labels.voxels, lung):
             return self._replaying(steps, [lung])
         return History(steps, corrected(self.labels, stroke, self.strokes), self.drawn)
 
     def with_strokes_changed(self, changes: Mapping[str, Stroke | None]) -> "History":
         """Replace strokes by ID, or delete those given as None. Painted voxels stay."""
-        steps = [changes.get(s.id, s) if isinstance(s, Stroke) else s for s in self.steps]
+        steps: list[Step] = []
+        for step in self.steps:
+            if isinstance(step, Stroke):
+                steps += filter(None, [changes.get(step.id, step)])
+            elif changes.get(step.yields_to, step) is not None:
+                steps.append(step)
         lungs = {stroke.fissure.lung for stroke in self.strokes if stroke.id in changes}
-        after = self._replaying([step for step in steps if step is not None], list(lungs))
+        after = self._replaying(steps, list(lungs))
         painted = self._painted() == self.labels.voxels
         kept = np.where(painted, self.labels.voxels, after.labels.voxels)
         return after.with_voxels(self.labels.with_voxels(kept))
@@ -78,22 +82,33 @@ class History:
         )
         if patch is None:
             return self
-        return History((*self.steps, patch), _patched(self.labels, patch), self.drawn)
+        return History((*self.steps, patch), patched(self.labels, patch), self.drawn)
 
     def _replaying(self, steps: Sequence[Step], lungs: Sequence[Structure]) -> "History":
         """The outcome of other steps, which differ from ours only for `lungs`."""
         voxels, drawn = self.labels.voxels, set(self.drawn) - set(lungs)
         for lung in lungs:
-            labels, is_drawn = _replay(steps, lung, self.labels.grid)
+            labels, is_drawn = replay(steps, lung, self.labels.grid)
             voxels = np.where(any_of(labels.voxels, lung_labels(lung)), labels.voxels, voxels)
             drawn |= {lung} if is_drawn else set()
         return History(tuple(steps), self.labels.with_voxels(voxels), frozenset(drawn))
+
+    def _paint_in_the_way_of(self, stroke: Stroke) -> list[Patch]:
+        """In a drawn lung paint lies on top of the surfaces, so a new stroke has to clear it."""
+        painted = self._painted() == self.labels.voxels
+        if stroke.one_slice or not painted.any():
+            return []
+        moved = corrected(self.labels, stroke, self.strokes)
+        patch = Patch.of(moved, painted & (moved.voxels != self.labels.voxels), yields_to=stroke.id)
+        return [patch] if patch else []
 
     def _painted(self) -> np.ndarray:
         """The label last given to each voxel by another tool; KEEP where there is none."""
         painted = self.labels.with_voxels(np.full(self.labels.grid.shape, KEEP, np.uint8))
         for patch in self.steps[1:]:
-            if isinstance(patch, Patch):
+            if isinstance(patch, Patch) and patch.yields_to:
+                painted.voxels[patch.on(painted.grid) != KEEP] = KEEP
+            elif isinstance(patch, Patch):
                 patch.paste_into(painted)
         # Lung that is in no lobe yet is for strokes to divide.
         painted.voxels[any_of(painted.voxels, tuple(UNDIVIDED.values()))] = KEEP
@@ -101,55 +116,6 @@ class History:
 
     def _painted_on(self) -> np.ndarray:
         """Voxels outside the starting outline that were given their lobe with a brush."""
-        start = self.labels.with_voxels(np.zeros(self.labels.grid.shape, np.uint8))
-        for patch in self.steps[:1]:
-            assert isinstance(patch, Patch)
-            patch.paste_into(start)
-        return (start.voxels == 0) & (self._painted() != KEEP)
-
-
-def _strokes(steps: Sequence[Step]) -> list[Stroke]:
-    return [step for step in steps if isinstance(step, Stroke)]
-
-
-def _replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, bool]:
-    """Labels that are right for `lung`, and whether strokes alone define its fissures."""
-    labels = Volume(np.zeros(grid.shape, np.uint8), grid)
-    strokes = [stroke for stroke in _strokes(steps) if stroke.fissure.lung == lung]
-    defining: list[Stroke] = []
-    painted = np.zeros(grid.shape, bool)
-    for step in steps:
-        if isinstance(step, Patch):
-            before, labels = labels, _patched(labels, step, [lung])
-            if defining and not step.shared_out:
-                painted |= (labels.voxels != before.voxels) & any_of(
-                    labels.voxels, lobe_labels(lung)
-                )
-        elif step in strokes:
-            earlier = strokes[: strokes.index(step)]
-            if not defining and is_undivided(labels.voxels, lung):
-                defining = _defining(strokes[len(earlier) :])
-                labels = split_lung(labels, lung, defining)
-            if step not in defining:
-                labels = corrected(labels, step, earlier)
-            elif painted.any():
-                # The surface already follows this stroke, but older paint may lie across it.
-                moved = corrected(labels, step, earlier).voxels
-                labels = labels.with_voxels(np.where(painted, moved, labels.voxels))
-    return labels, bool(defining)
-
-
-def _defining(strokes: Sequence[Stroke]) -> list[Stroke]:
-    """Strokes confined to a slice only correct, but a fissure's first has nothing to correct."""
-    first = {stroke.fissure: stroke for stroke in reversed(strokes)}
-    return [s for s in strokes if not s.one_slice or s is first[s.fissure]]
-
-
-def _patched(labels: Volume, patch: Patch, lungs: Sequence[Structure] = LUNGS) -> Volume:
-    labels = labels.with_voxels(labels.voxels.copy())
-    patch.paste_into(labels)
-    for lung in lungs if patch.shared_out else ():
-        waiting = labels.voxels == UNDIVIDED[lung]
-        if waiting.any() and not is_undivided(labels.voxels, lung):
-            labels.voxels[waiting] = lobes_continued(labels, lung, positions_of(waiting, labels))
-    return labels
+        start = self.steps[0]
+        assert isinstance(start, Patch)
+        return (start.on(self.labels.grid) == KEEP) & (self._painted() != KEEP)

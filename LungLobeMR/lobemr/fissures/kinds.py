@@ -54,7 +54,7 @@ HORIZONTAL = Fissure(
     RIGHT_LUNG,
     (RIGHT_UPPER.label,),
     (RIGHT_MIDDLE.label,),
-    (0.0, 0.0, 1.0),
+    (0.0, 0.15, 1.0),
 )
 
 FISSURES = {fissure.key: fissure for fissure in (LEFT_OBLIQUE, RIGHT_OBLIQUE, HORIZONTAL)}

@@ -13,19 +13,31 @@ KEEP = 255
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """`values` is KEEP where the patch says nothing. If `shared_out`, its lung goes to lobes."""
+    """Voxels that another tool set. `values` is KEEP where the patch says nothing."""
 
     values: Volume
+    # Set if these are lung that is to be handed to the lobes next to it.
     shared_out: bool = False
+    # Set if these are painted voxels that give way to the stroke with this ID.
+    yields_to: str = ""
 
     @classmethod
-    def of(cls, labels: Volume, mask: np.ndarray, *, shared_out: bool = False) -> "Patch | None":
+    def of(
+        cls, labels: Volume, mask: np.ndarray, *, shared_out: bool = False, yields_to: str = ""
+    ) -> "Patch | None":
         """The labels under `mask`; None if it is empty."""
         if not mask.any():
             return None
         box = bounding_box(mask)
         part = labels.cropped(box)
-        return cls(part.with_voxels(np.where(mask[box], part.voxels, np.uint8(KEEP))), shared_out)
+        values = part.with_voxels(np.where(mask[box], part.voxels, np.uint8(KEEP)))
+        return cls(values, shared_out, yields_to)
+
+    def on(self, grid: Grid) -> np.ndarray:
+        """The values on the whole of `grid`."""
+        whole = Volume(np.full(grid.shape, KEEP, np.uint8), grid)
+        self.paste_into(whole)
+        return whole.voxels
 
     def fits(self, grid: Grid) -> bool:
         """Whether `grid` has the same voxels, though it may start and end elsewhere."""

@@ -7,9 +7,9 @@ import zlib
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.fissures.history import Step
 from lobemr.fissures.kinds import FISSURES
 from lobemr.fissures.patches import Patch
+from lobemr.fissures.replay import Step
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
@@ -33,6 +33,7 @@ def step_to_text(step: Step) -> str:
             "affine": step.values.grid.affine.tolist(),
             "voxels": base64.b64encode(zlib.compress(step.values.voxels.tobytes(), 3)).decode(),
             "shared_out": step.shared_out,
+            "yields_to": step.yields_to,
         }
     return json.dumps({"format_version": FORMAT_VERSION, **fields})
 
@@ -47,4 +48,6 @@ def step_from_text(text: str) -> Step:
         return Stroke(fissure, points, normal, fields["one_slice"], fields["id"])
     voxels = np.frombuffer(zlib.decompress(base64.b64decode(fields["voxels"])), np.uint8)
     grid = Grid(fields["shape"], fields["affine"])
-    return Patch(Volume(voxels.reshape(grid.shape), grid), fields["shared_out"])
+    return Patch(
+        Volume(voxels.reshape(grid.shape), grid), fields["shared_out"], fields["yields_to"]
+    )

@@ -1,0 +1,1 @@
+"""Manual references: lobes that a reader draws on a lung mask, with no model involved."""

@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+
+from fissure_drawing import FRONT, height_on, line_on, raised, stack
+from lobemr.errors import InputError
+from lobemr.fissures.correction import corrected
+from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, RIGHT_OBLIQUE
+from lobemr.fissures.placement import labels_at, traced
+from lobemr.fissures.splitting import positions_of
+from lobemr.images.orientation import reoriented
+
+LOBES = stack().lobes
+UP = np.array([0, 0, 1.0])
+
+
+def draw(lobes, fissure, path, normal=FRONT, one_slice=False, earlier=()):
+    stroke = traced(lobes, fissure, np.asarray(path, float), normal, one_slice=one_slice)
+    return corrected(lobes, stroke, earlier)
+
+
+def changed_slices(after, before=LOBES):
+    return np.flatnonzero((after.voxels != before.voxels).any(axis=(1, 2))).tolist()
+
+
+def divides(lobes, fissure, path):
+    above, below = (set(labels_at(lobes, path + 4 * sign * UP)) - {0} for sign in (1, -1))
+    return bool(above and below) and above <= set(fissure.above) and below <= set(fissure.below)
+
+
+@pytest.mark.parametrize("mm", [-18, 15])
+@pytest.mark.parametrize(
+    ("fissure", "number"), [(LEFT_OBLIQUE, 9), (RIGHT_OBLIQUE, 9), (HORIZONTAL, 3)]
+)
+def test_the_fissure_moves_to_the_stroke_and_less_on_each_further_slice(fissure, number, mm):
+    path = raised(LOBES, fissure, number, mm)
+    after = draw(LOBES, fissure, path)
+    assert divides(after, fissure, path)
+    for step in (-1, 1):
+        near, far = (
+            (height_on(after, fissure, n) - height_on(LOBES, fissure, n)) / mm
+            for n in (number + step, number + 2 * step)
+        )
+        assert 0.3 < near < 0.9
+        assert -0.1 < far < near
+    assert set(changed_slices(after)) <= set(range(number - 2, number + 3))
+
+
+def test_a_stroke_can_be_confined_to_its_slice():
+    path = raised(LOBES, LEFT_OBLIQUE, 9, 15)
+    after = draw(LOBES, LEFT_OBLIQUE, path, one_slice=True)
+    assert changed_slices(after) == [9]
+    assert divides(after, LEFT_OBLIQUE, path)
+
+
+def test_a_stroke_that_stops_short_is_carried_on_to_the_pleura():
+    path = raised(LOBES, LEFT_OBLIQUE, 9, 18)
+    after = draw(LOBES, LEFT_OBLIQUE, path[len(path) // 4 : -len(path) // 4])
+    assert divides(after, LEFT_OBLIQUE, path)
+
+
+def test_a_small_touch_up_leaves_the_far_end_of_the_fissure():
+    path = raised(LOBES, LEFT_OBLIQUE, 9, 12)[3:8]
+    after = draw(LOBES, LEFT_OBLIQUE, path)
+    assert divides(after, LEFT_OBLIQUE, path)
+    moved = positions_of(after.voxels != LOBES.voxels, LOBES)
+    assert np.abs(moved[:, 0] - path[:, 0].mean()).max() < 35
+
+
+def test_a_stroke_that_doubles_back_means_one_line():
+    path = raised(LOBES, LEFT_OBLIQUE, 9, 15)
+    assert divides(draw(LOBES, LEFT_OBLIQUE, [*path, *path[:8:-1]]), LEFT_OBLIQUE, path)
+
+
+def test_a_stroke_on_a_slice_without_the_fissure_brings_it_there():
+    assert set(LOBES.voxels[13].ravel()) == {0, 2, 5}
+    inside = positions_of(LOBES.voxels == 2, LOBES)
+    middle = inside[inside[:, 1] == inside[:, 1].min()].mean(axis=0)
+    after = draw(LOBES, LEFT_OBLIQUE, [middle - [5, 0, 0], middle + np.array([5, 0, 0])])
+    assert divides(after, LEFT_OBLIQUE, middle + np.outer(np.arange(-12, 13, 3), [1, 0, 0]))
+    assert min(changed_slices(after)) >= 11
+
+
+def test_a_horizontal_stroke_in_the_lower_lobe_makes_no_middle_lobe():
+    after = draw(LOBES, HORIZONTAL, raised(LOBES, RIGHT_OBLIQUE, 11, -40))
+    assert changed_slices(after) == []
+
+
+def test_a_missing_middle_lobe_is_made_by_one_stroke():
+    without = LOBES.with_voxels(np.where(LOBES.voxels == 4, 3, LOBES.voxels))
+    after = draw(without, HORIZONTAL, line_on(LOBES, HORIZONTAL, 4))
+    assert (after.voxels[LOBES.voxels == 4] == 4).mean() > 0.9
+    assert np.array_equal(after.voxels == 5, LOBES.voxels == 5)
+
+
+def test_correcting_the_next_slice_keeps_the_fissure_on_the_earlier_stroke():
+    first = traced(LOBES, LEFT_OBLIQUE, raised(LOBES, LEFT_OBLIQUE, 9, 15), FRONT, one_slice=False)
+    before = corrected(LOBES, first)
+    path = raised(LOBES, LEFT_OBLIQUE, 10, -15)
+    after = draw(before, LEFT_OBLIQUE, path, earlier=[first])
+    assert divides(after, LEFT_OBLIQUE, path)
+    assert np.array_equal(after.voxels[9], before.voxels[9])
+
+
+def test_a_sagittal_stroke_corrects_a_coronal_stack():
+    y = LOBES.grid.to_ras([[n, 0, 0] for n in range(5, 11)])[:, 1]
+    path = np.c_[np.full(6, -64.5), y, 8 - 1.2 * y]
+    after = draw(LOBES, LEFT_OBLIQUE, path, normal=np.array([1.0, 0, 0]))
+    assert divides(after, LEFT_OBLIQUE, path)
+    assert not divides(LOBES, LEFT_OBLIQUE, path)
+
+
+def test_an_axial_stroke_moves_the_fissure_forward():
+    path = np.array([[-45, 12, 1.5], [-95, 12, 1.5]])
+    after = draw(LOBES, LEFT_OBLIQUE, path, normal=UP)
+    either_side = np.array([[-70, 18, 1.5], [-70, 6, 1.5]])
+    assert labels_at(LOBES, either_side).tolist() == [1, 1]
+    assert labels_at(after, either_side).tolist() == [1, 2]
+
+
+def test_a_painted_island_on_the_same_slice_stays():
+    voxels = LOBES.voxels.copy()
+    row, column = LOBES.grid.to_indices(raised(LOBES, LEFT_OBLIQUE, 9, 50)[13]).astype(int)[1:]
+    island = np.s_[9, row : row + 3, column : column + 3]
+    assert (voxels[island] == 1).all()
+    voxels[island] = 2
+    after = draw(LOBES.with_voxels(voxels), LEFT_OBLIQUE, raised(LOBES, LEFT_OBLIQUE, 9, 12))
+    assert (after.voxels[island] == 2).all()
+
+
+def test_the_order_of_the_axes_does_not_matter():
+    path = raised(LOBES, LEFT_OBLIQUE, 9, 14)
+    axial = reoriented(LOBES, np.eye(3)[:, ::-1])
+    turned_back = reoriented(draw(axial, LEFT_OBLIQUE, path))
+    assert np.count_nonzero(turned_back.voxels != draw(LOBES, LEFT_OBLIQUE, path).voxels) < 5
+
+
+@pytest.mark.parametrize(
+    ("path", "problem"),
+    [
+        (line_on(LOBES, RIGHT_OBLIQUE, 9), "wrong side"),
+        (raised(LOBES, LEFT_OBLIQUE, 9, 400), "outside the left lung"),
+        (line_on(LOBES, LEFT_OBLIQUE, 9)[[9, 9]], "too short"),
+    ],
+)
+def test_a_misplaced_stroke_is_refused_by_name(path, problem):
+    with pytest.raises(InputError, match="left oblique fissure") as refusal:
+        draw(LOBES, LEFT_OBLIQUE, path)
+    assert problem in str(refusal.value)

@@ -1,0 +1,55 @@
+"""Working the Segment Editor with the mouse."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import qt
+import slicer
+from driving import pause
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+
+def editor():
+    return slicer.util.getModuleWidget("SegmentEditor").editor
+
+
+def options():
+    return editor().effectByName("Fissure").self().options
+
+
+def look_at(ras, view="Green", field_mm=330):
+    widget = slicer.app.layoutManager().sliceWidget(view)
+    node = widget.mrmlSliceNode()
+    width, height, _ = node.GetDimensions()
+    scale = field_mm / min(width, height)
+    node.SetFieldOfView(width * scale, height * scale, node.GetFieldOfView()[2])
+    node.JumpSliceByOffsetting(*ras)
+    pause(0.05)
+    return widget
+
+
+def drag(path, view="Green"):
+    """Send Qt's own mouse events along RAS positions, with the left button held."""
+    widget = look_at(path[0], view)
+    canvas = widget.sliceView().VTKWidget()
+    to_pixels = np.linalg.inv(slicer.util.arrayFromVTKMatrix(widget.mrmlSliceNode().GetXYToRAS()))
+    pixels = np.rint(np.asarray(path) @ to_pixels[:2, :3].T + to_pixels[:2, 3])
+    left, none = qt.Qt.LeftButton, qt.Qt.NoButton
+
+    def send(kind, pixel, button, held):
+        at = qt.QPointF(pixel[0], canvas.height - 1 - pixel[1])
+        qt.QApplication.sendEvent(canvas, qt.QMouseEvent(kind, at, button, held, qt.Qt.NoModifier))
+
+    send(qt.QEvent.MouseMove, pixels[0], none, none)
+    send(qt.QEvent.MouseButtonPress, pixels[0], left, left)
+    for pixel in pixels[1:]:
+        send(qt.QEvent.MouseMove, pixel, none, left)
+    send(qt.QEvent.MouseButtonRelease, pixels[-1], left, none)
+    pause(0.05)
+
+
+def draw(fissure, path, view="Green"):
+    options().fissure_buttons[fissure.key].click()
+    drag(path, view)

@@ -1,0 +1,182 @@
+import numpy as np
+import slicer
+import vtk
+from driving import SlicerTest, pause, screenshot
+from fissure_driving import drag, draw, editor, look_at, options
+from numpy.testing import assert_array_equal
+
+# isort: split
+from fissure_drawing import height_on, raised, sides_in, stack
+from lobemr.anatomy import LEFT_LOWER, LOBES, LUNGS, RIGHT_LOWER
+from lobemr.fissures.kinds import LEFT_OBLIQUE, RIGHT_OBLIQUE
+from lobemr.fissures.placement import labels_at
+from lobemr.images.orientation import coronal_grid
+from lobemr.phantom import chest
+from LungLobeMRLib.bridge.segmentations import add_segmentation
+from LungLobeMRLib.bridge.segments import all_segments, labels_of, segment_ids
+from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.fissures.curves import curves_of
+from LungLobeMRLib.fissures.editor import open_fissure_editor
+
+TRUTH = stack().lobes
+PATH = raised(TRUTH, LEFT_OBLIQUE, 9, 18)
+
+
+class FissureEffect(SlicerTest):
+    def setUp(self):
+        super().setUp()
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.image = add_volume(slicer.mrmlScene, stack().image, "Stack")
+        self.open(TRUTH, LOBES)
+
+    def open(self, labels, structures):
+        self.node = add_segmentation(slicer.mrmlScene, labels, structures, "Lobes", self.image)
+        open_fissure_editor(self.node, self.image)
+
+    def lobes(self):
+        return labels_of(self.node, LOBES, TRUTH.grid)
+
+    def assert_partition_holds(self):
+        self.assertTrue(labels_of(self.node).grid.matches(TRUTH.grid))
+        assert_array_equal(sides_in(self.lobes()).voxels, sides_in(TRUTH).voxels)
+
+    def assert_fissure_is_on(self, path):
+        height = height_on(self.lobes(), LEFT_OBLIQUE, 9)
+        self.assertAlmostEqual(height, np.median(path[:, 2]), delta=3)
+
+    def paint(self, segment_id, path):
+        editor().setCurrentSegmentID(segment_id)
+        editor().setActiveEffectByName("Paint")
+        editor().activeEffect().setCommonParameter("BrushDiameterIsRelative", 0)
+        editor().activeEffect().setCommonParameter("BrushAbsoluteDiameter", 12)
+        drag(path)
+
+    def test_a_stroke_moves_the_fissure_and_undo_and_redo_take_its_curve_along(self):
+        draw(LEFT_OBLIQUE, PATH)
+        drawn = self.lobes().voxels
+        self.assert_fissure_is_on(PATH)
+        self.assert_partition_holds()
+        changed = drawn != TRUTH.voxels
+        self.assertEqual(set(TRUTH.voxels[changed]), {1})
+        self.assertTrue({8, 9, 10} <= set(np.nonzero(changed)[0]) <= {7, 8, 9, 10, 11})
+        self.assertEqual(len(curves_of(self.node)), 1)
+        screenshot("fissure-corrected")
+        editor().undo()
+        pause(0.05)
+        assert_array_equal(self.lobes().voxels, TRUTH.voxels)
+        self.assertEqual(curves_of(self.node), {})
+        editor().redo()
+        pause(0.05)
+        assert_array_equal(self.lobes().voxels, drawn)
+        self.assertEqual(len(curves_of(self.node)), 1)
+
+    def test_a_stroke_off_the_middle_of_a_slice_can_be_confined_to_that_slice(self):
+        options().one_slice.click()
+        draw(LEFT_OBLIQUE, PATH + np.array([0, 5, 0]))
+        self.assert_fissure_is_on(PATH)
+        self.assertEqual(set(np.nonzero(self.lobes().voxels != TRUTH.voxels)[0]), {9})
+
+    def test_a_stroke_in_the_other_lung_changes_nothing_and_says_why(self):
+        draw(RIGHT_OBLIQUE, PATH)
+        self.assertIn("right oblique fissure is drawn on the wrong side", options().message.text)
+        assert_array_equal(self.lobes().voxels, TRUTH.voxels)
+
+    def test_masking_settings_cannot_break_the_partition(self):
+        settings = editor().mrmlSegmentEditorNode()
+        settings.SetOverwriteMode(settings.OverwriteNone)
+        settings.SetMaskMode(self.node.EditAllowedOutsideAllSegments)
+        settings.SetSourceVolumeIntensityMaskRange(5000, 6000)
+        settings.SetSourceVolumeIntensityMask(True)
+        self.node.GetDisplayNode().SetSegmentVisibility(segment_ids(self.node)[LEFT_LOWER], False)
+        draw(LEFT_OBLIQUE, PATH)
+        self.assert_fissure_is_on(PATH)
+        self.assert_partition_holds()
+
+    def test_dragging_a_point_moves_the_fissure_in_one_step_of_undo(self):
+        draw(LEFT_OBLIQUE, PATH)
+        drawn = self.lobes().voxels
+        (curve,) = curves_of(self.node).values()
+        handle = np.array(curve.GetNthControlPointPosition(4))
+        drag(handle + np.outer([0, 5, 10, 15], [0, 0, 1]))
+        self.assertEqual(len(curves_of(self.node)), 1)
+        self.assertEqual(labels_at(self.lobes(), handle + np.array([[0, 0, 8]])), [2])
+        self.assert_partition_holds()
+        editor().undo()
+        pause(0.05)
+        assert_array_equal(self.lobes().voxels, drawn)
+        np.testing.assert_allclose(tuple(curve.GetNthControlPointPosition(4)), handle, atol=0.01)
+
+    def test_paint_and_scissors_outlast_deleting_a_stroke_from_a_reloaded_scene(self):
+        draw(LEFT_OBLIQUE, PATH)
+        drawn = self.lobes().voxels
+        self.paint(segment_ids(self.node)[LEFT_LOWER], raised(TRUTH, LEFT_OBLIQUE, 9, 55)[11:15])
+        editor().setActiveEffectByName("Scissors")
+        drag(PATH[12] + np.array([[0, 0, -4], [15, 0, -4], [15, 0, -16], [0, 0, -16], [0, 0, -5]]))
+        edited = self.lobes().voxels
+        by_hand = edited != drawn
+        self.assertEqual(set(edited[by_hand]), {0, 2})
+
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        pause(0.05)
+        self.node = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+        assert_array_equal(self.lobes().voxels, edited)
+        slicer.mrmlScene.RemoveNode(*curves_of(self.node).values())
+        pause(0.05)
+        assert_array_equal(self.lobes().voxels, np.where(by_hand, edited, TRUTH.voxels))
+
+    def test_undoing_the_first_stroke_gives_the_whole_lung_back(self):
+        slicer.mrmlScene.RemoveNode(self.node)
+        self.open(TRUTH.with_voxels(np.minimum(TRUTH.voxels, 1)), LUNGS[:1])
+        (segment,) = all_segments(self.node).values()
+        segment.SetTerminology("")
+        segment.SetName("Segment_1")
+        draw(LEFT_OBLIQUE, PATH)
+        self.assert_fissure_is_on(PATH)
+        drawn = self.lobes().voxels
+        editor().undo()
+        pause(0.05)
+        self.assertEqual([s.GetName() for s in all_segments(self.node).values()], ["Segment_1"])
+        self.assertEqual(curves_of(self.node), {})
+        editor().redo()
+        pause(0.05)
+        assert_array_equal(self.lobes().voxels, drawn)
+        self.assertEqual(len(curves_of(self.node)), 1)
+
+    def test_lung_painted_with_the_wrong_lobe_is_handed_to_the_right_one(self):
+        beside = PATH[0] + np.array([[-3, 0, -50], [-3, 0, -60]])
+        self.assertEqual(labels_at(TRUTH, beside).tolist(), [0, 0])
+        self.paint(segment_ids(self.node)[LOBES[0]], beside)
+        editor().setActiveEffectByName("Fissure")
+        options().hand_over.click()
+        self.assertEqual(labels_at(self.lobes(), beside).tolist(), [2, 2])
+        editor().undo()
+        self.assertEqual(labels_at(self.lobes(), beside).tolist(), [1, 1])
+
+    def test_a_stroke_on_a_slab_of_a_3d_scan_corrects_the_stack(self):
+        scan = chest(grid=coronal_grid((64, 84, 84), (3.5, 3.5, 3.5))).image
+        volume = add_volume(slicer.mrmlScene, scan, "3D scan")
+        editor().setSourceVolumeNode(volume)
+        slicer.util.setSliceViewerLayers(background=self.image)
+        options().fissure_buttons[RIGHT_OBLIQUE.key].click()
+        options().slab_volume.setCurrentNode(volume)
+        options().slab.click()
+        logic = slicer.app.layoutManager().sliceWidget("Yellow").sliceLogic()
+        self.assertIs(logic.GetBackgroundLayer().GetVolumeNode(), volume)
+        reslice = logic.GetBackgroundLayer().GetReslice()
+        self.assertEqual(reslice.GetSlabMode(), vtk.VTK_IMAGE_SLAB_MAX)
+        self.assertGreater(reslice.GetSlabNumberOfSlices(), 1)
+        x = logic.GetSliceNode().GetSliceToRAS().GetElement(0, 3)
+        self.assertGreater(x, 40)
+
+        path = np.array([[x, y, 16 - y] for y in range(-42, 43, 12)])
+        under = path - [0, 0, 6]
+        self.assertNotIn(RIGHT_LOWER.label, labels_at(TRUTH, under))
+        draw(RIGHT_OBLIQUE, path, "Yellow")
+        self.assertEqual(set(labels_at(self.lobes(), under)), {RIGHT_LOWER.label})
+        self.assert_partition_holds()
+        look_at(PATH[0])
+        screenshot("fissure-slab")
+        options().slab.click()
+        self.assertEqual(reslice.GetSlabNumberOfSlices(), 1)

@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+
+slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
+
+from fissure_drawing import FRONT, raised, sides_in, stack, true_strokes
+from LobeEvaluationLib.reference.saving import Destination, save_reference
+from LobeEvaluationLib.reference.starting import start_reference
+from lobemr.anatomy import LOBES, LUNGS
+from lobemr.cli.main import main
+from lobemr.errors import InputError
+from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE
+from lobemr.images.files import read_volume, write_volume
+from LungLobeMRLib.bridge.segmentations import add_segmentation
+from LungLobeMRLib.bridge.segments import labels_of, structures_of
+from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.fissures.drawing import draw_stroke
+
+TRUTH = stack().lobes
+
+
+@pytest.fixture
+def image(scene):
+    return add_volume(scene, stack().image, "Stack")
+
+
+@pytest.fixture
+def started(scene, image):
+    mask = TRUTH.with_voxels(TRUTH.voxels > 0)
+    return start_reference(image, add_volume(scene, mask, "Lung", "vtkMRMLLabelMapVolumeNode"))
+
+
+@pytest.fixture
+def drawn(started):
+    for stroke in true_strokes(TRUTH):
+        draw_stroke(started, stroke.fissure, stroke.points, FRONT)
+    return started
+
+
+def test_only_the_outline_of_a_result_enters_a_reference(scene, image):
+    result = add_segmentation(scene, TRUTH, LOBES, "Lobes")
+    node = start_reference(image, result)
+    assert structures_of(node) == LUNGS
+    assert np.array_equal(labels_of(node, LUNGS).voxels, sides_in(TRUTH).voxels)
+    assert np.array_equal(labels_of(result).voxels, TRUTH.voxels)
+
+
+def test_split_makes_the_same_voxels_from_the_saved_strokes(drawn, tmp_path):
+    to = Destination.typed(str(tmp_path), " Zoë  B. ", "007")
+    save_reference(drawn, to)
+    assert to.labels == tmp_path / "Zoë B" / "007.nii.gz"
+    assert "Zoë B" in json.loads((tmp_path / "Zoë B" / "007.json").read_bytes())["notes"][0]
+    write_volume(sides_in(TRUTH), tmp_path / "lung.nii.gz")
+    options = [f"--{key}={to.strokes(key)}" for key in FISSURES]
+    assert main(["split", f"{tmp_path}/lung.nii.gz", *options, "-o", f"{tmp_path}/a.nii.gz"]) == 0
+    assert np.array_equal(read_volume(tmp_path / "a.nii.gz").voxels, labels_of(drawn).voxels)
+    assert np.array_equal(read_volume(to.labels).voxels, labels_of(drawn).voxels)
+
+
+def test_an_earlier_reference_is_refused_or_set_aside(drawn, tmp_path):
+    to = Destination.typed(str(tmp_path), "A", "007")
+    save_reference(drawn, to)
+    first = {file.name: file.read_bytes() for file in to.earlier_files()}
+    draw_stroke(drawn, LEFT_OBLIQUE, raised(TRUTH, LEFT_OBLIQUE, 9, 15), FRONT)
+    with pytest.raises(InputError, match="exists already"):
+        save_reference(drawn, to)
+    kept = save_reference(drawn, to, replace=True)
+    assert {file.name: file.read_bytes() for file in kept.iterdir()} == first
+    assert to.labels.read_bytes() != first["007.nii.gz"]
+    assert save_reference(drawn, to, replace=True) != kept
+
+
+def test_an_unfinished_reference_is_not_saved(started, tmp_path):
+    draw_stroke(started, LEFT_OBLIQUE, raised(TRUTH, LEFT_OBLIQUE, 9, 0), FRONT)
+    with pytest.raises(InputError, match="right oblique fissure"):
+        save_reference(started, Destination.typed(str(tmp_path), "A", "007"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("reader", ["", "  ", "..", "A/B", "A\\B", "nul", "who?"])
+def test_a_name_that_cannot_be_a_folder_is_refused(tmp_path, reader):
+    with pytest.raises(InputError, match="reader's name"):
+        Destination.typed(str(tmp_path), reader, "007")
