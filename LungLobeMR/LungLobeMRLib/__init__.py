@@ -1,1 +1,9 @@
-"""The Slicer side of LungLobeMR. Only `panel` and the Fissure effect need Qt."""
+"""The Slicer side of LungLobeMR.
+
+bridge     MRML nodes to and from Volumes, for all of the extension's modules
+gathering  from one chosen volume to all the slices and frames of its exam
+running    segmenting in a child process, and putting the result in the scene
+review     tables that follow edits, numbers by lobe, and exports
+fissures   the Segment Editor's Fissure effect
+panel      the module's widgets
+"""

@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def scene():
-    """An empty MRML scene, with the node classes and converters that Slicer's modules would register."""
+    """An empty MRML scene, with the node classes and converters of Slicer's modules."""
     import slicer
 
     scene = slicer.vtkMRMLScene()

@@ -12,6 +12,7 @@ from LungLobeMRLib.bridge.transforms import (
     as_matrix,
     fill_image,
     grid_in_world,
+    linear_to_world,
     sampled_in_world,
     voxels_of,
 )
@@ -40,28 +41,35 @@ def world_grid(node: slicer.vtkMRMLVolumeNode) -> Grid:
     return grid_in_world(local_grid(node), node)
 
 
-def volume_of(node: slicer.vtkMRMLScalarVolumeNode) -> Volume:
-    """A copy of the voxels where Slicer shows them. Only a warping transform resamples them."""
-    grid = local_grid(node)
+def grey_voxels(node: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
+    """A view of the node's own memory."""
     voxels = voxels_of(node.GetImageData())
     if voxels.ndim != 3:
         raise InputError(
             "The chosen volume has several values in each voxel (colours, vectors or frames). "
             "Choose a grey-scale volume."
         )
-    local = Volume(voxels.copy(), grid)
-    parent = node.GetParentTransformNode()
-    if parent is None or parent.IsTransformToWorldLinear():
-        return Volume(local.voxels, world_grid(node))
-    is_labels = node.IsA("vtkMRMLLabelMapVolumeNode")
-    return sampled_in_world(local, node, world_grid(node), linear=not is_labels)
+    return voxels
+
+
+def volume_of(node: slicer.vtkMRMLScalarVolumeNode) -> Volume:
+    """A copy of the voxels where Slicer shows them. Only a warping transform resamples them."""
+    grid = world_grid(node)
+    if linear_to_world(node) is not None:
+        return Volume(grey_voxels(node).copy(), grid)
+    local = Volume(grey_voxels(node), local_grid(node))
+    return sampled_in_world(local, node, grid, linear=not node.IsA("vtkMRMLLabelMapVolumeNode"))
 
 
 def add_volume(
     scene: slicer.vtkMRMLScene, volume: Volume, name: str, kind: str = "vtkMRMLScalarVolumeNode"
 ) -> slicer.vtkMRMLScalarVolumeNode:
     node = scene.AddNewNodeByClass(kind, scene.GenerateUniqueName(name))
-    node.SetIJKToRASMatrix(as_matrix(volume.grid.ijk_to_ras))
-    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), volume.voxels))
+    set_volume(node, volume)
     node.CreateDefaultDisplayNodes()
     return node
+
+
+def set_volume(node: slicer.vtkMRMLScalarVolumeNode, volume: Volume) -> None:
+    node.SetIJKToRASMatrix(as_matrix(volume.grid.ijk_to_ras))
+    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), volume.voxels))

@@ -1,0 +1,108 @@
+"""The sections put together, and kept in step with the settings and the scene."""
+
+import qt
+import slicer
+import vtk
+from slicer.util import VTKObservationMixin
+
+from LungLobeMRLib.logic import LungLobeMRLogic
+from LungLobeMRLib.panel.inputs import Advanced, Inputs
+from LungLobeMRLib.panel.numbers import NumbersSection
+from LungLobeMRLib.panel.result import ResultSection
+from LungLobeMRLib.panel.segmenting import SegmentButtons
+from LungLobeMRLib.panel.views import shown_volume
+from LungLobeMRLib.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.review.watcher import edit_watcher
+
+
+class Panel(VTKObservationMixin):
+    def __init__(self, logic: LungLobeMRLogic, layout: qt.QVBoxLayout) -> None:
+        super().__init__()
+        self._logic, self._entered = logic, False
+        self._settings: LungLobeMRParameterNode | None = None
+        self.inputs = Inputs(layout, self.settings)
+        self.buttons = SegmentButtons(layout, self.settings)
+        self.result = ResultSection(layout, self.settings)
+        self.numbers = NumbersSection(layout, self.settings)
+        self.advanced = Advanced(layout)
+        layout.addStretch(1)
+
+        # A reader adds and removes nodes while it works, so look only once it is quiet.
+        self._soon = qt.QTimer()
+        self._soon.singleShot, self._soon.interval = True, 200
+        self._soon.timeout.connect(self._offer_volume)
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
+        self.addObserver(scene, scene.StartCloseEvent, self._on_close)
+        self.addObserver(scene, scene.StartImportEvent, self._unbind)
+        self.addObserver(scene, scene.EndCloseEvent, self._bind)
+        self.addObserver(scene, scene.EndImportEvent, self._bind)
+        edit_watcher().listeners.append(self._on_edited)
+        self._bind()
+
+    def settings(self) -> LungLobeMRParameterNode:
+        return self._settings or self._logic.getParameterNode()
+
+    def enter(self) -> None:
+        self._entered = True
+        edit_watcher().catch_up()
+        self._offer_volume()
+
+    def exit(self) -> None:
+        """A run goes on, and its result is shown when it is ready."""
+        self._entered = False
+
+    def cleanup(self) -> None:
+        self._soon.stop()
+        self._on_close()
+        self.removeObservers()
+        edit_watcher().listeners.remove(self._on_edited)
+
+    def _bind(self, *_: object) -> None:
+        self._unbind()
+        self._settings = settings = self._logic.getParameterNode()
+        sections = (self.inputs, self.result, self.numbers, self.advanced)
+        controls = {name: widget for part in sections for name, widget in part.bound.items()}
+        self._gui_tag = settings.connectParametersToGui(controls)
+        self.addObserver(settings.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_settings)
+        self._volume, self._result = settings.inputVolume, settings.result
+        self.result.take_up(show=False)
+        self.result.update()
+        self._on_settings()
+
+    def _unbind(self, *_: object) -> None:
+        if settings := self._settings:
+            self._settings = None
+            settings.disconnectGui(self._gui_tag)
+            self.removeObservers(self._on_settings)
+
+    def _on_close(self, *_: object) -> None:
+        self.buttons.cancel()
+        self._unbind()
+        for message in (self.buttons.message, self.numbers.message):
+            message.say("")
+
+    def _on_settings(self, *_: object) -> None:
+        settings = self.settings()
+        if settings.inputVolume is not self._volume:
+            self._volume = settings.inputVolume
+            self.inputs.forget_former_exam()
+        if settings.result is not self._result:
+            self._result = settings.result
+            self.result.take_up(show=True)
+            self.result.update()
+        for part in (self.inputs, self.buttons, self.numbers):
+            part.update()
+
+    def _on_edited(self) -> None:
+        self.result.message.say("")
+        self.result.update()
+        self.numbers.update()
+
+    def _on_node_added(self, *_: object) -> None:
+        self._soon.start()
+
+    def _offer_volume(self) -> None:
+        """So that a freshly loaded exam needs one click."""
+        if self._entered and self._settings and self._settings.inputVolume is None:
+            self.inputs.volume.setCurrentNode(shown_volume())

@@ -1,0 +1,25 @@
+"""The panel's settings, which are saved with the scene under these names."""
+
+from typing import Annotated
+
+from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
+from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
+
+
+@parameterNodeWrapper
+class LungLobeMRParameterNode:
+    inputVolume: vtkMRMLScalarVolumeNode
+    # As typed: "", "40" or "40, 52, 47".
+    frames: str = ""
+    lungSegmentation: vtkMRMLSegmentationNode
+    result: vtkMRMLSegmentationNode
+
+    mapVolume: vtkMRMLScalarVolumeNode
+    mapLabel: str = ""
+    countDefects: bool = False
+    defectDirection: Annotated[str, Choice(["below", "above"])] = "below"
+    defectThreshold: Annotated[float, WithinRange(2, 10_000)] = 75.0
+    defectReference: Annotated[str, Choice(["lung", "slice"])] = "lung"
+
+    alwaysAskForSlices: bool = False
+    modelFolder: str = ""

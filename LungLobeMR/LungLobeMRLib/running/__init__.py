@@ -1,0 +1,1 @@
+"""Segmenting in a child process, and putting the result in the scene. No Qt."""
