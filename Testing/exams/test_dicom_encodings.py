@@ -145,6 +145,14 @@ def test_uncompressed_encodings_give_the_same_values(scanner, syntax):
     assert np.array_equal(read_exam(path).stack.voxels[0], PICTURES[0])
 
 
+def test_a_compressed_picture_of_another_size_than_its_header_says_is_refused(scanner):
+    path = scanner.save(
+        compress(scanner.dataset(1, 0), [lossless_jpeg(PICTURES[0])], uid.JPEGLosslessSV1)
+    )
+    with pytest.raises(InputError, match="damaged"):
+        read_exam(path)
+
+
 def test_an_old_file_without_preamble_is_read(scanner):
     dataset = scanner.dataset(1, 0)
     dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian

@@ -111,6 +111,14 @@ def test_two_exams_are_listed_without_names_and_either_can_be_chosen(scanner, se
     assert "--series 2" in refusal(scanner.folder, series=3)
 
 
+@pytest.mark.parametrize("tags", [{"ImageType": ["DERIVED"]}, {"SeriesDescription": "cor loc 1"}])
+def test_a_film_is_never_passed_over_for_a_still_image(scanner, tags):
+    scanner.exam(**tags)
+    for y in (0, 10, 20):
+        scanner.image(9, y, SeriesDescription="T2")
+    assert "2 candidate exams" in refusal(scanner.folder)
+
+
 def test_two_protocols_with_interleaved_slices_are_not_mixed(scanner):
     for series in range(1, 5):
         scanner.film(series, 10 * series, SeriesDescription=("after", "before")[series % 2])

@@ -85,3 +85,11 @@ def test_the_chosen_frame_of_a_real_series_has_a_middling_lung_area(shared_data)
     (frame,) = read_exam(folder / "image.nii.gz").frames
     # The first frame is a deep breath, three times the depth of the others.
     assert 0.3 < (areas[frame] - areas.min()) / np.ptp(areas[1:]) < 0.7
+
+
+def test_the_chosen_frame_of_a_real_sagittal_series_has_the_diaphragm_halfway(shared_data):
+    path = shared_data / "mr" / "eth-sag-010r" / "image.nii.gz"
+    through_the_dome = read_series(path).frames[:, 0, 150:220, 135]
+    lung_rows = (through_the_dome < 60).sum(axis=1)
+    (frame,) = read_exam(path).frames
+    assert 0.3 < (lung_rows[frame] - lung_rows.min()) / np.ptp(lung_rows) < 0.7

@@ -4,16 +4,13 @@ from lobemr.cli.main import main
 from lobemr.images.files import read_volume
 
 
-@pytest.mark.parametrize(
-    ("words", "expected"),
-    [(["1"], [101, 201, 301]), (["2,0,1"], [102, 200, 301]), (["2", "0", "1"], [102, 200, 301])],
-)
-def test_the_frames_asked_for_are_written_and_named(scanner, tmp_path, capsys, words, expected):
+@pytest.mark.parametrize(("text", "expected"), [("1", [101, 201, 301]), ("2,0,1", [102, 200, 301])])
+def test_the_frames_asked_for_are_written_and_named(scanner, tmp_path, capsys, text, expected):
     scanner.exam()
     output = tmp_path / "Müller 肺, 1.nii.gz"
-    assert main(["stack", str(scanner.folder), "-o", str(output), "--frame", *words]) == 0
+    assert main(["stack", "--frame", text, str(scanner.folder), "-o", str(output)]) == 0
     assert read_volume(output).voxels[:, 0, 0].tolist() == expected
-    assert f"counted from 0: {','.join(words)}\n" in capsys.readouterr().out
+    assert f"counted from 0: {text}\n" in capsys.readouterr().out
 
 
 def test_several_exams_are_listed_and_nothing_is_written(scanner, tmp_path, capsys):

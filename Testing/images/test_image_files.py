@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
 from lobemr.images.files import read_image, read_series, read_volume, write_volume
-from lobemr.images.formats import itk_files
+from lobemr.images.formats import plain_paths
 from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.grid import Grid
 from lobemr.images.itk import from_itk, to_itk
@@ -40,7 +40,7 @@ def nifti_with(folder, volume=VOLUME, **fields):
 @pytest.mark.parametrize("ending", [*ENDINGS, ".NII.GZ", ".NRRD", ".MHA"])
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_a_volume_comes_back_under_any_name(tmp_path, monkeypatch, ending, as_on_windows):
-    monkeypatch.setattr(itk_files, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
+    monkeypatch.setattr(plain_paths, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
     path = tmp_path / "Müller 肺, 1" / f"Müller 肺, 1{ending}"
     write_volume(VOLUME, path)
     assert_same(read_volume(path))
@@ -192,7 +192,7 @@ def test_other_headers_are_refused_before_their_voxels(tmp_path, name, header, c
 @pytest.mark.parametrize("ending", [".mhd", ".nhdr"])
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_a_detached_header_is_read_with_its_data(tmp_path, monkeypatch, ending, as_on_windows):
-    monkeypatch.setattr(itk_files, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
+    monkeypatch.setattr(plain_paths, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
     (tmp_path / "plain").mkdir()
     sitk.WriteImage(to_itk(VOLUME), str(tmp_path / "plain" / f"image{ending}"))
     path = (tmp_path / "plain").rename(tmp_path / "肺") / f"image{ending}"

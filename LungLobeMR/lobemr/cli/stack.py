@@ -31,37 +31,24 @@ def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
     """`--frame` and `--series`, which give `read_exam`'s `frames` and `series`."""
     parser.add_argument(
         "--frame",
-        nargs="+",
-        action=_Numbers,
+        type=whole_numbers,
         metavar="N",
         help="the frame to use, counted from 0: one for all slices, or one for each, such as "
         "40,52,47 (default: a mid-breath frame of each slice)",
     )
     parser.add_argument(
         "--series",
-        nargs="+",
-        action=_Numbers,
+        type=whole_numbers,
         metavar="N",
         help="which exam of a folder that holds several, by its number in the list shown",
     )
 
 
-class _Numbers(argparse.Action):
-    """Whole numbers, parted by commas or by spaces, which is how PowerShell may pass on commas."""
-
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: object,
-        option_string: str | None = None,
-    ) -> None:
-        words = re.findall(r"[^,;\s]+", " ".join(values) if isinstance(values, list) else "")
-        if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
-            raise argparse.ArgumentError(
-                self, "give whole numbers, such as 3 or 3,5,4, after INPUT"
-            )
-        setattr(namespace, self.dest, [int(word) for word in words])
+def whole_numbers(text: str) -> list[int]:
+    words = re.findall(r"[^,;\s]+", text)
+    if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
+        raise argparse.ArgumentTypeError("give whole numbers, such as 3 or 3,5,4")
+    return [int(word) for word in words]
 
 
 def run(arguments: argparse.Namespace) -> None:

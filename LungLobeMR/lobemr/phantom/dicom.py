@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.filewriter import dcmwrite
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from lobemr.images.grid import Grid
 from lobemr.phantom.breathing import FRAME_SECONDS, BreathingExam, breathing_exam
@@ -52,7 +52,7 @@ def write_exam(
 
 
 def _identify(dataset: Dataset, study: str, number: int, frame: int) -> None:
-    def uid(*parts: object) -> str:
+    def uid(*parts: object) -> UID:
         return generate_uid(entropy_srcs=[study, repr(parts)])
 
     dataset.preamble = bytes(128)

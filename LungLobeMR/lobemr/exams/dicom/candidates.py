@@ -95,10 +95,14 @@ def _repeats(run: Run, others: list[Run]) -> bool:
 
 
 def _outranks(better: Candidate, worse: Candidate) -> bool:
-    """Whether `worse` is only a by-product. Another study's series never is."""
-    if better.study != worse.study or not worse.kind or better.kind == worse.kind:
+    """Whether `worse` is only a by-product of `better`. In doubt the user is asked."""
+    # A motion-corrected film is derived too, and a still image is no substitute for it.
+    if worse.is_time_series and not better.is_time_series:
         return False
     if worse.kind == "localiser":
-        return True
-    # A motion-corrected film is derived too, and a still image is no substitute for it.
-    return not better.kind and (better.is_time_series or not worse.is_time_series)
+        return better.kind != "localiser"
+    if better.kind or better.study != worse.study:
+        return False
+    if better.is_time_series and not worse.is_time_series:
+        return bool(worse.kind) or len(worse.slices) == 1 < len(better.slices)
+    return bool(worse.kind) and 2 * len(better.slices) >= len(worse.slices)

@@ -8,8 +8,6 @@ rescaling, and never has to open the user's path.
 import itertools
 import struct
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,6 +15,7 @@ from pydicom import encaps, uid
 
 from lobemr.errors import InputError
 from lobemr.exams.dicom.image import DicomFile, DicomImage, PixelFormat, UnusableScan
+from lobemr.images.formats.plain_paths import scratch_folder
 from lobemr.images.formats.quiet import captured_stderr
 
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -30,18 +29,22 @@ def decompressed(images: Sequence[DicomImage]) -> np.ndarray:
         frames = _compressed_frames(file)
         streams += [frames[image.index] for image in part]
     first = images[0].file
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "frames.dcm")
+    undecodable = InputError(
+        f"An image of series {first.series_number} is damaged, or its compression "
+        f"({uid.UID(first.pixels.transfer_syntax).name}) cannot be decoded. "
+        "Export the exam again, without compression."
+    )
+    with scratch_folder() as scratch:
+        path = scratch / "frames.dcm"
         path.write_bytes(_bare_file(first.pixels, streams))
         try:
             with captured_stderr():
-                return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+                decoded = sitk.ReadImage(str(path), imageIO="GDCMImageIO")
         except RuntimeError as error:
-            raise InputError(
-                f"An image of series {first.series_number} is damaged, or its compression "
-                f"({uid.UID(first.pixels.transfer_syntax).name}) cannot be decoded. "
-                "Export the exam again, without compression."
-            ) from error
+            raise undecodable from error
+    if decoded.GetSize() != (first.pixels.columns, first.pixels.rows, len(images)):
+        raise undecodable
+    return sitk.GetArrayFromImage(decoded)
 
 
 def _compressed_frames(file: DicomFile) -> list[bytes]:

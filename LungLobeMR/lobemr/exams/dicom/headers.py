@@ -1,8 +1,11 @@
 """Reading a file's header, without its pixels."""
 
+import io
 import warnings
 from collections import ChainMap
+from collections.abc import Hashable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import uid
@@ -22,6 +25,7 @@ from lobemr.exams.dicom.tags import (
 )
 from lobemr.images.limits import check_size
 
+_SMALL_FILE_BYTES = 1 << 20
 _SCAN_CLASSES = (
     uid.MRImageStorage,
     uid.EnhancedMRImageStorage,
@@ -29,15 +33,16 @@ _SCAN_CLASSES = (
 )
 
 
-def images_in(path: Path) -> list[DicomImage]:
+def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
     """The grey images that have a place in the patient; none in a report or a DICOMDIR."""
     size = path.stat().st_size
-    with path.open("rb") as file, warnings.catch_warnings():
-        # pydicom warns of every departure from the standard, quoting the value.
-        warnings.simplefilter("ignore")
+    # pydicom asks for its position at every element, which in a real file is a system call.
+    opened = io.BytesIO(path.read_bytes()) if size < _SMALL_FILE_BYTES else path.open("rb")
+    # It also warns of every departure from the standard, quoting the value.
+    with opened as file, warnings.catch_warnings(action="ignore"):
         try:
             dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=[*WANTED])
-            tags = classic_tags(dataset)
+            tags = classic_tags(dataset, seen)
             return _images(path, dataset, tags, file.tell(), size)
         except (InputError, MemoryError):
             raise

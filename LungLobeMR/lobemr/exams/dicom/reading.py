@@ -1,9 +1,10 @@
 """From a DICOM folder or file to one stack."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Film, Frames, stack_films
@@ -19,9 +20,10 @@ from lobemr.images.limits import check_size
 
 def read_dicom(paths: Sequence[Path], frames: Frames, series: int | Sequence[int] | None) -> Exam:
     images, unusable = [], []
+    seen: dict[Hashable, Any] = {}
     for path in paths:
         try:
-            images += images_in(path)
+            images += images_in(path, seen)
         except UnusableScan as error:
             unusable.append(error)
     if not images and unusable:
@@ -38,7 +40,9 @@ def read_dicom(paths: Sequence[Path], frames: Frames, series: int | Sequence[int
 
     exam = stack_films([_film(images) for images in slices], frames)
     if aside and series is None:
-        note = f"Left out as localisers or derived images: DICOM series {series_numbers(aside)}."
+        note = (
+            f"Left out as localisers, derived or lone images: DICOM series {series_numbers(aside)}."
+        )
         return replace(exam, notes=(*exam.notes, note))
     return exam
 

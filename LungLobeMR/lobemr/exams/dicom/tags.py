@@ -1,7 +1,7 @@
 """The tags in use, under their classic names whichever kind of file holds them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from pydicom.datadict import tag_for_keyword
@@ -40,8 +40,21 @@ _CLASSIC_NAMES = {
 }
 
 
-def classic_tags(dataset: Dataset) -> dict[str, Any]:
-    return {name: dataset[tag].value for tag, name in WANTED.items() if tag in dataset}
+def classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, Any]:
+    """`seen` keeps values from file to file: most repeat, and decoding them is slow."""
+    tags = {}
+    for element in list(dataset.values()):
+        if (keyword := WANTED.get(int(element.tag))) is None:
+            continue
+        raw = element.value
+        if keyword.endswith("GroupsSequence") or not isinstance(raw, bytes) or not raw.isascii():
+            tags[keyword] = dataset[element.tag].value
+            continue
+        key = keyword, raw, getattr(element, "is_little_endian", True)
+        if key not in seen:
+            seen[key] = dataset[element.tag].value
+        tags[keyword] = seen[key]
+    return tags
 
 
 def enhanced_tags(group: Dataset) -> dict[str, Any]:

@@ -1,10 +1,8 @@
 """MetaImage and NRRD files through SimpleITK, guarded against its ways of failing."""
 
 import shutil
-import sys
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,21 +10,20 @@ import SimpleITK as sitk
 from lobemr.errors import InputError
 from lobemr.images.formats.channels import LARGEST_VECTOR, grey_of
 from lobemr.images.formats.checksums import is_intact
+from lobemr.images.formats.plain_paths import openable, scratch_folder
 from lobemr.images.formats.quiet import captured_stderr
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.limits import check_size
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 
-# ITK hands a UTF-8 name to the C library, which on Windows reads it in another code page.
-ITK_NEEDS_ASCII_PATHS = sys.platform == "win32"
 # Says whether the values of a voxel are colours, a vector or a list of frames.
 COMPONENT_KIND = "NRRD_kinds[pixel]"
 
 
 def read_metaimage(path: Path) -> TimeSeries:
-    with TemporaryDirectory() as scratch:
-        image = read_with_itk(openable(path, Path(scratch)), "MetaImageIO", path.name)
+    with scratch_folder() as scratch:
+        image = read_with_itk(openable(path, scratch), "MetaImageIO", path.name)
     return series_of(image, path.name)
 
 
@@ -35,8 +32,8 @@ def write_with_itk(volume: Volume, path: Path, metadata: Mapping[str, str]) -> N
     for key, value in metadata.items():
         image.SetMetaData(key, value)
     # ITK knows lower-case endings only, so it writes under a plain name.
-    with TemporaryDirectory() as scratch:
-        plain = Path(scratch, "image" + path.suffix.lower())
+    with scratch_folder() as scratch:
+        plain = scratch / f"image{path.suffix.lower()}"
         try:
             with captured_stderr():
                 sitk.WriteImage(image, str(plain), useCompression=True)
@@ -46,17 +43,6 @@ def write_with_itk(volume: Volume, path: Path, metadata: Mapping[str, str]) -> N
                 "temporary files. Make room there, or save it as .nii.gz."
             ) from error
         shutil.copyfile(plain, path)
-
-
-def openable(path: Path, scratch: Path) -> Path:
-    """`path`, or a copy of it in the folder `scratch` if ITK could not open it by that name."""
-    if str(path).isascii() or not ITK_NEEDS_ASCII_PATHS:
-        return path
-    if path.suffix.lower() in (".nhdr", ".mhd"):
-        for data in path.parent.iterdir():
-            if data.name.startswith(f"{path.stem}.") and data.is_file():
-                shutil.copyfile(data, scratch / data.name)
-    return Path(shutil.copyfile(path, scratch / f"header{path.suffix.lower()}"))
 
 
 def read_with_itk(path: Path, image_io: str, name: str) -> sitk.Image:

@@ -3,13 +3,13 @@
 import re
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.images.formats.checksums import LONGEST_HEADER
-from lobemr.images.formats.itk_files import COMPONENT_KIND, openable, read_with_itk, series_of
+from lobemr.images.formats.itk_files import COMPONENT_KIND, read_with_itk, series_of
+from lobemr.images.formats.plain_paths import openable, scratch_folder
 from lobemr.images.series import TimeSeries
 
 _UNLISTED = {b"time", b"domain", b"none", b"???"}
@@ -32,11 +32,11 @@ def read_nrrd_image(path: Path) -> sitk.Image:
         )
     kinds = fields.get(b"kinds", b"").split() or [b"domain"] * len(directions)
     other = {kind for kind, way in zip(kinds, directions, strict=False) if way == b"none"}
-    with TemporaryDirectory() as scratch:
-        source = openable(path, Path(scratch))
+    with scratch_folder() as scratch:
+        source = openable(path, scratch)
         # ITK refuses an axis of frames unless its kind is "list".
         if other & _UNLISTED:
-            source = _with_list_axis(path, header, directions, Path(scratch))
+            source = _with_list_axis(path, header, directions, scratch)
         image = read_with_itk(source, "NrrdImageIO", path.name)
     if other & {b"list", *_UNLISTED}:
         image.SetMetaData(COMPONENT_KIND, "list")
