@@ -112,4 +112,7 @@ def _from_name(name: str) -> Structure | None:
     if meanings == {"lung"}:
         return WHOLE_LUNG
     found = _BY_WORDS.get(frozenset(meanings - {"lung", "lobe"}))
-    return None if found in LUNGS and "lobe" in meanings else found
+    if found not in LUNGS or name.strip().lower() in ("left", "right"):
+        return found
+    # "Left lobe" is the liver's, and "L1" a vertebra.
+    return found if "lung" in meanings and "lobe" not in meanings else None

@@ -35,7 +35,16 @@ def test_common_spellings_are_recognised(name, key):
 
 @pytest.mark.parametrize(
     "name",
-    ["", "Segment_1", "upper lobe", "left lobe", "left middle lobe", "lung_vessels", "RUL tumour"],
+    [
+        "",
+        "L1",
+        "Segment_1",
+        "upper lobe",
+        "left lobe",
+        "left middle lobe",
+        "lung_vessels",
+        "RUL tumour",
+    ],
 )
 def test_other_things_are_not_taken_for_lung(name):
     assert structure_of(name, TISSUE) is None

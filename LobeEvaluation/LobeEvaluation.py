@@ -1,0 +1,46 @@
+"""The Lobe Evaluation module: manual references, metric tables and plots."""
+
+from typing import Any
+
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
+
+
+class LobeEvaluation(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("Lobe Evaluation")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
+        parent.dependencies = ["LungLobeMR", "Plots", "Tables"]
+        parent.contributors = ["LungLobeMR contributors"]
+        parent.helpText = _(
+            "Compare lung and lobe segmentations with references, for one case in the scene or "
+            "for a cohort in folders. Choose the reference and each method, then click Evaluate. "
+            "Click a row of the metrics to see where the two differ."
+        )
+        parent.acknowledgementText = _(
+            "The tables follow Pusterla et al. (arXiv:2108.13754) and Astley et al. "
+            "(doi:10.1002/jmri.28643)."
+        )
+
+
+class LobeEvaluationWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        # Imported here, since SciPy's statistics would slow every start of Slicer.
+        from LobeEvaluationLib.panel import EvaluationPanel
+        from LobeEvaluationLib.reference.panel import ReferencePanel
+
+        super().setup()
+        self.reference = ReferencePanel()
+        self.panel = EvaluationPanel()
+        self.layout.addWidget(self.reference)
+        self.layout.addWidget(self.panel)
+        self.layout.addStretch(1)
+
+    def exit(self) -> None:
+        self.panel.results.view.clear()
+
+    def cleanup(self) -> None:
+        self.reference.cleanup()
+        self.panel.cleanup()

@@ -1,0 +1,1 @@
+"""The panels of the Lobe Evaluation module, and its nodes."""

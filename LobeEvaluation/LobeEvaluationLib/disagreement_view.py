@@ -1,0 +1,77 @@
+"""Showing one structure's errors in the slice views, and putting the views back afterwards."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+import slicer
+
+from lobemr.anatomy import Code, Structure
+from lobemr.evaluation.disagreement import AGREED, EXTRA, MISSED, Disagreement
+from LungLobeMRLib.bridge.segmentations import add_segmentation
+from LungLobeMRLib.bridge.volumes import add_volume
+
+_TISSUE = Code("85756007", "Tissue")
+KINDS = (
+    Structure(MISSED, "missed", "Missed", (0, 150, 255), _TISSUE, None),
+    Structure(EXTRA, "extra", "Extra", (255, 110, 0), _TISSUE, None),
+    Structure(AGREED, "agreed", "Agreed", (200, 200, 200), _TISSUE, None),
+)
+
+
+class DisagreementView:
+    def __init__(self) -> None:
+        self.node: slicer.vtkMRMLSegmentationNode | None = None
+        self._undo = ExitStack()
+
+    def show(self, found: Disagreement, name: str, *, in_scene: bool) -> None:
+        """A case from a folder is shown on its own lung, never on another patient's image."""
+        self.clear()
+        scene = slicer.mrmlScene
+        for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            if display := other.GetDisplayNode():
+                self._set(display.GetVisibility2D, display.SetVisibility2D, False)
+        views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+        for view in views:
+            self._set(view.GetLabelVolumeID, view.SetLabelVolumeID, None)
+        has_image = in_scene and any(view.GetBackgroundVolumeID() for view in views)
+        if not has_image:
+            lung = self._keep(add_volume(scene, found.reference_lung, "Reference lung"))
+            lung.GetDisplayNode().SetAutoWindowLevel(False)
+            lung.GetDisplayNode().SetWindowLevelMinMax(0, 4)
+            lung.GetDisplayNode().SetInterpolate(False)
+            for view in views:
+                self._set(view.GetForegroundVolumeID, view.SetForegroundVolumeID, None)
+                self._set(view.GetBackgroundVolumeID, view.SetBackgroundVolumeID, lung.GetID())
+            slicer.util.resetSliceViews()
+        node = self.node = self._keep(add_segmentation(scene, found.labels, KINDS, name))
+        node.GetDisplayNode().SetOpacity2DFill(0.8)
+        agreed = node.GetSegmentation().GetSegmentIdBySegmentName("Agreed")
+        node.GetDisplayNode().SetSegmentOpacity2DFill(agreed, 0.15)
+        node.GetDisplayNode().SetSegmentOpacity2DOutline(agreed, 0)
+        if found.focus is not None:
+            for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+                view.JumpSliceByOffsetting(*found.focus)
+
+    def clear(self) -> None:
+        self.node = None
+        self._undo.close()
+
+    def _set(
+        self, getter: Callable[[], object], setter: Callable[..., None], value: object
+    ) -> None:
+        def put_back(before: object) -> None:
+            # What the user has chosen since then stays.
+            if (getter() or None) == (value or None):
+                setter(before)
+
+        self._undo.callback(partial(put_back, getter()))
+        setter(value)
+
+    def _keep(self, node: slicer.vtkMRMLDisplayableNode) -> slicer.vtkMRMLDisplayableNode:
+        """Until the next row is clicked; it is a view, so it is not saved with the scene."""
+        node.SetSaveWithScene(False)
+        node.GetDisplayNode().SetSaveWithScene(False)
+        scene = slicer.mrmlScene
+        self._undo.callback(lambda: scene.IsNodePresent(node) and scene.RemoveNode(node))
+        return node

@@ -1,0 +1,125 @@
+"""An evaluation as table and plot nodes. No Qt."""
+
+from collections.abc import Mapping, Sequence
+
+import slicer
+
+from lobemr.anatomy import Structure
+from lobemr.evaluation.metric_tables import agreement
+from lobemr.evaluation.outputs import TABLES, Tables
+from lobemr.evaluation.paper_tables import ASTLEY
+from lobemr.evaluation.plots import colour_of
+from lobemr.evaluation.study import Evaluation
+from LungLobeMRLib.bridge.tables import fill_table
+
+_Series = slicer.vtkMRMLPlotSeriesNode
+
+
+class ResultNodes:
+    """Adds the nodes to the scene. `tables` and `charts` are keyed by title."""
+
+    def __init__(self, scene: slicer.vtkMRMLScene, evaluation: Evaluation, tables: Tables) -> None:
+        self._scene, self._evaluation = scene, evaluation
+        self._nodes: list[slicer.vtkMRMLNode] = []
+        self.tables = {
+            TABLES[name][0]: self._table(TABLES[name][0], rows)
+            for name, rows in tables.items()
+            if rows
+        }
+        self.metrics = self.tables[TABLES["metrics"][0]]
+        self.charts: dict[str, slicer.vtkMRMLPlotChartNode] = {}
+        for metric, (heading, _) in ASTLEY.items():
+            self._chart_metric(metric, heading)
+        for structure in sorted(evaluation.structures, key=lambda each: each.label):
+            self._chart_agreement(structure)
+
+    def remove(self) -> None:
+        for node in reversed(self._nodes):
+            if self._scene.IsNodePresent(node):
+                self._scene.RemoveNode(node)
+
+    def _chart_metric(self, metric: str, heading: str) -> None:
+        """A dot for each case, in a column for each structure."""
+        evaluation, structures = self._evaluation, self._evaluation.structures
+        legend = ", ".join(f"{at + 1} {each.key}" for at, each in enumerate(structures))
+        chart = self._chart(f"{heading} by structure", legend, heading)
+        chart.SetXAxisRangeAuto(False)
+        chart.SetXAxisRange(0.5, len(structures) + 0.5)
+        for index, method in enumerate(evaluation.comparisons):
+            shift = 0.6 * ((index + 0.5) / len(evaluation.comparisons) - 0.5)
+            points = [
+                {"x": at + 1 + shift, "y": score.metrics[metric], "label": f"{case} {each.key}"}
+                for at, each in enumerate(structures)
+                for case, score in evaluation.scores(method, each).items()
+            ]
+            # An axis cannot reach infinity, so the legend counts those cases.
+            finite = [point for point in points if point["y"] != float("inf")]
+            beyond = f" (and {len(points) - len(finite)} infinite)" if finite != points else ""
+            self._add_series(chart, method + beyond, finite, index)
+
+    def _chart_agreement(self, structure: Structure) -> None:
+        title = f"Bland–Altman: {structure.name.lower()}"
+        chart = self._chart(title, "Mean volume (ml)", "Prediction - reference (ml)")
+        for index, method in enumerate(self._evaluation.comparisons):
+            if not (cases := self._evaluation.scores(method, structure)):
+                continue
+            found = agreement(self._evaluation, method, structure)
+            points = zip(found.means, found.differences, cases, strict=True)
+            self._add_series(
+                chart, method, [{"x": x, "y": y, "label": c} for x, y, c in points], index
+            )
+            if found.limits is None:
+                continue
+            left, right = found.means.min(), found.means.max()
+            levels = {"bias": found.bias, "-1.96 SD": found.limits[0], "+1.96 SD": found.limits[1]}
+            for name, y in levels.items():
+                line = [{"x": x, "y": y, "label": name} for x in (left, right)]
+                series = self._add_series(chart, f"{method} {name}", line, index)
+                series.SetMarkerStyle(_Series.MarkerStyleNone)
+                series.SetLineStyle(
+                    _Series.LineStyleSolid if name == "bias" else _Series.LineStyleDash
+                )
+
+    def _chart(self, title: str, x_title: str, y_title: str) -> slicer.vtkMRMLPlotChartNode:
+        chart = self.charts[title] = self._add("vtkMRMLPlotChartNode", title)
+        chart.SetTitle(title)
+        chart.SetXAxisTitle(x_title)
+        chart.SetYAxisTitle(y_title)
+        chart.SetTitleFontSize(14)
+        chart.SetAxisTitleFontSize(12)
+        chart.SetLegendFontSize(11)
+        return chart
+
+    def _add_series(
+        self,
+        chart: slicer.vtkMRMLPlotChartNode,
+        name: str,
+        points: Sequence[Mapping[str, object]],
+        colour: int,
+    ) -> slicer.vtkMRMLPlotSeriesNode:
+        series = self._add("vtkMRMLPlotSeriesNode", name)
+        table = self._table(f"{chart.GetName()}, {name}", points, hidden=True)
+        series.SetAndObserveTableNodeID(table.GetID())
+        series.SetXColumnName("x")
+        series.SetYColumnName("y")
+        series.SetLabelColumnName("label")
+        series.SetPlotType(_Series.PlotTypeScatter)
+        series.SetLineStyle(_Series.LineStyleNone)
+        series.SetMarkerStyle(_Series.MarkerStyleCircle)
+        series.SetColor(*(channel / 255 for channel in colour_of(colour)))
+        chart.AddAndObservePlotSeriesNodeID(series.GetID())
+        return series
+
+    def _table(
+        self, name: str, rows: Sequence[Mapping[str, object]], hidden: bool = False
+    ) -> slicer.vtkMRMLTableNode:
+        table = self._add("vtkMRMLTableNode", name, hidden)
+        fill_table(table, rows)
+        return table
+
+    def _add(self, kind: str, name: str, hidden: bool = False) -> slicer.vtkMRMLNode:
+        node = getattr(slicer, kind)()
+        node.SetName(name)
+        node.SetHideFromEditors(hidden)
+        self._nodes.append(self._scene.AddNode(node))
+        return node

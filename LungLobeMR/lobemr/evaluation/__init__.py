@@ -1,0 +1,1 @@
+"""Comparing segmentations with references: metrics, cohort tables, statistics and the report."""

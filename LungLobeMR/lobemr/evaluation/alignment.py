@@ -1,0 +1,84 @@
+"""Putting a reference and a prediction on one grid, in patient space."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lobemr.errors import InputError
+from lobemr.evaluation.masks import Masks
+from lobemr.images.grid import Grid
+from lobemr.images.resample import resampled, same_voxels_on
+from lobemr.images.volume import Volume
+
+MAX_VOXELS = 500_000_000
+_APART = (
+    "The reference and the prediction do not meet in patient space. Check that they are of the "
+    "same exam, and that both kept the image's origin and orientation."
+)
+_Box = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The bits of both, on the part of the reference's lattice that holds them."""
+
+    reference: np.ndarray
+    prediction: np.ndarray
+    grid: Grid
+    resampled: bool
+
+
+def aligned(reference: Masks, prediction: Masks) -> Pair:
+    """The grid grows past the reference's where it must, so that no predicted voxel is lost."""
+    field = reference.field
+    if "nothing" in (reference.content, prediction.content):
+        # An empty segmentation is saved with no meaningful position.
+        given = (reference if prediction.content == "nothing" else prediction).bits
+        bits, none = np.ascontiguousarray(given.voxels), np.zeros(given.grid.shape, np.uint8)
+        both = (bits, none) if prediction.content == "nothing" else (none, bits)
+        return Pair(*both, given.grid, resampled=False)
+
+    same_field = field.matches(prediction.field)
+    boxes = [_box(masks.bits.grid, field) for masks in (reference, prediction)]
+    if not same_field and ((boxes[0][0] >= boxes[1][1]) | (boxes[1][0] >= boxes[0][1])).any():
+        raise InputError(_APART)
+    if 1 in field.shape and 1 in prediction.field.shape:
+        # Files disagree on the thickness of a lone slice; it stays one slice.
+        lone = field.shape.index(1)
+        boxes[1][0][lone], boxes[1][1][lone] = 0, 1
+    start = np.minimum(boxes[0][0], boxes[1][0])
+    grid = _part(field, (start, np.maximum(boxes[0][1], boxes[1][1])))
+    if math.prod(grid.shape) > MAX_VOXELS:
+        raise InputError(
+            f"On the reference's grid the two span over {MAX_VOXELS:,} voxels. Check that both "
+            "state their spacing in millimetres."
+        )
+
+    def placed(part: Volume, box: _Box) -> np.ndarray:
+        bits = np.zeros(grid.shape, np.uint8)
+        bits[tuple(map(slice, box[0] - start, box[1] - start))] = part.voxels
+        return bits
+
+    target = _part(field, boxes[1])
+    unchanged = same_voxels_on(prediction.bits, target)
+    moved = unchanged or resampled(prediction.bits, target, linear=False)
+    pair = Pair(placed(reference.bits, boxes[0]), placed(moved, boxes[1]), grid, not unchanged)
+    # On one grid, no overlap is a total miss and must count; on two, it is the wrong file.
+    if not same_field and not (pair.reference & pair.prediction).any():
+        raise InputError(_APART)
+    return pair
+
+
+def _box(grid: Grid, lattice: Grid) -> _Box:
+    """Start and stop of the indices of `lattice` whose centres can lie in `grid`."""
+    corners = lattice.to_indices(grid.corners())
+    start = np.ceil(corners.min(axis=0) - 1e-6).astype(int)
+    stop = np.floor(corners.max(axis=0) + 1e-6).astype(int) + 1
+    return start, np.maximum(stop, start + 1)
+
+
+def _part(lattice: Grid, box: _Box) -> Grid:
+    affine = lattice.affine.copy()
+    affine[:3, 3] = lattice.to_ras(box[0])
+    return Grid(tuple(box[1] - box[0]), affine)

@@ -1,0 +1,125 @@
+"""One prediction against one reference: every metric of every structure."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lobemr.anatomy import LOBES, Structure
+from lobemr.evaluation.alignment import Pair, aligned
+from lobemr.evaluation.content import settled
+from lobemr.evaluation.describe import median, quartile
+from lobemr.evaluation.distances import Boundaries, distances, hausdorff_by_slice
+from lobemr.evaluation.masks import LUNG_BIT, STRUCTURES, Content, Masks, bit_of, listed
+from lobemr.evaluation.overlap import dice, xor
+from lobemr.images.grid import Grid
+from lobemr.recognition import WHOLE_LUNG
+
+# The slices along each axis of an array in CORONAL order.
+PLANES = ("coronal", "axial", "sagittal")
+
+
+@dataclass(frozen=True)
+class Score:
+    """`metrics` is keyed by column name. `slice_hd_mm` has a value for each slice in use."""
+
+    structure: Structure
+    metrics: dict[str, float]
+    slice_hd_mm: np.ndarray
+    in_reference: bool
+    in_prediction: bool
+
+    @property
+    def absent(self) -> bool:
+        return not self.in_reference and not self.in_prediction
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: dict[Structure, Score]
+    prediction_content: Content
+    resampled: bool
+    slice_plane: str
+    notes: tuple[str, ...]
+
+
+def compare(
+    reference: Masks, prediction: Masks, *, consensus: bool = False, slice_plane: str | None = None
+) -> Comparison:
+    """Scores the lobes unless the reference has lungs only; a lobe that is missing scores worst."""
+    pair, *contents = compared_pair(reference, prediction, consensus=consensus)
+    field = (prediction if reference.content == "nothing" else reference).field
+    axis = PLANES.index(slice_plane) if slice_plane else _slice_axis(field)
+    # Every voxel of a lone slice touches the outside, so its boundary is taken in its plane.
+    solid = [each for each in range(3) if field.shape[each] > 1 or pair.grid.shape[each] > 1]
+    both = pair.reference, pair.prediction
+    surfaces = [Boundaries(bits, solid or [0]) for bits in both]
+    outlines = [Boundaries(bits, set(range(3)) - {axis}) for bits in both]
+    lung_sizes = [int(np.count_nonzero(bits > LUNG_BIT if consensus else bits)) for bits in both]
+
+    def score(structure: Structure) -> Score:
+        bit = bit_of(structure)
+        masks = [bits & bit != 0 for bits in both]
+        sizes = [int(np.count_nonzero(mask)) for mask in masks]
+        lengths = distances(surfaces[0].of(bit), surfaces[1].of(bit), pair.grid)
+        by_slice = hausdorff_by_slice(outlines[0].of(bit), outlines[1].of(bit), pair.grid, axis)
+        totals = sizes if structure is WHOLE_LUNG else lung_sizes
+        metrics = {
+            "dice": dice(*masks),
+            "xor": xor(*masks),
+            "hd_mm": lengths.hd,
+            "hd95_mm": lengths.hd95,
+            "avg_hd_mm": lengths.average,
+            "assd_mm": lengths.pooled_average,
+            "slice_hd_median_mm": median(by_slice) or 0.0,
+            "slice_hd_q3_mm": quartile(by_slice, 3) or 0.0,
+            "reference_ml": sizes[0] * pair.grid.voxel_ml,
+            "prediction_ml": sizes[1] * pair.grid.voxel_ml,
+            "reference_percent": 100 * sizes[0] / max(totals[0], 1),
+            "prediction_percent": 100 * sizes[1] / max(totals[1], 1),
+        }
+        return Score(structure, metrics, by_slice, sizes[0] > 0, sizes[1] > 0)
+
+    notes = []
+    for role, masks, content in zip(
+        ("reference", "prediction"), (reference, prediction), contents, strict=True
+    ):
+        if content == "lungs":
+            notes.append(f"the {role} has lungs but no lobes")
+        elif masks.content == "unclear":
+            notes.append(f"labels 1 and 2 of the {role} were read as left lobes")
+        if masks.ignored:
+            notes.append(f"ignored in the {role}: {listed(masks.ignored, 5)}")
+    scores = {
+        each: score(each) for each in ([WHOLE_LUNG] if contents[0] == "lungs" else STRUCTURES)
+    }
+    return Comparison(scores, contents[1], pair.resampled, PLANES[axis], tuple(notes))
+
+
+def compared_pair(
+    reference: Masks, prediction: Masks, *, consensus: bool
+) -> tuple[Pair, Content, Content]:
+    """The voxels that `compare` scores, and what each of the two holds."""
+    pair, first, second = settled(
+        aligned(reference, prediction), reference.content, prediction.content
+    )
+    return (_inside_consensus(pair) if consensus else pair), first, second
+
+
+def _inside_consensus(pair: Pair) -> Pair:
+    """Lobes cut to where both have lung. The whole lung stays, or it would always score 1."""
+    both = pair.reference, pair.prediction
+    inside = pair.reference & pair.prediction & LUNG_BIT != 0
+    left_in_both = np.bitwise_and(*(np.bitwise_or.reduce(bits[inside]) for bits in both))
+    # Cutting would erase a missing lobe from the reference too, and so hide the miss.
+    uncut = LUNG_BIT | sum(bit_of(lobe) for lobe in LOBES if not left_in_both & bit_of(lobe))
+    first, second = (np.where(inside, bits, bits & uncut) for bits in both)
+    return replace(pair, reference=first, prediction=second)
+
+
+def _slice_axis(field: Grid) -> int:
+    """The acquired slices of a lone slice or a thick stack; otherwise coronal, as in Pusterla."""
+    if 1 in field.shape:
+        return field.shape.index(1)
+    _, middle, thickest = np.sort(field.spacing)
+    # Not exactly 2, so that rounding in the header of a 1 × 1 × 2 mm grid decides nothing.
+    return int(field.spacing.argmax()) if thickest > 1.95 * middle else 0

@@ -1,0 +1,125 @@
+"""One HTML page with an evaluation's tables and plots."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from lobemr.anatomy import Structure
+from lobemr.evaluation import plots
+from lobemr.evaluation.masks import listed
+from lobemr.evaluation.metric_tables import Row, agreement
+from lobemr.evaluation.outputs import TABLES, Tables
+from lobemr.evaluation.paper_tables import ASTLEY
+from lobemr.evaluation.study import ALL_CASES, NO_GROUP, Evaluation
+from lobemr.tables.pages import Html, element, table, write_page
+from lobemr.tables.writing import Cell
+from lobemr.version import VERSION
+
+_NOTES = {
+    "table1": "Dice and shares: mean ± SD over cases. HD by slice: median (third quartile) over "
+    "the slices of all cases; ∞ for a slice where only one side has the lobe. All lobes: mean ± "
+    "SD of the lobes' figures, with the pooled SD of Dice in brackets.",
+    "table4": "Median (minimum, maximum). Average HD is the larger of the two directed means.",
+    "tests": "Two-sided. Parametric if every sample passes Shapiro–Wilk at 0.05 (shapiro_p is the "
+    "smallest). Tukey and Dunn are adjusted for the pairs of their test; nothing is adjusted "
+    "across tests.",
+    "bland-altman": "Prediction minus reference; the limits are the bias ± 1.96 SD.",
+    "metrics": "A structure that is absent from both sides is listed here but is in no summary.",
+}
+_VIOLIN_NOTE = "A dot is a case, the bar spans the quartiles, and the white dot is the median."
+
+
+def write_report(evaluation: Evaluation, tables: Tables, path: Path) -> None:
+    write_page(path, "Lung lobe evaluation", _parts(evaluation, tables))
+
+
+def cautions(evaluation: Evaluation) -> list[str]:
+    """What to know before reading the numbers."""
+    by_case = [item for each in evaluation.comparisons.values() for item in each.items()]
+    cases = {
+        "Left out, with no partner": [e.case for e in evaluation.left_out if not e.refused],
+        "Left out, refused": [each.case for each in evaluation.left_out if each.refused],
+        "Resampled to the reference's grid": [case for case, each in by_case if each.resampled],
+        "A lobe or the lung is missing from one side, and scores worst": [
+            case
+            for case, each in by_case
+            if any(score.in_reference != score.in_prediction for score in each.scores.values())
+        ],
+        "In no group": [
+            case
+            for case in evaluation.cases
+            if evaluation.study.groups and evaluation.group_of(case) == NO_GROUP
+        ],
+    }
+    return [f"{what}: {listed([*dict.fromkeys(which)])}." for what, which in cases.items() if which]
+
+
+def _parts(evaluation: Evaluation, tables: Tables) -> Iterator[Html]:
+    def section(name: str, *content: Html) -> Iterator[Html]:
+        if tables[name]:
+            yield element("h2", TABLES[name][0])
+            yield element("p", _NOTES.get(name, ""), class_="note")
+            yield from content
+
+    methods = ", ".join(evaluation.comparisons)
+    yield element("p", f"Cases: {len(evaluation.cases)}. Methods: {methods}. lobemr {VERSION}.")
+    if evaluation.consensus:
+        yield element("p", "Lobes are compared inside the consensus lung.", class_="warning")
+    yield from (element("p", caution, class_="warning") for caution in cautions(evaluation))
+    yield from section("left-out", _table(tables["left-out"]))
+    yield from section("table1", _table(tables["table1"]))
+    yield from section("table4", *_by_structure(evaluation, tables["table4"]))
+    if evaluation.structures:
+        yield from _distributions(evaluation)
+    yield from section("tests", *_by_structure(evaluation, tables["tests"]))
+    yield from section("bland-altman", *_by_structure(evaluation, tables["bland-altman"], True))
+    yield from section("metrics", _folded("Every case", _table(tables["metrics"])))
+
+
+def _distributions(evaluation: Evaluation) -> Iterator[Html]:
+    def series(structure: Structure, metric: str, group: str = ALL_CASES) -> list[list[float]]:
+        return [evaluation.values(m, structure, metric, group) for m in evaluation.comparisons]
+
+    yield element("h2", "Distributions")
+    yield element("p", _VIOLIN_NOTE, class_="note")
+    key: list[str] = []
+    for index, method in enumerate(evaluation.comparisons):
+        colour = f"background: rgb{plots.colour_of(index)}; margin-left: 1em"
+        key += [element("span", class_="swatch", style=colour), method]
+    yield element("p", *key)
+    structures, groups = evaluation.structures, evaluation.groups
+    for metric, (heading, _) in ASTLEY.items():
+        yield plots.violins(heading, {each.name: series(each, metric) for each in structures})
+    if groups:
+        yield element("h3", f"{structures[-1].name} by group")
+        for metric, (heading, _) in ASTLEY.items():
+            yield plots.violins(heading, {g: series(structures[-1], metric, g) for g in groups})
+
+
+def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False) -> Iterator[Html]:
+    """The whole lung in view, and each lobe folded away."""
+    for structure in sorted(evaluation.structures, key=lambda each: each.label):
+        own = [
+            {key: value for key, value in row.items() if key != "structure"}
+            for row in rows
+            if row["structure"] == structure.key
+        ]
+        figures = [
+            plots.bland_altman(method, agreement(evaluation, method, structure), index)
+            for index, method in enumerate(evaluation.comparisons)
+            if plotted and evaluation.scores(method, structure)
+        ]
+        if own:
+            yield _folded(structure.name, *figures, _table(own), shown=structure.label == 0)
+
+
+def _folded(title: str, *content: Html, shown: bool = False) -> Html:
+    return element("details", element("summary", title), *content, **{"open": ""} if shown else {})
+
+
+def _table(rows: list[Row]) -> Html:
+    def shown(cell: Cell) -> Cell:
+        return "∞" if cell == math.inf else cell
+
+    grid = table(list(rows[0]) if rows else [], ([*map(shown, row.values())] for row in rows))
+    return element("div", grid, style="overflow-x: auto; white-space: nowrap")

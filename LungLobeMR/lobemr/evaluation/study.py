@@ -1,0 +1,148 @@
+"""What is to be compared, from files or from a scene, and comparing all of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from lobemr.anatomy import Structure
+from lobemr.errors import InputError
+from lobemr.evaluation.comparison import Comparison, Score, compare
+from lobemr.evaluation.masks import STRUCTURES, Masks
+from lobemr.recognition import WHOLE_LUNG
+
+ALL_CASES = "all cases"
+NO_GROUP = "no group"
+
+
+class Case(NamedTuple):
+    """The masks are read when needed, so a cohort is never in memory at once."""
+
+    reference: Callable[[], Masks]
+    predictions: dict[str, Callable[[], Masks]]
+
+
+class LeftOut(NamedTuple):
+    """`method` is empty where the case is left out for all methods."""
+
+    case: str
+    method: str
+    reason: str
+    refused: bool = False
+
+
+@dataclass(frozen=True)
+class Study:
+    methods: tuple[str, ...]
+    cases: dict[str, Case]
+    left_out: tuple[LeftOut, ...] = ()
+    groups: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`comparisons` is keyed by method, then by case."""
+
+    study: Study
+    comparisons: dict[str, dict[str, Comparison]]
+    left_out: tuple[LeftOut, ...]
+    consensus: bool
+
+    @property
+    def cases(self) -> list[str]:
+        by_method = self.comparisons.values()
+        return [case for case in self.study.cases if any(case in each for each in by_method)]
+
+    @property
+    def structures(self) -> list[Structure]:
+        return [each for each in STRUCTURES if self.methods_with(each)]
+
+    @property
+    def groups(self) -> list[str]:
+        """In the order of the groups file, with NO_GROUP last."""
+        found = set(map(self.group_of, self.cases))
+        order = dict.fromkeys([*self.study.groups.values(), NO_GROUP])
+        return [group for group in order if group in found] if self.study.groups else []
+
+    def group_of(self, case: str) -> str:
+        return self.study.groups.get(case, NO_GROUP)
+
+    def methods_with(self, structure: Structure) -> list[str]:
+        return [method for method in self.comparisons if self.scores(method, structure)]
+
+    def scores(
+        self, method: str, structure: Structure, group: str = ALL_CASES, *, absent: bool = False
+    ) -> dict[str, Score]:
+        """By case. Unless `absent`, without those where neither side has the structure."""
+        return {
+            case: score
+            for case, comparison in self.comparisons[method].items()
+            if (score := comparison.scores.get(structure))
+            and (absent or not score.absent)
+            and group in (ALL_CASES, self.group_of(case))
+        }
+
+    def values(
+        self, method: str, structure: Structure, metric: str, group: str = ALL_CASES
+    ) -> list[float]:
+        return [score.metrics[metric] for score in self.scores(method, structure, group).values()]
+
+
+def evaluate(
+    study: Study,
+    *,
+    consensus: bool = False,
+    slice_plane: str | None = None,
+    progress: Callable[[float, str], None] | None = None,
+) -> Evaluation:
+    """A case that is refused is listed, unless it is the only one or all are refused."""
+    comparisons: dict[str, dict[str, Comparison]] = {method: {} for method in study.methods}
+    refused: list[LeftOut] = []
+
+    def outcomes(case: Case) -> Iterator[tuple[str, Comparison | InputError]]:
+        try:
+            reference = case.reference()
+        except InputError as error:
+            yield "", error
+            return
+        for method, prediction in case.predictions.items():
+            try:
+                yield (
+                    method,
+                    compare(reference, prediction(), consensus=consensus, slice_plane=slice_plane),
+                )
+            except InputError as error:
+                yield method, error
+
+    for done, (name, case) in enumerate(study.cases.items()):
+        if progress:
+            progress(done / len(study.cases), f"Case {done + 1} of {len(study.cases)}")
+        for method, outcome in outcomes(case):
+            if isinstance(outcome, InputError):
+                refused.append(LeftOut(name, method, str(outcome), refused=True))
+            else:
+                comparisons[method][name] = outcome
+    if refused and (len(study.cases) == 1 or not any(comparisons.values())):
+        first = refused[0]
+        raise InputError(f"{first.case}, {first.method or 'reference'}: {first.reason}")
+    scored = {method: _as_attempted(found) for method, found in comparisons.items()}
+    return Evaluation(study, scored, (*study.left_out, *refused), consensus)
+
+
+def distinct(names: list[str]) -> list[str]:
+    """`names`, with a number after each repeat."""
+    taken: list[str] = []
+    for name in names:
+        choices = [name, *(f"{name} ({number + 2})" for number in range(len(taken)))]
+        taken.append(next(choice for choice in choices if choice not in taken))
+    return taken
+
+
+def _as_attempted(comparisons: dict[str, Comparison]) -> dict[str, Comparison]:
+    """A method that only ever gives lungs has no lobe scores. One that lost some keeps them."""
+    contents = {each.prediction_content for each in comparisons.values()}
+    if "lobes" in contents or "lungs" not in contents:
+        return comparisons
+    return {
+        case: replace(each, scores={WHOLE_LUNG: each.scores[WHOLE_LUNG]})
+        for case, each in comparisons.items()
+    }

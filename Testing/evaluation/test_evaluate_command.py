@@ -1,0 +1,168 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+
+from evaluation_cases import as_lungs, block_lobes, lobe_masks, renumbered, write_cohort
+from lobemr.cli.main import main
+from lobemr.images.files import read_volume, write_volume
+
+
+@pytest.fixture
+def cohort(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_cohort(tmp_path)
+
+
+def evaluate(words, status=0):
+    arguments = f"evaluate --reference reference -o out.csv --prediction {words}"
+    assert main(arguments.split()) == status
+
+
+def rows(path, **wanted):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+
+
+def numbers(path, column, **wanted):
+    return np.array([float(row[column]) for row in rows(path, **wanted)])
+
+
+def test_two_files_give_a_row_for_each_structure(cohort):
+    evaluate("good/001.nrrd --reference reference/000.nii.gz")
+    found = rows(cohort / "out.csv")
+    assert [row["structure"] for row in found] == ["LU", "LL", "RU", "RM", "RL", "lung"]
+    columns = "case dice xor hd_mm hd95_mm avg_hd_mm slice_hd_median_mm slice_hd_q3_mm reference_ml"
+    assert {*columns.split(), "prediction_ml"} <= set(found[0])
+    assert found[0]["case"] == "'000"
+
+
+def test_the_cohort_tables_follow_from_the_rows(cohort):
+    evaluate("good B=fair poor --groups groups.csv --tables t")
+    out, tables = cohort / "out.csv", cohort / "t"
+    keys = ("LU", "LL", "RU", "RM", "RL")
+    dice = 100 * np.array([numbers(out, "dice", method="B", structure=key) for key in keys])
+    (row,) = rows(tables / "table1.csv", measure="Dice (%)", method="B")
+    assert row["RM"] == f"{dice[3].mean():.1f} ± {dice[3].std(ddof=1):.1f}"
+    pooled = np.sqrt(dice.var(axis=1, ddof=1).mean())
+    assert row["all lobes"] == f"{dice.mean():.1f} ± {dice.mean(1).std(ddof=1):.1f} ({pooled:.1f})"
+
+    where = {"method": "poor", "structure": "LL"}
+    xor = numbers(out, "xor", group="CF", **where)
+    (row,) = rows(tables / "table4.csv", group="CF", **where)
+    assert (row["n"], row["XOR"]) == ("3", f"{np.median(xor):.3f} ({min(xor):.3f}, {max(xor):.3f})")
+
+    volumes = [numbers(out, f"{side}_ml", **where) for side in ("prediction", "reference")]
+    r = numbers(tables / "table1.csv", "LL", measure="Pearson r of volumes", method="poor")
+    assert r == pytest.approx(np.corrcoef(*volumes)[0, 1], abs=1e-3)
+    difference = volumes[0] - volumes[1]
+    upper = numbers(tables / "bland-altman.csv", "upper_limit_ml", group="all cases", **where)
+    assert upper == pytest.approx(difference.mean() + 1.96 * difference.std(ddof=1), rel=1e-4)
+
+    tests = rows(tables / "tests.csv", structure="lung", metric="dice")
+    assert {(row["between"], row["within"]) for row in tests} == {
+        *(("methods", group) for group in ("all cases", "CF", "Healthy")),
+        *(("groups", method) for method in ("good", "B", "poor")),
+    }
+
+
+@pytest.mark.parametrize("option", ["", "--consensus"])
+@pytest.mark.parametrize("damage", [lambda labels: renumbered(labels, {4: 0}), as_lungs])
+def test_a_missing_lobe_makes_the_summary_worse(cohort, damage, option):
+    shutil.copytree("good", "lossy")
+    write_volume(damage(read_volume(cohort / "good/002.nrrd")), cohort / "lossy/002.nrrd")
+    evaluate(f"good lossy --tables t --report r.html {option}")
+    summary = cohort / "t/summary.csv"
+    assert list(numbers(summary, "n", structure="RM", metric="dice")) == [6, 6]
+    good, lossy = numbers(summary, "mean", structure="RM", metric="dice")
+    assert lossy < good - 0.1
+    assert numbers(summary, "mean", structure="RM", metric="hd_mm")[1] == np.inf
+    page = (cohort / "r.html").read_text(encoding="utf-8")
+    assert "1 × ∞" in page
+    assert "nan" not in page
+
+
+def test_a_lobe_absent_from_both_is_in_no_summary(cohort):
+    for path in ("reference/000.nii.gz", "good/000.nrrd"):
+        write_volume(renumbered(block_lobes(), {4: 3}), cohort / path)
+    evaluate("good --tables t")
+    assert rows(cohort / "out.csv", structure="RM")[0]["note"] == "absent from both"
+    assert numbers(cohort / "t/summary.csv", "n", structure="RM", metric="dice") == 5
+
+
+def test_a_method_that_only_gives_lungs_is_scored_on_the_lung(cohort):
+    for path in (cohort / "fair").iterdir():
+        write_volume(as_lungs(read_volume(path)), path)
+    evaluate("good fair --tables t --report r.html")
+    assert {row["structure"] for row in rows(cohort / "out.csv", method="fair")} == {"lung"}
+    assert {row["structure"] for row in rows(cohort / "t/tests.csv")} == {"lung"}
+
+
+def test_cases_without_a_partner_and_refused_ones_are_listed(cohort, capsys):
+    (cohort / "good/001.nrrd").rename("good/stray.nrrd")
+    evaluate("good")
+    assert "001, good: no prediction\nstray, good: no reference" in capsys.readouterr().err
+    (cohort / "good/002.nrrd").write_text("broken")
+    evaluate("good --tables t", status=1)
+    assert [row["case"] for row in rows(cohort / "t/left-out.csv")] == ["'001", "stray", "'002"]
+    assert len(rows(cohort / "out.csv", structure="lung")) == 4
+
+
+def test_cases_are_found_in_batch_output_and_in_a_file_for_each_lobe(cohort):
+    labels = read_volume(cohort / "reference/000.nii.gz")
+    write_volume(labels, cohort / "batch/cases/000/lobes.nii.gz")
+    write_volume(as_lungs(labels), cohort / "batch/cases/000/lung.nii.gz")
+    write_volume(labels, cohort / "suffixed/0_pred.mha")
+    for lobe, mask in lobe_masks(labels).items():
+        side, height, _ = lobe.name.lower().split()
+        name = f"total/000/lung_{height}_lobe_{side}.nii.gz"
+        write_volume(labels.with_voxels(mask.astype(np.uint8)), cohort / name)
+    evaluate("batch suffixed total")
+    assert list(numbers(cohort / "out.csv", "dice")) == [1] * 18
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffOur study;;\r\n\r\nCase;Age;GROUP\r\n0;7,5;CF\r\n;;\r\n1;9; cf \r\n",
+        "Subject ID\tDisease\n000.nii.gz\tCF\n'001\tCF\n",
+    ],
+)
+def test_groups_are_read_as_a_spreadsheet_saves_them(cohort, text, capsys):
+    (cohort / "groups.csv").write_bytes(text.encode())
+    evaluate("good --groups groups.csv")
+    found = [row["group"] for row in rows(cohort / "out.csv", structure="lung")]
+    assert found == ["CF", "CF", *["no group"] * 4]
+    assert "In no group: 002" in capsys.readouterr().err
+
+
+def test_names_stay_text_in_the_table_and_the_report(cohort):
+    for folder in ("reference", "good"):
+        write_volume(block_lobes(), cohort / folder / "=1+1.nii.gz")
+    evaluate("<script>=good --report r.html")
+    assert rows(cohort / "out.csv")[-1]["case"] == "'=1+1"
+    page = (cohort / "r.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert page.count("<svg") == 3 + 6
+    assert "<polygon" in page
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("nowhere", "no file or folder nowhere"),
+        ("good --prediction-labels 1=LU", "unknown labels: 2, 3, 4, 5"),
+        ("good fair poor --prediction-labels lobes lobes", "one for each"),
+        ("good --groups groups.csv --group-by site", "column 'site'"),
+        ("good --groups groups.csv -o groups.csv", "is an input"),
+        ("good -o reference/000.nii.gz", "must end in .csv"),
+        ("good -o t/tests.csv --tables t", "another name"),
+        ("groups.csv", "is named like a reference"),
+    ],
+)
+def test_bad_input_names_its_cause_and_writes_nothing(cohort, capsys, words, cause):
+    before = {path: path.read_bytes() for path in cohort.rglob("*.*")}
+    evaluate(words, status=1)
+    assert cause in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in cohort.rglob("*.*")} == before
