@@ -108,6 +108,36 @@ def test_an_exam_stripped_by_an_anonymiser_is_exported(tmp_path):
     assert_in_place(saved(result, tmp_path / "a.dcm"), result.labels)
 
 
+def test_the_patients_name_is_in_the_seg_as_spelled_and_in_no_warning(tmp_path, recwarn):
+    person = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller"}
+    write_exam(tmp_path / "exam", slices=1, frames=1, pixels=8, edit=lambda d: d.update(person))
+    seg = saved(result_for(tmp_path / "exam"), tmp_path / "a.dcm")
+    assert (seg.PatientName, seg.SpecificCharacterSet) == ("Müller", "ISO_IR 100")
+    assert not [warning for warning in recwarn if "ller" in str(warning.message)]
+
+
+def test_enhanced_multi_frame_is_referred_to_by_frame_number(shared_data, tmp_path):
+    result = result_for(shared_data / "dicom" / "philips-enhanced-4d")
+    seg = saved(result, tmp_path / "a.dcm")
+    assert_in_place(seg, result.labels)
+    assert {(r.ReferencedSOPInstanceUID, r.ReferencedFrameNumber) for r in references(seg)} == {
+        (source.sop_instance_uid, source.frame_number) for source in result.sources
+    }
+
+
+def test_an_unevenly_spaced_exam_keeps_its_voxels_and_lists_all_its_images(tmp_path):
+    def shift(dataset):
+        if dataset.SeriesNumber == 2:
+            dataset.ImagePositionPatient[1] = f"{dataset.ImagePositionPatient[1] + 9:.4f}"
+
+    write_exam(tmp_path / "exam", slices=4, frames=1, pixels=16, edit=shift)
+    result = result_for(tmp_path / "exam")
+    seg = saved(result, tmp_path / "a.dcm")
+    assert_in_place(seg, result.labels)
+    assert len(seg.SourceImageSequence) == 4
+    assert "NO" in {reference.SpatialLocationsPreserved for reference in references(seg)}
+
+
 def test_labels_without_their_dicom_are_refused(result, tmp_path):
     affine = result.labels.grid.affine.copy()
     affine[:3, 3] += 2000

@@ -25,9 +25,10 @@ def answers(
     busy: dict[Any, Job] = {}
 
     def finished() -> Iterator[tuple[Job, Answer | None]]:
-        for pipe in wait(list(busy)):
+        ready: list[Any] = wait(list(busy))
+        for pipe in ready:
             try:
-                answer = pipe.recv()  # type: ignore[union-attr]
+                answer = pipe.recv()
             except (EOFError, OSError):
                 answer = None
                 processes.pop(pipe).join()

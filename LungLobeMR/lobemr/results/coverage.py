@@ -12,7 +12,6 @@ _EDGES = (("front", "back"), ("top", "bottom"), ("patient's right", "patient's l
 _CUT_AREA = 0.25
 # Thick stacks are planned to end inside the lung, and their outer slices reach deep into it,
 # most of all at the back, where it is blunt.
-_THICK_MM = 6.0
 _CUT_AREA_THICK = 0.7
 _CUT_AREA_THICK_BACK = 0.85
 
@@ -25,17 +24,17 @@ def slices_with_lung(lungs: Volume) -> int:
 def cut_edges(lungs: Volume) -> list[str]:
     """The edges of the field of view that run through a lung, in words."""
     upright = reoriented(lungs)
+    spacing = upright.grid.spacing
+    thick = (spacing >= max(6, 1.5 * spacing.min())) | (np.array(upright.grid.shape) <= 16)
     return [
         edge
-        for edges, areas, spacing in zip(
-            _EDGES, profiles(upright.voxels > 0), upright.grid.spacing, strict=True
-        )
-        for edge, area in zip(edges, areas[[0, -1]], strict=True)
-        if len(areas) > 1 and area > _limit(edge, spacing, len(areas)) * areas.max()
+        for axis, areas in enumerate(profiles(upright.voxels > 0))
+        for edge, area in zip(_EDGES[axis], areas[[0, -1]], strict=True)
+        if len(areas) > 1 and area > _limit(edge, thick[axis]) * areas.max()
     ]
 
 
-def _limit(edge: str, spacing: float, planes: int) -> float:
-    if spacing < _THICK_MM and planes > 16:
+def _limit(edge: str, thick: bool) -> float:
+    if not thick:
         return _CUT_AREA
     return _CUT_AREA_THICK_BACK if edge == "back" else _CUT_AREA_THICK

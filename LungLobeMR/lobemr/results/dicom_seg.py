@@ -55,6 +55,9 @@ def dicom_seg(result: Result) -> Dataset:
         # Empty slices keep the grid whole for readers that rebuild it from the frames.
         omit_empty_frames=False,
     )
+    # highdicom 0.27 copies the patient's name, but not the character set that it is written in.
+    if "SpecificCharacterSet" in patient:
+        seg.SpecificCharacterSet = patient.SpecificCharacterSet
     uids = [stand_in.SOPInstanceUID for stand_in in stand_ins]
     replace_references(seg, dict(zip(uids, zip(planes, by_slice, strict=True), strict=True)))
     return seg
@@ -91,7 +94,7 @@ def _stand_in(patient: Dataset, plane: Grid) -> Dataset:
     return image
 
 
-def _description(structure: Structure, result: Result) -> Dataset:
+def _description(structure: Structure, result: Result) -> hd.seg.SegmentDescription:
     def concept(code: Code) -> hd.sr.CodedConcept:
         return hd.sr.CodedConcept(code.value, "SCT", code.meaning)
 

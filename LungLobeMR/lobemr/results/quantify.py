@@ -42,7 +42,7 @@ def quantify(
     if not labels.voxels.any():
         raise InputError("The segmentation is empty. Segment the lungs first.")
     codes = flag_codes(flags_of(labels, structures) if flags is None else flags)
-    labels = labels.cropped(bounding_box(labels.voxels > 0))
+    labels = _nudged(labels.cropped(bounding_box(labels.voxels > 0)))
     return [
         {**dict.fromkeys(columns(defects)), "map": name, **row, "flags": codes}
         for name, values in maps.items()
@@ -66,7 +66,7 @@ def _rows(
     covered = resampled(values.with_voxels(finite.view(np.uint8)), labels.grid, linear=False)
     covered_labels = labels.voxels[covered.voxels > 0]
     settings = _settings(defects, values)
-    owners = np.where(finite, resampled(_nudged(labels), values.grid, linear=False).voxels, 0)
+    owners = np.where(finite, resampled(labels, values.grid, linear=False).voxels, 0)
     if not owners.any():
         if not covered_labels.any():
             raise InputError(

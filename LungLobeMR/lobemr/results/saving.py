@@ -1,5 +1,6 @@
 """Writing a result in the format its file name asks for, with its record."""
 
+import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,7 +28,9 @@ def save_result(result: Result, path: Path, *, overwrite: bool = False) -> Path:
             check_dicom_seg(result.sources)
             from lobemr.results.dicom_seg import dicom_seg
 
-            dicom_seg(result).save_as(scratch)
+            # The warnings of highdicom and pydicom quote header values, names among them.
+            with warnings.catch_warnings(action="ignore"):
+                dicom_seg(result).save_as(scratch)
         else:
             write_volume(labels, scratch, segment_fields(result) if ending == SEG_NRRD else {})
         # The record lands first: a label map without one would pass for somebody's own work.
