@@ -76,14 +76,18 @@ def test_a_folder_named_after_its_patient_is_reported_by_id_but_a_pseudonym_is_k
 
 
 def test_a_list_names_its_cases_or_leaves_that_to_the_paths(tmp_path):
-    rows = "Study\nCase ID;Folder;Frames\n007;x\\a.nii;3, 4\n;p1/image.nii;\n;p2/image.nii;\n"
+    rows = "Study\nCase ID;Folder;Frames\n007;x\\a.nii;3, 4\n;p1/image.nii;7.0\n;p2/image.nii;\n"
     (tmp_path / "list.csv").write_text(rows)
     assert found(tmp_path / "list.csv") == {
         "007": "x/a.nii",
         "p1": "p1/image.nii",
         "p2": "p2/image.nii",
     }
-    assert find_cases(tmp_path / "list.csv", tmp_path, print)[0].frames == (3, 4)
+    assert [case.frames for case in find_cases(tmp_path / "list.csv", tmp_path, print)] == [
+        (3, 4),
+        (7,),
+        None,
+    ]
 
 
 def test_a_senseless_row_is_a_case_with_a_problem(tmp_path):

@@ -60,5 +60,5 @@ def run(arguments: argparse.Namespace) -> int:
     print(tally(finished))
     if resumed := sum(report.resumed for _, report in finished):
         print(f"Taken over from an earlier run: {resumed}.")
-    print(f"See {arguments.output / TABLE} and {arguments.output / PAGE}.")
+    print(f"See {TABLE} and {PAGE} in the output folder.")
     return int(all(report.failure for _, report in finished))

@@ -45,11 +45,13 @@ def _case(row: Row, folder: Path) -> Case:
         path,
         _located(row["lung_mask"], folder) if row["lung_mask"] else None,
     )
-    for column in ("frame", "series"):
-        if not re.fullmatch(r"[0-9,; ]*", row[column]):
+    # pandas writes 3 as 3.0 in a column that has empty cells.
+    cells = {column: re.sub(r"(?<=\d)\.0+$", "", row[column]) for column in ("frame", "series")}
+    for column, cell in cells.items():
+        if not re.fullmatch(r"[0-9,; ]*", cell):
             problem = f"Line {row.line} of the list: '{column}' takes whole numbers, as in 3 4 5."
             return replace(case, problem=problem)
-    return replace(case, frames=_numbers(row["frame"]), series=_numbers(row["series"]))
+    return replace(case, frames=_numbers(cells["frame"]), series=_numbers(cells["series"]))
 
 
 def _located(cell: str, folder: Path) -> Path:

@@ -56,8 +56,11 @@ def read_lung_mask(path: Path) -> Volume:
         return read_volume(path)
     grid, segments = found
     lungs = [segment for segment in segments if recognised(segment.name, segment.terminology)]
-    mask = np.logical_or.reduce([segment.mask() for segment in lungs or segments])
-    return Volume(mask.view(np.uint8), grid)
+    mask = np.zeros(grid.shape, np.uint8)
+    # A value for each keeps the border where the two lungs touch.
+    for value, segment in enumerate(lungs or segments, start=1):
+        mask[segment.mask()] = min(value, 255)
+    return Volume(mask, grid)
 
 
 def _segments_in(path: Path) -> tuple[Grid, list[Segment]] | None:
