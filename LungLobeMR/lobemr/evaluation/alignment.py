@@ -36,8 +36,8 @@ def aligned(reference: Masks, prediction: Masks) -> Pair:
         # An empty segmentation is saved with no meaningful position.
         given = (reference if prediction.content == "nothing" else prediction).bits
         bits, none = np.ascontiguousarray(given.voxels), np.zeros(given.grid.shape, np.uint8)
-        both = (bits, none) if prediction.content == "nothing" else (none, bits)
-        return Pair(*both, given.grid, resampled=False)
+        first, second = (bits, none) if prediction.content == "nothing" else (none, bits)
+        return Pair(first, second, given.grid, resampled=False)
 
     same_field = field.matches(prediction.field)
     boxes = [_box(masks.bits.grid, field) for masks in (reference, prediction)]

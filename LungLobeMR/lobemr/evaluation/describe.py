@@ -35,6 +35,6 @@ def quartile(values: Values, which: int) -> float | None:
 
 def pearson(first: Values, second: Values) -> float | None:
     """None for fewer than three pairs, or where one side never varies."""
-    if len(first) < 3 or not np.ptp(first) or not np.ptp(second):
+    if len(first) < 3 or min(np.ptp(first), np.ptp(second)) < 1e-9:
         return None
     return float(np.corrcoef(first, second)[0, 1])

@@ -1,7 +1,7 @@
 """Violin and Bland–Altman plots as SVG. Slicer has no matplotlib, and a report must not need it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy import stats
@@ -34,17 +34,19 @@ def violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -> Htm
     return figure.html()
 
 
-def bland_altman(title: str, agreement: Agreement, series: int) -> Html:
-    levels = {"bias": agreement.bias}
-    if agreement.limits and agreement.limits[0] < agreement.limits[1]:
-        levels |= dict(zip(("−1.96 SD", "+1.96 SD"), agreement.limits, strict=True))
-    heights = [0, *agreement.differences, *levels.values()]
-    figure = Figure(title, 360, 270, agreement.means, heights, right=62)
+def bland_altman(
+    title: str, agreement: Agreement, series: int, beside: Iterable[Agreement]
+) -> Html:
+    """On the same scale as the plots `beside` it."""
+    heights = [0, *(y for each in beside for y in (*each.differences, *(each.limits or ())))]
+    figure = Figure(title, 348, 280, agreement.means, heights)
     figure.x_axis("Mean volume (ml)")
     figure.y_axis("Prediction − reference (ml)")
-    figure.heading(title)
-    for name, level in levels.items():
-        figure.level(level, name, dashed=name != "bias")
+    limits = ", limits {:.1f} to {:.1f}".format(*agreement.limits) if agreement.limits else ""
+    figure.heading(title, f"bias {agreement.bias:.1f}{limits}")
+    figure.level(agreement.bias)
+    for limit in agreement.limits or ():
+        figure.level(limit, dashes="5 4")
     for x, y in zip(agreement.means, agreement.differences, strict=True):
         figure.dot(x, y, 3.5, fill=f"rgb{colour_of(series)}", fill_opacity=0.75)
     return figure.html()

@@ -10,6 +10,7 @@ from lobemr.evaluation.masks import listed
 from lobemr.evaluation.metric_tables import Row, agreement
 from lobemr.evaluation.outputs import TABLES, Tables
 from lobemr.evaluation.paper_tables import ASTLEY
+from lobemr.evaluation.statistics import ALPHA
 from lobemr.evaluation.study import ALL_CASES, NO_GROUP, Evaluation
 from lobemr.tables.pages import Html, element, table, write_page
 from lobemr.tables.writing import Cell
@@ -26,6 +27,8 @@ _NOTES = {
     "bland-altman": "Prediction minus reference; the limits are the bias ± 1.96 SD.",
     "metrics": "A structure that is absent from both sides is listed here but is in no summary.",
 }
+# The columns that may wrap.
+_WORDS = ("measure", "method", "compared", "test", "reason")
 _VIOLIN_NOTE = "A dot is a case, the bar spans the quartiles, and the white dot is the median."
 
 
@@ -67,12 +70,12 @@ def _parts(evaluation: Evaluation, tables: Tables) -> Iterator[Html]:
         yield element("p", "Lobes are compared inside the consensus lung.", class_="warning")
     yield from (element("p", caution, class_="warning") for caution in cautions(evaluation))
     yield from section("left-out", _table(tables["left-out"]))
-    yield from section("table1", _table(tables["table1"]))
+    yield from section("table1", _table(tables["table1"], decimals=3))
     yield from section("table4", *_by_structure(evaluation, tables["table4"]))
     if evaluation.structures:
         yield from _distributions(evaluation)
-    yield from section("tests", *_by_structure(evaluation, tables["tests"]))
     yield from section("bland-altman", *_by_structure(evaluation, tables["bland-altman"], True))
+    yield from section("tests", *_by_structure(evaluation, tables["tests"]))
     yield from section("metrics", _folded("Every case", _table(tables["metrics"])))
 
 
@@ -104,10 +107,12 @@ def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False
             for row in rows
             if row["structure"] == structure.key
         ]
+        drawn = evaluation.methods_with(structure) if plotted else []
+        found = {method: agreement(evaluation, method, structure) for method in drawn}
         figures = [
-            plots.bland_altman(method, agreement(evaluation, method, structure), index)
+            plots.bland_altman(method, found[method], index, found.values())
             for index, method in enumerate(evaluation.comparisons)
-            if plotted and evaluation.scores(method, structure)
+            if method in found
         ]
         if own:
             yield _folded(structure.name, *figures, _table(own), shown=structure.label == 0)
@@ -117,9 +122,16 @@ def _folded(title: str, *content: Html, shown: bool = False) -> Html:
     return element("details", element("summary", title), *content, **{"open": ""} if shown else {})
 
 
-def _table(rows: list[Row]) -> Html:
-    def shown(cell: Cell) -> Cell:
+def _table(rows: list[Row], decimals: int | None = None) -> Html:
+    def shown(column: str, cell: Cell) -> Cell:
+        if isinstance(cell, float) and decimals:
+            cell = f"{cell:.{decimals}f}"
+        if isinstance(cell, str) and column not in _WORDS:
+            return element("span", cell, style="white-space: nowrap")
+        if column == "p" and isinstance(cell, float):
+            text = "< 0.0001" if cell < 1e-4 else f"{cell:.4f}"
+            return element("b" if cell < ALPHA else "span", text, style="white-space: nowrap")
         return "∞" if cell == math.inf else cell
 
-    grid = table(list(rows[0]) if rows else [], ([*map(shown, row.values())] for row in rows))
-    return element("div", grid, style="overflow-x: auto; white-space: nowrap")
+    grid = table(list(rows[0]) if rows else [], ([*map(shown, row, row.values())] for row in rows))
+    return element("div", grid, style="overflow-x: auto; font-size: 0.85em")

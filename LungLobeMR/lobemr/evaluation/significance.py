@@ -54,10 +54,10 @@ def _rows(
     where: Row, samples: _Samples, test: Callable[[list[np.ndarray]], Outcome]
 ) -> Iterator[Row]:
     def row(names: list[str], name: str, *figures: float | None) -> Row:
-        sizes = " + ".join(str(len(samples[each])) for each in names)
+        sizes = [len(samples[each]) for each in names]
         return where | {
             "compared": " vs ".join(names),
-            "n": len(samples[names[0]]) if where["between"] == "methods" else f"{sizes} cases",
+            "n": sizes[0] if where["between"] == "methods" else sum(sizes),
             "test": name,
             **dict(zip(("shapiro_p", "statistic", "p"), figures, strict=True)),
         }

@@ -43,8 +43,10 @@ def between_groups(samples: list[np.ndarray]) -> Outcome:
     if len(samples) > 2:
         return _kruskal_wallis(samples)
     if normality_p(samples) >= ALPHA:
-        return Outcome("Welch t", *map(float, stats.ttest_ind(*samples, equal_var=False)))
-    return Outcome("Mann-Whitney U", *map(float, stats.mannwhitneyu(*_ranked(samples))))
+        name, found = "Welch t", stats.ttest_ind(*samples, equal_var=False)
+    else:
+        name, found = "Mann-Whitney U", stats.mannwhitneyu(*_ranked(samples))
+    return Outcome(name, float(found.statistic), float(found.pvalue))
 
 
 def _repeated_measures_anova(table: np.ndarray) -> Outcome:

@@ -8,18 +8,16 @@ import numpy as np
 from lobemr.evaluation.describe import Values
 from lobemr.tables.pages import Html, element
 
-_LEFT, _TOP, _BOTTOM = 62, 26, 42
+_LEFT, _TOP, _BOTTOM = 62, 36, 42
 _INK, _RULE = "#1c2430", "#dfe4ea"
 
 
 class Figure:
     """The axes are scaled to hold `xs` and `ys`."""
 
-    def __init__(
-        self, title: str, width: int, height: int, xs: Values, ys: Values, right: int = 10
-    ) -> None:
+    def __init__(self, title: str, width: int, height: int, xs: Values, ys: Values) -> None:
         self._title, self._width, self._height = title, width, height
-        self._right, self._bottom = width - right, height - _BOTTOM
+        self._right, self._bottom = width - 16, height - _BOTTOM
         self._xs, self._ys = _padded(xs), _padded(ys)
         self._parts: list[Html] = []
 
@@ -46,8 +44,9 @@ class Figure:
             self._text(_LEFT - 6, self._y(tick) + 4, f"{tick:g}", "end")
         self._text(-(_TOP + self._bottom) / 2, 13, title, transform="rotate(-90)")
 
-    def heading(self, text: str) -> None:
-        self._text(_LEFT, 16, text, "start", font_weight="bold")
+    def heading(self, title: str, detail: str) -> None:
+        self._text(_LEFT, 14, title, "start", font_weight="bold")
+        self._text(_LEFT, 29, detail, "start")
 
     def category(self, x: float, text: str) -> None:
         for row, line in enumerate(textwrap.wrap(text, 18, max_lines=2, placeholder="…")):
@@ -56,11 +55,8 @@ class Figure:
     def note_above(self, x: float, text: str, colour: str) -> None:
         self._text(self._x(x), _TOP - 8, text, fill=colour, font_weight="bold")
 
-    def level(self, y: float, name: str, *, dashed: bool) -> None:
-        dashes = "5 4" if dashed else "none"
+    def level(self, y: float, dashes: str = "none") -> None:
         self.shape("polyline", self._xs, [y, y], stroke=_INK, stroke_dasharray=dashes)
-        self._text(self._right + 4, self._y(y) - 2, name, "start", font_size=10)
-        self._text(self._right + 4, self._y(y) + 9, f"{y:.1f}", "start", font_size=10)
 
     def shape(self, tag: str, xs: Values, ys: Values, **style: str | float) -> None:
         points = (f"{self._x(x):.1f},{self._y(y):.1f}" for x, y in zip(xs, ys, strict=True))

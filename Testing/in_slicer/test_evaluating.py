@@ -1,0 +1,185 @@
+import threading
+from unittest import mock
+
+import numpy as np
+import qt
+import slicer
+from driving import SlicerTest, open_module, pause, screenshot, wait_until
+
+from evaluation_cases import block_lobes, renumbered, write_cohort
+from LobeEvaluationLib import panel as panel_module
+from lobemr.anatomy import LOBES
+from lobemr.cli.main import main
+from lobemr.images.files import write_volume
+from lobemr.phantom import chest
+from LungLobeMRLib.bridge.segmentations import add_segmentation
+from LungLobeMRLib.bridge.segments import all_segments, masks_of
+from LungLobeMRLib.bridge.tables import rows_of
+from LungLobeMRLib.bridge.volumes import add_volume
+
+
+class Evaluating(SlicerTest):
+    def setUp(self):
+        super().setUp()
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.panel = open_module("LobeEvaluation").panel
+        self.results = self.panel.results
+        self.panel.consensus.checked = False
+        for inputs in (self.panel.scene_inputs, self.panel.folder_inputs):
+            for field in inputs.mappings:
+                field.clear()
+
+    def choose_nodes(self, reference, prediction):
+        self.panel.tabs.currentIndex = 0
+        for picker, node in zip(
+            self.panel.scene_inputs.pickers, (reference, prediction), strict=True
+        ):
+            picker.setCurrentNode(node)
+
+    def choose_cohort(self):
+        write_cohort(self.folder)
+        self.panel.tabs.currentIndex = 1
+        inputs = self.panel.folder_inputs
+        while len(inputs.pickers) < 4:
+            inputs.add_button.click()
+        for picker, name in zip(inputs.pickers, ("reference", "good", "fair", "poor"), strict=True):
+            picker.currentPath = str(self.folder / name)
+        inputs.groups.currentPath = str(self.folder / "groups.csv")
+
+    def evaluate(self):
+        self.panel.button.click()
+        wait_until(lambda: self.panel.job is None)
+
+    def click_row(self, table, row):
+        pause(0.2)
+        cell = table.model().index(row, 0)
+        table.scrollTo(cell)
+        at = qt.QPointF(table.visualRect(cell).center())
+        for kind in (qt.QEvent.MouseButtonPress, qt.QEvent.MouseButtonRelease):
+            event = qt.QMouseEvent(kind, at, qt.Qt.LeftButton, qt.Qt.LeftButton, qt.Qt.NoModifier)
+            slicer.app.sendEvent(table.viewport(), event)
+
+    def shown_masks(self, grid):
+        segments = all_segments(self.results.view.node)
+        masks = masks_of(self.results.view.node, segments, grid)
+        return {segment.GetName(): masks[key] for key, segment in segments.items()}
+
+    def test_a_click_on_a_row_shows_that_lobes_errors_until_the_module_is_left(self):
+        truth, other = chest(), chest(size=0.96, breath=0.6, grid=chest().lobes.grid).lobes
+        image = add_volume(slicer.mrmlScene, truth.image, "Image")
+        slicer.util.setSliceViewerLayers(background=image, fit=True)
+        reference = add_segmentation(slicer.mrmlScene, truth.lobes, LOBES, "Reader A")
+        self.choose_nodes(reference, add_segmentation(slicer.mrmlScene, other, LOBES, "Reader B"))
+        self.evaluate()
+        self.click_row(self.results.table, 3)
+        screenshot("evaluation-scene")
+        first, second = truth.lobes.voxels == 4, other.voxels == 4
+        shown = self.shown_masks(other.grid)
+        np.testing.assert_array_equal(shown["Missed"], first & ~second)
+        np.testing.assert_array_equal(shown["Extra"], second & ~first)
+        views = [
+            slicer.app.layoutManager().sliceWidget(n).mrmlSliceNode()
+            for n in ("Yellow", "Green", "Red")
+        ]
+        crossing = [view.GetSliceToRAS().GetElement(axis, 3) for axis, view in enumerate(views)]
+        self.assertTrue(
+            (first ^ second)[tuple(np.rint(other.grid.to_indices(crossing)).astype(int))]
+        )
+        self.assertFalse(reference.GetDisplayNode().GetVisibility2D())
+
+        self.results.wide_button.click()
+        self.click_row(slicer.app.layoutManager().tableWidget(0).tableView(), 0)
+        screenshot("evaluation-wide")
+        self.assertTrue(self.results.view.node.GetName().endswith("Reader B, LU"))
+
+        open_module("Data")
+        self.assertTrue(reference.GetDisplayNode().GetVisibility2D())
+        self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")), 2)
+
+    def test_a_cohort_exports_the_same_files_as_the_command(self):
+        self.choose_cohort()
+        self.panel.consensus.checked = True
+        self.evaluate()
+        self.results.export(self.folder / "panel.html")
+        at = {name: str(self.folder / name) for name in ("reference", "good", "fair", "poor")}
+        words = ["evaluate", "--consensus", "--reference", at.pop("reference"), "--prediction"]
+        words += at.values()
+        files = {"--groups": "groups.csv", "-o": "out.csv", "--report": "r.html", "--tables": "t"}
+        words += [word for flag, name in files.items() for word in (flag, str(self.folder / name))]
+        self.assertEqual(main(words), 0)
+        pairs = [
+            (path, self.folder / "panel-tables" / path.name) for path in self.folder.glob("t/*")
+        ]
+        self.assertEqual(len(pairs), 7)
+        for command, panel in (*pairs, (self.folder / "r.html", self.folder / "panel.html")):
+            self.assertEqual(command.read_bytes(), panel.read_bytes(), command.name)
+
+    def test_a_case_from_a_folder_is_plotted_and_not_shown_on_the_scenes_image(self):
+        image = add_volume(slicer.mrmlScene, chest().image, "Another patient")
+        slicer.util.setSliceViewerLayers(background=image)
+        self.choose_cohort()
+        self.evaluate()
+        self.click_row(self.results.table, 13)
+        view = slicer.app.layoutManager().sliceWidget("Green").mrmlSliceCompositeNode()
+        self.assertNotEqual(view.GetBackgroundVolumeID(), image.GetID())
+        self.assertTrue(self.results.view.node.GetName().endswith("000, poor, LL"))
+        for title, name in (("Dice by structure", "dice"), ("Bland–Altman: whole lung", "volumes")):
+            self.results.chart_choice.setCurrentText(title)
+            self.results.plot_button.click()
+            plot = slicer.app.layoutManager().plotWidget(0).mrmlPlotViewNode()
+            self.assertEqual(plot.GetPlotChartNode().GetTitle(), title)
+            screenshot(f"evaluation-{name}")
+            self.results.table_choice.currentIndex = 1
+        self.evaluate()
+        self.assertEqual(view.GetBackgroundVolumeID(), image.GetID())
+        self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLPlotChartNode")), 9)
+
+    def test_the_window_lives_during_a_run_which_can_be_cancelled(self):
+        self.choose_cohort()
+        reached, go_on, real = threading.Event(), threading.Event(), panel_module.evaluate
+
+        def held(*arguments, **options):
+            reached.set()
+            go_on.wait(60)
+            return real(*arguments, **options)
+
+        with mock.patch.object(panel_module, "evaluate", held):
+            self.panel.button.click()
+            wait_until(reached.is_set)
+            job = self.panel.job
+            self.assertEqual(self.panel.button.text, "Cancel")
+            self.panel.button.click()
+            go_on.set()
+            wait_until(job.future.done)
+        pause(0.1)
+        self.assertIsNotNone(job.future.exception())
+        self.assertIsNone(self.results.nodes)
+        self.assertEqual(self.panel.button.text, "Evaluate")
+
+    def test_unknown_labels_are_named_until_they_are_mapped(self):
+        labels = renumbered(block_lobes(), {label: label + 9 for label in range(1, 6)})
+        write_volume(labels, self.folder / "total.nii.gz")
+        reference = add_segmentation(slicer.mrmlScene, block_lobes(), LOBES, "Reference")
+        self.choose_nodes(reference, slicer.util.loadLabelVolume(str(self.folder / "total.nii.gz")))
+        self.evaluate()
+        self.assertIn("unknown labels: 10, 11, 12, 13, 14", self.panel.status.text)
+        self.panel.advanced.collapsed = False
+        screenshot("evaluation-refusal")
+        self.panel.advanced.collapsed = True
+        self.panel.scene_inputs.mappings[1].text = "totalsegmentator"
+        self.evaluate()
+        self.assertEqual([row["dice"] for row in rows_of(self.results.nodes.metrics)], [1] * 6)
+
+    def test_a_label_map_exported_in_another_order_is_read_by_its_names(self):
+        reference = add_segmentation(slicer.mrmlScene, block_lobes(), LOBES, "Reference")
+        exported = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
+        backwards = list(reversed(all_segments(reference)))
+        slicer.modules.segmentations.logic().ExportSegmentsToLabelmapNode(
+            reference, backwards, exported
+        )
+        self.choose_nodes(reference, exported)
+        self.evaluate()
+        self.assertEqual([row["dice"] for row in rows_of(self.results.nodes.metrics)], [1] * 6)
+        self.click_row(self.results.table, 0)
+        slicer.mrmlScene.Clear()
+        self.assertFalse(self.results.visible)
