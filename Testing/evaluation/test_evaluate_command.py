@@ -38,6 +38,11 @@ def test_two_files_give_a_row_for_each_structure(cohort):
     assert found[0]["case"] == "'000"
 
 
+def test_files_of_one_name_are_told_apart_by_their_folders(cohort):
+    evaluate("good/000.nrrd fair/000.nrrd --reference reference/000.nii.gz")
+    assert [row["method"] for row in rows(cohort / "out.csv", structure="lung")] == ["good", "fair"]
+
+
 def test_the_cohort_tables_follow_from_the_rows(cohort):
     evaluate("good B=fair poor --groups groups.csv --tables t")
     out, tables = cohort / "out.csv", cohort / "t"

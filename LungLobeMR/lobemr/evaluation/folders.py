@@ -29,7 +29,7 @@ def find_study(
 ) -> Study:
     if not predictions:
         raise InputError("There is nothing to compare. Add a method's file or folder.")
-    methods = distinct([source.name or _name_of(source.path) for source in predictions])
+    methods = _method_names(reference, predictions)
     references = _cases_in(reference.path)
     paired: dict[str, dict[str, Callable[[], Masks]]] = defaultdict(dict)
     left_out = []
@@ -94,6 +94,18 @@ def _in_case(folder: Path) -> list[Path]:
 
 def _is_one_case(path: Path) -> bool:
     return path.is_file() or len(lobe_files(path)) > 1
+
+
+def _method_names(reference: Source, predictions: Sequence[Source]) -> list[str]:
+    """Where paths end alike, as a/001.nii.gz and b/001.nii.gz do, the folder above names them."""
+    taken = [_name_of(source.path) for source in (reference, *predictions)]
+
+    def name_of(path: Path) -> str:
+        name = _name_of(path)
+        above = (folder.name for folder in path.resolve().parents if folder.name != name)
+        return name if taken.count(name) == 1 else next(above, "") or name
+
+    return distinct([source.name or name_of(source.path) for source in predictions])
 
 
 def _name_of(path: Path) -> str:
