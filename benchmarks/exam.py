@@ -1,0 +1,88 @@
+"""From a folder of 8 series × 160 frames at 256² to lobes: time, memory and lung Dice.
+
+    python benchmarks/exam.py
+
+Each run is `lobemr segment` in a process of its own, on two cores. Needs Linux.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from pydicom.dataset import Dataset
+from pydicom.uid import generate_uid
+
+from lobemr.exams.reading import read_exam
+from lobemr.images.files import read_volume
+from lobemr.phantom import write_exam
+
+# The kernel counts the parent's memory in a child's peak unless the child reports its own.
+COMMAND = """
+import re, sys
+from lobemr.cli.main import main
+status = main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+sys.exit(status)
+"""
+
+
+def pad_like_a_scanner(dataset: Dataset) -> None:
+    """Over 400 elements, nested sequences and a 90 kB private block, as vendors' files have."""
+    for group in range(0x2001, 0x2009, 2):
+        block = dataset.private_block(group, "padding", create=True)
+        for element in range(90):
+            block.add_new(element, "DS", "1.25")
+    dataset.private_block(0x0029, "padding", create=True).add_new(0x20, "OB", bytes(90_000))
+    references = [Dataset() for _ in range(3)]
+    for reference in references:
+        reference.ReferencedSOPClassUID = dataset.SOPClassUID
+        reference.ReferencedSOPInstanceUID = generate_uid()
+    dataset.ReferencedImageSequence = references
+    dataset["ReferencedImageSequence"].is_undefined_length = True
+
+
+def measured(*words: object) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak megabytes of one command."""
+    cpu, start = sum(os.times()[2:4]), time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", COMMAND, *map(str, words)], capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    wall = time.perf_counter() - start
+    return wall, sum(os.times()[2:4]) - cpu, int(done.stdout.split()[-1]) * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3, help="the median of so many is shown")
+    runs = parser.parse_args().runs
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    with TemporaryDirectory() as scratch:
+        folder, lobes = Path(scratch, "exam"), Path(scratch, "lobes.nii.gz")
+        exam = write_exam(folder, slices=8, frames=160, pixels=256, edit=pad_like_a_scanner)
+        print("| Command | Wall time, s | CPU time, s | Peak memory, MB |\n|---|---|---|---|")
+        for command, output in (("stack", Path(scratch, "stack.nii.gz")), ("segment", lobes)):
+            results = [measured(command, folder, "-o", output) for _ in range(runs)]
+            wall, cpu, memory = map(statistics.median, zip(*results, strict=True))
+            print(f"| `lobemr {command}` | {wall:.1f} | {cpu:.1f} | {memory:.0f} |", flush=True)
+        found, frames = read_volume(lobes), read_exam(folder).frames
+
+    if not found.grid.matches(exam.truth.lobes.grid):
+        sys.exit("The lobes do not lie on the exam's grid.")
+    lung, truth = found.voxels > 0, exam.truth.lobes.voxels > 0
+    dice = 2 * np.sum(lung & truth) / (lung.sum() + truth.sum())
+    print(f"\nLung Dice against the mid-breath truth: {dice:.3f}")
+    print(f"Frames chosen: {frames}; steady state from frame {exam.steady_from}")
+    miss = np.abs(exam.breath[range(len(frames)), frames]).max() / 2
+    print(f"Furthest from mid-breath: {miss:.0%} of a breath's depth")
+
+
+if __name__ == "__main__":
+    main()
