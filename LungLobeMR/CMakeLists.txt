@@ -140,6 +140,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/formats/nifti.py
   lobemr/images/formats/nifti_header.py
   lobemr/images/formats/nrrd.py
+  lobemr/images/formats/plain_paths.py
   lobemr/images/formats/quiet.py
   lobemr/images/grid.py
   lobemr/images/itk.py
