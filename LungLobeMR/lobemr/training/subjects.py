@@ -1,6 +1,5 @@
 """The subjects of a data folder, and the anatomy prepared from each once."""
 
-import csv
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from tqdm import tqdm
 
 from lobemr.errors import InputError
 from lobemr.files import written_whole
+from lobemr.tables.reading import read_csv
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,18 @@ class Subject:
 
 def subjects_of(folder: Path, use: str, file_name: str) -> list[Subject]:
     """The rows of `folder`'s manifest whose `use` is "train" or "validate"."""
-    with (folder / "manifest.csv").open(encoding="utf-8-sig", newline="") as manifest:
-        rows = [row for row in csv.DictReader(manifest) if row["use"] == use]
+    rows = read_csv(folder / "manifest.csv", required=("id", "use"))
     subjects = [
-        Subject(
-            row["id"],
-            folder / row["id"] / file_name,
-            row.get("collection", ""),
-            row.get("licence", ""),
-        )
+        Subject(row["id"], folder / row["id"] / file_name, row["collection"], row["licence"])
         for row in rows
+        if row["use"].lower() == use
     ]
+    if shared := {subject.name for subject in subjects} & {
+        row["id"] for row in rows if row["use"].lower() != use
+    }:
+        raise InputError(
+            f"{folder / 'manifest.csv'} gives two uses to: {', '.join(sorted(shared))}."
+        )
     if not subjects:
         raise InputError(f"{folder / 'manifest.csv'} has no row whose use is {use!r}.")
     if absent := [subject.name for subject in subjects if not subject.file.is_file()]:

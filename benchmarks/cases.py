@@ -1,0 +1,77 @@
+"""The test cases of the accuracy benchmark, and the ways in which it alters them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.images.files import read_volume
+from lobemr.images.grid import Grid
+from lobemr.images.orientation import reoriented
+from lobemr.images.volume import Volume
+
+SLAB_MM = 12
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    image: Volume
+    lungs: Volume
+    lobes: Volume | None
+
+
+def labelled_cases(data: Path, pattern: str) -> list[Case]:
+    """The folders matching `pattern` that hold an image and a lung mask, in coronal order."""
+    cases = []
+    for folder in sorted(path.parent for path in data.glob(f"{pattern}/lung.nii.gz")):
+        image, lungs, lobes = (
+            reoriented(read_volume(path)) if path.exists() else None
+            for path in (folder / f"{name}.nii.gz" for name in ("image", "lung", "lobes"))
+        )
+        cases.append(Case(folder.name, image, lungs, lobes))
+    return cases
+
+
+def outline_case(path: Path) -> Case:
+    """A lobe map in slabs, with an image that shows its outline and noise but no vessels."""
+    lobes = _label_slabs(reoriented(read_volume(path)))
+    return without_vessels(Case(path.parent.name, lobes, _lungs_of(lobes), lobes))
+
+
+def without_vessels(case: Case) -> Case:
+    lung = case.lungs.voxels > 0
+    picture = np.where(lung, 100, 800) + np.random.default_rng(0).normal(0, 10, lung.shape)
+    return replace(case, image=case.lungs.with_voxels(picture))
+
+
+def in_slabs(case: Case) -> Case:
+    lobes = _label_slabs(case.lobes)
+    return Case(case.name, _slabs(case.image), _lungs_of(lobes), lobes)
+
+
+def shrunk(image: Volume, factor: float) -> Volume:
+    """The same voxels, closer together: a child's chest."""
+    affine = np.diag([factor, factor, factor, 1]) @ image.grid.affine
+    return Volume(image.voxels, Grid(image.grid.shape, affine))
+
+
+def _slabs(volume: Volume) -> Volume:
+    """Means of whole groups of coronal slices, as near to SLAB_MM thick as they come."""
+    group = round(SLAB_MM / volume.grid.spacing[0])
+    voxels = volume.voxels[: len(volume.voxels) // group * group]
+    means = voxels.reshape(-1, group, *voxels.shape[1:]).mean(axis=1, dtype=np.float32)
+    regrouping = np.diag([group, 1.0, 1, 1])
+    regrouping[0, 3] = (group - 1) / 2
+    return Volume(means, Grid(means.shape, volume.grid.affine @ regrouping))
+
+
+def _label_slabs(labels: Volume) -> Volume:
+    """The commonest label, background included, through each slab."""
+    shares = [_slabs(labels.with_voxels(labels.voxels == label)) for label in range(6)]
+    return shares[0].with_voxels(np.argmax([share.voxels for share in shares], 0).astype(np.uint8))
+
+
+def _lungs_of(lobes: Volume) -> Volume:
+    return lobes.with_voxels(np.array(LUNG_LABEL_OF_LOBE, np.uint8)[lobes.voxels])
