@@ -2,11 +2,10 @@ cmake_minimum_required(VERSION 3.28.0...3.28.0 FATAL_ERROR)
 
 project(LungLobeMR)
 
-# The project has no public address yet. Slicer's build insists on these three URLs, so they use
-# the reserved example.org until it has one.
-set(EXTENSION_HOMEPAGE "https://example.org/SlicerLungLobeMR")
-set(EXTENSION_ICONURL "${EXTENSION_HOMEPAGE}/LungLobeMR/Resources/Icons/LungLobeMR.png")
-set(EXTENSION_SCREENSHOTURLS "${EXTENSION_HOMEPAGE}/docs/images/module.png")
+# The project has no public address yet. The Extensions Index will need these three URLs.
+set(EXTENSION_HOMEPAGE "")
+set(EXTENSION_ICONURL "")  # of LungLobeMR/Resources/Icons/LungLobeMR.png
+set(EXTENSION_SCREENSHOTURLS "")  # of docs/images/module.png
 set(EXTENSION_CATEGORY "Segmentation")
 set(EXTENSION_CONTRIBUTORS "The LungLobeMR contributors")
 set(EXTENSION_DESCRIPTION "Finds the lungs and their five lobes on chest MRI, without a GPU, and gives volumes and other numbers by lobe. Research software, not for diagnosis.")

@@ -229,6 +229,12 @@ set(MODULE_PYTHON_SCRIPTS
 set(MODULE_PYTHON_RESOURCES
   LungLobeMRLib/fissures/Fissure.svg
   Resources/Icons/LungLobeMR.png
+  lobemr/models/lobes/model.json
+  lobemr/models/lobes/model.onnx
+  lobemr/models/lobes/weights.safetensors
+  lobemr/models/lung/model.json
+  lobemr/models/lung/model.onnx
+  lobemr/models/lung/weights.safetensors
   lobemr/models/pose/templates.json
   lobemr/py.typed
   lobemr/recipes/lobes.toml

@@ -27,12 +27,18 @@ def find_slicer():
     return shutil.which(os.environ.get("SLICER") or "Slicer")
 
 
-def slicer_command(script, *arguments):
-    """The command that runs `script` in Slicer with this checkout's modules, and then exits."""
+def running_in_slicer():
+    return hasattr(sys.modules.get("slicer"), "app")
+
+
+def launch(script, *arguments):
+    """Run `script` in a Slicer that has this checkout's modules, and return the exit status."""
+    if find_slicer() is None:
+        sys.exit("No Slicer found. Put it on PATH, or set SLICER to its executable.")
     command = [find_slicer(), "--no-splash", "--testing", "--additional-module-paths", *MODULES]
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         command[:0] = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1100x24"]
-    return [str(word) for word in (*command, "--python-script", script, *arguments)]
+    return subprocess.call([*command, "--python-script", script.resolve(), *arguments])
 
 
 def load_missing_modules():
@@ -61,10 +67,8 @@ def run_tests(names):
 
 
 def main(names):
-    if not hasattr(sys.modules.get("slicer"), "app"):
-        if find_slicer() is None:
-            sys.exit("No Slicer found. Put it on PATH, or set SLICER to its executable.")
-        sys.exit(subprocess.call(slicer_command(Path(__file__).resolve(), *names)))
+    if not running_in_slicer():
+        sys.exit(launch(Path(__file__), *names))
     status = 1
     try:
         status = run_tests(names)

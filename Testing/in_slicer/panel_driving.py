@@ -1,0 +1,127 @@
+"""Using the LungLobeMR panel as a person does, by its controls."""
+
+import numpy as np
+import pydicom
+import qt
+import slicer
+from DICOMLib import DICOMUtils
+from driving import SlicerTest, open_module, wait_until
+
+from lobemr.evaluation.overlap import dice
+from lobemr.exams.reading import read_exam
+from lobemr.images.resample import same_voxels_on
+from lobemr.phantom import chest
+from LungLobeMRLib.bridge.segments import labels_of
+from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.review.results import stack_of
+
+
+class PanelTest(SlicerTest):
+    def setUp(self):
+        super().setUp()
+        self.widget = open_module("LungLobeMR")
+
+    @property
+    def settings(self):
+        return self.widget.logic.getParameterNode()
+
+    def control(self, name):
+        return slicer.util.findChild(self.widget.parent, name)
+
+    def text(self, name):
+        return self.control(name).text
+
+    def add_chest(self, **options):
+        self.chest = chest(pixels=96, **options)
+        volume = add_volume(slicer.mrmlScene, self.chest.image, "MR")
+        self.control("inputVolume").setCurrentNode(volume)
+        return volume
+
+    def click(self, name):
+        self.assertTrue(self.control(name).enabled, f"{name} is disabled")
+        self.control(name).click()
+
+    def finish(self):
+        wait_until(lambda: self.widget.panel.buttons.run is None)
+
+    def segment(self, button="segmentLobes"):
+        self.click(button)
+        self.finish()
+        self.assertEqual(self.text("runMessage"), "")
+        return self.control("result").currentNode()
+
+    def save(self, button, name):
+        """Click, and type a name into the file dialog."""
+
+        def fill_in(dialog):
+            slicer.util.findChild(dialog, "fileNameEdit").text = str(self.folder / name)
+            dialog.accept()
+
+        answer_next_dialog(fill_in)
+        self.click(button)
+
+    def export(self, ending, name="lobes"):
+        formats = self.control("exportFormat")
+        formats.currentIndex = formats.findData(ending)
+        self.save("export", name)
+        self.assertEqual(self.text("resultMessage"), f"Saved {name}{ending}.")
+        return self.folder / f"{name}{ending}"
+
+    def assert_labels(self, node, expected, **options):
+        found = labels_of(node, grid=expected.grid, **options)
+        self.assertTrue(expected.voxels.any())
+        np.testing.assert_array_equal(found.voxels, expected.voxels)
+
+
+class DicomTest(PanelTest):
+    def setUp(self):
+        super().setUp()
+        self.database = self.enterContext(
+            DICOMUtils.TemporaryDICOMDatabase(str(self.folder / "db"))
+        )
+        self.exam = self.folder / "exam"
+
+    def assert_stack_of_the_command_line(self, node, frames=None):
+        exam = read_exam(self.exam, frames=frames)
+        ours = same_voxels_on(volume_of(stack_of(node)), exam.stack.grid)
+        np.testing.assert_allclose(ours.voxels, exam.stack.voxels, atol=0.01)
+        return exam
+
+    def assert_seg_loads_back(self, node, exam, name="lobes"):
+        (self.folder / name).mkdir()
+        path = self.export(".dcm", name).rename(self.folder / name / "seg.dcm")
+        seg = pydicom.dcmread(path)
+        self.assertEqual(
+            {image.ReferencedSOPInstanceUID for image in seg.SourceImageSequence},
+            {source.sop_instance_uid for source in exam.sources},
+        )
+        import_and_load(path.parent, self.database)
+        loaded = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")[-1]
+        self.assertIsNot(loaded, node)
+        loaded.SetAndObserveTransformNodeID(node.GetTransformNodeID())
+        self.assert_labels(loaded, labels_of(node))
+        return {segment.SegmentAlgorithmType for segment in seg.SegmentSequence}
+
+
+def answer_next_dialog(answer):
+    def try_now():
+        if dialog := qt.QApplication.activeModalWidget():
+            try:
+                answer(dialog)
+            finally:
+                if dialog.visible:
+                    dialog.reject()
+
+    qt.QTimer.singleShot(0, try_now)
+
+
+def import_and_load(folder, database):
+    """What the DICOM module's Import and Load buttons do."""
+    before = set(DICOMUtils.allSeriesUIDsInDatabase(database))
+    DICOMUtils.importDicom(str(folder), database)
+    after = DICOMUtils.allSeriesUIDsInDatabase(database)
+    DICOMUtils.loadSeriesByUID([uid for uid in after if uid not in before])
+
+
+def lung_dice(labels, truth):
+    return dice(labels.voxels > 0, truth.voxels > 0)

@@ -1,0 +1,120 @@
+import numpy as np
+import pydicom
+import qt
+import slicer
+from driving import open_module, screenshot
+from panel_driving import DicomTest, answer_next_dialog, import_and_load
+
+from lobemr.phantom import write_exam
+from lobemr.phantom.dicom import PATIENT_NAME
+from LungLobeMRLib.bridge.records import record_of
+from LungLobeMRLib.bridge.segmentations import write_labels
+from LungLobeMRLib.bridge.segments import labels_of
+from LungLobeMRLib.bridge.transforms import as_matrix
+from LungLobeMRLib.review.results import stack_of
+
+FORMAT_SETTING = "DICOM/PreferredMultiVolumeImportFormat"
+
+
+def in_one_series(image):
+    """All slices as one series, numbered by time point."""
+    image.TemporalPositionIdentifier = image.InstanceNumber
+    image.InstanceNumber += 100 * image.SeriesNumber
+    image.SeriesNumber, image.SeriesInstanceUID = 1, image.StudyInstanceUID[:-3] + "1"
+
+
+def without_times(image):
+    del image.AcquisitionTime, image.ContentTime
+
+
+class DicomExams(DicomTest):
+    def load(self, frames=6, keep=lambda image: True, **options):
+        write_exam(self.exam, frames=frames, pixels=64, **options)
+        for path in list(self.exam.iterdir()):
+            if not keep(pydicom.dcmread(path, stop_before_pixels=True)):
+                path.unlink()
+        open_module("DICOM")
+        import_and_load(self.exam, self.database)
+        open_module("LungLobeMR")
+
+    def test_one_series_for_each_slice_takes_one_click_and_its_seg_loads_back(self):
+        self.load()
+        self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSequenceNode")), 8)
+        node = self.segment()
+        exam = self.assert_stack_of_the_command_line(node)
+        self.assertEqual(record_of(node)["frames"], list(exam.frames))
+        screenshot("dicom")
+        self.assertEqual(self.assert_seg_loads_back(node, exam), {"AUTOMATIC"})
+
+        self.click("reuseFrames")
+        self.control("frames").text = "0" + self.text("frames")[1:]
+        node = self.segment()
+        exam = self.assert_stack_of_the_command_line(node, [0, *exam.frames[1:]])
+        edited = labels_of(node)
+        edited.voxels[0] = 0
+        write_labels(node, edited)
+        moved = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
+        moved.SetMatrixTransformToParent(as_matrix(np.eye(4) + 30 * np.eye(4, k=3)))
+        for each in (node, stack_of(node)):
+            each.SetAndObserveTransformNodeID(moved.GetID())
+        self.assertEqual(self.assert_seg_loads_back(node, exam, "edited"), {"SEMIAUTOMATIC"})
+
+        for each in (node, stack_of(node)):
+            each.HardenTransform()
+        self.save("export", "hardened")
+        self.assertIn("would not lie on its DICOM images", self.text("resultMessage"))
+        self.save("saveReport", "report")
+        family_name = PATIENT_NAME.split("^")[0]
+        self.assertNotIn(family_name, (self.folder / "report.html").read_text("utf-8"))
+
+    def test_one_series_of_all_slices_as_a_sequence(self):
+        self.load(edit=in_one_series)
+        self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSequenceNode")), 1)
+        node = self.segment()
+        self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
+
+    def test_one_series_of_all_slices_as_a_multivolume(self):
+        self.addCleanup(
+            qt.QSettings().setValue, FORMAT_SETTING, qt.QSettings().value(FORMAT_SETTING)
+        )
+        qt.QSettings().setValue(FORMAT_SETTING, "multivolume")
+        self.load(edit=in_one_series)
+        self.assertTrue(self.settings.inputVolume.IsA("vtkMRMLMultiVolumeNode"))
+        node = self.segment()
+        self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
+
+    def test_frames_without_times_are_not_taken_for_slices(self):
+        self.load(edit=without_times)
+        self.assert_stack_of_the_command_line(self.segment())
+
+    def test_a_still_stack_with_a_missing_slice_lands_in_the_right_place(self):
+        self.load(frames=1, edit=in_one_series, keep=lambda image: image.InstanceNumber != 301)
+        self.assertFalse(self.settings.inputVolume.GetParentTransformNode().IsLinear())
+        node = self.segment()
+        self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
+
+    def test_a_slice_scanned_twice_is_asked_about(self):
+        def scanned_again(image):
+            image.SOPInstanceUID = pydicom.uid.generate_uid()
+            image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
+            image.SeriesInstanceUID = image.SeriesInstanceUID[:-3] + "1"
+            image.SeriesNumber += 20
+
+        self.load(frames=3)
+        self.exam = self.folder / "again"
+        self.load(frames=3, edit=scanned_again, keep=lambda image: image.SeriesNumber == 24)
+        ticks = []
+
+        def look(dialog):
+            choices = dialog.findChild(qt.QListWidget)
+            ticks.extend(
+                choices.item(n).checkState() == qt.Qt.Checked for n in range(choices.count)
+            )
+            screenshot("question", dialog)
+
+        answer_next_dialog(look)
+        self.click("segmentLobes")
+        self.assertEqual((len(ticks), sum(ticks)), (9, 8))
+        self.assertIsNone(self.widget.panel.buttons.run)
+        answer_next_dialog(lambda dialog: dialog.accept())
+        self.assertEqual(len(record_of(self.segment())["frames"]), 8)

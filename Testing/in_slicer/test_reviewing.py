@@ -1,0 +1,134 @@
+import json
+
+import numpy as np
+import slicer
+from driving import open_module, pause, screenshot, wait_until
+from panel_driving import PanelTest
+
+from lobemr.anatomy import LOBES, RIGHT_MIDDLE
+from lobemr.results import record as records
+from lobemr.results.result import Result
+from LungLobeMRLib.bridge.records import record_of, store_record
+from LungLobeMRLib.bridge.segmentations import add_segmentation
+from LungLobeMRLib.bridge.segments import segment_ids
+from LungLobeMRLib.bridge.tables import rows_of
+from LungLobeMRLib.bridge.volumes import add_volume
+
+
+class Reviewing(PanelTest):
+    def setUp(self):
+        """The true lobes stand in for a run's."""
+        super().setUp()
+        volume = self.add_chest()
+        self.node = add_segmentation(slicer.mrmlScene, self.chest.lobes, LOBES, "Lobes", volume)
+        result = Result(self.chest.lobes, model_hashes={"lobes": "ab" * 32})
+        store_record(self.node, records.record_of(result))
+        self.control("result").setCurrentNode(self.node)
+
+    def rows(self, view):
+        return rows_of(self.control(view).mrmlTableNode())
+
+    def middle_ml(self):
+        return self.rows("volumes")[3]["Volume (ml)"]
+
+    def compute_numbers(self):
+        values = self.chest.lobes.with_voxels(self.chest.lobes.voxels * 10.0)
+        self.control("mapVolume").setCurrentNode(add_volume(slicer.mrmlScene, values, "Map"))
+        self.control("mapLabel").text = "perfusion"
+        self.control("countDefects").checked = True
+        self.control("defectDirection").currentText = "above"
+        self.control("defectThreshold").value = 140
+        self.click("compute")
+
+    def clear_middle_lobe(self):
+        """With one of Slicer's own effects."""
+        editor = slicer.util.getModuleWidget("SegmentEditor").editor
+        editor.setCurrentSegmentID(segment_ids(self.settings.result)[RIGHT_MIDDLE])
+        editor.setActiveEffectByName("Logical operators")
+        editor.activeEffect().setParameter("Operation", "CLEAR")
+        editor.activeEffect().self().onApply()
+        return editor
+
+    def test_correct_fissures_opens_the_editor_and_everything_follows_edits(self):
+        self.compute_numbers()
+        self.click("reviewed")
+        before = self.middle_ml()
+        self.click("correctFissures")
+        editor = slicer.util.getModuleWidget("SegmentEditor").editor
+        self.assertEqual(slicer.util.selectedModule(), "SegmentEditor")
+        self.assertEqual(editor.activeEffect().name, "Fissure")
+        self.assertIs(editor.segmentationNode(), self.node)
+        pause(0.8)
+        self.assertTrue(record_of(self.node)["reviewed"])
+
+        self.clear_middle_lobe()
+        wait_until(lambda: self.middle_ml() == 0, seconds=20)
+        self.assertTrue(record_of(self.node)["edited"])
+        self.assertFalse(self.control("reviewed").checked)
+        self.assertIn("middle lobe is missing", self.text("flags"))
+        self.assertEqual(self.rows("numbers")[3]["voxels"], 0)
+
+        editor.undo()
+        wait_until(lambda: self.middle_ml() == before, seconds=20)
+        self.assertFalse(record_of(self.node)["edited"])
+        editor.redo()
+        wait_until(lambda: self.middle_ml() == 0, seconds=20)
+        open_module("LungLobeMR")
+        self.control("Numbers by lobe").collapsed = False
+        screenshot("edited")
+        self.control("Numbers by lobe").collapsed = True
+
+    def test_numbers_use_the_panels_rule_and_are_saved(self):
+        self.compute_numbers()
+        self.assertEqual([row["mean"] for row in self.rows("numbers")[:5]], [10, 20, 30, 40, 50])
+        self.assertEqual([r["defect_percent"] for r in self.rows("numbers")[:5]], [0, 0, 0, 0, 100])
+        self.save("saveNumbers", "numbers")
+        self.assertIn("above,140,whole lung", (self.folder / "numbers.csv").read_text())
+
+    def test_the_report_and_the_exports_are_saved_and_load_back(self):
+        self.click("reviewed")
+        self.save("saveReport", "report.html")
+        self.assertIn("Marked as reviewed", (self.folder / "report.html").read_text("utf-8"))
+
+        labels = slicer.util.loadLabelVolume(str(self.export(".nii.gz")))
+        self.assertEqual(np.unique(slicer.util.arrayFromVolume(labels)).tolist(), [*range(6)])
+        self.assertTrue(json.loads((self.folder / "lobes.json").read_text())["reviewed"])
+
+        before = self.rows("volumes")
+        loaded = slicer.util.loadSegmentation(str(self.export(".seg.nrrd", "Müller 肺, 1")))
+        self.assert_labels(loaded, self.chest.lobes)
+        self.control("result").setCurrentNode(loaded)
+        self.assertEqual(self.rows("volumes"), before)
+
+    def test_settings_and_results_survive_saving_and_reloading(self):
+        self.compute_numbers()
+        self.click("reviewed")
+        self.control("lungSegmentation").setCurrentNode(self.node)
+        self.control("frames").text = "1, 2"
+        self.control("modelFolder").text = "C:/Müller; 100%"
+        self.control("alwaysAskForSlices").checked = True
+        self.control("defectReference").currentText = "slice"
+
+        def shown():
+            return [
+                [self.control(name).currentNode().GetName() for name in selectors],
+                [self.text(name) for name in ("frames", "modelFolder", "mapLabel")],
+                [self.control(name).checked for name in boxes],
+                [self.control(name).currentText for name in ("defectDirection", "defectReference")],
+                self.control("defectThreshold").value,
+                self.middle_ml(),
+            ]
+
+        selectors = ("inputVolume", "lungSegmentation", "result", "mapVolume")
+        boxes = ("reviewed", "countDefects", "alwaysAskForSlices")
+        before = shown()
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
+        slicer.mrmlScene.Clear()
+        self.assertEqual((self.text("frames"), self.control("volumes").visible), ("", False))
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        self.assertEqual(shown(), before)
+        self.assertFalse(record_of(self.settings.result)["edited"])
+
+        self.click("correctFissures")
+        self.clear_middle_lobe()
+        wait_until(lambda: self.middle_ml() == 0, seconds=20)
