@@ -144,6 +144,13 @@ class FissureEffect(SlicerTest):
         assert_array_equal(self.lobes().voxels, drawn)
         self.assertEqual(len(curves_of(self.node)), 1)
 
+    def test_deleting_the_segmentation_takes_its_strokes_along(self):
+        draw(LEFT_OBLIQUE, PATH)
+        slicer.mrmlScene.RemoveNode(self.node)
+        pause(0.05)
+        self.assertEqual(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode"), [])
+        self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("Fissure steps"))
+
     def test_lung_painted_with_the_wrong_lobe_is_handed_to_the_right_one(self):
         beside = PATH[0] + np.array([[-3, 0, -50], [-3, 0, -60]])
         self.assertEqual(labels_at(TRUTH, beside).tolist(), [0, 0])

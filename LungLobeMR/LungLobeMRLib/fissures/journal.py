@@ -1,7 +1,7 @@
 """Where a segmentation's history is kept, so that it is undone and saved along with the voxels.
 
 The Segment Editor's Undo restores segments with their tags, and nothing else. So a tag lists the
-keys of the present steps, and the steps lie in a hidden node from which none is ever removed.
+keys of the present steps, and the steps lie in a hidden node that only ever gains more.
 """
 
 import hashlib
@@ -79,6 +79,14 @@ def save_history(
     for key, segment in all_segments(node).items():
         if key in tagged or segment.HasTag(_TAG):
             segment.SetTag(_TAG, revision)
+
+
+def remove_steps(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Take the steps out of the scene, unless a clone of the node shares them."""
+    store = node.GetNodeReference(_STORE)
+    users = [each for each in node.GetScene().GetNodes() if each.GetNodeReference(_STORE) is store]
+    if store and users == [node]:
+        node.GetScene().RemoveNode(store)
 
 
 def forget_recent() -> None:

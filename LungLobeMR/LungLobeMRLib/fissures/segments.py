@@ -82,9 +82,9 @@ class LungSegments:
             lobes = tuple(lobe for lung in divided for lobe in LOBES_OF[lung])
             written += write_labels(self._node, Volume(voxels, self._world), lobes).values()
         if waiting:
-            sides = np.sum(
-                [mask * np.uint8(lung.label) for lung, mask in waiting.items()], 0, np.uint8
-            )
+            sides = np.zeros_like(voxels)
+            for lung, mask in waiting.items():
+                np.copyto(sides, lung.label, where=mask)
             written += write_labels(self._node, Volume(sides, self._world), tuple(waiting)).values()
         for key in set(self._taken) - set(written):
             self._node.RemoveSegment(key)

@@ -7,21 +7,19 @@ from typing import Any
 import qt
 import slicer
 import vtk
-from slicer.util import VTKObservationMixin
 
 from lobemr.errors import InputError
-from LungLobeMRLib.fissures.curves import CURVE, nodes_of, show_strokes
+from LungLobeMRLib.fissures.curves import CURVE, curves_of, nodes_of, show_strokes
 from LungLobeMRLib.fissures.drawing import follow_curves
-from LungLobeMRLib.fissures.journal import forget_recent, revision_of
+from LungLobeMRLib.fissures.journal import forget_recent, remove_steps, revision_of
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 
 
-class StrokeWatcher(VTKObservationMixin):
+class StrokeWatcher:
     """Undo and Redo move the curves; dragging and deleting curves moves the lobes."""
 
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
-        super().__init__()
         self._scene = scene
         self._shown: dict[str, str] = {}
         self._is_dragging = False
@@ -31,41 +29,36 @@ class StrokeWatcher(VTKObservationMixin):
         self._soon = qt.QTimer()
         self._soon.setSingleShot(True)
         self._soon.timeout.connect(self._follow_curves)
-        self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
-        self.addObserver(scene, scene.NodeRemovedEvent, self._on_node_removed)
-        self.addObserver(scene, scene.EndImportEvent, self._on_import)
-        self.addObserver(scene, scene.EndCloseEvent, self._on_close)
+        scene.AddObserver(scene.NodeAddedEvent, self._on_node_added)
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_node_going)
+        scene.AddObserver(scene.EndImportEvent, self._on_import)
+        scene.AddObserver(scene.EndCloseEvent, self._on_close)
         for node in nodes_of(scene, _SEGMENTATION) + nodes_of(scene, CURVE):
             self._on_node_added(scene, None, node)
         self._on_import()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_node_added(self, _scene: Any, _event: Any, node: slicer.vtkMRMLNode) -> None:
-        for event, method in self._observations_for(node):
-            self.addObserver(node, event, method)
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)
-    def _on_node_removed(self, _scene: Any, _event: Any, node: slicer.vtkMRMLNode) -> None:
-        for event, method in self._observations_for(node):
-            self.removeObserver(node, event, method)
-        self._shown.pop(node.GetID(), None)
-        if node.IsA(CURVE):
-            self._on_release()
-
-    def _observations_for(self, node: slicer.vtkMRMLNode) -> list[tuple[int, Callable[..., None]]]:
         if node.IsA(_SEGMENTATION):
             kind = slicer.vtkSegmentation
-            events = (kind.SegmentModified, kind.SegmentAdded, kind.SegmentRemoved)
-            moved = (node.TransformModifiedEvent, self._show)
-            return [moved, *((event, self._on_segments) for event in events)]
+            for event in (kind.SegmentModified, kind.SegmentAdded, kind.SegmentRemoved):
+                node.AddObserver(event, self._on_segments)
+            node.AddObserver(node.TransformModifiedEvent, self._show)
+        elif node.IsA(CURVE):
+            for event in (node.PointModifiedEvent, node.PointAddedEvent, node.PointRemovedEvent):
+                node.AddObserver(event, self._on_points)
+            node.AddObserver(node.PointStartInteractionEvent, self._on_grab)
+            node.AddObserver(node.PointEndInteractionEvent, self._on_release)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_node_going(self, _scene: Any, _event: Any, node: slicer.vtkMRMLNode) -> None:
         if node.IsA(CURVE):
-            events = (node.PointModifiedEvent, node.PointAddedEvent, node.PointRemovedEvent)
-            return [
-                (node.PointStartInteractionEvent, self._on_grab),
-                (node.PointEndInteractionEvent, self._on_release),
-                *((event, self._on_points) for event in events),
-            ]
-        return []
+            self._on_release()
+        elif self._shown.pop(node.GetID(), None) and not self._scene.IsClosing():
+            # Left behind, they would be shown on the next patient's images.
+            for curve in curves_of(node).values():
+                self._scene.RemoveNode(curve)
+            remove_steps(node)
 
     def _on_import(self, *_: Any) -> None:
         for node in nodes_of(self._scene, _SEGMENTATION):
@@ -73,6 +66,7 @@ class StrokeWatcher(VTKObservationMixin):
 
     def _on_close(self, *_: Any) -> None:
         self._is_dragging = False
+        self._shown.clear()
         forget_recent()
 
     def _on_segments(self, node: slicer.vtkMRMLSegmentationNode, _event: Any) -> None:
@@ -80,7 +74,8 @@ class StrokeWatcher(VTKObservationMixin):
             self._show(node)
 
     def _show(self, node: slicer.vtkMRMLSegmentationNode, _event: Any = None) -> None:
-        if not (self._scene.IsImporting() or self._scene.IsClosing()):
+        is_busy = self._scene.IsImporting() or self._scene.IsClosing()
+        if node.GetScene() and not is_busy:
             self._shown[node.GetID()] = revision_of(node)
             show_strokes(node)
 

@@ -44,7 +44,7 @@ class Surface:
         # The sheet is worked out on a coarse lattice, as a lung can have millions of voxels.
         at = local[:2] / _LATTICE_MM
         first, last = np.floor(at.min(axis=1)), np.ceil(at.max(axis=1))
-        nodes = np.stack(np.mgrid[first[0] : last[0] + 1, first[1] : last[1] + 1], axis=-1)
+        nodes = np.moveaxis(np.mgrid[first[0] : last[0] + 1, first[1] : last[1] + 1], 0, -1)
         sheet = _covariance(nodes.reshape(-1, 2) * _LATTICE_MM, self._places) @ self._weights
         return local[2] - ndimage.map_coordinates(
             sheet.reshape(nodes.shape[:2]), at - first[:, None], order=1, mode="nearest"
