@@ -26,13 +26,16 @@ print(cpu, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], 
 """
 
 
-def measure(folder: Path, count: int, label: str) -> None:
+def measure(folder: Path, count: int, *, again: bool = False) -> None:
     started = time.perf_counter()
     words = [sys.executable, "-c", COMMAND, "batch", folder / "exams", "-o", folder / "out"]
     lines = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
     wall = time.perf_counter() - started
     if not lines[0].startswith(f"Segmented {count} of {count}"):
         raise SystemExit(lines[0])
+    if again and not lines[1].endswith(f"earlier run: {count}."):
+        raise SystemExit("The second run did not take over every case. Did a model change?")
+    label = f"{count}, all done before" if again else f"{count}"
     cpu, main_kb, worker_kb = map(float, lines[-1].split())
     print(f"| {label} | {wall:.1f} | {cpu:.1f} | {main_kb / 1024:.0f} | {worker_kb / 1024:.0f} |")
 
@@ -49,9 +52,9 @@ def main() -> None:
             folder = Path(scratch)
             for number in range(count):
                 write_volume(images[number % len(images)], folder / "exams" / f"case{number}.nii")
-            measure(folder, count, f"{count}")
+            measure(folder, count)
             if count > smaller:
-                measure(folder, count, f"{count}, all done before")
+                measure(folder, count, again=True)
 
 
 if __name__ == "__main__":
