@@ -26,6 +26,7 @@ _SLICES_PER_CALL = 8
 _LEAST_AREA_CM2 = 15
 _LEAST_CERTAINTY = 0.8
 _STRAY_SHARE = 0.15
+_LEAST_LUNG_SHARE = 0.5
 
 _NO_LUNGS = (
     "No lungs were found. The image should be an MR of the chest that shows both lungs;"
@@ -127,7 +128,7 @@ class _Stack:
 
 def _most_likely(probabilities: np.ndarray) -> np.ndarray:
     left, right = probabilities
-    return (left + right > 0.5) * (2 - (left > right).astype(np.uint8))
+    return (left + right > _LEAST_LUNG_SHARE) * (2 - (left > right).astype(np.uint8))
 
 
 def _cleaned(probabilities: np.ndarray) -> np.ndarray:

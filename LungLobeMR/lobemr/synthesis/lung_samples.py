@@ -1,6 +1,7 @@
 """Training pictures for the lung model: a warped slab of a body map, in a random contrast."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lobemr.synthesis import canvas, tissues
@@ -26,15 +27,28 @@ def lung_sample(
     mirrored = rng.random() < 0.5
     slab = _slab(body, tissues.random_appearance(rng), size, pixel_mm, rng)
     if mirrored:
-        slab = slab[:, ::-1][..., [0, 2, 1, 3]]
-    picture, left, right, unsure = np.moveaxis(slab, -1, 0)
+        slab = slab[:, ::-1][..., [0, 2, 1, 3, 4]]
+    picture, left, right, unsure, gas = np.moveaxis(slab, -1, 0)
     picture = scanned(_textured(picture, left + right, pixel_mm, rng), pixel_mm, rng)
-    shares = np.stack([1 - left - right, left, right]) * (unsure == 0)
+    left, right = _without_rim(left, right)
+    # Airways and stomach gas are small but are the likeliest leaks, so they count threefold.
+    shares = np.stack([1 - left - right + 2 * gas, left, right]) * (unsure == 0)
     if rng.random() < 0.35:
         _cut_field_of_view(picture, shares, rng)
     if rng.random() < 0.04:
         return picture[::-1], shares[:, ::-1]
     return picture, shares
+
+
+def _without_rim(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the outline about 1 mm inside the pleura, as people do on MR.
+
+    Pixels that are partly chest wall would swamp any measure of the dark lung.
+    """
+    lung = left + right
+    inner = np.clip((ndimage.gaussian_filter(lung, 0.7) - 0.5) / 0.42, 0, 1)
+    kept = inner / np.maximum(lung, 1e-3)
+    return left * kept, right * kept
 
 
 def _slab(
@@ -53,7 +67,7 @@ def _slab(
         + smooth_field(rng, (axis, axis), 80, 3) * rng.uniform(0, 3)
     )
     thickness = log_uniform(rng, 3, 22)
-    slab = np.zeros((size, size, 4), np.float32)
+    slab = np.zeros((size, size, 5), np.float32)
     last = np.array(canvas.SHAPE)[:, None, None] - 1
     for depth, (row, column) in zip(_SLAB_DEPTHS, _SUBPIXELS, strict=True):
         shift = depth * thickness * normal + pixel_mm * (row * down + column * across)

@@ -133,11 +133,14 @@ class Torso:
         rng, middle, inside = self._rng, self._middle, self._inside
         heart = np.array([self._front * 0.42, self._dome(middle + 50) - 42, middle + 20])
         radii = np.array([52, 50, 64]) * rng.uniform(0.85, 1.15)
-        blood = self._organ()
+        blood = tissues.BLOOD
         self._fill(ellipsoid(heart, radii + rng.uniform(0, 7), self._broad), tissues.FAT, inside)
-        self._fill(ellipsoid(heart, radii, self._broad), self._organ(), inside)
+        self._fill(ellipsoid(heart, radii, self._broad), tissues.MYOCARDIUM, inside)
+        self._fill(ellipsoid(heart - (0, 0, 8), radii - (9, 9, 16), self._lumpy), blood, inside)
+        septum = ellipsoid(heart + np.array([0, 4, 18]), 0.7 * radii, self._broad)
+        self._fill(septum, tissues.MYOCARDIUM, inside)
         for _ in range(4):
-            chamber = heart + rng.uniform(-0.5, 0.5, 3) * radii
+            chamber = heart + rng.uniform(-0.4, 0.4, 3) * radii
             self._fill(ellipsoid(chamber, rng.uniform(15, 30, 3), self._lumpy), blood, inside)
         arch = (0, self._apex + 55, middle + 15)
         for start, end, radius in (
