@@ -1,0 +1,1 @@
+"""Where a CT's lobes come from, and the checks on both."""

@@ -1,0 +1,84 @@
+"""Refusing what would make wrong training data without anyone noticing."""
+
+import numpy as np
+
+from lobemr.anatomy import LEFT_LUNG, LOBES, LOBES_OF, RIGHT_LUNG, Structure
+from lobemr.errors import InputError
+from lobemr.images.orientation import reoriented
+from lobemr.images.volume import Volume
+
+_SAMPLES = 200_000
+_EXTENT_RANGE_MM = (50, 2500)
+_NUMBERING = "Number them 1 left upper, 2 left lower, 3 right upper, 4 right middle, 5 right lower."
+
+
+def check_ct(ct: Volume) -> None:
+    """Hounsfield units put air near -1000, and most of a body within 200 of water."""
+    extent = ct.grid.shape * ct.grid.spacing
+    values = _thinned(ct).voxels
+    values = values[np.isfinite(values)]
+    way_out = (
+        "Give the chest CT itself, with its rescale slope and intercept applied and no window."
+    )
+    if not values.size or values.min() == values.max():
+        raise InputError(f"The image is blank, not a CT in Hounsfield units (HU). {way_out}")
+    span = f"Its values run from {values.min():.6g} to {values.max():.6g}"
+    if np.mean((values > -1100) & (values < -700)) < 0.01:
+        raise InputError(
+            f"This is not a CT in Hounsfield units (HU). {span}, with no air near -1000, as in "
+            f"an MR, a label map or a CT that was shifted or windowed. {way_out}"
+        )
+    body = values[values > -500].astype(np.float32)
+    if not body.size or np.mean(np.abs(body) < 200) < 0.55:
+        raise InputError(
+            f"This is not a CT in Hounsfield units (HU). {span}, but its soft tissue does not "
+            f"lie near 0, as in an MR or a CT that was rescaled. {way_out}"
+        )
+    least, most = _EXTENT_RANGE_MM
+    if min(ct.grid.shape) < 3 or extent.min() < least or extent.max() > most:
+        raise InputError(
+            f"The CT's {' × '.join(map(str, ct.grid.shape))} voxels span "
+            f"{' × '.join(f'{length:.0f}' for length in extent)} mm, which cannot be a whole "
+            "chest. Give all its slices, and check the spacing in its header."
+        )
+
+
+def check_lobes(lobes: Volume, ct: Volume) -> None:
+    """The lobes must lie on this CT's lungs, each where its number says. Some may be missing."""
+    thinned = _thinned(lobes)
+    indices = np.argwhere(thinned.voxels)
+    if not len(indices):
+        raise InputError("The lobes are empty. Give a segmentation of this CT's five lobes.")
+    labels, ras = thinned.voxels[tuple(indices.T)], thinned.grid.to_ras(indices)
+    if not np.isin(labels, [lobe.label for lobe in LOBES]).all():
+        raise InputError(f"The lobes have labels above 5. {_NUMBERING}")
+    cells = np.rint(ct.grid.to_indices(ras)).astype(int)
+    inside = ((cells >= 0) & (cells < ct.grid.shape)).all(axis=1)
+    hu = ct.voxels[tuple(cells[inside].T)]
+    # Half leaves room for a lung that is consolidated or collapsed.
+    if inside.mean() < 0.9 or np.mean((hu > -1100) & (hu < -300)) < 0.5:
+        raise InputError(
+            "The lobes do not lie on this CT's lungs. Give the segmentation that was made for it."
+        )
+
+    def centre(*structures: Structure) -> np.ndarray:
+        chosen = np.isin(labels, [structure.label for structure in structures])
+        return ras[chosen].mean(axis=0) if chosen.any() else np.full(3, np.nan)
+
+    left, right = LOBES_OF[LEFT_LUNG], LOBES_OF[RIGHT_LUNG]
+    if any(centre(one)[0] > centre(other)[0] for one in left for other in right):
+        raise InputError(
+            f"A left lobe lies to the right of a right lobe. {_NUMBERING} If they are numbered "
+            "so, the CT's header has its sides wrong: export it again."
+        )
+    if any(centre(upper)[2] < centre(lower)[2] for upper, *_, lower in (left, right)):
+        raise InputError(
+            f"An upper lobe lies below its lower lobe. {_NUMBERING} If they are numbered so, "
+            "the CT's header has it upside down: export it again."
+        )
+
+
+def _thinned(volume: Volume) -> Volume:
+    """Every few voxels: the same ones whatever the order of the axes."""
+    step = max(round((volume.voxels.size / _SAMPLES) ** (1 / 3)), 1)
+    return reoriented(volume).cropped((slice(None, None, step),) * 3)

@@ -1,0 +1,107 @@
+"""A CT and its lobes as coronal planes of 256 × 256, at the scale of a child's MR."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lobemr.errors import InputError
+from lobemr.images.grid import Grid
+from lobemr.images.masks import bounding_box, centre_and_spread
+from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
+from lobemr.images.resample import resampled, respaced
+from lobemr.images.separable import axis_weights, within_axis
+from lobemr.images.volume import Volume
+from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2, MATRIX, child_scale_pixel_mm
+
+AIR_HU, DENSEST_HU = -1024, 3071
+PLANE_MM = 2.0
+_DEPTH_MM = 340
+_LUNG_AREA_RANGE_CM2 = (20, 400)
+_STRAIGHTENED_MM = 1.5
+
+
+@dataclass(frozen=True)
+class PreparedCt:
+    """HU and lobes on one upright grid, in the CT's own millimetres, so it overlays the CT."""
+
+    ct: Volume
+    lobes: Volume
+
+
+def check_lung_area(area_cm2: float) -> None:
+    least, most = _LUNG_AREA_RANGE_CM2
+    if not least <= area_cm2 <= most:
+        raise InputError(f"The lung area is {area_cm2:g}. Give {least} to {most} cm².")
+
+
+def prepare(ct: Volume, lobes: Volume, lung_area_cm2: float = CHILD_LUNG_AREA_CM2) -> PreparedCt:
+    """`ct` and the non-empty `lobes` may each have any grid."""
+    check_lung_area(lung_area_cm2)
+    lobes = upright(lobes, linear=False)
+    grid = _field_of_view(lobes, lung_area_cm2)
+    labels = resampled(lobes, grid, linear=False)
+    return PreparedCt(_cubic(upright(ct, linear=True), grid), labels)
+
+
+def upright(volume: Volume, *, linear: bool) -> Volume:
+    """In coronal order, and resampled only if it is oblique or sheared, as by a tilted gantry."""
+    volume = reoriented(volume)
+    if np.allclose(volume.grid.directions, CORONAL, atol=1e-4):
+        return volume
+    if linear:
+        volume = volume.with_voxels(in_hu_range(volume.voxels))
+        volume = respaced(volume, np.maximum(volume.grid.spacing, _STRAIGHTENED_MM), linear=True)
+    corners = volume.grid.corners() @ CORONAL
+    shape = tuple(np.ceil(np.ptp(corners, axis=0) / _STRAIGHTENED_MM).astype(int))
+    grid = _grid_around(CORONAL @ corners.mean(axis=0), shape, np.full(3, _STRAIGHTENED_MM))
+    return resampled(volume, grid, linear=linear, outside=AIR_HU if linear else 0)
+
+
+def in_hu_range(hu: np.ndarray) -> np.ndarray:
+    """As float32, with the padding around the scanned circle made air, and metal made bone."""
+    values = hu.astype(np.float32)
+    # Unlike `clip`, these also replace NaN.
+    return np.fmin(np.fmax(values, AIR_HU, out=values), DENSEST_HU, out=values)
+
+
+def _field_of_view(lobes: Volume, lung_area_cm2: float) -> Grid:
+    lung, spacing = lobes.voxels > 0, lobes.grid.spacing
+    first, stop = np.array([(part.start, part.stop) for part in bounding_box(lung)]).T
+    # However small their area, the lungs must fit.
+    fitting_mm = 1.05 * ((stop - first) * spacing)[1:].max() / MATRIX
+    pixel_mm = max(child_scale_pixel_mm(lung, spacing, lung_area_cm2), fitting_mm)
+    middle = (first + stop - 1) / 2
+    # The centroid, unlike the middle, puts no plane exactly between two voxels.
+    middle[0] = centre_and_spread(lung, np.ones(3))[0][0]
+    shape = (round(_DEPTH_MM / PLANE_MM), MATRIX, MATRIX)
+    return _grid_around(lobes.grid.to_ras(middle), shape, np.array([PLANE_MM, pixel_mm, pixel_mm]))
+
+
+def _grid_around(centre: np.ndarray, shape: tuple[int, ...], spacing: np.ndarray) -> Grid:
+    affine = coronal_grid(shape, spacing).affine.copy()
+    affine[:3, 3] += centre
+    return Grid(shape, affine)
+
+
+def _cubic(ct: Volume, grid: Grid) -> Volume:
+    """Cubic within the coronal plane, averaged across it, and air beyond the CT."""
+    starts = ct.grid.to_indices(grid.to_ras([0, 0, 0]))
+    matrices = []
+    for axis, step in enumerate(grid.spacing / ct.grid.spacing):
+        size, at = ct.grid.shape[axis], starts[axis] + step * np.arange(grid.shape[axis])
+        weights = (_cubic_weights if axis else axis_weights)(size, at, step)
+        matrices.append(weights * within_axis(size, at)[:, None])
+    planes, rows, columns = matrices
+    # One axial slice at a time, so that the CT is never held as floats.
+    axial = np.stack(
+        [planes @ (in_hu_range(part) - AIR_HU) @ columns.T for part in ct.voxels.swapaxes(0, 1)],
+        axis=1,
+    )
+    return Volume(np.rint(in_hu_range(rows @ axial + AIR_HU)).astype(np.int16), grid)
+
+
+def _cubic_weights(size: int, positions: np.ndarray, width: float) -> np.ndarray:
+    """Keys' kernel, widened when shrinking so that CT noise is averaged and not aliased."""
+    x = np.abs(np.clip(positions, 0, size - 1)[:, None] - np.arange(size)) / max(width, 1.0)
+    weights = np.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, -0.5 * (x - 1) * (x - 2) ** 2) * (x < 2)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
