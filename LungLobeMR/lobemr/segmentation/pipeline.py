@@ -10,7 +10,7 @@ from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
 from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, laid_down, stood_up
 from lobemr.segmentation.inputs import checked_image, given_sides
-from lobemr.segmentation.lobes import find_lobes
+from lobemr.segmentation.lobes import Division, find_lobes
 from lobemr.segmentation.lungs import find_lungs
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.result import Segmentation
@@ -39,19 +39,25 @@ def segment_volume(
         report(0.2, "Finding the lungs")
         hashes["lung"] = models.lung.sha256
         sides, certainty = (_lungs_of_picture if flat else _lungs)(coronal, models)
-    labels = sides
-    if not lung_only:
-        report(0.8, "Placing the fissures")
-        hashes["lobes"] = models.lobes.sha256
-        labels = (_lobes_of_picture if flat else _lobes)(coronal, sides, models)
 
-    on_input = resampled(coronal.with_voxels(labels), image.grid, linear=False)
+    def on_input(voxels: np.ndarray) -> Volume:
+        turned = resampled(coronal.with_voxels(voxels), image.grid, linear=False)
+        return turned.with_voxels(np.ascontiguousarray(turned.voxels))
+
+    if lung_only:
+        return Segmentation(on_input(sides), LUNGS, hashes, certainty, plane_overruled=flat)
+    report(0.8, "Placing the fissures")
+    hashes["lobes"] = models.lobes.sha256
+    lobes = (_lobes_of_picture if flat else _lobes)(coronal, sides, models)
     return Segmentation(
-        on_input.with_voxels(np.ascontiguousarray(on_input.voxels)),
-        LUNGS if lung_only else LOBES,
+        on_input(lobes.labels),
+        LOBES,
         hashes,
         certainty,
         plane_overruled=flat,
+        # An unsure outline costs every lobe alike.
+        confidence={key: dice * (certainty or 1) for key, dice in lobes.confidence.items()},
+        doubt=on_input(lobes.doubt),
     )
 
 
@@ -63,13 +69,15 @@ def _lungs(image: Volume, models: Models) -> tuple[np.ndarray, float]:
     return resampled(straight.with_voxels(sides), image.grid, linear=False).voxels, certainty
 
 
-def _lobes(image: Volume, sides: np.ndarray, models: Models) -> np.ndarray:
+def _lobes(image: Volume, sides: np.ndarray, models: Models) -> Division:
     if (grid := upright_grid(image.grid)) is None:
         return find_lobes(image, sides, models.lobes)
     straight = resampled(image, grid, linear=True, outside=image.voxels.min())
     straight_sides = resampled(image.with_voxels(sides), grid, linear=False).voxels
-    lobes = straight.with_voxels(find_lobes(straight, straight_sides, models.lobes))
-    return lobes_carried_over(lobes, image.with_voxels(sides))
+    lobes = find_lobes(straight, straight_sides, models.lobes)
+    labels = lobes_carried_over(straight.with_voxels(lobes.labels), image.with_voxels(sides))
+    doubt = resampled(straight.with_voxels(lobes.doubt), image.grid, linear=False).voxels
+    return Division(labels, doubt * (sides > 0), lobes.confidence)
 
 
 def _lungs_of_picture(flat: Volume, models: Models) -> tuple[np.ndarray, float]:
@@ -82,9 +90,11 @@ def _lungs_of_picture(flat: Volume, models: Models) -> tuple[np.ndarray, float]:
     return laid_down(sides, head_first=False), certainty
 
 
-def _lobes_of_picture(flat: Volume, sides: np.ndarray, models: Models) -> np.ndarray:
+def _lobes_of_picture(flat: Volume, sides: np.ndarray, models: Models) -> Division:
     head_first = is_head_first(flat.with_voxels(sides))
     image, lungs = (
         stood_up(volume, head_first=head_first) for volume in (flat, flat.with_voxels(sides))
     )
-    return laid_down(find_lobes(image, lungs.voxels, models.lobes), head_first=head_first)
+    lobes = find_lobes(image, lungs.voxels, models.lobes)
+    labels, doubt = (laid_down(part, head_first=head_first) for part in (lobes.labels, lobes.doubt))
+    return Division(labels, doubt, lobes.confidence)

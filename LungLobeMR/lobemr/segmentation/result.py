@@ -1,6 +1,6 @@
 """What segmenting one stack gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lobemr.anatomy import Structure
 from lobemr.images.volume import Volume
@@ -18,3 +18,7 @@ class Segmentation:
     lung_certainty: float | None
     # A lone slice whose header says axial was read as the coronal picture it appears to be.
     plane_overruled: bool = False
+    # By lobe key, the Dice with the true lobe that the networks expect. Empty for lungs alone.
+    confidence: dict[str, float] = field(default_factory=dict)
+    # By voxel, the percent chance that it belongs to another lobe of its lung.
+    doubt: Volume | None = None
