@@ -1,24 +1,50 @@
 """Mucus, consolidation and collapse: bright patches that are still lung."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import ndimage
 
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
+
+_LEAST_LUNG_MM2 = 2000
 
 
 def lesion_share(lung: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> np.ndarray:
     """How far each pixel of a 2D `lung` (0 to 1) has turned solid, at the pleura too."""
     share = np.zeros(lung.shape, np.float32)
-    places = np.argwhere(lung > 0.9)
-    if len(places) * pixel_mm**2 < 2000:
+    inside = lung > 0.9
+    if inside.sum() * pixel_mm**2 < _LEAST_LUNG_MM2:
         return share
+    near_pleura = inside & ~ndimage.minimum_filter(inside, 7, mode="constant")
     axes = [centred_axis(size, pixel_mm) for size in lung.shape]
-    ragged = smooth_field(rng, axes, rng.uniform(15, 50))[0] * rng.uniform(0, 0.25)
-    for row, column in places[rng.integers(len(places), size=rng.integers(1, 6))]:
-        down, across = axes[0][:, None] - axes[0][row], axes[1] - axes[1][column]
-        angle, radius = rng.uniform(0, np.pi), log_uniform(rng, 5, 26)
-        stretch = log_uniform(rng, 1, 1.8)
-        along = (down * np.cos(angle) + across * np.sin(angle)) / stretch
-        athwart = (across * np.cos(angle) - down * np.sin(angle)) * stretch
-        depth = 1 + ragged - np.hypot(along, athwart) / radius
-        share = np.maximum(share, np.clip(depth * rng.uniform(2, 12), 0, 1) * rng.uniform(0.4, 1))
+    ragged = smooth_field(rng, axes, rng.uniform(15, 50))[0] * max(rng.uniform(-0.08, 0.25), 0)
+    for _ in range(rng.integers(1, 6)):
+        place = rng.choice(np.argwhere(near_pleura if rng.random() < 0.35 else inside))
+        offsets = np.ix_(*(axis - axis[at] for axis, at in zip(axes, place, strict=True)))
+        depth = ragged + (_wedge if rng.random() < 0.08 else _oval)(offsets, rng)
+        solidity = min(rng.uniform(0.4, 1.5), 1)
+        share = np.maximum(share, np.clip(depth * log_uniform(rng, 2, 25), 0, 1) * solidity)
     return (share * lung).astype(np.float32)
+
+
+def _oval(offsets: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """A plug or a patch of consolidation: 1 at its centre, 0 at its edge."""
+    along, athwart = _turned(offsets, rng)
+    stretch = log_uniform(rng, 1, 1.6)
+    return 1 - np.hypot(along / stretch, athwart * stretch) / rng.uniform(4, 26)
+
+
+def _wedge(offsets: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """A collapsed segment or lobe, which fans out from a point."""
+    along, athwart = _turned(offsets, rng)
+    within_flanks = along * rng.uniform(0.15, 0.55) - np.abs(athwart)
+    return np.minimum(within_flanks, rng.uniform(40, 100) - along) / 15
+
+
+def _turned(
+    offsets: Sequence[np.ndarray], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    (down, across), angle = offsets, rng.uniform(0, 2 * np.pi)
+    cosine, sine = np.cos(angle), np.sin(angle)
+    return down * cosine + across * sine, across * cosine - down * sine

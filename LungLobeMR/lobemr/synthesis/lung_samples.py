@@ -29,10 +29,14 @@ def lung_sample(
     if mirrored:
         slab = slab[:, ::-1][..., [0, 2, 1, 3, 4]]
     picture, left, right, unsure, gas = np.moveaxis(slab, -1, 0)
-    picture = scanned(_textured(picture, left + right, pixel_mm, rng), pixel_mm, rng)
+    picture, solid = _diseased(
+        _textured(picture, left + right, pixel_mm, rng), left + right, pixel_mm, rng
+    )
+    picture = scanned(picture, pixel_mm, rng)
     left, right = _without_rim(left, right)
-    # Airways and stomach gas are small but are the likeliest leaks, so they count threefold.
-    shares = np.stack([1 - left - right + 2 * gas, left, right]) * (unsure == 0)
+    # Gas is the likeliest leak and disease the likeliest loss. Both are small, so they count more.
+    shares = np.stack([1 - left - right + 2 * gas, left * (1 + solid), right * (1 + solid)])
+    shares *= unsure == 0
     if rng.random() < 0.35:
         _cut_field_of_view(picture, shares, rng)
     if rng.random() < 0.04:
@@ -99,16 +103,22 @@ def _random_plane(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 def _textured(
     picture: np.ndarray, lung: np.ndarray, pixel_mm: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Vary tissue that a CT shows as even, and make some lungs ill."""
+    """Vary tissue that a CT shows as even."""
     axis = centred_axis(len(picture), pixel_mm)
     regions, grain = (smooth_field(rng, (axis, axis), size)[0] for size in (160, 22))
     patches = rng.uniform(0, 0.3) * np.tanh(8 * regions) * (1 - lung)
-    picture = picture * np.exp(patches + rng.uniform(0, 0.16) * grain)
-    if rng.random() < 0.3:
-        solid = lesion_share(lung, pixel_mm, rng)
-        brightness = np.percentile(picture[::2, ::2], 92) * rng.uniform(0.5, 1.3)
-        picture += solid * np.maximum(brightness - picture, 0)
-    return picture
+    return picture * np.exp(patches + rng.uniform(0, 0.16) * grain)
+
+
+def _diseased(
+    picture: np.ndarray, lung: np.ndarray, pixel_mm: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture, in some cases with lesions, and each pixel's share of lesion."""
+    if rng.random() > 0.4:
+        return picture, np.zeros_like(picture)
+    solid = lesion_share(lung, pixel_mm, rng)
+    brightness = np.percentile(picture[::2, ::2], 92) * rng.uniform(0.4, 1.4)
+    return picture + solid * np.maximum(brightness - picture, 0), solid
 
 
 def _cut_field_of_view(picture: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> None:

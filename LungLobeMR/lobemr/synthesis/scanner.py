@@ -7,8 +7,16 @@ from lobemr.images.separable import stretched
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
 
 
-def scanned(picture: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> np.ndarray:
-    """A square picture of tissue brightness near 1, as a random scanner shows it."""
+def scanned(
+    picture: np.ndarray,
+    pixel_mm: float,
+    rng: np.random.Generator,
+    grain: np.random.Generator | None = None,
+) -> np.ndarray:
+    """A square picture of tissue brightness near 1, as a random scanner shows it.
+
+    `grain` draws the noise apart, so that slices can share a scanner without sharing its noise.
+    """
     size = len(picture)
     axis = centred_axis(size, pixel_mm)
     shading, bands, fading = smooth_field(rng, (axis, axis), rng.uniform(200, 500), 3)
@@ -29,7 +37,11 @@ def scanned(picture: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> n
     if rng.random() < 0.3:
         ghost = np.roll(picture, rng.integers(size), axis=int(rng.random() < 0.7))
         picture += rng.uniform(0.01, 0.09) * ghost
-    return _noisy(_blurred(picture, pixel_mm, rng), rng)
+    if rng.random() < 0.08:
+        # Arms outside the field of view wrap around onto the other side.
+        field = int(rng.uniform(340, 440) / pixel_mm)
+        picture[:, field:], picture[:, :-field] = 2 * [picture[:, field:] + picture[:, :-field]]
+    return _noisy(_blurred(picture, pixel_mm, rng), rng, grain or rng)
 
 
 def _surface_coil_gain(
@@ -56,9 +68,9 @@ def _blurred(picture: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> 
     return blurred
 
 
-def _noisy(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _noisy(picture: np.ndarray, rng: np.random.Generator, grain: np.random.Generator) -> np.ndarray:
     """Rician noise, often smooth as it is after interpolation."""
-    noise = rng.standard_normal((2, *picture.shape), dtype=np.float32)
+    noise = grain.standard_normal((2, *picture.shape), dtype=np.float32)
     if rng.random() < 0.6:
         coarse = int(len(picture) / rng.uniform(1.1, 2.5))
         noise = 1.4 * stretched(noise[:, :coarse, :coarse], picture.shape)
