@@ -10,10 +10,9 @@ from lobemr.anatomy import LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.images.masks import bounding_box, nearest_labels
 from lobemr.images.orientation import reoriented
 from lobemr.images.resample import respaced
-from lobemr.images.separable import stretched
 from lobemr.images.volume import Volume
 from lobemr.synthesis.fields import RandomField, centred_axis, log_uniform, smooth_field
-from lobemr.synthesis.lesions import lesion_share
+from lobemr.synthesis.lung_texture import acquired, blurred, lung_signal
 from lobemr.synthesis.vessels import vessel_density
 
 _SPACING = np.array([3.0, 2.0, 2.0])
@@ -44,11 +43,15 @@ class LobeSample:
         span = [np.array([-0.5, 0.5]) * (length + 80) for length in extent]
         self._turn = Rotation.from_rotvec(rng.normal(0, (3, 3.5, 4.5)), degrees=True).as_matrix()
         self._warp, self._warp_mm = RandomField(rng, span, 220, 3), rng.uniform(1, 7)
-        shows_vessels = rng.random() < 0.72 and len(anatomy) > _FIRST_TREE
+        shows_vessels = rng.random() < 0.7 and len(anatomy) > _FIRST_TREE
         # Moving fissures and vessels together, under a fixed outline, rewards reading the
         # vessels over recognising the subject.
         self._slip = RandomField(rng, span, 200, 3)
         self._slip_mm = rng.uniform(0, 8 if shows_vessels else 2.5)
+        # 2D slices are taken one after another, each at its own depth of breath.
+        is_free_breathing = self.spacing[0] > 9 and rng.random() < 0.3
+        self._breath = rng.normal(0, rng.uniform(0, 0.025), len(self._axes[0])) * is_free_breathing
+        self._apex = -extent[1] / 2
 
         cells = self._cells(self._axes, slip_mm=0)
         left, right = (self._slab(cells, _SIDES, side.label) for side in LUNGS)
@@ -74,6 +77,8 @@ class LobeSample:
         if slip_mm:
             displacement += self._slip.on(axes) * np.float32(slip_mm)
         grid = np.ix_(*(axis.astype(np.float32) for axis in axes))
+        breath = np.interp(grid[0], self._axes[0], self._breath)
+        displacement[1] += (breath * (grid[1] - self._apex)).astype(np.float32)
         linear = (self._turn * self._scale).astype(np.float32)
         flat = np.zeros(displacement.shape[1:], np.int32)
         for size, step, row, shift in zip(shape, _SPACING, linear, displacement, strict=True):
@@ -95,46 +100,27 @@ class LobeSample:
     def _rough_outline(self, lung: np.ndarray) -> np.ndarray:
         """The lung as a person or a network would outline it: smoothed, too fat or too thin."""
         rng = self._rng
-        if rng.random() < 0.35:
+        if rng.random() < 0.45:
             return lung >= 0.5
-        smooth = self._blurred(lung, rng.uniform(4, 11))
+        smooth = blurred(lung, self.spacing, rng.uniform(4, 11))
         wobble = smooth_field(rng, self._axes, rng.uniform(30, 90))[0] * rng.uniform(0, 0.2)
-        outline = smooth > np.clip(rng.uniform(0.3, 0.72) + wobble, 0.08, 0.95)
+        outline = smooth > np.clip(rng.uniform(0.3, 0.78) + wobble, 0.08, 0.95)
         for end in np.flatnonzero(outline.any(axis=(1, 2)))[[0, -1]] if outline.any() else ():
             if rng.random() < 0.3 and outline[end].sum() < 0.04 * outline.sum():
                 outline[end] = False
         return outline
 
     def _rendered(self, lung: np.ndarray, shows_vessels: bool) -> np.ndarray:
-        rng = self._rng
-        parenchyma = log_uniform(rng, 0.03, 0.35)
-        mottle = smooth_field(rng, self._axes, rng.uniform(40, 160))[0]
-        inside = parenchyma * (1 + rng.uniform(0, 0.2) * mottle * (rng.random() < 0.7))
+        rng, blood = self._rng, None
         if shows_vessels:
             tree = int(rng.integers(_FIRST_TREE, len(self._anatomy)))
             blood = self._slab(self._cells(self._axes, self._slip_mm), tree) / 255
-            # A power above 1 hides the smallest vessels first.
-            blood = 0.3 * (blood / 0.3) ** np.float32(rng.uniform(0.85, 1.5))
-            inside += blood * (log_uniform(rng, 0.35, 1.3) if rng.random() < 0.85 else 0.15)
-        if rng.random() < 0.15:
-            for index in rng.integers(len(lung), size=1 + len(lung) // 3):
-                inside[index] += 0.7 * lesion_share(lung[index], self.spacing[1], rng)
+        inside = lung_signal(lung, blood, self._axes, self.spacing[1], rng)
         # Some pictures have no partial volume at the pleura, as when they were masked.
         if rng.random() < 0.45:
             lung = (self.sides > 0).astype(np.float32)
-        image = lung * inside + (1 - lung) * (rng.uniform(0.6, 1) if rng.random() < 0.95 else 0)
-        image *= np.exp(smooth_field(rng, self._axes, 300)[0] * rng.uniform(0, 0.3))
-        if rng.random() < 0.9:
-            noise = rng.standard_normal(image.shape, dtype=np.float32)
-            image += noise * log_uniform(rng, 0.003, 0.04)
-        if rng.random() < 0.35:
-            image = self._blurred(image, rng.uniform(3, 5))
-        return image
-
-    def _blurred(self, values: np.ndarray, resolution_mm: float) -> np.ndarray:
-        shape = values.shape[1:]
-        coarse = np.ceil(shape * np.minimum(self.spacing[1:] / resolution_mm, 1)).astype(int)
-        return stretched(stretched(values, coarse), shape)
+        wall = rng.uniform(0.6, 1) if rng.random() < 0.95 else 0
+        return acquired(lung * inside + (1 - lung) * wall, self._axes, self.spacing, rng)
 
 
 def _random_slicing(

@@ -24,8 +24,8 @@ def vessel_density(lobes: np.ndarray, spacing: np.ndarray, rng: np.random.Genera
     points = np.column_stack(np.unravel_index(chosen, lobes.shape)) * spacing
     point_labels = lobes.ravel()[chosen]
     # Trees stop at different depths, as images resolve small vessels to different degrees.
-    smallest_ml = rng.choice([1.0, 1.5, 2.5, 5.0])
-    trunk_mm, taper = rng.uniform(3.4, 5.2), rng.uniform(0.33, 0.41)
+    smallest_ml = rng.choice([1.0, 1.5, 2.5, 4.0, 7.0])
+    trunk_mm, taper = rng.uniform(3.6, 5.8), rng.uniform(0.33, 0.41)
     trees = []
     for lung, lung_lobes in LOBES_OF.items():
         in_lung = np.isin(point_labels, [lobe.label for lobe in lung_lobes])
