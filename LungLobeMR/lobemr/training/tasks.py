@@ -69,7 +69,7 @@ class LobeTask:
     input_shape: tuple[int, ...] = (lobe_frame.INPUT_CHANNELS, *lobe_frame.INPUT_SHAPE)
     classes = len(LOBES)
     scored = slice(None)
-    _TREES_PER_SHAPE = 3
+    _TREES_PER_SHAPE = 4
 
     def __init__(self, config: TrainingConfig, use: str) -> None:
         self.subjects = subjects_of(config.data / "shapes", use, "lobes.nii.gz")

@@ -30,24 +30,33 @@ class CompactUNet(nn.Module):
                 nn.ReLU(inplace=True),
             )
 
+        def within_slices(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+            return nn.Sequential(
+                nn.Conv3d(
+                    before, after, (1, size, size), (1, stride, stride), (0, 1, 1), bias=False
+                ),
+                normalisation(after),
+                nn.ReLU(inplace=True),
+            )
+
+        # The finest 3D level is finer than a stack's slices, so it need not look across them.
+        finest = layer if self._flat else within_slices
         first = widths[0]
         if self._flat:
             self.stem = layer(inputs, first, 6, 2)
         else:
-            self.stem = nn.Sequential(
-                nn.Conv3d(inputs, first, (1, 4, 4), (1, 2, 2), (0, 1, 1), bias=False),
-                normalisation(first),
-                nn.ReLU(inplace=True),
-            )
+            self.stem = within_slices(inputs, first, 4, 2)
             self.place = nn.Conv3d(3, first, 1)
-        self.first = layer(first, first)
+        self.first = finest(first, first)
         steps = list(pairwise(widths))
         self.down = nn.ModuleList(layer(fine, coarse, 2, 2) for fine, coarse in steps)
         self.encode = nn.ModuleList(
             nn.Sequential(layer(coarse, coarse), layer(coarse, coarse)) for _, coarse in steps
         )
         self.up = nn.ModuleList(layer(coarse, fine, 1) for fine, coarse in steps)
-        self.decode = nn.ModuleList(layer(fine, fine) for fine, _ in steps)
+        self.decode = nn.ModuleList(
+            (layer if level else finest)(fine, fine) for level, fine in enumerate(widths[:-1])
+        )
         self.head = convolution(
             first,
             classes * 4 if self._flat else classes,
