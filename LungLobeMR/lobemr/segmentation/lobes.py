@@ -25,7 +25,11 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
     """The lobes of an image in coronal order. Each lung keeps exactly its own voxels."""
     frame = LobeFrame(sides, image.grid.spacing)
     scores = network.scores(frame.network_input(image.voxels)[None])[0]
-    to_stack = frame.to_stack()
+    return divided(sides, scores, frame.to_stack())
+
+
+def divided(sides: np.ndarray, scores: np.ndarray, to_stack: list[np.ndarray]) -> Division:
+    """Share out the lungs by five lobes' logits, which a matrix by axis brings onto `sides`."""
     lobes, doubt = np.zeros((2, *sides.shape), np.uint8)
     confidence = dict.fromkeys((lobe.key for lobe in LOBES), 0.0)
     for side, its_lobes in LOBES_OF.items():
