@@ -18,6 +18,7 @@ COMMANDS = {
     "quantify": "give statistics of any map by lobe",
     "split": "divide a lung mask into lobes along drawn fissures",
     "evaluate": "compare segmentations with references",
+    "synth": "make pseudo-MR from a CT, or a training set from many",
     "train": "train a model from a TOML config",
 }
 

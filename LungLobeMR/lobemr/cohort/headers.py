@@ -9,7 +9,7 @@ from typing import Any
 from lobemr.exams.dicom.files import is_dicom
 from lobemr.images.files import is_image_file
 
-_KEYWORDS = ["PatientName", "PatientID", "StudyInstanceUID", "NumberOfFrames", "Rows"]
+_KEYWORDS = ["PatientName", "PatientID", "Modality", "StudyInstanceUID", "NumberOfFrames", "Rows"]
 
 
 def files_under(path: Path) -> Iterator[Path]:

@@ -10,6 +10,8 @@ from lobemr.images.volume import Volume
 # Slices run front to back, rows head to foot, and columns from the patient's right to left:
 # `voxels[n]` is a coronal picture as a radiologist views it. Columns are RAS directions.
 CORONAL = np.array([[0.0, 0.0, -1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+# Slices run foot to head, rows front to back, and columns from right to left, as in a CT.
+AXIAL = np.array([[0.0, 0.0, -1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])
 
 
 def reoriented(volume: Volume, directions: np.ndarray = CORONAL) -> Volume:

@@ -12,7 +12,7 @@ from lobemr.images.resample import respaced
 from lobemr.images.volume import Volume
 from lobemr.synthesis import tissues
 from lobemr.synthesis.canvas import SPACING_MM, placed
-from lobemr.synthesis.ct_lungs import label_ct
+from lobemr.synthesis.ct_lungs import CtLabels, label_ct
 from lobemr.synthesis.torso import Torso
 from lobemr.synthesis.vessels import vessel_density
 
@@ -28,7 +28,17 @@ def bodies_from_ct(
     `unsure` lists balls (R, A, S, radius in mm) around disease that the labelling misses.
     """
     ct = respaced(reoriented(ct), _SPACING, linear=True)
-    labels = label_ct(ct)
+    return bodies_from_labelled_ct(ct, label_ct(ct), unsure, count, rng)
+
+
+def bodies_from_labelled_ct(
+    ct: Volume,
+    labels: CtLabels,
+    unsure: Sequence[Sequence[float]],
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The same from a CT that is in coronal order and at the canvas's spacing already."""
     # Smoothing keeps CT noise from turning into speckle under a steep contrast table.
     smooth = ndimage.gaussian_filter(ct.voxels, 0.6)
     codes = tissues.code_of_hu(np.where(np.abs(smooth - ct.voxels) < 40, smooth, ct.voxels))

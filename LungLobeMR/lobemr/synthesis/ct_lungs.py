@@ -26,7 +26,7 @@ class CtLabels:
 def label_ct(ct: Volume) -> CtLabels:
     """Label a chest CT in HU that is in coronal order, with voxels of 2 to 3 mm."""
     spacing = ct.grid.spacing
-    body = _body(ct.voxels)
+    body = body_of(ct.voxels)
     air = body & (ct.voxels < _AIR_BELOW_HU)
     # Bowel gas can touch the lung through a thin diaphragm, but not with its core.
     cores = large_parts(ndimage.binary_erosion(air & (ct.voxels < -550)), 0.2)
@@ -42,7 +42,7 @@ def label_ct(ct: Volume) -> CtLabels:
     return CtLabels(body, airways, sides)
 
 
-def _body(hu: np.ndarray) -> np.ndarray:
+def body_of(hu: np.ndarray) -> np.ndarray:
     solid = hu > _AIR_BELOW_HU
     filled = np.stack([ndimage.binary_fill_holes(axial) for axial in solid.swapaxes(0, 1)], axis=1)
     # Opening cuts off the table and blankets; it works within axial slices to spare the ends.
@@ -66,9 +66,11 @@ def _trachea_seed(hu: np.ndarray, air: np.ndarray, body: np.ndarray) -> np.ndarr
     areas = air.sum(axis=(0, 2))
     row = int(np.argmax(areas > 0.15 * areas.max()))
     pockets, count = ndimage.label(ndimage.binary_opening(air[:, row] & (hu[:, row] < -800)))
+    seed = np.zeros_like(air)
+    if not count:
+        return seed
     columns = np.array(ndimage.center_of_mass(pockets > 0, pockets, range(1, count + 1)))[:, 1]
     middle = ndimage.center_of_mass(body[:, row])[1]
-    seed = np.zeros_like(air)
     seed[:, row] = pockets == 1 + np.argmin(np.abs(columns - middle))
     return seed
 

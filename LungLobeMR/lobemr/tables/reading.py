@@ -35,7 +35,7 @@ def read_csv(
     Column names are folded, so "Lung Mask" is `lung_mask`, and then renamed by `aliases`.
     Titles above the header, empty rows and repeats of the header are passed over.
     """
-    text = _text_of(path)
+    text = text_of(path)
     tables = []
     for separator in _SEPARATORS:
         lines = _split(text, separator, path)
@@ -53,7 +53,7 @@ def read_csv(
     return _rows(names, lines, {*required, *(aliases or {}).values()}, path)
 
 
-def _text_of(path: Path) -> str:
+def text_of(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > MAX_BYTES:

@@ -26,10 +26,14 @@ from lobemr.exams.dicom.tags import (
 from lobemr.images.limits import check_size
 
 _SMALL_FILE_BYTES = 1 << 20
+# After the preamble, the element that gives the length of the file's own header.
+_META_LENGTH = b"DICM\2\0\0\0UL\4\0"
 _SCAN_CLASSES = (
     uid.MRImageStorage,
     uid.EnhancedMRImageStorage,
     uid.LegacyConvertedEnhancedMRImageStorage,
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
 )
 
 
@@ -40,6 +44,9 @@ def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
     opened = io.BytesIO(path.read_bytes()) if size < _SMALL_FILE_BYTES else path.open("rb")
     # It also warns of every departure from the standard, quoting the value.
     with opened as file, warnings.catch_warnings(action="ignore"):
+        if _ends_in_meta(file.read(144), size):
+            raise UnusableScan(f"A DICOM file of {size:,} bytes")
+        file.seek(0)
         try:
             dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=[*WANTED])
             tags = classic_tags(dataset, seen)
@@ -48,9 +55,16 @@ def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
             raise
         except Exception as error:  # pydicom has no error of its own for a malformed header.
             file.seek(0)
-            if uid.MRImageStorage.encode() in file.read(512):
+            start = file.read(512)
+            if any(kind.encode() in start for kind in _SCAN_CLASSES):
                 raise UnusableScan(f"A DICOM file of {size:,} bytes") from error
             return []
+
+
+def _ends_in_meta(start: bytes, size: int) -> bool:
+    """Whether the file is cut off before it could say what it holds."""
+    opens = size > 132 and _META_LENGTH.startswith(start[128:140])
+    return opens and size < 144 + int.from_bytes(start[140:], "little") < _SMALL_FILE_BYTES
 
 
 def _images(path: Path, dataset: Dataset, tags: Tags, offset: int, size: int) -> list[DicomImage]:

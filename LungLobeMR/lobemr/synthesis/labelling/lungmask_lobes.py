@@ -14,13 +14,10 @@ import numpy as np
 from lobemr.anatomy import LOBES
 from lobemr.errors import InputError
 from lobemr.files import written_whole
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import AXIAL, reoriented
 from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
 
-# lungmask takes an array as it comes. It learnt from slices that run foot to head, with rows
-# from front to back and columns from right to left. Columns are RAS directions.
-_AXIAL = np.array([[0.0, 0.0, -1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])
 _MODELS = ("LTRCLobes", "R231")
 # Its default of 20 slices at once takes gigabytes.
 _BATCH_SIZE = 4
@@ -60,7 +57,8 @@ class Lungmask:
 
     def lobes(self, ct: Volume) -> Volume:
         """On the CT's grid."""
-        axial = reoriented(ct, _AXIAL)
+        # lungmask takes an array as it comes, and learnt from this order.
+        axial = reoriented(ct, AXIAL)
         hu = np.nan_to_num(axial.voxels, nan=-1024)
         with warnings.catch_warnings(action="ignore"):
             labels = self._inferer.apply(hu)

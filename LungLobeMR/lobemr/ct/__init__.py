@@ -1,0 +1,1 @@
+"""From CT files to pseudo-MR stacks and training sets on disk."""

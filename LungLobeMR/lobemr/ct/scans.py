@@ -1,0 +1,104 @@
+"""Finding the CTs in a folder, and the lobes that lie beside them."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from lobemr.cohort.cases import Case
+from lobemr.cohort.folders import cases_in_folder
+from lobemr.cohort.headers import first_header
+from lobemr.cohort.privacy import without_patient_name
+from lobemr.ct.outputs import RECORD
+from lobemr.ct.reading import Series
+from lobemr.images.files import is_image_file
+from lobemr.results.endings import split_ending
+
+# LUNA16 comes with a folder of lung masks that are named like its CTs.
+_LABEL_FOLDER = re.compile(r"seg-lungs.*|labels?(tr|ts)?|masks?|lobes|segmentations?", re.I)
+_SAYS_NOTHING = re.compile(r"subset\d|images?(tr|ts)?|img|cts?|dicom", re.I)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One CT that is to join a training set. `name` becomes its folder there."""
+
+    name: str
+    path: Path
+    lobes: Path | None = None
+    series: Series = None
+    subject: str = ""
+    use: str = ""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    # Why it cannot be used, where that is plain before trying.
+    problem: str = ""
+
+
+def scans_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Scan]:
+    return [
+        replace(scan_at(case.path, root), problem=case.problem)
+        for case in cases_in_folder(root, output, say)
+        if not any(map(_LABEL_FOLDER.fullmatch, _folders_between(root, case.path)))
+        and not (case.path.parent / RECORD).exists()
+    ]
+
+
+def scan_at(path: Path, root: Path) -> Scan:
+    """Named by its own path alone, so that no CT that is added later renames it."""
+    parts = list(path.relative_to(root).parts if path.is_relative_to(root) else path.parts[-2:])
+    if parts and not path.is_dir():
+        parts[-1] = stem_of(path)
+    telling = [part for part in parts if part != ".." and not _SAYS_NOTHING.fullmatch(part)]
+    name = "_".join(telling or parts or [root.resolve().name])
+    private = without_patient_name(Case(name, path)).name
+    if private != name:
+        study = str(first_header(path).get("StudyInstanceUID"))
+        name = f"{private}-{hashlib.sha256(study.encode()).hexdigest()[:6]}"
+    return Scan(folder_name(name), path, _lobes_beside(path))
+
+
+def folder_name(name: str) -> str:
+    # LUNA16's names are DICOM UIDs, which are safe though long.
+    return name if re.fullmatch(r"[\d.]{0,63}\d", name) else Case(name, Path()).folder_name
+
+
+def stem_of(path: Path) -> str:
+    has_ending = is_image_file(path) or path.suffix.lower() == ".dcm"
+    return split_ending(path)[0] if has_ending else path.name
+
+
+def with_lobes_from(folder: Path, scans: list[Scan]) -> list[Scan]:
+    """Give each CT the file in `folder` that has its name, unless a list has named one."""
+    files: dict[str, list[Path]] = {}
+    for file in filter(is_image_file, sorted(folder.rglob("*"))):
+        names = {scan_at(file, folder).name, stem_of(file)}
+        for name in {re.sub(r"[-_. ](lobes|seg|labels?)$", "", n.casefold()) for n in names}:
+            files.setdefault(name, []).append(file)
+    matched = []
+    for scan in scans:
+        names = (scan.name.casefold(), stem_of(scan.path).casefold())
+        found = [f for f in next(filter(None, map(files.get, names)), []) if f != scan.path]
+        if len(found) == 1:
+            scan = replace(scan, lobes=found[0])
+        elif not (scan.lobes or scan.problem):
+            count = len(found) or "no"
+            scan = replace(scan, problem=f"The folder of lobes has {count} files of that name.")
+        matched.append(scan)
+    return matched
+
+
+def _folders_between(root: Path, path: Path) -> tuple[str, ...]:
+    return (path if path.is_dir() else path.parent).relative_to(root).parts
+
+
+def _lobes_beside(path: Path) -> Path | None:
+    stem = stem_of(path)
+    places = [path.parent / f"{stem}{joint}lobes" for joint in "_-."]
+    if path.is_dir():
+        places.append(path / "lobes")
+    elif _SAYS_NOTHING.fullmatch(stem):
+        places.append(path.parent / "lobes")
+    endings = (".seg.nrrd", ".nii.gz", ".nii", ".nrrd", ".mha", ".mhd")
+    files = (Path(f"{place}{ending}") for place in places for ending in endings)
+    return next(filter(Path.is_file, files), None)

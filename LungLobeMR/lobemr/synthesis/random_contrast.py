@@ -1,0 +1,57 @@
+"""Unmasked stacks in a random contrast, from the parts that make the shipped models' samples."""
+
+import copy
+
+import numpy as np
+
+from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.images.masks import centre_and_spread
+from lobemr.images.resample import resampled, respaced
+from lobemr.images.separable import axis_weights, transformed
+from lobemr.images.volume import Volume
+from lobemr.synthesis import canvas, tissues
+from lobemr.synthesis.bodies import bodies_from_labelled_ct
+from lobemr.synthesis.ct_lungs import CtLabels, body_of
+from lobemr.synthesis.pusterla.preparation import PreparedCt
+from lobemr.synthesis.pusterla.slice_profile import slice_weights
+from lobemr.synthesis.scanner import scanned
+
+_FULL_SIGNAL = 1000
+
+
+class RandomContrast:
+    """The CT's chest, continued by an invented neck and abdomen."""
+
+    def __init__(self, prepared: PreparedCt) -> None:
+        self._ct = respaced(prepared.ct, np.full(3, canvas.SPACING_MM), linear=True)
+        lobes = resampled(prepared.lobes, self._ct.grid, linear=False).voxels
+        sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[lobes]
+        body = body_of(self._ct.voxels) | (sides > 0)
+        self._labels = CtLabels(body, airways=body & (sides == 0), sides=sides)
+        self._shift = canvas.LUNG_CENTRE - np.rint(centre_and_spread(sides > 0, np.ones(3))[0])
+        self._body: tuple[int, np.ndarray] | None = None
+
+    def image(self, lobes: Volume, thickness_mm: float, seed: int) -> Volume:
+        """uint16 pictures on the grid of a pseudo-MR's `lobes`. `seed` draws body and scanner."""
+        anatomy, contrast, scanner, grain = np.random.default_rng(seed).spawn(4)
+        if self._body is None or self._body[0] != seed:
+            self._body = seed, bodies_from_labelled_ct(self._ct, self._labels, [], 1, anatomy)[0]
+        brightness = tissues.random_appearance(contrast)[:, 0][self._body[1]]
+
+        starts = self._ct.grid.to_indices(lobes.grid.to_ras([0, 0, 0])) + self._shift
+        steps = lobes.grid.spacing / canvas.SPACING_MM
+        depths, *in_plane = (
+            start + step * np.arange(size)
+            for start, step, size in zip(starts, steps, lobes.grid.shape, strict=True)
+        )
+        profile = slice_weights(thickness_mm, canvas.SPACING_MM)
+        slabs = sum(
+            weight * axis_weights(canvas.SHAPE[0], depths + offset)
+            for offset, weight in enumerate(profile, start=-(len(profile) // 2))
+        )
+        matrices = map(axis_weights, canvas.SHAPE[1:], in_plane, steps[1:])
+        pictures = [
+            scanned(picture, lobes.grid.spacing[1], copy.deepcopy(scanner), grain)
+            for picture in transformed(brightness, [slabs, *matrices])
+        ]
+        return lobes.with_voxels(np.rint(_FULL_SIGNAL * np.stack(pictures)).astype(np.uint16))
