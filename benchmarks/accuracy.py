@@ -10,10 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from atlas import Atlas
 from cases import Case, in_slabs, labelled_cases, outline_case, shrunk, without_vessels
+from lesions import with_lesions
+from scipy.stats import spearmanr
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy import LOBES, RIGHT_MIDDLE
 from lobemr.errors import InputError
+from lobemr.evaluation.distances import Boundaries, hausdorff_by_slice
 from lobemr.evaluation.overlap import dice
 from lobemr.exams.reading import read_exam
 from lobemr.images.orientation import CORONAL, reoriented
@@ -21,6 +25,8 @@ from lobemr.images.volume import Volume
 from lobemr.results.overlays import overlay
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
+
+_MIDDLE = LOBES.index(RIGHT_MIDDLE)
 
 
 class Figure(NamedTuple):
@@ -35,6 +41,16 @@ class Figure(NamedTuple):
         return not self.least <= self.value <= self.most
 
 
+class Scored(NamedTuple):
+    """One case: the first three by lobe, the distances for every lobe on every slice."""
+
+    dice: list[float]
+    atlas: list[float]
+    confidence: list[float]
+    slice_hd_mm: np.ndarray
+    atlas_slice_hd_mm: np.ndarray
+
+
 def lung_figures(data: Path, models: Models) -> Iterator[Figure]:
     scores, swapped = {}, {}
     for case in labelled_cases(data, "mr/uva*"):
@@ -44,29 +60,75 @@ def lung_figures(data: Path, models: Models) -> Iterator[Figure]:
         swapped[case.name] = np.mean(found[truth > 0] == 3 - truth[truth > 0])
     worst, most_swapped = min(scores, key=scores.get), max(swapped, key=swapped.get)
     median = np.median(list(scores.values()))
-    yield Figure("Whole lung, real MR, median Dice", median, 0.95, detail=f"{len(scores)} cases")
+    yield Figure("Whole lung, real MR, median Dice", median, 0.961, detail=f"{len(scores)} cases")
     yield Figure("Whole lung, real MR, lowest Dice", scores[worst], 0.90, detail=worst)
     yield Figure("Lung on the wrong side, most", swapped[most_swapped], 0, 0.03, most_swapped)
 
 
+def lesion_figures(data: Path, models: Models) -> Iterator[Figure]:
+    cases = labelled_cases(data, "mr/uva*")
+    for place, at_pleura in (("anywhere", False), ("at the pleura", True)):
+        rng = np.random.default_rng(0)
+        kept = []
+        for case in cases:
+            # A slice holds less of a lesion than a volume does, so cases weigh the same.
+            image, painted = with_lesions(case, at_pleura, rng)
+            found = segment_volume(image, lung_only=True, models=models).labels.voxels
+            kept.append(np.mean(found[painted] > 0))
+        yield Figure(f"Lesions {place}, share kept in the lung", np.mean(kept), 0.9)
+
+
 def lobe_figures(data: Path, models: Models) -> Iterator[Figure]:
+    atlas = Atlas(data)
     real = labelled_cases(data, "mr/uva3d-*")
     slabs = [in_slabs(case) for case in real]
     outlines = [outline_case(path) for path in sorted(data.glob("shapes/luna-*/lobes.nii.gz"))]
     pseudo = labelled_cases(data, "pseudo/*")
+    everything: dict[str, list[Scored]] = {}
     for measure, cases, outline_given, least in (
         ("uva3d as acquired, end to end", real, False, 0.89),
-        ("uva3d in slabs, end to end", slabs, False, 0.89),
+        ("uva3d in slabs, end to end", slabs, False, 0.92),
         ("uva3d, outline given", real, True, -np.inf),
         ("uva3d, outline alone", map(without_vessels, real), True, -np.inf),
-        ("luna in slabs, outline alone", outlines, True, 0.91),
-        ("pseudo-MR, outline given", pseudo, True, 0.945),
+        ("luna in slabs, outline alone", outlines, True, 0.925),
+        ("pseudo-MR, outline given", pseudo, True, 0.965),
         ("pseudo-MR, outline alone", map(without_vessels, pseudo), True, -np.inf),
     ):
-        scores = np.array([_lobe_scores(case, outline_given, models) for case in cases])
-        by_lobe = zip(LOBES, scores.mean(axis=0), strict=True)
-        detail = " ".join(f"{lobe.key} {score:.3f}" for lobe, score in by_lobe)
-        yield Figure(f"Lobes, {measure}", scores.mean(), least, detail=detail)
+        scored = everything[measure] = [_scored(c, outline_given, models, atlas) for c in cases]
+        ours, by_atlas = (
+            np.mean([getattr(s, part) for s in scored], 0) for part in ("dice", "atlas")
+        )
+        by_lobe = " ".join(f"{lobe.key} {at:.3f}" for lobe, at in zip(LOBES, ours, strict=True))
+        detail = f"{by_lobe}; atlas {by_atlas.mean():.3f}, its RM {by_atlas[_MIDDLE]:.3f}"
+        yield Figure(f"Lobes, {measure}", ours.mean(), least, detail=detail)
+
+    with_image, without = (
+        np.mean([scored.dice for scored in everything[f"uva3d, outline {kind}"]])
+        for kind in ("given", "alone")
+    )
+    yield Figure("Lobes, uva3d, gain from the image", with_image - without, -0.01)
+    scored = everything["pseudo-MR, outline given"]
+    yield Figure("Middle lobe, pseudo-MR", np.mean([s.dice[_MIDDLE] for s in scored]), 0.92)
+    ours, by_atlas = (
+        np.median(np.concatenate([getattr(s, part) for s in scored]))
+        for part in ("slice_hd_mm", "atlas_slice_hd_mm")
+    )
+    yield Figure("Hausdorff by slice, pseudo-MR, median mm", ours, 0, 6, f"atlas {by_atlas:.1f}")
+    yield from _confidence_figures([s for scored in everything.values() for s in scored])
+
+
+def _confidence_figures(scored: list[Scored]) -> Iterator[Figure]:
+    expected, real = np.array([(s.confidence, s.dice) for s in scored]).swapaxes(0, 1)
+    error = expected - real
+    detail = f"{error.size} lobes; on average {error.mean():+.3f} from Dice"
+    yield Figure("Confidence, mean distance from Dice", np.abs(error).mean(), detail=detail)
+    # The middle lobe is always the worst, which alone would give a high correlation.
+    within = [spearmanr(*pair).statistic for pair in zip(expected.T, real.T, strict=True)]
+    detail = " ".join(f"{lobe.key} {rho:.2f}" for lobe, rho in zip(LOBES, within, strict=True))
+    overall = spearmanr(expected.ravel(), real.ravel()).statistic
+    yield Figure("Confidence, rank correlation with Dice", overall, detail=detail)
+    by_exam = spearmanr(expected.min(axis=1), real.mean(axis=1)).statistic
+    yield Figure("Lowest confidence against an exam's mean Dice", by_exam)
 
 
 def agreement_figures(data: Path, models: Models) -> Iterator[Figure]:
@@ -99,10 +161,27 @@ def write_overlays(data: Path, models: Models, folder: Path) -> None:
             overlay(image, labels, LOBES).save(folder / f"{path.parent.name}.png")
 
 
-def _lobe_scores(case: Case, outline_given: bool, models: Models) -> list[float]:
+def _scored(case: Case, outline_given: bool, models: Models, atlas: Atlas) -> Scored:
     mask = case.lungs if outline_given else None
-    return _dice_by_lobe(
-        case.lobes, segment_volume(case.image, lung_mask=mask, models=models).labels
+    result = segment_volume(case.image, lung_mask=mask, models=models)
+    both = result.labels, atlas.lobes(result.labels)
+    return Scored(
+        *(_dice_by_lobe(case.lobes, found) for found in both),
+        [result.confidence[lobe.key] for lobe in LOBES],
+        *(_slice_distances(case.lobes, found) for found in both),
+    )
+
+
+def _slice_distances(reference: Volume, found: Volume) -> np.ndarray:
+    outlines = [
+        Boundaries(np.left_shift(1, lobes.voxels.astype(np.uint8), dtype=np.uint8), (1, 2))
+        for lobes in (reference, found)
+    ]
+    return np.concatenate(
+        [
+            hausdorff_by_slice(*(each.of(1 << lobe.label) for each in outlines), found.grid, 0)
+            for lobe in LOBES
+        ]
     )
 
 
@@ -118,7 +197,7 @@ def main() -> int:
     arguments = parser.parse_args()
     models = load_models(arguments.model)
     missed = False
-    for figures in (lung_figures, lobe_figures, agreement_figures):
+    for figures in (lung_figures, lesion_figures, lobe_figures, agreement_figures):
         for figure in figures(arguments.data, models):
             verdict = "MISSED" if figure.missed else ""
             print(f"{figure.measure:50} {figure.value:.4f} {verdict:6} {figure.detail}", flush=True)
