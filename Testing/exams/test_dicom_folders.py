@@ -165,11 +165,22 @@ def test_a_file_cut_anywhere_is_refused_without_its_name(scanner):
     scanner.exam()
     path = scanner.image(2, 10, 3, "MUELLER_ANNA.MR.IMA")
     whole = path.read_bytes()
-    for length in range(200, len(whole), 13):
+    for length in range(133, len(whole), 13):
         path.write_bytes(whole[:length])
         message = refusal(scanner.folder)
         assert "truncated" in message, length
         assert "MUELLER" not in message
+
+
+@pytest.mark.parametrize("length", [0, 100, 132])
+def test_a_file_too_short_to_be_known_for_dicom_is_noted(scanner, length):
+    scanner.exam()
+    (scanner.folder / "notes.txt").touch()
+    assert read_exam(scanner.folder).notes == ()
+    path = scanner.image(2, 10, 3)
+    path.write_bytes(path.read_bytes()[:length])
+    assert "left out: 1." in read_exam(scanner.folder).notes[0]
+    assert "truncated" in refusal(path)
 
 
 def test_a_truncated_file_of_another_series_does_no_harm(scanner):

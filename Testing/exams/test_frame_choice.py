@@ -29,6 +29,16 @@ def test_a_slow_approach_to_steady_state_is_waited_out(breathing):
     assert abs(breathing.breath[2, frame]) < 0.2
 
 
+@pytest.mark.parametrize("count", [160, 500])
+@pytest.mark.parametrize("period", [5.2, 7.8, 10, 13, 21.5])
+def test_a_sample_of_a_long_series_finds_mid_breath_at_any_rate(count, period):
+    depth = np.sin(np.pi * np.arange(count) / period + 0.3) ** 4
+    diaphragm = np.clip(np.arange(32) - 10 - 10 * depth[:, None], 0.1, 1)
+    frames = np.broadcast_to(diaphragm[:, None, :, None], (count, 1, 32, 8))
+    (frame,) = assemble_exam([TimeSeries(frames, coronal_grid((1, 32, 8), (9, 2, 2)))]).frames
+    assert abs(depth[frame] - 0.5) <= max(0.1, np.abs(depth - 0.5).min() + 0.01)
+
+
 def test_pulsing_blood_and_blank_frames_do_not_mislead(breathing):
     frames = breathing.series.frames[:, 1].astype(float)
     frames[:, 44:60, 44:62] *= 1.5 + 0.5 * np.sin(2.3 * np.arange(80))[:, None, None]

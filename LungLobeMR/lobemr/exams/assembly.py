@@ -8,7 +8,7 @@ import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam, SliceSource
-from lobemr.exams.frame_choice import mid_breath_frame
+from lobemr.exams.frame_choice import frames_to_inspect, mid_breath_frame
 from lobemr.exams.stacking import slice_order, stack_slices
 from lobemr.images.grid import Grid
 from lobemr.images.series import TimeSeries
@@ -110,11 +110,14 @@ def _mid_breath_frames(films: Sequence[Film]) -> tuple[int, ...]:
     if all(film.count == 1 for film in films):
         return (0,) * len(films)
     if not _filmed_together(films):
-        return tuple(mid_breath_frame(film.read(range(film.count))) for film in films)
+        return tuple(_mid_breath_of([film]) for film in films)
     # Eight slices spread through the volume show the breath as well as all of them.
-    sample = films[:: math.ceil(len(films) / 8)]
-    volumes = np.stack([film.read(range(film.count)) for film in sample], axis=1)
-    return (mid_breath_frame(volumes),) * len(films)
+    return (_mid_breath_of(films[:: math.ceil(len(films) / 8)]),) * len(films)
+
+
+def _mid_breath_of(films: Sequence[Film]) -> int:
+    numbers = frames_to_inspect(films[0].count)
+    return numbers[mid_breath_frame(np.stack([film.read(numbers) for film in films], axis=1))]
 
 
 def _filmed_together(films: Sequence[Film]) -> bool:

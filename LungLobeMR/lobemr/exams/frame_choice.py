@@ -6,6 +6,14 @@ import numpy as np
 _COARSE_PIXELS = 64
 # Frames this close to the middle, as a share of a breath's depth, count as mid-breath.
 _NEAR_MIDDLE = 0.06
+# This many catch every depth of breath. Decoding all of a JPEG 2000 exam would take long.
+_MOST_INSPECTED = 64
+
+
+def frames_to_inspect(count: int) -> list[int]:
+    """Frames spread over the series, by the golden ratio so as not to keep step with the breath."""
+    turns = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
+    return sorted(np.argsort(turns)[:_MOST_INSPECTED].tolist())
 
 
 def mid_breath_frame(frames: np.ndarray) -> int:

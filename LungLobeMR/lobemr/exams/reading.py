@@ -1,11 +1,12 @@
 """Reading an exam from whatever the user points at."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
-from lobemr.exams.dicom.files import dicom_files, is_dicom
+from lobemr.exams.dicom.files import files_in, is_dicom, is_stump
 from lobemr.exams.exam import Exam
 from lobemr.images.files import IMAGE_ENDINGS, is_image_file, read_series
 
@@ -40,16 +41,32 @@ def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) 
 
     endings = ", ".join(IMAGE_ENDINGS)
     if not path.is_dir():
+        if is_stump(path):
+            raise InputError("The file is empty or truncated. Copy or export it again.")
         if not is_dicom(path):
             raise InputError(
                 f"{path.name} is not an image. Give DICOM, or a file ending in {endings}."
             )
         return read_dicom([path], frames, series)
-    if paths := dicom_files(path):
-        return read_dicom(paths, frames, series)
+    files = files_in(path)
+    stumps = {file for file in files if is_stump(file)}
+    if images := [file for file in files if is_dicom(file) and file not in stumps]:
+        return _noting_stumps(read_dicom(images, frames, series), stumps, images)
     if not any(path.iterdir()):
         raise InputError(f"The folder {path.name} is empty. Give the folder that holds the exam.")
     raise InputError(
         f"The folder {path.name} holds no DICOM. Unpack any archive in it, "
         f"or give one file ending in {endings}."
     )
+
+
+def _noting_stumps(exam: Exam, stumps: set[Path], images: list[Path]) -> Exam:
+    """A stump may as well be a stray file, so it is no reason to refuse the exam."""
+    # Many files are named by their UID, and so end in a number of their own.
+    endings = {file.suffix.lower().rstrip(".0123456789") for file in images}
+    count = sum(file.suffix.lower().rstrip(".0123456789") in endings for file in stumps)
+    note = (
+        f"Empty files that are named like the DICOM files were left out: {count}. "
+        "If the copy was interrupted, copy the exam again."
+    )
+    return replace(exam, notes=(*exam.notes, note)) if count else exam

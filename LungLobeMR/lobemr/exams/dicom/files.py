@@ -6,6 +6,7 @@ from pathlib import Path
 from lobemr.errors import InputError
 
 MAX_FILES = 200_000
+_OPENING = bytes(128) + b"DICM"
 
 
 def is_dicom(path: Path) -> bool:
@@ -18,8 +19,15 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or bare
 
 
-def dicom_files(folder: Path) -> list[Path]:
-    """Every DICOM file at any depth."""
+def is_stump(path: Path) -> bool:
+    """Whether the file holds no more than the opening of DICOM, as after a broken copy."""
+    if not path.is_file() or path.stat().st_size > len(_OPENING) or path.name.startswith("."):
+        return False
+    return _OPENING.startswith(path.read_bytes())
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file at any depth."""
 
     def refuse(error: OSError) -> None:
         # Passing over a folder could drop a slice. A drive's own closed folders hold none.
@@ -41,5 +49,4 @@ def dicom_files(folder: Path) -> list[Path]:
                 f"The folder holds more than {MAX_FILES:,} files. Give the folder of one exam."
             )
     # Shorter names first puts image2 before image10.
-    paths.sort(key=lambda path: (len(path.name), str(path)))
-    return [path for path in paths if is_dicom(path)]
+    return sorted(paths, key=lambda path: (len(path.name), str(path)))

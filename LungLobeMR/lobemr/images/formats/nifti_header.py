@@ -1,7 +1,6 @@
 """The NIfTI-1 header, and the two ways in which it places an image in the patient."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
@@ -65,7 +64,7 @@ def set_grid(header: np.void, grid: Grid) -> None:
     directions = grid.directions[:, ::-1]
     handedness = np.sign(np.linalg.det(directions))
     left, _, right = np.linalg.svd(directions * [1, 1, handedness])
-    header["quatern"] = Rotation.from_matrix(left @ right).as_quat(canonical=True)[:3]
+    header["quatern"] = _quaternion(left @ right)[:3]
     header["qoffset"] = grid.affine[:3, 3]
     header["pixdim"][:4] = handedness, *grid.spacing[::-1]
     header["srow"] = grid.ijk_to_ras[:3]
@@ -81,9 +80,26 @@ def _qform(header: np.void) -> np.ndarray:
     vector = np.nan_to_num(header["quatern"].astype(float))
     # As in nifti1_io.c, a remainder that is only rounding means half a turn.
     remainder = 1 - vector @ vector
-    rotation = Rotation.from_quat([*vector, np.sqrt(remainder) if remainder > 1e-7 else 0])
+    rotation = _rotation(np.array([*vector, np.sqrt(remainder) if remainder > 1e-7 else 0]))
     steps = np.abs(header["pixdim"][1:4]) * [1, 1, -1 if header["pixdim"][0] < 0 else 1]
-    return np.column_stack([rotation.as_matrix() * steps, header["qoffset"]])
+    return np.column_stack([rotation * steps, header["qoffset"]])
+
+
+# scipy's Rotation does these two, but importing it takes as long as segmenting a stack.
+def _rotation(quaternion: np.ndarray) -> np.ndarray:
+    *vector, scalar = quaternion / np.linalg.norm(quaternion)
+    cross = np.cross(np.eye(3), vector)
+    return np.eye(3) + 2 * scalar * cross + 2 * cross @ cross
+
+
+def _quaternion(rotation: np.ndarray) -> np.ndarray:
+    """Its scalar part comes last and is not negative."""
+    # Four times the outer product of the quaternion with itself, so any large row is a multiple.
+    outer, trace = np.empty((4, 4)), np.trace(rotation)
+    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
+    outer[3] = outer[:, 3] = *(rotation - rotation.T)[[2, 0, 1], [1, 2, 0]], 1 + trace
+    row = outer[outer.diagonal().argmax()]
+    return row / np.copysign(np.linalg.norm(row), row[3])
 
 
 def _in_millimetres(rows: np.ndarray, header: np.void, shape: tuple[int, ...]) -> np.ndarray:
