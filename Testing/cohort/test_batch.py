@@ -7,8 +7,10 @@ import pytest
 
 from lobemr.cli.main import main
 from lobemr.cohort.batch import run_batch
+from lobemr.cohort.jobs import report_of
 from lobemr.images.files import read_volume, write_volume
 from lobemr.phantom import chest
+from lobemr.results.result import Result
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,7 @@ def test_the_table_has_a_row_for_each_lobe_and_one_for_a_bad_exam(first_run):
     rows = rows_of(first_run, "case1")
     assert [row["lobe"] for row in rows] == ["LU", "LL", "RU", "RM", "RL"]
     assert re.fullmatch(r"lobes:\w{12} lung:\w{12}", rows[0]["model_hash"])
+    assert all(0 < float(row["confidence"]) <= 1 for row in rows)
     assert "few-slices" in rows_of(first_run, "Müller 肺, 1")[0]["flags"]
     [bad] = rows_of(first_run, "'=torn")
     assert (bad["flags"], bad["volume_ml"]) == ("failed", "")
@@ -53,6 +56,14 @@ def test_the_page_shows_the_most_doubtful_first(first_run):
     assert re.findall("<h2>(.*?)</h2>", page) == ["=torn", "Müller 肺, 1", "case1"]
     assert page.count('src="data:') == 2
     assert str(first_run) not in page
+
+
+def test_exams_are_ranked_by_their_flags_and_then_by_their_least_sure_lobe():
+    def doubt(middle, **facts):
+        confidence = {"LU": 0.99, "RM": middle}
+        return report_of(Result(chest(pixels=32).lobes, confidence=confidence, **facts)).doubt
+
+    assert doubt(0.99, plane_overruled=True) > doubt(0.2) > doubt(0.9) > doubt(0.2, edited=True)
 
 
 def test_a_killed_batch_goes_on_where_it_stopped(study, first_run):
@@ -86,6 +97,7 @@ def test_edits_are_measured_and_never_overwritten(study):
     rerun(study)
     middle = rows_of(study, "case1")[3]
     assert (middle["volume_ml"], "Edited." in middle["notes"]) == ("0", True)
+    assert middle["confidence"] == ""
     assert (study / "out" / "lobes-kept-1.csv").read_text() == "my notes"
 
     write_volume(chest(slices=7, pixels=32).image, study / "exams" / "case1.nii.gz")

@@ -1,11 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from lobemr.anatomy import LEFT_UPPER, LOBES, RIGHT_LOWER
-from lobemr.images.orientation import reoriented
-from lobemr.results.overlays import overlay
+from lobemr.images.orientation import coronal_grid, reoriented
+from lobemr.images.volume import Volume
+from lobemr.results.overlays import overlay, overlay_of
 from lobemr.results.page import write_exam_page
+from lobemr.results.result import Result
 
 
 def test_the_patients_right_is_on_the_left_and_the_head_up_in_any_axis_order(phantom):
@@ -18,6 +21,22 @@ def test_the_patients_right_is_on_the_left_and_the_head_up_in_any_axis_order(pha
     assert right_lower[1] < left_upper[1]
     assert left_upper[0] < right_lower[0]
     assert np.array_equal(pixels, overlay(reoriented(image, np.eye(3)), lobes, LOBES))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_coronal_picture_with_an_axial_header_is_hung_head_up(phantom, step):
+    image, lobes = (v.cropped(np.s_[4:5, :, :]) for v in (phantom.image, phantom.lobes))
+    axial = coronal_grid((64, 1, 64), image.grid.spacing[[1, 0, 2]])
+    flat, labels = (Volume(v.voxels.swapaxes(0, 1)[::step], axial) for v in (image, lobes))
+    picture = overlay_of(Result(labels, image=flat, plane_overruled=True))
+    assert np.array_equal(picture, overlay(image, lobes, LOBES))
+
+
+def test_the_page_gives_confidence_until_the_lobes_are_edited(result, tmp_path):
+    result = replace(result, confidence={lobe.key: 0.871 for lobe in LOBES})
+    for edited, cells in ((False, 5), (True, 0)):
+        write_exam_page(replace(result, edited=edited), tmp_path / "page.html")
+        assert (tmp_path / "page.html").read_text(encoding="utf-8").count(">0.87<") == cells
 
 
 def test_the_page_of_an_exam_stands_alone_and_shows_flags_and_review(result, tmp_path):

@@ -26,7 +26,9 @@ def segment(*words):
 
 def test_the_command_and_the_call_give_the_same_voxels(phantom, image, tmp_path, capsys):
     assert segment(image, "-o", tmp_path / "lobes.nii.gz") == 0
-    assert "Right middle lobe" in capsys.readouterr().out
+    confidence = json.loads((tmp_path / "lobes.json").read_text())["confidence"]
+    assert list(confidence) == ["LU", "LL", "RU", "RM", "RL"]
+    assert f"confidence {confidence['RM']:.2f}" in capsys.readouterr().out.splitlines()[3]
     written = read_volume(tmp_path / "lobes.nii.gz")
     assert written.grid.matches(phantom.image.grid)
     assert set(np.unique(written.voxels)) == set(range(6))
@@ -105,7 +107,7 @@ def test_segmenting_an_image_file_loads_nothing_it_does_not_need(image, tmp_path
     script = (
         "import sys, lobemr; assert 'numpy' not in sys.modules;"
         "from lobemr.cli.main import main; assert main(sys.argv[1:]) == 0;"
-        "assert not {'pydicom', 'highdicom', 'PIL', 'torch', 'scipy.stats'} & set(sys.modules)"
+        "assert not {'pydicom', 'highdicom', 'PIL', 'torch', 'scipy.spatial'} & set(sys.modules)"
     )
     words = ["segment", image, "-o", tmp_path / "a.nii.gz"]
     subprocess.run(

@@ -10,10 +10,9 @@ from lobemr.images.volume import Volume
 from lobemr.results.defects import DIRECTIONS, REFERENCES, DefectRule
 from lobemr.results.destination import check_writable
 from lobemr.results.endings import split_ending
-from lobemr.results.flags import flags_of
 from lobemr.results.label_files import read_labels
 from lobemr.results.quantify import columns, quantify
-from lobemr.results.record import read_record
+from lobemr.results.record import read_record, recorded_result
 from lobemr.tables.writing import write_csv
 
 
@@ -59,10 +58,7 @@ def _write_table(arguments: argparse.Namespace) -> None:
     rule = _rule(arguments)
     labels, structures = read_labels(arguments.lobes)
     # What the network knew of its own result cannot be seen in the labels.
-    record = read_record(arguments.lobes) or {}
-    flags = flags_of(
-        labels, structures, record.get("lung_certainty"), record.get("plane_overruled", False)
-    )
+    flags = recorded_result(labels, structures, read_record(arguments.lobes) or {}).flags
     rows = [
         row
         for name, path in _named(arguments.maps).items()

@@ -55,7 +55,8 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="a model folder to use in place of the shipped model of its task; may be repeated",
+        help="a model folder or a training run, in place of the shipped model of its task; "
+        "or sfcm; may be repeated",
     )
 
 

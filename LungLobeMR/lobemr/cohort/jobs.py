@@ -22,6 +22,7 @@ from lobemr.results.page import exam_section
 from lobemr.results.record import (
     describes,
     read_record,
+    recorded_result,
     sha256_of,
     write_record,
 )
@@ -50,6 +51,8 @@ class Report:
 
     failure: str = ""
     flags: str = ""
+    # Of the least sure lobe.
+    confidence: float | None = None
     doubt: float = 0.0
     resumed: bool = False
 
@@ -108,7 +111,7 @@ def _run(job: Job) -> Report:
             f"{LABELS} in this case's output folder was edited, and not for the exam as it is "
             "now. It was left as it is. Move it away to have the exam segmented again."
         )
-    report = Report(flags=flag_codes(result.flags), doubt=_doubt(result))
+    report = report_of(result)
     outcome: Record = {
         "made_from": made_from,
         "labels": sha256_of(labels),
@@ -123,27 +126,21 @@ def _corrected(case: Case, path: Path) -> Result:
     """A label map that someone has worked on is measured as it stands, and never redone."""
     record = read_record(path) or {}
     exam = read_exam(case.path, frames=case.frames, series=case.series)
-    result = Result(
-        *read_labels(path),
-        image=exam.stack,
-        model_hashes=record.get("model_hashes", {}),
-        frames=exam.frames if exam.is_time_series else None,
-        notes=exam.notes,
-        lung_certainty=record.get("lung_certainty"),
-        plane_overruled=record.get("plane_overruled", False),
-        lung_mask_given=record.get("lung_mask_given", False),
-        edited=True,
-    )
+    result = replace(recorded_result(*read_labels(path), record), image=exam.stack, edited=True)
     if describes(record, path):
         result = replace(result, edited=record["edited"], reviewed=record["reviewed"])
     write_record(result, path, sha256_of(path))
     return result
 
 
-def _doubt(result: Result) -> float:
-    """The flags' weights; among equals, the network's own doubt, which is below 1, decides."""
-    codes = {flag.code for flag in result.flags}
-    return sum(WEIGHTS[code] for code in codes) + 1 - float(result.lung_certainty or 1)
+def report_of(result: Result) -> Report:
+    """Doubt is the flags' weights. Among equals the models' own, which is at most 1, decides."""
+    weight = sum(WEIGHTS[code] for code in {flag.code for flag in result.flags})
+    confidence = min(result.standing_confidence.values(), default=None)
+    sureness = float(result.lung_certainty or 1) if confidence is None else confidence
+    return Report(
+        flags=flag_codes(result.flags), confidence=confidence, doubt=weight + 1 - sureness
+    )
 
 
 def _stamp(path: Path | None) -> str | None:

@@ -13,6 +13,8 @@ from lobemr.tables.writing import Cell, write_csv
 from lobemr.version import VERSION
 
 Finished = Sequence[tuple[Job, Report]]
+# The list that opens the page goes on past the flagged exams until it is this long.
+_ALWAYS_LISTED = 20
 
 
 def clear_summary(output: Path) -> list[Path]:
@@ -60,12 +62,15 @@ def _page_parts(finished: Finished) -> Iterator[Html]:
     ordered = sorted(finished, key=lambda item: (not item[1].failure, -item[1].doubt))
     yield element("p", f"{tally(finished)} The most doubtful come first.")
     doubtful = [
-        (element("a", job.case.name, href=f"#exam-{place}"), report.flags or "failed")
+        (
+            element("a", job.case.name, href=f"#exam-{place}"),
+            "failed" if report.failure else report.flags,
+            report.confidence and round(report.confidence, 2),
+        )
         for place, (job, report) in enumerate(ordered)
-        if report.failure or report.flags
+        if report.failure or report.flags or place < _ALWAYS_LISTED
     ]
-    if doubtful:
-        yield table(("Case", "Flags"), doubtful)
+    yield table(("Case", "Flags", "Lowest confidence"), doubtful)
     for place, (job, report) in enumerate(ordered):
         if report.failure:
             cause = element("p", element("b", "failed"), f": {report.failure}", class_="failure")

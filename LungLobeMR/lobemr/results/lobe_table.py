@@ -7,7 +7,10 @@ from lobemr.results.result import Result
 from lobemr.tables.writing import Cell, write_csv
 from lobemr.version import VERSION
 
-COLUMNS = ("case", "lobe", "volume_ml", "share_percent", "flags", "model_hash", "version", "notes")
+COLUMNS = (
+    *("case", "lobe", "volume_ml", "share_percent", "confidence"),
+    *("flags", "model_hash", "version", "notes"),
+)
 
 
 def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
@@ -20,6 +23,7 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
             "lobe": entry.structure.key,
             "volume_ml": round(entry.ml, 2),
             "share_percent": round(entry.share_percent, 2),
+            "confidence": result.standing_confidence.get(entry.structure.key),
             "flags": flag_codes(result.flags),
             "model_hash": " ".join(f"{task}:{sha256[:12]}" for task, sha256 in hashes),
             "version": VERSION,
@@ -29,13 +33,31 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
     ]
 
 
+def rows_for_readers(result: Result) -> list[dict[str, Cell]]:
+    """The table of the panel and the page."""
+    confidence = result.standing_confidence
+    return [
+        {
+            "Structure": entry.structure.name,
+            "Volume (ml)": round(entry.ml, 1),
+            "Share (%)": round(entry.share_percent, 1),
+        }
+        | ({"Confidence": round(confidence.get(entry.structure.key, 0), 2)} if confidence else {})
+        for entry in result.volumes
+    ]
+
+
 def write_lobe_table(result: Result, path: Path, case: str = "") -> None:
     write_csv(path, COLUMNS, lobe_rows(result, case))
 
 
 def volumes_as_text(result: Result) -> str:
-    """The volumes and shares in aligned columns, for a terminal."""
+    """The volumes, shares and confidence in aligned columns, for a terminal."""
+    confidence = {
+        key: f"   confidence {dice:.2f}" for key, dice in result.standing_confidence.items()
+    }
     return "\n".join(
         f"{entry.structure.name:<18}{entry.ml:8.1f} ml{entry.share_percent:7.1f} %"
+        + confidence.get(entry.structure.key, "")
         for entry in result.volumes
     )

@@ -12,6 +12,8 @@ from lobemr.images.masks import bounding_box
 from lobemr.images.orientation import reoriented
 from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
+from lobemr.results.result import Result
+from lobemr.segmentation.flat_pictures import is_head_first, stood_up
 
 _TILE_PIXELS = 280
 _TILES_IN_A_ROW = 4
@@ -21,6 +23,17 @@ _FILL_OPACITY = 0.22
 # For slices across each CORONAL axis: the axes down and across the picture, and the letters at
 # its left and right edges.
 _VIEWS = {0: (1, 2, "RL"), 1: (0, 2, "RL"), 2: (1, 0, "AP")}
+
+
+def overlay_of(result: Result) -> Image.Image | None:
+    """None without an image. A slice whose header was overruled is hung as it was read."""
+    if result.image is None:
+        return None
+    image, labels = reoriented(result.image), reoriented(result.labels)
+    if result.plane_overruled and labels.grid.shape[1] == 1 and labels.voxels.any():
+        head_first = is_head_first(labels)
+        image, labels = (stood_up(flat, head_first=head_first) for flat in (image, labels))
+    return overlay(image, labels, result.structures)
 
 
 def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> Image.Image:

@@ -4,13 +4,17 @@ import io
 from pathlib import Path
 
 from lobemr.anatomy import Structure
-from lobemr.results.overlays import overlay
+from lobemr.results.lobe_table import rows_for_readers
+from lobemr.results.overlays import overlay_of
 from lobemr.results.result import Result
 from lobemr.tables.pages import Html, element, picture, table, write_page
 from lobemr.version import VERSION
 
 DISCLAIMER = element(
-    "p", f"Made with lobemr {VERSION}. Research software, not for diagnosis.", class_="note"
+    "p",
+    "Confidence is the overlap with the true lobe (Dice, 0 to 1) that the models expect. "
+    f"Made with lobemr {VERSION}. Research software, not for diagnosis.",
+    class_="note",
 )
 
 
@@ -27,16 +31,15 @@ def exam_section(result: Result, case: str) -> Html:
         element("p", element("b", flag.code), f": {flag.message}", class_="warning")
         for flag in result.flags
     ]
-    if result.image is not None:
+    if sheet := overlay_of(result):
         jpeg = io.BytesIO()
-        sheet = overlay(result.image, result.labels, result.structures)
         sheet.save(jpeg, "JPEG", quality=80, subsampling=0)
         parts.append(picture(jpeg.getvalue(), "The segmentation on its image", "image/jpeg"))
     rows = [
-        (_legend(entry.structure), round(entry.ml, 1), round(entry.share_percent, 1))
-        for entry in result.volumes
+        row | {"Structure": _legend(structure)}
+        for row, structure in zip(rows_for_readers(result), result.structures, strict=True)
     ]
-    parts.append(table(("Structure", "Volume (ml)", "Share (%)"), rows))
+    parts.append(table(list(rows[0]), [list(row.values()) for row in rows]))
     return element("section", *parts, element("p", _provenance(result), class_="note"))
 
 

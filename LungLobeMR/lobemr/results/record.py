@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import asdict
 from pathlib import Path
 
+from lobemr.anatomy import Structure
+from lobemr.images.volume import Volume
 from lobemr.results.endings import split_ending
 from lobemr.results.json_format import JsonFormat, Record
 from lobemr.results.result import Result
@@ -28,6 +30,7 @@ def record_of(result: Result) -> Record:
             }
             for entry in result.volumes
         ],
+        "confidence": {key: round(float(dice), 3) for key, dice in result.confidence.items()},
         "flags": [asdict(flag) for flag in result.flags],
         "notes": list(result.notes),
         "lung_certainty": None if result.lung_certainty is None else float(result.lung_certainty),
@@ -36,6 +39,21 @@ def record_of(result: Result) -> Record:
         "edited": result.edited,
         "reviewed": result.reviewed,
     }
+
+
+def recorded_result(labels: Volume, structures: tuple[Structure, ...], record: Record) -> Result:
+    """`labels` as they are now, with what only their record, which may be empty, can tell."""
+    return Result(
+        labels,
+        structures,
+        model_hashes=record.get("model_hashes", {}),
+        frames=tuple(record["frames"]) if record.get("frames") else None,
+        notes=tuple(record.get("notes", ())),
+        lung_certainty=record.get("lung_certainty"),
+        confidence=record.get("confidence", {}),
+        plane_overruled=record.get("plane_overruled", False),
+        lung_mask_given=record.get("lung_mask_given", False),
+    )
 
 
 def record_path(labels: Path) -> Path:

@@ -35,6 +35,10 @@ class Result:
     # Files and folders that were read, which saving must not overwrite.
     inputs: tuple[Path, ...] = ()
     lung_certainty: float | None = None
+    # By lobe key, the Dice that the models expected of the lobes as they segmented them.
+    confidence: Mapping[str, float] = field(default_factory=dict)
+    # By voxel, the models' percent chance that it belongs to another lobe of its lung.
+    doubt: Volume | None = None
     plane_overruled: bool = False
     lung_mask_given: bool = False
     edited: bool = False
@@ -47,6 +51,11 @@ class Result:
     @cached_property
     def flags(self) -> tuple[Flag, ...]:
         return flags_of(self.labels, self.structures, self.lung_certainty, self.plane_overruled)
+
+    @property
+    def standing_confidence(self) -> dict[str, float]:
+        """What tables show: nothing after an edit, as the models never saw those lobes."""
+        return {} if self.edited else {key: round(dice, 3) for key, dice in self.confidence.items()}
 
     @property
     def source_frames(self) -> list[tuple[Path, int | None]]:

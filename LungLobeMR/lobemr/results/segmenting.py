@@ -14,7 +14,7 @@ from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.results.label_files import read_lung_mask
 from lobemr.results.result import Result
-from lobemr.segmentation.models import Models, load_models
+from lobemr.segmentation.models import FuzzyClusters, Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
 
 FileName = str | PathLike[str]
@@ -56,6 +56,9 @@ def segment(
     found = segment_volume(
         exam.stack, lung_mask=lung_mask, lung_only=lung_only, models=models, progress=progress
     )
+    notes = exam.notes
+    if lung_mask is None and isinstance(models.lung, FuzzyClusters):
+        notes += (f"The lungs were found by spatial fuzzy c-means ({models.lung}).",)
     return Result(
         found.labels,
         found.structures,
@@ -63,9 +66,11 @@ def segment(
         model_hashes=found.model_hashes,
         frames=exam.frames if exam.is_time_series else None,
         sources=exam.sources,
-        notes=exam.notes,
+        notes=notes,
         inputs=inputs,
         lung_certainty=found.lung_certainty,
+        confidence=found.confidence,
+        doubt=found.doubt,
         plane_overruled=found.plane_overruled,
         lung_mask_given=lung_mask is not None,
     )
