@@ -38,9 +38,11 @@ def start_services() -> None:
     """What must work even if the panel is never opened, as after loading a saved scene."""
     from LungLobeMRLib.fissures.registration import register_effect
     from LungLobeMRLib.review.watcher import edit_watcher
+    from LungLobeMRLib.sample_data import register_sample
 
     edit_watcher()
     register_effect()
+    register_sample()
 
 
 class LungLobeMRWidget(ScriptedLoadableModuleWidget):

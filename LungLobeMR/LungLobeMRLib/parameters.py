@@ -5,6 +5,8 @@ from typing import Annotated
 from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
+from lobemr.segmentation.models import DEFAULT_CLUSTERS, SFCM_CLUSTERS
+
 
 @parameterNodeWrapper
 class LungLobeMRParameterNode:
@@ -13,6 +15,7 @@ class LungLobeMRParameterNode:
     frames: str = ""
     lungSegmentation: vtkMRMLSegmentationNode
     result: vtkMRMLSegmentationNode
+    showDoubt: bool = False
 
     mapVolume: vtkMRMLScalarVolumeNode
     mapLabel: str = ""
@@ -23,3 +26,5 @@ class LungLobeMRParameterNode:
 
     alwaysAskForSlices: bool = False
     modelFolder: str = ""
+    useFuzzyCMeans: bool = False
+    clusters: Annotated[int, WithinRange(SFCM_CLUSTERS[0], SFCM_CLUSTERS[-1])] = DEFAULT_CLUSTERS

@@ -23,6 +23,11 @@ def in_one_series(image):
     image.SeriesNumber, image.SeriesInstanceUID = 1, image.StudyInstanceUID[:-3] + "1"
 
 
+def of_another_patient(image):
+    in_one_series(image)
+    image.PatientName, image.PatientID = "Phantom^Second", "SECOND"
+
+
 def without_times(image):
     del image.AcquisitionTime, image.ContentTime
 
@@ -92,6 +97,13 @@ class DicomExams(DicomTest):
         self.assertFalse(self.settings.inputVolume.GetParentTransformNode().IsLinear())
         node = self.segment()
         self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
+
+    def test_the_next_patient_is_chosen_once_loaded(self):
+        self.load(frames=1, edit=in_one_series)
+        first = self.settings.inputVolume
+        self.exam = self.folder / "next"
+        self.load(frames=1, seed=1, edit=of_another_patient)
+        self.assertNotIn(self.settings.inputVolume, (first, None))
 
     def test_a_slice_scanned_twice_is_asked_about(self):
         def scanned_again(image):

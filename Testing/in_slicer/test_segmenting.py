@@ -9,14 +9,21 @@ from panel_driving import PanelTest, lung_dice
 import lobemr
 from lobemr.anatomy import LOBES, LUNGS
 from lobemr.phantom import chest
+from LungLobeMRLib.bridge.records import record_of
 from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
 from LungLobeMRLib.bridge.segments import all_segments, labels_of
 from LungLobeMRLib.bridge.transforms import as_matrix
-from LungLobeMRLib.bridge.volumes import add_volume, world_grid
+from LungLobeMRLib.bridge.volumes import add_volume, volume_of, world_grid
+from LungLobeMRLib.sample_data import SAMPLE_NAME
 
 
 def segmentations():
     return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def label_layer():
+    view = slicer.app.layoutManager().sliceWidget("Green").sliceLogic()
+    return view.GetLabelLayer().GetVolumeNode()
 
 
 def is_alive(pid):
@@ -40,7 +47,9 @@ class Segmenting(PanelTest):
     def test_the_generated_exam_gives_five_named_lobes_and_a_table(self):
         self.assertFalse(self.control("segmentLobes").enabled)
         screenshot("empty")
-        self.click("loadSample")
+        slicer.util.findChild(open_module("SampleData").parent, f"{SAMPLE_NAME}PushButton").click()
+        open_module("LungLobeMR")
+        self.assertEqual(self.settings.inputVolume.GetName(), "Generated exam")
         node = self.segment()
         terminologies = slicer.modules.terminologies.logic()
         for segment, lobe in zip(all_segments(node).values(), LOBES, strict=True):
@@ -69,8 +78,43 @@ class Segmenting(PanelTest):
         )
         np.testing.assert_array_equal(slicer.util.arrayFromVolume(exported), expected.labels.voxels)
 
-    def test_edited_lungs_keep_their_outline_and_survive_a_second_run(self):
+        self.assertIsNone(label_layer())
+        self.click("showDoubt")
+        doubt = volume_of(label_layer())
+        self.assertTrue(doubt.grid.matches(expected.doubt.grid))
+        np.testing.assert_array_equal(doubt.voxels, expected.doubt.voxels)
+        self.assertIs(label_layer().GetParentTransformNode(), transform)
+        self.click("showDoubt")
+        self.assertIsNone(label_layer())
+
+    def test_doubt_stays_in_view_while_correcting_and_in_a_saved_scene(self):
         self.add_chest()
+        self.segment()
+        self.click("showDoubt")
+        screenshot("doubt")
+        self.click("correctFissures")
+        before = volume_of(label_layer()).voxels
+        open_module("LungLobeMR")
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
+        slicer.mrmlScene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        np.testing.assert_array_equal(volume_of(label_layer()).voxels, before)
+        colours = label_layer().GetDisplayNode().GetColorNode().GetLookupTable()
+        self.assertEqual([colours.GetTableValue(n)[3] > 0 for n in (5, 30)], [False, True])
+
+    def test_fuzzy_c_means_gives_the_librarys_lungs(self):
+        self.add_chest()
+        self.click("useFuzzyCMeans")
+        self.control("clusters").value = 4
+        node = self.segment("segmentLungs")
+        expected = lobemr.segment(self.chest.image, lung_only=True, models="sfcm-4")
+        self.assert_labels(node, expected.labels, structures=LUNGS)
+        self.assertIn("sfcm-4", self.text("facts"))
+        self.assertEqual(record_of(node)["confidence"], {})
+        self.assertFalse(self.control("showDoubt").enabled)
+
+    def test_edited_lungs_keep_their_outline_and_survive_a_second_run(self):
+        first = self.add_chest()
         lungs = self.segment("segmentLungs")
         edited = labels_of(lungs, LUNGS)
         edited.voxels[:, :35] = 0
@@ -82,7 +126,11 @@ class Segmenting(PanelTest):
         np.testing.assert_array_equal(labels_of(lobes).voxels > 0, edited.voxels > 0)
 
         self.add_chest(seed=1)
-        self.assertIsNone(self.control("lungSegmentation").currentNode())
+        for name in ("lungSegmentation", "result"):
+            self.assertIsNone(self.control(name).currentNode())
+        self.assertFalse(lobes.GetDisplayVisibility())
+        self.control("inputVolume").setCurrentNode(first)
+        self.assertIs(self.control("result").currentNode(), lobes)
 
     def test_the_window_responds_during_a_run_and_cancel_ends_the_worker(self):
         self.add_chest()

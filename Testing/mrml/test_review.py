@@ -37,7 +37,9 @@ PATIENT = "Doe^Jane"
 def node(scene):
     stack = add_volume(scene, CHEST.image, PATIENT)
     node = add_segmentation(scene, CHEST.lobes, LOBES, PATIENT, stack)
-    store_record(node, records.record_of(Result(CHEST.lobes, model_hashes={"lobes": "ab" * 32})))
+    confidence = {lobe.key: 0.871 for lobe in LOBES}
+    result = Result(CHEST.lobes, model_hashes={"lobes": "ab" * 32}, confidence=confidence)
+    store_record(node, records.record_of(result))
     add_lobe_table(node)
     refresh_result(node)
     return node
@@ -73,6 +75,7 @@ def test_an_edit_reaches_the_table_and_the_record_and_clears_the_review(node):
     give_middle_lobe_to_upper(node)
     refresh_result(node)
     middle = rows_of(add_lobe_table(node))[3]
+    assert "Confidence" not in middle
     assert middle["Volume (ml)"] == 0 and "missing-lobe" in middle["Flags"]
     assert (record_of(node)["reviewed"], record_of(node)["edited"]) == (False, True)
     assert algorithm(node) == "SEMIAUTOMATIC"
@@ -80,6 +83,7 @@ def test_an_edit_reaches_the_table_and_the_record_and_clears_the_review(node):
     write_labels(node, CHEST.lobes)
     refresh_result(node)
     assert (record_of(node)["reviewed"], record_of(node)["edited"]) == (False, False)
+    assert rows_of(add_lobe_table(node))[3]["Confidence"] == 0.87
 
 
 def test_segments_that_cannot_be_measured_leave_no_old_numbers(node):

@@ -70,6 +70,24 @@ def add_volume(
     return node
 
 
+def add_volume_like(
+    other: slicer.vtkMRMLTransformableNode,
+    volume: Volume,
+    name: str,
+    kind: str = "vtkMRMLScalarVolumeNode",
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """At `volume`'s place in the world, and from then on moving with `other`'s linear transform."""
+    if (to_world := linear_to_world(other)) is None:
+        return add_volume(other.GetScene(), volume, name, kind)
+    node = add_volume(other.GetScene(), moved(volume, np.linalg.inv(to_world)), name, kind)
+    node.SetAndObserveTransformNodeID(other.GetTransformNodeID())
+    return node
+
+
+def moved(volume: Volume, matrix: np.ndarray) -> Volume:
+    return Volume(volume.voxels, Grid(volume.grid.shape, matrix @ volume.grid.affine))
+
+
 def set_volume(node: slicer.vtkMRMLScalarVolumeNode, volume: Volume) -> None:
     node.SetIJKToRASMatrix(as_matrix(volume.grid.ijk_to_ras))
     node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), volume.voxels))

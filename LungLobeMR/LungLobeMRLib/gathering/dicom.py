@@ -32,14 +32,19 @@ def series_of(node: slicer.vtkMRMLNode) -> Series:
     )
 
 
-def check_same_patient(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what: str) -> None:
-    """All chests lie at about the same coordinates, so geometry would not show this mix-up."""
+def of_different_patients(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -> bool:
+    """False unless both are listed under a patient."""
     patients = {
         tree.GetItemAncestorAtLevel(item, "Patient")
         for tree, item in map(_place, (node, other))
         if item
     }
-    if len(patients - {0}) > 1:
+    return len(patients - {0}) > 1
+
+
+def check_same_patient(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what: str) -> None:
+    """All chests lie at about the same coordinates, so geometry would not show this mix-up."""
+    if of_different_patients(node, other):
         raise InputError(
             f"{what} belongs to another patient. Choose this patient's, or move it to this "
             "patient in the Data module."

@@ -5,11 +5,15 @@ import slicer
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.phantom.breathing import breathing_exam
+from lobemr.phantom.perfusion import perfusion_map
 from LungLobeMRLib.bridge.volumes import add_volume, set_volume
 
 
 def add_sample_exam(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLScalarVolumeNode:
-    return add_sequence(scene, breathing_exam(pixels=160).series, "Generated exam")
+    """Adds a perfusion map too, and returns the exam."""
+    exam = breathing_exam(pixels=160)
+    add_volume(scene, perfusion_map(exam.truth.lobes), "Generated perfusion")
+    return add_sequence(scene, exam.series, "Generated exam")
 
 
 def add_sequence(

@@ -1,6 +1,6 @@
 """Building blocks. Each control gets a tooltip and a name that tests and scripts can find."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import ctk
@@ -59,9 +59,14 @@ def table_view(name: str, tip: str) -> slicer.qMRMLTableView:
     return view
 
 
-def show_table(view: slicer.qMRMLTableView, table: slicer.vtkMRMLTableNode | None) -> None:
+def show_table(
+    view: slicer.qMRMLTableView, table: slicer.vtkMRMLTableNode | None, hidden: Sequence[str] = ()
+) -> None:
+    """`hidden` are columns that the panel shows in another way, or has no room for."""
     view.setMRMLTableNode(table)
     view.visible = table is not None
+    for column in range(table.GetNumberOfColumns() if table else 0):
+        view.setColumnHidden(column, table.GetColumnName(column) in hidden)
     view.resizeColumnsToContents()
     view.resizeRowsToContents()
     bars = view.horizontalHeader().sizeHint.height() + view.horizontalScrollBar().sizeHint.height()

@@ -1,18 +1,17 @@
-"""Choosing the exam, its frames and a lung outline; and the advanced settings."""
+"""Choosing the exam, its frames and a lung outline."""
 
 from collections.abc import Callable
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from LungLobeMRLib.bridge.records import record_of
 from LungLobeMRLib.gathering.frames import is_time_series
-from LungLobeMRLib.gathering.sample import add_sample_exam
 from LungLobeMRLib.panel.controls import button, described, row, section, selector
-from LungLobeMRLib.panel.views import show_volume
+from LungLobeMRLib.panel.views import show_volume, shown_volume
 from LungLobeMRLib.parameters import LungLobeMRParameterNode
-from LungLobeMRLib.review.results import is_of_another_exam
+from LungLobeMRLib.review.results import is_of_another_exam, latest_result_for
+from LungLobeMRLib.sample_data import load_sample
 
 
 class Inputs:
@@ -54,7 +53,9 @@ class Inputs:
         self._sample = button(
             _("Load a generated exam"),
             "loadSample",
-            _("A drawn, breathing chest to try the module on. Nothing is downloaded."),
+            _(
+                "A drawn, breathing chest and its perfusion map, to try the module on. Nothing is downloaded."
+            ),
             self._load_sample,
         )
         self._form.addRow(_("Volume:"), self.volume)
@@ -75,46 +76,23 @@ class Inputs:
         self._reuse.enabled = bool(self._result_frames())
         self._sample.visible = volume is None
 
-    def forget_former_exam(self) -> None:
-        """Frames and an outline that were meant for one exam must not be used on the next."""
+    def take_up(self) -> None:
+        """Another volume has been chosen. What was meant for one exam must not serve the next."""
         settings = self._settings()
         settings.frames = ""
-        lungs, volume = settings.lungSegmentation, settings.inputVolume
-        if lungs and volume and is_of_another_exam(lungs, volume):
+        if (volume := settings.inputVolume) is None:
+            return
+        show_volume(volume)
+        if settings.lungSegmentation and is_of_another_exam(settings.lungSegmentation, volume):
             settings.lungSegmentation = None
+        if settings.result and is_of_another_exam(settings.result, volume):
+            settings.mapVolume = settings.result = None
+        settings.result = settings.result or latest_result_for(volume)
 
     def _result_frames(self) -> list[int]:
         result = self._settings().result
         return ((result and record_of(result)) or {}).get("frames") or []
 
     def _load_sample(self) -> None:
-        with slicer.util.tryWithErrorDisplay(waitCursor=True):
-            self._settings().inputVolume = volume = add_sample_exam(slicer.mrmlScene)
-            show_volume(volume)
-
-
-class Advanced:
-    def __init__(self, layout: qt.QLayout) -> None:
-        form = section(
-            layout, _("Advanced"), _("Settings that most exams never need."), folded=True
-        )
-        self.ask = described(
-            qt.QCheckBox(_("Always ask which slices to stack")),
-            "alwaysAskForSlices",
-            _("Otherwise you are asked only if the loaded slices could make more than one exam."),
-        )
-        self.model = described(
-            qt.QLineEdit(),
-            "modelFolder",
-            _("A folder with a model.json. It replaces the shipped model of the same task."),
-        )
-        self.model.placeholderText = _("The shipped models")
-        self.model.clearButtonEnabled = True
-        browse = button(_("Browse…"), "browseModel", _("Choose a model folder."), self._browse)
-        form.addRow(_("Model folder:"), row(self.model, browse))
-        form.addRow(self.ask)
-        self.bound = {"alwaysAskForSlices": self.ask, "modelFolder": self.model}
-
-    def _browse(self) -> None:
-        if folder := qt.QFileDialog.getExistingDirectory(self.model, _("Model folder")):
-            self.model.text = folder
+        load_sample()
+        self._settings().inputVolume = shown_volume()

@@ -5,8 +5,10 @@ import slicer
 import vtk
 from slicer.util import VTKObservationMixin
 
+from LungLobeMRLib.gathering.dicom import of_different_patients
 from LungLobeMRLib.logic import LungLobeMRLogic
-from LungLobeMRLib.panel.inputs import Advanced, Inputs
+from LungLobeMRLib.panel.advanced import Advanced
+from LungLobeMRLib.panel.inputs import Inputs
 from LungLobeMRLib.panel.numbers import NumbersSection
 from LungLobeMRLib.panel.result import ResultSection
 from LungLobeMRLib.panel.segmenting import SegmentButtons
@@ -24,7 +26,7 @@ class Panel(VTKObservationMixin):
         self.buttons = SegmentButtons(layout, self.settings)
         self.result = ResultSection(layout, self.settings)
         self.numbers = NumbersSection(layout, self.settings)
-        self.advanced = Advanced(layout)
+        self.advanced = Advanced(layout, self.settings)
         layout.addStretch(1)
 
         # A reader adds and removes nodes while it works, so look only once it is quiet.
@@ -47,6 +49,7 @@ class Panel(VTKObservationMixin):
         self._entered = True
         edit_watcher().catch_up()
         self._offer_volume()
+        self.result.update_doubt()
 
     def exit(self) -> None:
         """A run goes on, and its result is shown when it is ready."""
@@ -86,12 +89,13 @@ class Panel(VTKObservationMixin):
         settings = self.settings()
         if settings.inputVolume is not self._volume:
             self._volume = settings.inputVolume
-            self.inputs.forget_former_exam()
+            self.inputs.take_up()
         if settings.result is not self._result:
             self._result = settings.result
             self.result.take_up(show=True)
             self.result.update()
-        for part in (self.inputs, self.buttons, self.numbers):
+        self.result.update_doubt()
+        for part in (self.inputs, self.buttons, self.numbers, self.advanced):
             part.update()
 
     def _on_edited(self) -> None:
@@ -104,5 +108,8 @@ class Panel(VTKObservationMixin):
 
     def _offer_volume(self) -> None:
         """So that a freshly loaded exam needs one click."""
-        if self._entered and self._settings and self._settings.inputVolume is None:
-            self.inputs.volume.setCurrentNode(shown_volume())
+        if not (self._entered and self._settings and (shown := shown_volume())):
+            return
+        chosen = self._settings.inputVolume
+        if chosen is None or of_different_patients(chosen, shown):
+            self.inputs.volume.setCurrentNode(shown)

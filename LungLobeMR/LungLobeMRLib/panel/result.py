@@ -18,10 +18,12 @@ from LungLobeMRLib.panel.controls import (
     table_view,
 )
 from LungLobeMRLib.panel.dialogs import ask_for_file
-from LungLobeMRLib.panel.views import show_result
+from LungLobeMRLib.panel.views import show_doubt, show_result
 from LungLobeMRLib.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.review.doubt import doubt_of
 from LungLobeMRLib.review.exporting import dicom_files, export
 from LungLobeMRLib.review.results import (
+    FLAGS,
     TABLE,
     add_lobe_table,
     latest_record,
@@ -42,13 +44,27 @@ class ResultSection:
             "vtkMRMLSegmentationNode",
             none=_("None yet"),
         )
-        self.table = table_view("volumes", _("Volumes count the gaps between slices."))
+        self.table = table_view(
+            "volumes",
+            _(
+                "Volumes count the gaps between slices. Confidence is the overlap with the true "
+                "lobe (Dice, 0 to 1) that the models expect; an edit takes it away."
+            ),
+        )
         self.flags, self.facts = Message("flags"), Message("facts")
         self.correct = button(
             _("Correct fissures"),
             "correctFissures",
             _("Open the Segment Editor, ready to draw a fissure. The table follows your edits."),
             self._correct,
+        )
+        self.doubt = described(
+            qt.QCheckBox(_("Show doubt")),
+            "showDoubt",
+            _(
+                "Red where the models are unsure which lobe a voxel is in. A wide red band is a "
+                "fissure that was guessed. It does not follow your edits."
+            ),
         )
         self.reviewed = described(
             qt.QCheckBox(_("Reviewed")),
@@ -78,25 +94,34 @@ class ResultSection:
             lambda: self._save(self.format.currentData, self.format.currentText),
         )
         self.message = Message("resultMessage")
-        self._actions = [row(self.correct, self.reviewed, self.page), row(self.format, self.export)]
+        self._actions = [
+            row(self.correct, self.doubt, self.reviewed),
+            row(self.page, self.format, self.export),
+        ]
         form.addRow(_("Segmentation:"), self.result)
         for widget in (self.table, self.flags.label, self.facts.label, *self._actions):
             form.addRow(widget)
         form.addRow(self.message.label)
-        self.bound = {"result": self.result}
+        self.bound = {"result": self.result, "showDoubt": self.doubt}
 
     def take_up(self, *, show: bool) -> None:
         """Another result has been chosen."""
         with self.message.reporting():
-            if node := self._settings().result:
+            node = self._settings().result
+            if show:
+                show_result(node)
+            if node:
                 add_lobe_table(node)
-                if show:
-                    show_result(node)
                 refresh_result(node)
+
+    def update_doubt(self) -> None:
+        settings = self._settings()
+        self.doubt.enabled = bool(settings.result and doubt_of(settings.result))
+        show_doubt(settings.result if settings.showDoubt else None)
 
     def update(self) -> None:
         node = self._settings().result
-        show_table(self.table, node and next(iter(referenced(node, TABLE)), None))
+        show_table(self.table, node and next(iter(referenced(node, TABLE)), None), [FLAGS])
         record = (node and latest_record(node)) or {}
         flags = [flag["message"] for flag in record.get("flags", ())]
         self.flags.say("\n".join(flags), warning=True)
@@ -109,6 +134,8 @@ class ResultSection:
         node = self._settings().result
         with self.message.reporting():
             open_fissure_editor(node, stack_of(node) or self._settings().inputVolume)
+            # The editor clears the label layer.
+            self.update_doubt()
 
     def _mark(self, reviewed: bool) -> None:
         with self.message.reporting():

@@ -1,13 +1,13 @@
 """The two buttons, and the run's progress."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import qt
 from slicer.i18n import tr as _
 
 from LungLobeMRLib.gathering.siblings import siblings_of
 from LungLobeMRLib.panel import dialogs
+from LungLobeMRLib.panel.advanced import chosen_models
 from LungLobeMRLib.panel.controls import Message, button, row
 from LungLobeMRLib.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.running.installing import ONNXRUNTIME, ensure_installed
@@ -65,13 +65,12 @@ class SegmentButtons:
             if (parts := dialogs.ask_for_slices(siblings) if ask else siblings.likely) is None:
                 return
             ensure_installed(ONNXRUNTIME, _("Segmenting needs"), dialogs.confirm)
-            folder = settings.modelFolder.strip().strip('"')
             self.run = Run(
                 parts,
                 settings.lungSegmentation,
                 lung_only=lung_only,
                 frames=frames,
-                model_folders=[Path(folder)] if folder else [],
+                model_folders=chosen_models(settings),
             )
             self._timer.start()
             self.update()

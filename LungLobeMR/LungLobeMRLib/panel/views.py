@@ -2,8 +2,8 @@
 
 import slicer
 
-from LungLobeMRLib.bridge.records import record_of
-from LungLobeMRLib.review.results import stack_of
+from LungLobeMRLib.review.doubt import doubt_of, is_doubt
+from LungLobeMRLib.review.results import results_in, stack_of
 
 
 def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
@@ -20,10 +20,17 @@ def show_volume(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
         logic.SnapSliceOffsetToIJK()
 
 
-def show_result(node: slicer.vtkMRMLSegmentationNode) -> None:
+def show_result(node: slicer.vtkMRMLSegmentationNode | None) -> None:
     """On the stack that was segmented, with other results hidden."""
-    for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if other is node or record_of(other):
-            other.SetDisplayVisibility(other is node)
-    if stack := stack_of(node):
+    for other in filter(None, [*results_in(slicer.mrmlScene), node]):
+        other.SetDisplayVisibility(other is node)
+    if node and (stack := stack_of(node)):
         show_volume(stack)
+
+
+def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
+    """That of `node`, or none. Taking it away leaves any other label map in place."""
+    doubt = node and doubt_of(node)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if doubt or is_doubt(slicer.mrmlScene.GetNodeByID(view.GetLabelVolumeID() or "")):
+            view.SetLabelVolumeID(doubt and doubt.GetID())

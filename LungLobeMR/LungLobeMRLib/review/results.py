@@ -1,10 +1,13 @@
 """A segmentation node as a `Result`, and the table and record that describe it."""
 
+from dataclasses import replace
+
 import slicer
 
 from lobemr.errors import InputError
 from lobemr.results import record as records
 from lobemr.results.flags import flag_codes
+from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.result import Result
 from lobemr.results.seg_nrrd import ALGORITHM_NAME, algorithm_type
 from LungLobeMRLib.bridge.records import fingerprint, is_edited, record_of, store_record
@@ -15,7 +18,8 @@ from LungLobeMRLib.review import RESULT_MARK
 
 # Roles of the nodes that a result refers to.
 TABLE, INPUTS = "LungLobeMR.Table", "LungLobeMR.Inputs"
-PROBLEM = "Problem"
+# Column headings.
+FLAGS, PROBLEM = "Flags", "Problem"
 _AS_REVIEWED = "LungLobeMR.FingerprintAsReviewed"
 _UNMEASURED = {"volumes": [], "flags": [], "edited": True, "reviewed": False}
 
@@ -30,15 +34,27 @@ def referenced(node: slicer.vtkMRMLNode, role: str) -> list[slicer.vtkMRMLNode]:
     return [other for n in range(count) if (other := node.GetNthNodeReference(role, n))]
 
 
+def results_in(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSegmentationNode]:
+    """What runs have given, oldest first."""
+    return [node for node in scene.GetNodesByClass("vtkMRMLSegmentationNode") if record_of(node)]
+
+
+def latest_result_for(
+    volume: slicer.vtkMRMLScalarVolumeNode,
+) -> slicer.vtkMRMLSegmentationNode | None:
+    results = reversed(results_in(volume.GetScene()))
+    return next((node for node in results if volume in _nodes_of_run(node)), None)
+
+
+def _nodes_of_run(node: slicer.vtkMRMLSegmentationNode) -> list[slicer.vtkMRMLNode | None]:
+    return [node, stack_of(node), *referenced(node, INPUTS)]
+
+
 def is_of_another_exam(
     lungs: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLScalarVolumeNode
 ) -> bool:
     """Whether `lungs` came from a run or went into one, and no such run was on `volume`."""
-    runs = [
-        [node, stack_of(node), *referenced(node, INPUTS)]
-        for node in lungs.GetScene().GetNodesByClass("vtkMRMLSegmentationNode")
-        if record_of(node)
-    ]
+    runs = map(_nodes_of_run, results_in(lungs.GetScene()))
     with_lungs = [nodes for nodes in runs if lungs in nodes]
     return bool(with_lungs) and not any(volume in nodes for nodes in with_lungs)
 
@@ -51,15 +67,8 @@ def result_of(node: slicer.vtkMRMLSegmentationNode) -> Result:
             "names, or choose another."
         )
     record = record_of(node) or {}
-    return Result(
-        labels_of(node, structures),
-        structures,
-        model_hashes=record.get("model_hashes", {}),
-        frames=tuple(record["frames"]) if record.get("frames") else None,
-        notes=tuple(record.get("notes", ())),
-        lung_certainty=record.get("lung_certainty"),
-        plane_overruled=record.get("plane_overruled", False),
-        lung_mask_given=record.get("lung_mask_given", False),
+    return replace(
+        records.recorded_result(labels_of(node, structures), structures, record),
         edited=bool(record) and is_edited(node),
         reviewed=is_reviewed(node),
     )
@@ -117,15 +126,7 @@ def refresh_result(node: slicer.vtkMRMLSegmentationNode) -> Result:
             store_record(node, record | _UNMEASURED)
             _tag_segments(node, "SEMIAUTOMATIC")
         raise
-    rows = [
-        {
-            "Structure": entry.structure.name,
-            "Volume (ml)": round(entry.ml, 1),
-            "Share (%)": round(entry.share_percent, 1),
-            "Flags": flag_codes(result.flags),
-        }
-        for entry in result.volumes
-    ]
+    rows = [row | {FLAGS: flag_codes(result.flags)} for row in rows_for_readers(result)]
     for table in referenced(node, TABLE):
         fill_table(table, rows)
     if not result.reviewed:

@@ -10,19 +10,21 @@ import slicer
 
 from lobemr.anatomy import LOBES
 from lobemr.errors import InputError
-from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
 from lobemr.results.record import record_of
+from lobemr.segmentation.models import is_method_name
 from LungLobeMRLib.bridge.records import store_record
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import lung_mask_of
 from LungLobeMRLib.bridge.transforms import linear_to_world
-from LungLobeMRLib.bridge.volumes import add_volume, world_grid
+from LungLobeMRLib.bridge.volumes import add_volume_like, moved, world_grid
 from LungLobeMRLib.gathering.dicom import INSTANCE_UIDS, check_same_patient, file_beside
 from LungLobeMRLib.gathering.frames import NodeFrames
 from LungLobeMRLib.gathering.sources import used_instances
+from LungLobeMRLib.review.doubt import add_doubt
 from LungLobeMRLib.review.results import INPUTS, add_lobe_table, refresh_result
 from LungLobeMRLib.running.job import Job
+from LungLobeMRLib.running.segmenting import segment_series
 
 
 def frames_from_text(text: str) -> list[int] | None:
@@ -45,7 +47,7 @@ class Run:
         *,
         lung_only: bool = False,
         frames: Sequence[int] | int | None = None,
-        model_folders: Sequence[Path] = (),
+        model_folders: Sequence[Path | str] = (),
     ) -> None:
         self._parts, self._lungs = parts, lungs
         self._source = parts[0].node
@@ -54,11 +56,17 @@ class Run:
         if lungs is not None:
             check_same_patient(self._source, lungs, "The lung segmentation")
         self.job = Job(
+            "Segmenting",
+            segment_series,
             [series for part in parts for series in part.in_world()],
             frames,
-            lung_mask=None if lungs is None else lung_mask_of(lungs),
-            lung_only=lung_only,
-            models=[folder.absolute() for folder in model_folders],
+            {
+                "lung_mask": None if lungs is None else lung_mask_of(lungs),
+                "lung_only": lung_only,
+                "models": [
+                    m if is_method_name(m) else m.absolute() for m in map(Path, model_folders)
+                ],
+            },
         )
         # The user may edit the volume meanwhile; then it is no longer what was segmented.
         self._image_time = self._source.GetImageData().GetMTime()
@@ -86,6 +94,8 @@ class Run:
         name = "Lung lobes" if result.structures == LOBES else "Lungs"
         node = add_segmentation(self._scene, labels, result.structures, name, stack)
         file_beside(node, self._source)
+        if result.doubt is not None:
+            add_doubt(node, labels.with_voxels(result.doubt.voxels))
         for given in (*(part.node for part in self._parts), self._lungs):
             if given is not None and self._scene.IsNodePresent(given):
                 node.AddNodeReferenceID(INPUTS, given.GetID())
@@ -113,21 +123,13 @@ class Run:
         now = self._placement()
         if now is None or self._placed is None or np.array_equal(now, self._placed):
             return labels
-        return _moved(labels, now @ np.linalg.inv(self._placed))
+        return moved(labels, now @ np.linalg.inv(self._placed))
 
     def _add_stack(
         self, image: Volume, frames: Sequence[int] | None
     ) -> slicer.vtkMRMLScalarVolumeNode:
-        to_world = linear_to_world(self._source)
-        local = image if to_world is None else _moved(image, np.linalg.inv(to_world))
-        stack = add_volume(self._scene, local, "Segmented stack")
-        if to_world is not None:
-            stack.SetAndObserveTransformNodeID(self._source.GetTransformNodeID())
+        stack = add_volume_like(self._source, image, "Segmented stack")
         if instances := used_instances(self._parts, frames):
             stack.SetAttribute(INSTANCE_UIDS, " ".join(instances))
         file_beside(stack, self._source)
         return stack
-
-
-def _moved(volume: Volume, matrix: np.ndarray) -> Volume:
-    return Volume(volume.voxels, Grid(volume.grid.shape, matrix @ volume.grid.affine))

@@ -1,0 +1,50 @@
+"""Retakes docs/images/segment-lobes.png from the generated exam, with the shipped models.
+
+    python Testing/screenshot.py
+
+It starts the Slicer that `SLICER` names or that is on PATH.
+"""
+
+import sys
+import unittest
+from pathlib import Path
+
+TESTING = Path(__file__).resolve().parent
+PICTURE = TESTING.parent / "docs" / "images" / "segment-lobes.png"
+sys.path[:0] = [str(TESTING), str(TESTING / "in_slicer")]
+
+
+def take():
+    import slicer
+    from driving import pause
+    from panel_driving import PanelTest
+    from PIL import Image
+
+    class Screenshot(PanelTest):
+        def runTest(self):
+            window, views = slicer.util.mainWindow(), slicer.app.layoutManager()
+            window.resize(1180, 760)
+            window.resizeDocks([slicer.util.findChild(window, "PanelDockWidget")], [470], 1)
+            views.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpGreenSliceView)
+            slicer.util.setDataProbeVisible(False)
+            slicer.util.setApplicationLogoVisible(False)
+            slicer.util.setPythonConsoleVisible(False)
+            slicer.util.setModuleHelpSectionVisible(False)
+            self.click("loadSample")
+            self.segment()
+            pause(0.5)
+            slicer.util.forceRenderAllViews()
+            window.grab().save(str(self.folder / "window.png"))
+            with Image.open(self.folder / "window.png") as picture:
+                picture.convert("RGB").quantize(256, dither=Image.Dither.NONE).save(PICTURE)
+
+    return unittest.TextTestRunner(stream=sys.stdout).run(Screenshot()).wasSuccessful()
+
+
+if __name__ == "__main__":
+    from run_in_slicer import launch, running_in_slicer
+
+    if running_in_slicer():
+        sys.modules["slicer"].util.exit(0 if take() else 1)
+    else:
+        sys.exit(launch(Path(__file__)))
