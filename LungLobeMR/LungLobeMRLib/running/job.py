@@ -7,28 +7,29 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.exams.assembly import Frames
-from lobemr.images.series import TimeSeries
-from lobemr.results.result import Result
 from LungLobeMRLib.running import worker
 
 _MODULE_FOLDER = Path(__file__).resolve().parents[2]
 
 
 class Job:
-    """One run of `lobemr.segment`, which gets `options`. Always `close` it."""
+    """One call of `function(*arguments, progress)` in a child process. Always `close` it.
 
-    def __init__(self, series: Sequence[TimeSeries], frames: Frames, **options: Any) -> None:
+    The function is pickled by name, and must not need `slicer`. `doing` begins a sentence.
+    """
+
+    def __init__(self, doing: str, function: Callable[..., Any], *arguments: Any) -> None:
+        self._doing = doing
         self._scratch = tempfile.TemporaryDirectory(prefix="lobemr-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
         with (self.folder / worker.REQUEST).open("wb") as file:
-            pickle.dump((series, frames, options), file, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((function, arguments), file, pickle.HIGHEST_PROTOCOL)
         with (self.folder / worker.LOG).open("wb") as log:
             # In Slicer, sys.executable is PythonSlicer. `-m` finds both packages through `cwd`.
             self._launcher = subprocess.Popen(
@@ -55,17 +56,17 @@ class Job:
         fraction, _, step = ["0 Starting", *self._reports(worker.PROGRESS)][-1].partition(" ")
         return float(fraction), step
 
-    def result(self) -> Result:
+    def result(self) -> Any:
         """Waits for the worker. Raises the InputError it met, or one that says how it failed."""
         status = self._launcher.wait()
         if not (self.folder / worker.ANSWER).exists():
             lines = [s for s in self._lines() if not s.startswith((worker.PID, worker.PROGRESS))]
             logging.error("The LungLobeMR worker failed:\n%s", "\n".join(lines))
             causes = [line for line in lines if "Error" in line.partition(":")[0]]
+            cause = causes[-1] if causes else f"status {status}"
             raise InputError(
-                f"Segmenting stopped unexpectedly ({causes[-1] if causes else f'status {status}'})."
-                " If memory is short, close other programs and try again. The application log"
-                " has the details."
+                f"{self._doing} stopped unexpectedly ({cause}). If memory is short, close other "
+                "programs and try again. The application log has the details."
             )
         answer = pickle.loads((self.folder / worker.ANSWER).read_bytes())
         if isinstance(answer, InputError):

@@ -24,21 +24,18 @@ def main(folder: Path) -> None:
     # out first, a worker too young to be killed finds no request and ends here.
     print(PID, os.getpid(), flush=True)
     with (folder / REQUEST).open("rb") as file:
-        series, frames, options = pickle.load(file)
+        function, arguments = pickle.load(file)
     # The images should not outlive a crash of Slicer.
     (folder / REQUEST).unlink()
 
-    from lobemr.exams.assembly import assemble_exam
-    from lobemr.results.segmenting import segment
-
     answer: object
     try:
-        report(0, "Stacking the slices")
-        exam = assemble_exam(series, frames)
-        del series
-        answer = segment(exam, progress=report, **options)
+        answer = function(*arguments, report)
     except InputError as error:
         answer = error
+    except OSError as error:
+        # Its text has a path, which may name a patient and so must stay out of the log.
+        answer = InputError(str(error))
     with written_whole(folder / ANSWER) as scratch, scratch.open("wb") as file:
         pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
 
