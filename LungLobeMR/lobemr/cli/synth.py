@@ -8,7 +8,7 @@ from pathlib import Path
 from lobemr.ct.building import build_set, find_scans
 from lobemr.ct.lists import LIST_ENDINGS
 from lobemr.ct.reading import read_ct, read_lobes
-from lobemr.ct.scans import Scan
+from lobemr.ct.scans import Scan, lone_scan
 from lobemr.ct.set_folder import SetFolder, is_training_set
 from lobemr.ct.stacks import (
     PUSTERLA,
@@ -69,21 +69,16 @@ def run(arguments: argparse.Namespace) -> int:
     is_list = source.is_file() and source.suffix.lower() in LIST_ENDINGS
     if arguments.list and not source.is_dir():
         raise InputError("--list selects from a folder. Give the folder of CTs first.")
-    if not (is_list or source.is_dir()):
-        return _one_ct(source, variants, labeller, arguments)
-    if source.resolve() == output.resolve():
-        raise InputError("The output folder is the folder of CTs. Choose another.")
-
     root, list_file = (source.parent, source) if is_list else (source, arguments.list)
-    scans = find_scans(root, list_file, lobes, output, _say)
-    if len(scans) == 1 and not list_file and not is_training_set(output):
-        lobes_file = lobes is not None and not lobes.is_dir()
-        if lobes_file or (lobes is None and not is_image_file(scans[0].path)):
-            return _one_ct(scans[0].path, variants, labeller, arguments)
-    if lobes and not lobes.is_dir():
-        raise InputError(
-            "For a folder or list of CTs, --lobes takes a folder of files named like the CTs."
-        )
+    if list_file or (source.is_dir() and not (lobes and lobes.is_file())):
+        scans = find_scans(root, list_file, lobes, output, _say)
+        # A DICOM folder may be one CT as well as many.
+        is_one = len(scans) == 1 and not (list_file or lobes or is_image_file(scans[0].path))
+    else:
+        scan = lone_scan(source)
+        scans, is_one = [replace(scan, lobes=lobes or scan.lobes)], True
+    if is_one and not is_training_set(output):
+        return _one_ct(scans[0].path, variants, labeller, arguments)
     return _many_cts(scans, labeller, arguments)
 
 
@@ -109,13 +104,12 @@ def _many_cts(scans: list[Scan], labeller: Labeller, arguments: argparse.Namespa
         _say("One set serves both methods and every variant: training draws them on the fly.")
     into = SetFolder(arguments.output, arguments.lung_area)
     scans = [replace(scan, series=scan.series or arguments.series) for scan in scans]
-    outcome = build_set(scans, into, labeller, _say, overwrite=arguments.overwrite)
+    outcome = build_set(
+        scans, into, labeller, lambda _, step: _say(step), _say, overwrite=arguments.overwrite
+    )
     for failure in outcome.failed:
         print(f"Left out {failure}", file=sys.stderr, flush=True)
-    _say(
-        f"Prepared: {outcome.prepared}. From an earlier run: {outcome.resumed}. "
-        f"Left out: {len(outcome.failed)}. {into.summary()}"
-    )
+    _say(outcome.summary(into))
     return int(len(outcome.failed) == len(scans))
 
 

@@ -53,12 +53,18 @@ def add_scan(
 
 
 def add_volumes(
-    folder: Path, ct: Volume, lobes: Volume, lobes_by: str, subject: str = "", patient_id: str = ""
+    folder: Path,
+    ct: Volume,
+    lobes: Volume,
+    lobes_by: str,
+    subject: str = "",
+    patient_id: str = "",
+    lung_area_cm2: float | None = None,
 ) -> str:
     """Add the CT, or renew its lobes if it is in the set. Returns a sentence on the outcome."""
     check_ct(ct)
     check_lobes(lobes, ct)
-    into, digest = SetFolder(folder), digest_of(ct)
+    into, digest = SetFolder(folder, lung_area_cm2), digest_of(ct)
     # A node's name may be the patient's, so a new CT is named after its voxels.
     same = (m.name for m in into.members.values() if record_in(folder / m.name).get("ct") == digest)
     name = next(same, f"ct-{digest[:8]}")

@@ -15,6 +15,8 @@ from lobemr.ct.splitting import hashed
 from lobemr.errors import InputError
 from lobemr.synthesis.labelling.labeller import Labeller, LabellerUnavailable
 
+Progress = Callable[[float, str], None]
+
 
 @dataclass
 class Outcome:
@@ -22,15 +24,26 @@ class Outcome:
     resumed: int = 0
     failed: list[str] = field(default_factory=list)
 
+    def summary(self, into: SetFolder) -> str:
+        return (
+            f"Prepared: {self.prepared}. From an earlier run: {self.resumed}. "
+            f"Left out: {len(self.failed)}. {into.summary()}"
+        )
+
 
 def find_scans(
     root: Path, list_file: Path | None, lobes: Path | None, output: Path, say: Callable[[str], None]
 ) -> list[Scan]:
+    for folder, what in ((root, "CTs"), (lobes, "lobes, named like the CTs")):
+        if folder and not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give the folder of {what}.")
+    if root.resolve() == output.resolve():
+        raise InputError("The output folder is the folder of CTs. Choose another.")
     if list_file:
         scans = scans_in_list(list_file, root, output)
     else:
         scans = scans_in_folder(root, output, say)
-    if lobes and lobes.is_dir():
+    if lobes:
         if root.resolve() in lobes.resolve().parents:
             scans = [scan for scan in scans if lobes.resolve() not in scan.path.resolve().parents]
         scans = with_lobes_from(lobes, scans)
@@ -50,6 +63,7 @@ def build_set(
     scans: list[Scan],
     into: SetFolder,
     labeller: Labeller,
+    progress: Progress,
     say: Callable[[str], None],
     *,
     overwrite: bool = False,
@@ -59,7 +73,7 @@ def build_set(
     # Uses that the user gave come first, for other scans of those people to follow. The rest
     # are shuffled by name, so that the split is random and yet the same on every run.
     for number, scan in enumerate(sorted(scans, key=lambda s: (not s.use, hashed(s.name))), 1):
-        say(f"CT {number}/{len(scans)}: {scan.name}")
+        progress((number - 1) / len(scans), f"CT {number}/{len(scans)}: {scan.name}")
         try:
             fresh = add_scan(into, scan, labeller, say, overwrite=overwrite)
         except LabellerUnavailable:

@@ -41,8 +41,9 @@ def check_replaceable(folder: Path, inputs: list[Path], *, overwrite: bool) -> N
 def write_pair(folder: Path, image: Volume, lobes: Volume, record: Record) -> None:
     record = {"lobemr_version": VERSION, **record}
     _FORMAT.write(folder / RECORD, record)
-    # An old map must never lie beside a new image.
-    (folder / LOBES).unlink(missing_ok=True)
+    # An old map must never lie beside a new image. A killed run leaves its scratch file.
+    for stale in (folder / LOBES, *folder.glob(".partial-*")):
+        stale.unlink(missing_ok=True)
     write_volume(image, folder / IMAGE)
     write_volume(lobes, folder / LOBES)
     hashes = {name: _sha256(folder / name) for name in (IMAGE, LOBES)}

@@ -10,10 +10,13 @@ from lobemr.anatomy import LOBES
 from lobemr.cohort.headers import image_header
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
+from lobemr.images.files import read_volume
 from lobemr.images.orientation import reoriented
 from lobemr.images.volume import Volume
 from lobemr.results.label_files import read_labels
+from lobemr.results.segment_files import read_segments
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
+from lobemr.synthesis.labelling.numbering import WHOLE_LUNGS, lobes_by_number
 from lobemr.synthesis.pusterla.preparation import in_hu_range
 
 Series = int | Sequence[int] | None
@@ -32,12 +35,13 @@ def read_ct(path: Path, series: Series, say: Callable[[str], None]) -> tuple[Vol
 
 
 def read_lobes(path: Path, ct: Volume) -> Volume:
-    lobes, structures = read_labels(path)
-    if structures != LOBES and lobes.voxels.any():
-        raise InputError(
-            f"{path.name} holds whole lungs, not lobes. Give five lobes, or leave the file out "
-            "to have the CT labelled."
-        )
+    """From a Slicer segmentation by its segments' names, or from a label map by its numbers."""
+    if path.suffix.lower() == ".nrrd" and read_segments(path)[1]:
+        lobes, structures = read_labels(path)
+        if structures != LOBES:
+            raise InputError(WHOLE_LUNGS)
+    else:
+        lobes = lobes_by_number(read_volume(path))
     check_lobes(lobes, ct)
     return lobes
 

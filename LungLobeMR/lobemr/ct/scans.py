@@ -36,12 +36,15 @@ class Scan:
 
 
 def scans_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Scan]:
-    return [
+    scans = [
         replace(scan_at(case.path, root), problem=case.problem)
         for case in cases_in_folder(root, output, say)
         if not any(map(_LABEL_FOLDER.fullmatch, _folders_between(root, case.path)))
         and not (case.path.parent / RECORD).exists()
     ]
+    # Beside DICOM folders, the lobes are the only image files, and so look like cases.
+    lobes = {scan.lobes for scan in scans}
+    return [scan for scan in scans if scan.path not in lobes]
 
 
 def scan_at(path: Path, root: Path) -> Scan:
@@ -56,6 +59,13 @@ def scan_at(path: Path, root: Path) -> Scan:
         study = str(first_header(path).get("StudyInstanceUID"))
         name = f"{private}-{hashlib.sha256(study.encode()).hexdigest()[:6]}"
     return Scan(folder_name(name), path, _lobes_beside(path))
+
+
+def lone_scan(path: Path) -> Scan:
+    """Named as it would be among the other CTs of its folder."""
+    path = path.absolute()
+    in_own_folder = _SAYS_NOTHING.fullmatch(stem_of(path))
+    return scan_at(path, path.parent.parent if in_own_folder else path.parent)
 
 
 def folder_name(name: str) -> str:

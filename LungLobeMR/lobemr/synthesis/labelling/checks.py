@@ -6,10 +6,10 @@ from lobemr.anatomy import LEFT_LUNG, LOBES, LOBES_OF, RIGHT_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.images.orientation import reoriented
 from lobemr.images.volume import Volume
+from lobemr.synthesis.labelling.numbering import NUMBERING
 
 _SAMPLES = 200_000
 _EXTENT_RANGE_MM = (50, 2500)
-_NUMBERING = "Number them 1 left upper, 2 left lower, 3 right upper, 4 right middle, 5 right lower."
 
 
 def check_ct(ct: Volume) -> None:
@@ -51,7 +51,7 @@ def check_lobes(lobes: Volume, ct: Volume) -> None:
         raise InputError("The lobes are empty. Give a segmentation of this CT's five lobes.")
     labels, ras = thinned.voxels[tuple(indices.T)], thinned.grid.to_ras(indices)
     if not np.isin(labels, [lobe.label for lobe in LOBES]).all():
-        raise InputError(f"The lobes have labels above 5. {_NUMBERING}")
+        raise InputError(f"The lobes have labels above 5. {NUMBERING}")
     cells = np.rint(ct.grid.to_indices(ras)).astype(int)
     inside = ((cells >= 0) & (cells < ct.grid.shape)).all(axis=1)
     hu = ct.voxels[tuple(cells[inside].T)]
@@ -68,13 +68,18 @@ def check_lobes(lobes: Volume, ct: Volume) -> None:
     left, right = LOBES_OF[LEFT_LUNG], LOBES_OF[RIGHT_LUNG]
     if any(centre(one)[0] > centre(other)[0] for one in left for other in right):
         raise InputError(
-            f"A left lobe lies to the right of a right lobe. {_NUMBERING} If they are numbered "
+            f"A left lobe lies to the right of a right lobe. {NUMBERING} If they are numbered "
             "so, the CT's header has its sides wrong: export it again."
         )
     if any(centre(upper)[2] < centre(lower)[2] for upper, *_, lower in (left, right)):
         raise InputError(
-            f"An upper lobe lies below its lower lobe. {_NUMBERING} If they are numbered so, "
+            f"An upper lobe lies below its lower lobe. {NUMBERING} If they are numbered so, "
             "the CT's header has it upside down: export it again."
+        )
+    upper, middle, lower = map(centre, right)
+    if middle[2] > upper[2] or middle[1] < lower[1]:
+        raise InputError(
+            f"The right middle lobe lies above the upper lobe or behind the lower. {NUMBERING}"
         )
 
 

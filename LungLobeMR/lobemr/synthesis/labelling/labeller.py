@@ -18,6 +18,10 @@ LOBES_BY = {
     MODEL: "model-labelled: the lobe model of lobemr",
 }
 GIVEN = "given"
+_LABELLING = {
+    LUNGMASK: "Labelling with lungmask, which takes minutes without a GPU",
+    MODEL: "Labelling with the lobe model",
+}
 
 
 class LabellerUnavailable(InputError):
@@ -38,6 +42,7 @@ class Labeller:
             label = _loaded(self)
         except InputError as error:
             raise LabellerUnavailable(str(error)) from error
+        self.say(_LABELLING[self.kind])
         lobes = label(ct)
         try:
             check_lobes(lobes, ct)

@@ -22,7 +22,7 @@ _MODELS = ("LTRCLobes", "R231")
 # Its default of 20 slices at once takes gigabytes.
 _BATCH_SIZE = 4
 _TIMEOUT_SECONDS = 30
-_OTHER_WAYS = "give your own lobes (--lobes), or choose our lobe model (--labeller model)"
+_OTHER_WAYS = "give your own lobes (--lobes), or choose the lobe model (--labeller model)"
 
 
 class Lungmask:
@@ -33,7 +33,7 @@ class Lungmask:
             # Importing it would silence every UserWarning for good.
             with warnings.catch_warnings():
                 from lungmask import mask
-        except (ImportError, OSError) as error:
+        except Exception as error:  # A broken torch fails in many ways.
             raise InputError(
                 f"lungmask could not be loaded ({error}). Install it with 'pip install lungmask', "
                 f"{_OTHER_WAYS}."
@@ -47,8 +47,9 @@ class Lungmask:
                 raise InputError(f"Neither weight file is lungmask's {name}. Give both models.")
         lobes, lungs = (by_classes[classes] for _, classes in known.values())
         try:
+            # `None` shows its progress bars on a terminal only.
             self._inferer = mask.LMInferer(
-                modelpath=lobes, fillmodel_path=lungs, batch_size=_BATCH_SIZE, tqdm_disable=True
+                modelpath=lobes, fillmodel_path=lungs, batch_size=_BATCH_SIZE, tqdm_disable=None
             )
         except RuntimeError as error:
             raise InputError(
@@ -62,7 +63,7 @@ class Lungmask:
         hu = np.nan_to_num(axial.voxels, nan=-1024)
         with warnings.catch_warnings(action="ignore"):
             labels = self._inferer.apply(hu)
-        # Fusing can leave its temporary label behind.
+        # In some versions, fusing can leave its temporary label behind.
         labels[labels > len(LOBES)] = 0
         return resampled(axial.with_voxels(labels), ct.grid, linear=False)
 

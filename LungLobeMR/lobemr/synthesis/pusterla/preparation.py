@@ -16,7 +16,7 @@ from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2, MATRIX, chi
 AIR_HU, DENSEST_HU = -1024, 3071
 PLANE_MM = 2.0
 _DEPTH_MM = 340
-_LUNG_AREA_RANGE_CM2 = (20, 400)
+LUNG_AREA_RANGE_CM2 = (20, 400)
 _STRAIGHTENED_MM = 1.5
 
 
@@ -29,7 +29,7 @@ class PreparedCt:
 
 
 def check_lung_area(area_cm2: float) -> None:
-    least, most = _LUNG_AREA_RANGE_CM2
+    least, most = LUNG_AREA_RANGE_CM2
     if not least <= area_cm2 <= most:
         raise InputError(f"The lung area is {area_cm2:g}. Give {least} to {most} cm².")
 
