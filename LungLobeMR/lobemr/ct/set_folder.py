@@ -21,6 +21,11 @@ def is_training_set(folder: Path) -> bool:
     return (folder / _SETTINGS).is_file()
 
 
+def lung_area_of(folder: Path) -> float:
+    """What the set's CTs are scaled to. Unlike SetFolder, it needs no right to write."""
+    return (_FORMAT.read(folder / _SETTINGS) or {}).get("lung_area_cm2", CHILD_LUNG_AREA_CM2)
+
+
 class SetFolder:
     """Nothing is written until a CT is entered. `lung_area_cm2` is fixed by the first."""
 

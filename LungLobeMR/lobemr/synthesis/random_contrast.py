@@ -31,11 +31,15 @@ class RandomContrast:
         self._shift = canvas.LUNG_CENTRE - np.rint(centre_and_spread(sides > 0, np.ones(3))[0])
         self._body: tuple[int, np.ndarray] | None = None
 
+    def body(self, rng: np.random.Generator) -> np.ndarray:
+        """Tissue codes on the canvas."""
+        return bodies_from_labelled_ct(self._ct, self._labels, [], 1, rng)[0]
+
     def image(self, lobes: Volume, thickness_mm: float, seed: int) -> Volume:
         """uint16 pictures on the grid of a pseudo-MR's `lobes`. `seed` draws body and scanner."""
         anatomy, contrast, scanner, grain = np.random.default_rng(seed).spawn(4)
         if self._body is None or self._body[0] != seed:
-            self._body = seed, bodies_from_labelled_ct(self._ct, self._labels, [], 1, anatomy)[0]
+            self._body = seed, self.body(anatomy)
         brightness = tissues.random_appearance(contrast)[:, 0][self._body[1]]
 
         starts = self._ct.grid.to_indices(lobes.grid.to_ras([0, 0, 0])) + self._shift
