@@ -1,0 +1,1 @@
+"""The module's widgets. They decide nothing themselves."""

@@ -1,0 +1,110 @@
+"""Adding the scene's CT, or a folder of CTs, to a training set."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import qt
+from slicer.i18n import tr as _
+
+from lobemr.synthesis.labelling.labeller import LabellerUnavailable
+from LungLobeMRLib.panel.controls import button, described, row, section
+from PseudoMRSynthLib import runs
+from PseudoMRSynthLib.chest import Chest
+from PseudoMRSynthLib.dependencies import has_labeller
+from PseudoMRSynthLib.panel.activity import Activity
+from PseudoMRSynthLib.panel.fields import PathField
+from PseudoMRSynthLib.panel.labelling import LabellingSection
+
+
+class CollectingSection:
+    def __init__(
+        self,
+        layout: qt.QLayout,
+        chest: Callable[[], Chest | None],
+        labelling: LabellingSection,
+        lung_area_cm2: Callable[[], float],
+    ) -> None:
+        self._chest, self._labelling, self._area = chest, labelling, lung_area_cm2
+        form = section(
+            layout,
+            _("Training set"),
+            _("It keeps each CT once; training draws every variant from it on the fly."),
+            folded=True,
+        )
+        self._folder = PathField(
+            "setFolder",
+            _("A new folder, or a training set to add to. Whoever is in it keeps their split."),
+            _("A new folder, or a set to add to"),
+        )
+        self.person = described(
+            qt.QLineEdit(),
+            "person",
+            _(
+                "Optional. A pseudonym that all of one person's CTs share, so that they stay in "
+                "one split. It is written into the set. Without it, the DICOM patient ID tells."
+            ),
+        )
+        self.person.placeholderText = _("Pseudonym (optional)")
+        self._add_one = button(
+            _("Add this CT"),
+            "addCt",
+            _("Add the CT with its lobes as they are now. Adding it again renews them."),
+            lambda: self.activity.start(self._adding_one, self.activity.message.say),
+        )
+        self._cts = PathField(
+            "ctFolder",
+            _("A folder of .mhd, NIfTI or NRRD files, or of DICOM sub-folders."),
+            _("A folder of CTs"),
+        )
+        self._add_many = button(
+            _("Add folder"),
+            "addFolder",
+            _("Label and add every CT that is not in the set yet. A cancelled run resumes."),
+            lambda: self.activity.start(self._adding_many, self._added_many),
+        )
+        self._list = PathField(
+            "ctList",
+            _("Optional. A name on each line, or a table with the columns path, subject and use."),
+            _("All CTs in the folder"),
+            _("Lists (*.csv *.tsv *.txt)"),
+        )
+        self._lobes = PathField(
+            "lobesFolder",
+            _("Optional. A folder of your own lobes, in files that are named like the CTs."),
+            _("Beside each CT, else labelled"),
+        )
+        form.addRow(_("Set:"), self._folder.widget)
+        form.addRow(_("This CT:"), row(self.person, self._add_one))
+        form.addRow(_("Many CTs:"), row(self._cts.widget, self._add_many))
+        form.addRow(_("Only these:"), self._list.widget)
+        form.addRow(_("Their lobes:"), self._lobes.widget)
+        self.activity = Activity(form, "collecting", self.update)
+
+    def folder(self) -> Path:
+        return self._folder.required(_("Choose the folder of the training set."))
+
+    def update(self) -> None:
+        self._add_many.enabled = self.activity.run is None
+        self._add_one.enabled = self.activity.run is None and self._chest() is not None
+
+    def _adding_one(self) -> runs.Run:
+        chest = self._chest()
+        assert chest is not None
+        return runs.adding_one(self.folder(), chest, self.person.text.strip(), self._area())
+
+    def _adding_many(self) -> runs.Run:
+        cts = self._cts.required(_("Choose the folder of CTs."))
+        labeller = self._labelling.kind, self._labelling.weights
+        return runs.adding_many(
+            self.folder(), cts, self._list.path, self._lobes.path, *labeller, self._area()
+        )
+
+    def _added_many(self, outcome: str | LabellerUnavailable) -> None:
+        """Only now is it known whether any CT needs a labeller."""
+        if isinstance(outcome, str):
+            self.activity.message.say(outcome)
+        elif has_labeller(self._labelling.kind):
+            raise outcome
+        else:
+            self._labelling.install()
+            self.activity.start(self._adding_many, self._added_many)

@@ -1,0 +1,95 @@
+"""The CT beside its pseudo-MR, for as long as the module is open."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LungLobeMRLib.bridge.volumes import world_grid
+from PseudoMRSynthLib.preview import Preview
+
+_CT_WINDOW, _CT_LEVEL = 1400, -500
+
+
+class SideBySide:
+    """It borrows the red and yellow views, and `close` hands them back as they were."""
+
+    def __init__(self) -> None:
+        self._undo: ExitStack | None = None
+
+    def show(self, preview: Preview) -> None:
+        if (manager := slicer.app.layoutManager()) is None:
+            return
+        opening = self._undo is None
+        if opening:
+            self._undo = ExitStack()
+            self._undo.callback(manager.setLayout, manager.layout)
+            manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutSideBySideView)
+        left, right = (manager.sliceWidget(name).sliceLogic() for name in ("Red", "Yellow"))
+        if opening:
+            self._arrange(preview, left, right)
+        right.GetSliceCompositeNode().SetBackgroundVolumeID(preview.image.GetID())
+        right.GetSliceCompositeNode().SetLabelVolumeID(preview.lobes.GetID())
+        _go_to_a_slice(preview, [left, right], fit=opening)
+
+    def close(self) -> None:
+        undo, self._undo = self._undo, None
+        if undo is not None:
+            undo.close()
+
+    def _arrange(
+        self, preview: Preview, left: slicer.vtkMRMLSliceLogic, right: slicer.vtkMRMLSliceLogic
+    ) -> None:
+        assert self._undo is not None
+        ct, lobes = preview.chest.ct, preview.chest.lobes
+        for logic in (left, right):
+            view, layers = logic.GetSliceNode(), logic.GetSliceCompositeNode()
+            self._undo.callback(logic.FitSliceToAll)
+            self._undo.callback(view.SetOrientation, view.GetOrientation())
+            self._undo.callback(layers.SetBackgroundVolumeID, ct.GetID())
+            view.SetOrientationToCoronal()
+            layers.SetBackgroundVolumeID(ct.GetID())
+            self._borrow(layers.GetForegroundVolumeID, layers.SetForegroundVolumeID, None)
+            self._borrow(layers.GetLabelVolumeID, layers.SetLabelVolumeID, None)
+            self._borrow(layers.GetLinkedControl, layers.SetLinkedControl, True)
+            self._borrow(layers.GetHotLinkedControl, layers.SetHotLinkedControl, True)
+            self._borrow(view.GetUseLabelOutline, view.SetUseLabelOutline, True)
+        if lobes.IsA("vtkMRMLLabelMapVolumeNode"):
+            left.GetSliceCompositeNode().SetLabelVolumeID(lobes.GetID())
+        if (display := ct.GetDisplayNode()) and display.GetAutoWindowLevel():
+            display.SetAutoWindowLevel(False)
+            display.SetWindowLevel(_CT_WINDOW, _CT_LEVEL)
+        # A segmentation shows in every view, and would pass for the pseudo-MR's own labels.
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            if (display := node.GetDisplayNode()) and not display.GetNumberOfViewNodeIDs():
+                for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode"):
+                    if view is not right.GetSliceNode():
+                        display.AddViewNodeID(view.GetID())
+                self._undo.callback(display.RemoveAllViewNodeIDs)
+
+    def _borrow(self, get: Callable[[], Any], put: Callable[[Any], None], value: Any) -> None:
+        assert self._undo is not None
+        self._undo.callback(put, get())
+        put(value)
+
+
+def _go_to_a_slice(preview: Preview, logics: list[slicer.vtkMRMLSliceLogic], *, fit: bool) -> None:
+    """The middle one at first, and later the one nearest to where the user has scrolled."""
+    grid = world_grid(preview.image)
+    centre = (np.array(grid.shape) - 1) / 2
+    if not fit:
+        shown = logics[-1].GetSliceNode().GetSliceToRAS()
+        centre[0] = grid.to_indices([shown.GetElement(axis, 3) for axis in range(3)])[0]
+    centre[0] = np.clip(np.rint(centre[0]), 0, grid.shape[0] - 1)
+    for logic in logics:
+        view = logic.GetSliceNode()
+        if fit:
+            width, height, _ = view.GetDimensions()
+            pixel_mm = grid.shape[2] * grid.spacing[2] / min(width, height)
+            view.SetFieldOfView(width * pixel_mm, height * pixel_mm, view.GetFieldOfView()[2])
+            view.SetXYZOrigin(0, 0, 0)
+            view.JumpSliceByCentering(*grid.to_ras(centre))
+        else:
+            view.JumpSliceByOffsetting(*grid.to_ras(centre))

@@ -1,0 +1,23 @@
+"""The panel's settings, which are saved with the scene under these names.
+
+Folders and the labeller are not among them, so that they outlast each CT's scene.
+"""
+
+from typing import Annotated
+
+from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
+
+from lobemr.synthesis.pusterla.variants import SIGMA_RANGE, THICKNESS_RANGE_MM
+
+
+@parameterNodeWrapper
+class PseudoMRSynthParameterNode:
+    ctVolume: vtkMRMLScalarVolumeNode
+    # Slicer loads most label files as plain volumes.
+    lobes: vtkMRMLSegmentationNode | vtkMRMLScalarVolumeNode
+
+    thickness: Annotated[float, WithinRange(*THICKNESS_RANGE_MM)] = 12.0
+    sigma: Annotated[float, WithinRange(*SIGMA_RANGE)] = 1.0
+    randomContrast: bool = False
+    seed: Annotated[int, WithinRange(0, 9999)] = 0
