@@ -155,6 +155,11 @@ def test_an_image_is_no_label_map(value):
         masks_from_labels(REFERENCE.with_voxels(REFERENCE.voxels * float(value)))
 
 
+def test_labels_that_were_stored_as_scaled_integers_are_read():
+    scaled = PREDICTION.with_voxels(PREDICTION.voxels * 0.99999 - 3e-5)
+    assert against_reference(masks_from_labels(scaled))[1] == EXPECTED
+
+
 def segments(masks):
     return [Segment(name, "", mask.copy) for name, mask in masks.items()]
 

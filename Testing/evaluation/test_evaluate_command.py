@@ -29,18 +29,35 @@ def numbers(path, column, **wanted):
     return np.array([float(row[column]) for row in rows(path, **wanted)])
 
 
-def test_two_files_give_a_row_for_each_structure(cohort):
+def test_two_files_give_a_row_for_each_structure(cohort, capsys):
     evaluate("good/001.nrrd --reference reference/000.nii.gz")
     found = rows(cohort / "out.csv")
     assert [row["structure"] for row in found] == ["LU", "LL", "RU", "RM", "RL", "lung"]
     columns = "case dice xor hd_mm hd95_mm avg_hd_mm slice_hd_median_mm slice_hd_q3_mm reference_ml"
     assert {*columns.split(), "prediction_ml"} <= set(found[0])
     assert found[0]["case"] == "'000"
+    assert f"Mean Dice of 001: LU {float(found[0]['dice']):.3f}, LL" in capsys.readouterr().out
 
 
 def test_files_of_one_name_are_told_apart_by_their_folders(cohort):
     evaluate("good/000.nrrd fair/000.nrrd --reference reference/000.nii.gz")
     assert [row["method"] for row in rows(cohort / "out.csv", structure="lung")] == ["good", "fair"]
+
+
+def test_files_of_one_folder_are_told_apart_by_their_names(cohort):
+    for name in ("lobes.nii.gz", "lung.nii.gz"):
+        write_volume(block_lobes(), cohort / "exam" / name)
+    evaluate("exam/lung.nii.gz --reference exam/lobes.nii.gz")
+    assert {(row["case"], row["method"]) for row in rows(cohort / "out.csv")} == {("exam", "lung")}
+
+
+def test_accents_match_however_they_are_stored(cohort):
+    write_volume(block_lobes(), cohort / "reference" / "cafe\u0301.nii.gz")
+    write_volume(block_lobes(), cohort / "good" / "caf\xe9.nii.gz")
+    text = "case,group\n0,l\xe9ger\ncaf\xe9,le\u0301ger\n"
+    (cohort / "groups.csv").write_text(text, encoding="utf-8")
+    evaluate("good --groups groups.csv")
+    assert len(rows(cohort / "out.csv", structure="lung", group="l\xe9ger")) == 2
 
 
 def test_the_cohort_tables_follow_from_the_rows(cohort):
@@ -96,12 +113,13 @@ def test_a_lobe_absent_from_both_is_in_no_summary(cohort):
     assert numbers(cohort / "t/summary.csv", "n", structure="RM", metric="dice") == 5
 
 
-def test_a_method_that_only_gives_lungs_is_scored_on_the_lung(cohort):
+def test_a_method_that_only_gives_lungs_is_scored_on_the_lung(cohort, capsys):
     for path in (cohort / "fair").iterdir():
         write_volume(as_lungs(read_volume(path)), path)
     evaluate("good fair --tables t --report r.html")
     assert {row["structure"] for row in rows(cohort / "out.csv", method="fair")} == {"lung"}
     assert {row["structure"] for row in rows(cohort / "t/tests.csv")} == {"lung"}
+    assert "Scored on the whole lung only" in capsys.readouterr().err
 
 
 def test_cases_without_a_partner_and_refused_ones_are_listed(cohort, capsys):

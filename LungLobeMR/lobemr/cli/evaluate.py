@@ -2,7 +2,9 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 from tqdm import tqdm
 
@@ -13,7 +15,7 @@ from lobemr.evaluation.mapping import PRESETS, LabelMapping
 from lobemr.evaluation.metric_tables import case_rows
 from lobemr.evaluation.outputs import TABLES, tables_of, write_rows, write_tables
 from lobemr.evaluation.report import cautions, write_report
-from lobemr.evaluation.study import evaluate
+from lobemr.evaluation.study import Evaluation, evaluate
 from lobemr.results.destination import check_writable
 
 
@@ -78,9 +80,17 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{each.case}, {each.method or 'reference'}: {each.reason}", file=sys.stderr)
     for caution in cautions(evaluation):
         print(caution, file=sys.stderr)
+    print(*_mean_dice(evaluation), sep="\n")
     written = (path for path in (arguments.output, arguments.report, arguments.tables) if path)
     print(f"Cases evaluated: {len(evaluation.cases)}. See {', '.join(map(str, written))}.")
     return int(any(each.refused for each in evaluation.left_out))
+
+
+def _mean_dice(evaluation: Evaluation) -> Iterator[str]:
+    for method in evaluation.comparisons:
+        dice = {each.key: evaluation.values(method, each, "dice") for each in evaluation.structures}
+        if means := [f"{key} {fmean(values):.3f}" for key, values in dice.items() if values]:
+            yield f"Mean Dice of {method}: {', '.join(means)}"
 
 
 def _predictions(arguments: argparse.Namespace) -> list[Source]:

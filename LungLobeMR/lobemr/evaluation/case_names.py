@@ -1,6 +1,7 @@
 """Telling that two spellings mean one case."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -15,6 +16,11 @@ def without_ending(file_name: str) -> str:
 def is_role(name: str) -> bool:
     """Whether a name such as "lobes" says what a file is, and not whose."""
     return re.fullmatch(_ROLE, name, re.IGNORECASE) is not None
+
+
+def folded(text: str) -> str:
+    """Without letter case, and with accents stored one way: macOS and Windows differ."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def matched(names: Collection[str], others: Collection[str]) -> dict[str, str]:
@@ -35,5 +41,5 @@ def natural_order(name: str) -> list[str]:
 
 def _loosely(name: str) -> str:
     """Without letter case, a role such as "_gt", or the leading zeros that spreadsheets drop."""
-    bare = re.sub(rf"([-_. ]{_ROLE})+$", "", without_ending(name).casefold())
+    bare = re.sub(rf"([-_. ]{_ROLE})+$", "", folded(without_ending(name)))
     return re.sub(r"(?<![\d.])0+(?=\d)", "", bare)

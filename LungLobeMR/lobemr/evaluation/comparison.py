@@ -36,6 +36,7 @@ class Score:
 @dataclass(frozen=True)
 class Comparison:
     scores: dict[Structure, Score]
+    reference_content: Content
     prediction_content: Content
     resampled: bool
     slice_plane: str
@@ -92,7 +93,7 @@ def compare(
     scores = {
         each: score(each) for each in ([WHOLE_LUNG] if contents[0] == "lungs" else STRUCTURES)
     }
-    return Comparison(scores, contents[1], pair.resampled, PLANES[axis], tuple(notes))
+    return Comparison(scores, contents[0], contents[1], pair.resampled, PLANES[axis], tuple(notes))
 
 
 def compared_pair(

@@ -97,15 +97,22 @@ def _is_one_case(path: Path) -> bool:
 
 
 def _method_names(reference: Source, predictions: Sequence[Source]) -> list[str]:
-    """Where paths end alike, as a/001.nii.gz and b/001.nii.gz do, the folder above names them."""
-    taken = [_name_of(source.path) for source in (reference, *predictions)]
+    """Where paths end alike, as a/001.nii.gz and b/001.nii.gz do, what differs names them."""
+    paths = {source.path.resolve() for source in (reference, *predictions)}
 
     def name_of(path: Path) -> str:
-        name = _name_of(path)
-        above = (folder.name for folder in path.resolve().parents if folder.name != name)
-        return name if taken.count(name) == 1 else next(above, "") or name
+        name, whole = _name_of(path), path.resolve()
+        alike = [other for other in paths - {whole} if _name_of(other) == name]
+        taken = {part for other in alike for part in _parts_of(other)}
+        return (
+            next((part for part in _parts_of(whole) if part not in taken), name) if alike else name
+        )
 
     return distinct([source.name or name_of(source.path) for source in predictions])
+
+
+def _parts_of(path: Path) -> list[str]:
+    return [without_ending(path.name), *reversed(path.parent.parts), path.name]
 
 
 def _name_of(path: Path) -> str:

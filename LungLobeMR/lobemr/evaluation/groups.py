@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from lobemr.errors import InputError
-from lobemr.evaluation.case_names import matched
+from lobemr.evaluation.case_names import folded, matched
 from lobemr.evaluation.masks import listed
 from lobemr.evaluation.study import ALL_CASES
 from lobemr.tables.reading import Row, read_csv
@@ -26,12 +26,14 @@ def read_groups(path: Path, cases: Collection[str], column: str = "") -> dict[st
     groups: dict[str, str] = {}
     for row in rows:
         if row["case"] and (name := " ".join(row[column].split())):
-            group = spellings.setdefault(name.casefold(), name)
+            group = spellings.setdefault(folded(name).rstrip("."), name)
             if groups.setdefault(row["case"], group) != group:
                 raise InputError(
                     f"{path.name}, line {row.line}: case {row['case']} is in both "
                     f"'{groups[row['case']]}' and '{group}'. Keep one row."
                 )
+    if not groups:
+        raise InputError(f"The column '{column}' of {path.name} is empty. Fill in the groups.")
     partners = matched(groups, cases)
     found = {partners[name]: group for name, group in groups.items() if name in partners}
     if not found:

@@ -46,8 +46,9 @@ class Segment(NamedTuple):
 def masks_from_labels(labels: Volume, mapping: LabelMapping = UNSTATED) -> Masks:
     whole = reoriented(labels)
     inside = _cropped(whole)
-    voxels = inside.voxels
-    is_whole = voxels.dtype.kind != "f" or np.array_equal(voxels, np.rint(voxels))
+    # A NIfTI file that stores scaled integers gives labels such as 2.00002.
+    voxels = np.rint(inside.voxels) if inside.voxels.dtype.kind == "f" else inside.voxels
+    is_whole = voxels is inside.voxels or np.allclose(inside.voxels, voxels, rtol=0, atol=0.01)
     if not is_whole or voxels.min() < 0 or voxels.max() > LARGEST_LABEL:
         raise InputError(
             f"It holds values other than whole numbers from 0 to {LARGEST_LABEL}, so it is an "
@@ -64,7 +65,8 @@ def masks_from_labels(labels: Volume, mapping: LabelMapping = UNSTATED) -> Masks
     ) | mapping.meanings
     unknown = [str(label) for label in present if str(label) not in meanings]
     if unknown and not mapping.ignores_others:
-        raise InputError(f"It holds unknown labels: {listed(unknown)}. {HOW_TO_MAP}")
+        advice = "Give the label map, not the image." if len(unknown) > 200 else HOW_TO_MAP
+        raise InputError(f"It holds unknown labels: {listed(unknown)}. {advice}")
     found = {label: meant for label in present if (meant := meanings.get(str(label)))}
     table[:] = 0
     table[list(found)] = [bit_of(structure) | LUNG_BIT for structure in found.values()]

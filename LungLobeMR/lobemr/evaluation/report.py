@@ -38,15 +38,30 @@ def write_report(evaluation: Evaluation, tables: Tables, path: Path) -> None:
 
 def cautions(evaluation: Evaluation) -> list[str]:
     """What to know before reading the numbers."""
-    by_case = [item for each in evaluation.comparisons.values() for item in each.items()]
+
+    def named(case: str, method: str) -> str:
+        return f"{case} ({method})" if method and len(evaluation.comparisons) > 1 else case
+
+    by_case = [
+        (named(case, method), comparison)
+        for method, comparisons in evaluation.comparisons.items()
+        for case, comparison in comparisons.items()
+    ]
+    left_out = [(named(each.case, each.method), each.refused) for each in evaluation.left_out]
     cases = {
-        "Left out, with no partner": [e.case for e in evaluation.left_out if not e.refused],
-        "Left out, refused": [each.case for each in evaluation.left_out if each.refused],
+        "Left out, with no partner": [case for case, refused in left_out if not refused],
+        "Left out, refused": [case for case, refused in left_out if refused],
         "Resampled to the reference's grid": [case for case, each in by_case if each.resampled],
         "A lobe or the lung is missing from one side, and scores worst": [
             case
             for case, each in by_case
             if any(score.in_reference != score.in_prediction for score in each.scores.values())
+        ],
+        "Scored on the whole lung only, as one side has no lobes": [
+            case
+            for case, each in by_case
+            if len(each.scores) == 1
+            and "lobes" in (each.reference_content, each.prediction_content)
         ],
         "In no group": [
             case
@@ -54,7 +69,7 @@ def cautions(evaluation: Evaluation) -> list[str]:
             if evaluation.study.groups and evaluation.group_of(case) == NO_GROUP
         ],
     }
-    return [f"{what}: {listed([*dict.fromkeys(which)])}." for what, which in cases.items() if which]
+    return [f"{what}: {listed(which)}." for what, which in cases.items() if which]
 
 
 def _parts(evaluation: Evaluation, tables: Tables) -> Iterator[Html]:

@@ -63,7 +63,7 @@ def write_strokes(strokes: Sequence[Stroke], path: Path) -> None:
 
 
 def _stroke_of(markup: dict[str, Any], fissure: Fissure, what: str) -> Stroke:
-    kind = markup.get("type", "Fiducial").lower()
+    kind = markup.get("type", "Fiducial").strip().lower()
     if kind not in (*_LINES, "fiducial"):
         raise InputError(f"{what} holds a markup of type {markup['type']}. Use points or curves.")
     system = markup.get("coordinateSystem", "LPS").strip().upper()
