@@ -32,11 +32,12 @@ class LobeEvaluationWidget(ScriptedLoadableModuleWidget):
         from LobeEvaluationLib.reference.panel import ReferencePanel
 
         super().setup()
-        self.reference = ReferencePanel()
-        self.panel = EvaluationPanel()
-        self.layout.addWidget(self.reference)
-        self.layout.addWidget(self.panel)
+        self.reference = ReferencePanel(self.layout)
+        self.panel = EvaluationPanel(self.layout)
         self.layout.addStretch(1)
+
+    def enter(self) -> None:
+        self.reference.enter()
 
     def exit(self) -> None:
         self.panel.results.view.clear()

@@ -30,7 +30,7 @@ class DisagreementView:
         scene = slicer.mrmlScene
         for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
             if display := other.GetDisplayNode():
-                self._set(display.GetVisibility2D, display.SetVisibility2D, False)
+                self._set(display.GetVisibility, display.SetVisibility, False)
         views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
         for view in views:
             self._set(view.GetLabelVolumeID, view.SetLabelVolumeID, None)
@@ -69,9 +69,7 @@ class DisagreementView:
         setter(value)
 
     def _keep(self, node: slicer.vtkMRMLDisplayableNode) -> slicer.vtkMRMLDisplayableNode:
-        """Until the next row is clicked; it is a view, so it is not saved with the scene."""
-        node.SetSaveWithScene(False)
-        node.GetDisplayNode().SetSaveWithScene(False)
+        """Until the next row is clicked. A scene saved meanwhile opens looking the same."""
         scene = slicer.mrmlScene
         self._undo.callback(lambda: scene.IsNodePresent(node) and scene.RemoveNode(node))
         return node

@@ -13,6 +13,7 @@ from lobemr.errors import InputError
 from lobemr.evaluation.folders import Source, find_study
 from lobemr.evaluation.mapping import LabelMapping
 from lobemr.evaluation.study import Study
+from LungLobeMRLib.panel.controls import button, described, selector
 
 
 class Inputs(qt.QWidget):
@@ -25,9 +26,12 @@ class Inputs(qt.QWidget):
         self.advanced = qt.QWidget()
         self._form, self._mapping_form = qt.QFormLayout(self), qt.QFormLayout(self.advanced)
         self._mapping_form.setContentsMargins(0, 0, 0, 0)
-        self.add_button = qt.QPushButton(_("Add a method or reader"))
-        self.add_button.toolTip = _("Compare one more with the reference. Empty rows are skipped.")
-        self.add_button.clicked.connect(lambda: self.add_method())
+        self.add_button = button(
+            _("Add a method or reader"),
+            "addMethod",
+            _("Compare one more with the reference. Empty rows are skipped."),
+            self.add_method,
+        )
         self._form.addRow("", self.add_button)
         self._add_row(_("Reference"), _("What the methods are measured against."))
         self.add_method()
@@ -36,7 +40,7 @@ class Inputs(qt.QWidget):
         title = _("Method {number}").format(number=len(self.pickers))
         self._add_row(title, _("A method's result, or a second reader's."))
 
-    def new_picker(self) -> qt.QWidget:
+    def new_picker(self, name: str, tip: str) -> qt.QWidget:
         raise NotImplementedError
 
     def study_maker(self) -> Callable[[], Study]:
@@ -48,13 +52,13 @@ class Inputs(qt.QWidget):
         return list(zip(self.pickers, mappings, strict=True))
 
     def _add_row(self, title: str, tip: str) -> None:
-        picker, mapping = self.new_picker(), qt.QLineEdit()
-        picker.toolTip = tip
-        mapping.placeholderText = _("1 to 5, or segments' names")
-        mapping.toolTip = _(
+        picker = self.new_picker(title, tip)
+        examples = _(
             "What other label numbers or segment names mean: 10=LU, 11=LL, 12=RU, 13=RM, 14=RL, "
             "255=lung, 6=ignore, Segment_1=LU. Or one of: lobes, lungs, totalsegmentator."
         )
+        mapping = described(qt.QLineEdit(), f"{title} mapping", examples)
+        mapping.placeholderText = _("1 to 5, or segments' names")
         self._form.insertRow(len(self.pickers), f"{title}:", picker)
         self._mapping_form.addRow(_("{title} label mapping:").format(title=title), mapping)
         self.pickers.append(picker)
@@ -62,13 +66,8 @@ class Inputs(qt.QWidget):
 
 
 class SceneInputs(Inputs):
-    def new_picker(self) -> qt.QWidget:
-        picker = slicer.qMRMLNodeComboBox()
-        picker.nodeTypes = ["vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode"]
-        picker.noneEnabled = True
-        picker.addEnabled = picker.removeEnabled = picker.selectNodeUponCreation = False
-        picker.setMRMLScene(slicer.mrmlScene)
-        return picker
+    def new_picker(self, name: str, tip: str) -> qt.QWidget:
+        return mask_selector(name, tip)
 
     def study_maker(self) -> Callable[[], Study]:
         sources = [SceneSource(picker.currentNode(), mapping) for picker, mapping in self.chosen()]
@@ -79,35 +78,42 @@ class SceneInputs(Inputs):
 class FolderInputs(Inputs):
     def __init__(self) -> None:
         super().__init__()
-        self.groups = _path_picker(ctk.ctkPathLineEdit.Files)
+        tip = _("Optional: a CSV with the columns 'case' and 'group'.")
+        self.groups = path_picker("groups", tip, ctk.ctkPathLineEdit.Files)
         self.groups.nameFilters = [_("Tables (*.csv *.tsv *.txt)")]
-        self.groups.toolTip = _("Optional: a CSV with the columns 'case' and 'group'.")
         self._form.addRow(_("Groups:"), self.groups)
-        self.group_by = qt.QLineEdit()
+        tip = _("The column of the groups file that holds the groups.")
+        self.group_by = described(qt.QLineEdit(), "groupBy", tip)
         self.group_by.placeholderText = "group"
-        self.group_by.toolTip = _("The column of the groups file that holds the groups.")
         self._mapping_form.insertRow(0, _("Group by:"), self.group_by)
 
-    def new_picker(self) -> qt.QWidget:
-        return _path_picker(ctk.ctkPathLineEdit.Dirs)
+    def new_picker(self, name: str, tip: str) -> qt.QWidget:
+        return path_picker(name, tip, ctk.ctkPathLineEdit.Dirs)
 
     def study_maker(self) -> Callable[[], Study]:
-        sources = [Source(path, mapping) for p, mapping in self.chosen() if (path := _path_of(p))]
-        if _path_of(self.pickers[0]) is None:
+        sources = [Source(path, mapping) for p, mapping in self.chosen() if (path := typed_path(p))]
+        if typed_path(self.pickers[0]) is None:
             raise InputError(_("Choose the folder of references."))
-        groups, column = _path_of(self.groups), self.group_by.text
+        groups, column = typed_path(self.groups), self.group_by.text
         return lambda: find_study(sources[0], sources[1:], groups, column)
 
 
-def _path_picker(kind: int) -> ctk.ctkPathLineEdit:
-    picker = ctk.ctkPathLineEdit()
+def mask_selector(name: str, tip: str) -> slicer.qMRMLNodeComboBox:
+    widget = selector(name, tip, "vtkMRMLSegmentationNode", none=_("Choose a segmentation"))
+    widget.hideChildNodeTypes = []
+    widget.nodeTypes = ["vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode"]
+    return widget
+
+
+def path_picker(name: str, tip: str, kind: int) -> ctk.ctkPathLineEdit:
+    picker = described(ctk.ctkPathLineEdit(), name, tip)
     picker.filters = kind
     picker.showHistoryButton = False
     picker.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
     return picker
 
 
-def _path_of(picker: ctk.ctkPathLineEdit) -> Path | None:
+def typed_path(picker: ctk.ctkPathLineEdit) -> Path | None:
     # Windows' "Copy as path" adds the quotes.
     text = picker.currentPath.strip().strip('"')
     return Path(text) if text else None

@@ -1,25 +1,24 @@
 """The evaluation's controls: inputs, settings, Evaluate, and the results."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 
-import ctk
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LobeEvaluationLib.inputs import FolderInputs, SceneInputs
+from LobeEvaluationLib.inputs import FolderInputs, Inputs, SceneInputs
 from LobeEvaluationLib.job import Job, Progress
 from LobeEvaluationLib.results_panel import ResultsPanel
-from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
 from lobemr.evaluation.outputs import Tables, tables_of
 from lobemr.evaluation.report import cautions
-from lobemr.evaluation.study import Evaluation, evaluate
+from lobemr.evaluation.study import Evaluation, Study, evaluate
+from LungLobeMRLib.panel.controls import Message, button, described, section
 
 
-class EvaluationPanel(qt.QWidget):
-    def __init__(self) -> None:
-        super().__init__()
+class EvaluationPanel:
+    def __init__(self, layout: qt.QLayout) -> None:
         self.job: Job | None = None
         self.scene_inputs, self.folder_inputs = SceneInputs(), FolderInputs()
         self.tabs = qt.QTabWidget()
@@ -28,58 +27,49 @@ class EvaluationPanel(qt.QWidget):
         self.tabs.setTabToolTip(0, _("Compare segmentations or label maps that are loaded."))
         self.tabs.setTabToolTip(1, _("Compare files that have the same names in each folder."))
         self.tabs.currentChanged.connect(lambda index: self._refresh())
-
-        self.consensus = qt.QCheckBox(_("Compare lobes inside the consensus lung"))
-        self.consensus.toolTip = _("Only where both have lung, so that the fissures alone count.")
-        self.plane = qt.QComboBox()
-        self.plane.addItems([_("Slices: as acquired if thick, else coronal"), *PLANES])
-        self.plane.toolTip = _("The slices of the Hausdorff distance by slice.")
-        self.advanced = ctk.ctkCollapsibleButton()
-        self.advanced.text = _("Advanced")
-        self.advanced.collapsed = True
-        self._mappings = qt.QStackedWidget()
-        self._mappings.addWidget(self.scene_inputs.advanced)
-        self._mappings.addWidget(self.folder_inputs.advanced)
-        settings = qt.QVBoxLayout(self.advanced)
-        for widget in (self.consensus, self.plane, self._mappings):
-            settings.addWidget(widget)
-
-        self.button = qt.QPushButton()
-        self.button.toolTip = _("Measure every method against the reference.")
-        self.button.styleSheet = "QPushButton { font-weight: bold; padding: 8px }"
-        self.button.clicked.connect(lambda: self.cancel() if self.job else self.start())
-        self.progress = qt.QProgressBar()
-        self.status = qt.QLabel()
-        self.status.wordWrap = True
-        self.status.textFormat = qt.Qt.PlainText
-        self.status.textInteractionFlags = qt.Qt.TextSelectableByMouse
-        self.results = ResultsPanel(self.status.setText)
-
-        layout = qt.QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (
-            self.tabs,
-            self.advanced,
-            self.button,
-            self.progress,
-            self.status,
-            self.results,
-        ):
-            layout.addWidget(part)
-        self._closing = slicer.mrmlScene.AddObserver(
-            slicer.mrmlScene.StartCloseEvent, lambda *event: self._forget()
+        self.consensus = described(
+            qt.QCheckBox(_("Compare lobes inside the consensus lung")),
+            "consensus",
+            _("Only where both have lung, so that the fissures alone count."),
         )
+        self.plane = described(
+            qt.QComboBox(), "slicePlane", _("The slices of the Hausdorff distance by slice.")
+        )
+        self.plane.addItems([_("as acquired if thick, else coronal"), *PLANES])
+        self.button = button(
+            "",
+            "evaluate",
+            _("Measure every method against the reference."),
+            lambda: self.cancel() if self.job else self.start(),
+        )
+        self.button.styleSheet = "QPushButton { font-weight: bold; padding: 8px }"
+        self.progress = qt.QProgressBar()
+        self.status = Message("evaluationStatus")
+
+        form = section(layout, _("Compare"), _("Measure methods or readers against a reference."))
+        form.addRow(self.tabs)
+        tip = _("The consensus lung, the plane of the slices, and label mappings.")
+        advanced = section(form, _("Advanced"), tip, folded=True)
+        self.advanced = advanced.parentWidget()
+        advanced.addRow(self.consensus)
+        advanced.addRow(_("Slices:"), self.plane)
+        advanced.addRow(self.scene_inputs.advanced)
+        advanced.addRow(self.folder_inputs.advanced)
+        for widget in (self.button, self.progress, self.status.label):
+            form.addRow(widget)
+        self.results = ResultsPanel(layout, self.status)
+        scene = slicer.mrmlScene
+        self._closing = scene.AddObserver(scene.StartCloseEvent, lambda *event: self._forget())
         self._refresh()
 
     def start(self) -> None:
         # Numbers from other inputs must not stay on show beside a refusal.
         self._forget()
-        in_scene = self.tabs.currentIndex == 0
-        try:
-            study = (self.scene_inputs if in_scene else self.folder_inputs).study_maker()
-        except InputError as error:
-            self.status.text = str(error)
-            return
+        with self.status.reporting():
+            self._run(self._inputs.study_maker())
+
+    def _run(self, study: Callable[[], Study]) -> None:
+        in_scene = self._inputs is self.scene_inputs
         consensus, plane = self.consensus.checked, (None, *PLANES)[self.plane.currentIndex]
 
         def work(progress: Progress) -> tuple[Evaluation, Tables]:
@@ -96,7 +86,7 @@ class EvaluationPanel(qt.QWidget):
         if self.job:
             self.job.cancel()
             self.job = None
-            self.status.text = _("Cancelled.")
+            self.status.say(_("Cancelled."))
             self._refresh()
 
     def cleanup(self) -> None:
@@ -104,10 +94,14 @@ class EvaluationPanel(qt.QWidget):
         self.cancel()
         self.results.cleanup()
 
+    @property
+    def _inputs(self) -> Inputs:
+        return (self.scene_inputs, self.folder_inputs)[self.tabs.currentIndex]
+
     def _forget(self) -> None:
         self.cancel()
         self.results.clear()
-        self.status.text = ""
+        self.status.say("")
 
     def _show_progress(self, fraction: float, text: str) -> None:
         self.progress.value = round(100 * fraction)
@@ -116,17 +110,15 @@ class EvaluationPanel(qt.QWidget):
     def _finish(self, future: Future[tuple[Evaluation, Tables]], in_scene: bool) -> None:
         self.job = None
         self._refresh()
-        with slicer.util.tryWithErrorDisplay(_("The evaluation failed.")):
-            try:
-                evaluation, tables = future.result()
-            except (InputError, OSError) as error:
-                self.status.text = str(error)
-                return
+        with self.status.reporting():
+            evaluation, tables = future.result()
             self.results.show_results(evaluation, tables, in_scene=in_scene)
             done = _("Cases evaluated: {count}.").format(count=len(evaluation.cases))
-            self.status.text = "\n".join([done, *cautions(evaluation)])
+            notes = cautions(evaluation)
+            self.status.say("\n".join([done, *notes]), warning=bool(notes))
 
     def _refresh(self) -> None:
         self.button.text = _("Cancel") if self.job else _("Evaluate")
         self.progress.visible = self.job is not None
-        self._mappings.currentIndex = self.tabs.currentIndex
+        for inputs in (self.scene_inputs, self.folder_inputs):
+            inputs.advanced.visible = inputs is self._inputs

@@ -13,6 +13,7 @@ from lobemr.evaluation.study import Evaluation
 from LungLobeMRLib.bridge.tables import fill_table
 
 _Series = slicer.vtkMRMLPlotSeriesNode
+_MARK = "LungLobeMR.Evaluation"
 
 
 class ResultNodes:
@@ -20,7 +21,7 @@ class ResultNodes:
 
     def __init__(self, scene: slicer.vtkMRMLScene, evaluation: Evaluation, tables: Tables) -> None:
         self._scene, self._evaluation = scene, evaluation
-        self._nodes: list[slicer.vtkMRMLNode] = []
+        self.remove()
         self.tables = {
             TABLES[name][0]: self._table(TABLES[name][0], rows)
             for name, rows in tables.items()
@@ -34,8 +35,10 @@ class ResultNodes:
             self._chart_agreement(structure)
 
     def remove(self) -> None:
-        for node in reversed(self._nodes):
-            if self._scene.IsNodePresent(node):
+        """Also those that came with a loaded scene, but no table that was renamed or cloned."""
+        ours = [node for node in self._scene.GetNodes() if node.GetAttribute(_MARK)]
+        for node in reversed(ours):
+            if node.GetName() == node.GetAttribute(_MARK) or not node.IsA("vtkMRMLTableNode"):
                 self._scene.RemoveNode(node)
 
     def _chart_metric(self, metric: str, heading: str) -> None:
@@ -121,5 +124,5 @@ class ResultNodes:
         node = getattr(slicer, kind)()
         node.SetName(name)
         node.SetHideFromEditors(hidden)
-        self._nodes.append(self._scene.AddNode(node))
-        return node
+        node.SetAttribute(_MARK, name)
+        return self._scene.AddNode(node)

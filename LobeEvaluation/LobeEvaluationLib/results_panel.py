@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import ctk
 import qt
 import slicer
 from slicer.i18n import tr as _
@@ -17,33 +16,35 @@ from lobemr.evaluation.masks import STRUCTURES
 from lobemr.evaluation.outputs import Tables, write_tables
 from lobemr.evaluation.report import write_report
 from lobemr.evaluation.study import Evaluation
+from LungLobeMRLib.panel.controls import Message, button, described, row, section, table_view
+from LungLobeMRLib.panel.dialogs import ask_for_file
 
 
-class ResultsPanel(ctk.ctkCollapsibleButton):
-    def __init__(self, say: Callable[[str], None]) -> None:
-        super().__init__()
-        self.text = _("Results")
+class ResultsPanel:
+    def __init__(self, layout: qt.QLayout, message: Message) -> None:
         self.nodes: ResultNodes | None = None
         self.view = DisagreementView()
-        self._say = say
+        self._message = message
         self._shown: tuple[Evaluation, Tables, bool] | None = None
         self._watched: list[tuple[qt.QWidget, Callable[[], None]]] = []
 
-        self.table_choice = _choice(_("Which table to show here."))
+        self.table_choice = _choice("tableChoice", _("Which table to show here."))
         self.table_choice.currentIndexChanged.connect(lambda index: self._show_table())
-        self.wide_button = _button(
-            _("Widen"), _("Show this table below the slice views."), self._widen
+        self.wide_button = button(
+            _("Widen"), "widen", _("Show this table below the slice views."), self._widen
         )
-        self.table = slicer.qMRMLTableView()
-        self.table.toolTip = _("Click a row of the metrics to see where the two differ.")
+        self.table = table_view(
+            "evaluationTable", _("Click a row of the metrics to see where the two differ.")
+        )
         self.table.selectionBehavior = qt.QAbstractItemView.SelectRows
         self.table.minimumHeight = 230
-        self.chart_choice = _choice(_("Which plot to show."))
-        self.plot_button = _button(
-            _("Plot"), _("Show this plot beside the slice views."), self._plot
+        self.chart_choice = _choice("chartChoice", _("Which plot to show."))
+        self.plot_button = button(
+            _("Plot"), "plot", _("Show this plot beside the slice views."), self._plot
         )
-        self.export_button = _button(
+        self.export_button = button(
             _("Export report and tables…"),
+            "exportReport",
             _("Write an HTML report, and every table as CSV into a folder beside it."),
             self._ask_where,
         )
@@ -51,18 +52,16 @@ class ResultsPanel(ctk.ctkCollapsibleButton):
         hint = qt.QLabel(_("Click a row of the metrics to see it in the slices:") + f" {key}")
         hint.wordWrap = True
 
-        grid = qt.QGridLayout(self)
-        grid.addWidget(self.table_choice, 0, 0)
-        grid.addWidget(self.wide_button, 0, 1)
-        grid.addWidget(self.table, 1, 0, 1, 2)
-        grid.addWidget(hint, 2, 0, 1, 2)
-        grid.addWidget(self.chart_choice, 3, 0)
-        grid.addWidget(self.plot_button, 3, 1)
-        grid.addWidget(self.export_button, 4, 0, 1, 2)
-        grid.setColumnStretch(0, 1)
+        form = section(layout, _("Results"), _("The tables and plots of the last evaluation."))
+        self.box = form.parentWidget()
+        form.addRow(row(self.table_choice, self.wide_button))
+        form.addRow(self.table)
+        form.addRow(hint)
+        form.addRow(row(self.chart_choice, self.plot_button))
+        form.addRow(self.export_button)
         self._watch(self.table)
         slicer.app.layoutManager().layoutChanged.connect(self._watch_layout)
-        self.visible = False
+        self.box.visible = False
 
     def show_results(self, evaluation: Evaluation, tables: Tables, *, in_scene: bool) -> None:
         self.clear()
@@ -71,7 +70,7 @@ class ResultsPanel(ctk.ctkCollapsibleButton):
         self.table_choice.addItems(list(self.nodes.tables))
         self.chart_choice.addItems(list(self.nodes.charts))
         self._watch_layout()
-        self.visible = True
+        self.box.visible = True
 
     def clear(self) -> None:
         self.view.clear()
@@ -81,7 +80,7 @@ class ResultsPanel(ctk.ctkCollapsibleButton):
         self.nodes = self._shown = None
         self.table_choice.clear()
         self.chart_choice.clear()
-        self.visible = False
+        self.box.visible = False
 
     def cleanup(self) -> None:
         self.view.clear()
@@ -95,17 +94,15 @@ class ResultsPanel(ctk.ctkCollapsibleButton):
             return
         evaluation, tables, _in_scene = self._shown
         folder = report.with_name(f"{report.stem}-tables")
-        try:
+        with self._message.reporting():
             write_tables(tables, folder)
             write_report(evaluation, tables, report)
-        except OSError as error:
-            self._say(_("Could not export: {error}").format(error=error))
-        else:
-            self._say(_("Wrote {report} and {folder}.").format(report=report, folder=folder.name))
+            wrote = _("Wrote {report} and the folder {folder}.")
+            self._message.say(wrote.format(report=report, folder=folder.name))
 
     def _ask_where(self) -> None:
-        if name := qt.QFileDialog.getSaveFileName(self, _("Export"), "evaluation.html", "*.html"):
-            self.export(Path(name if name.lower().endswith(".html") else f"{name}.html"))
+        if report := ask_for_file("evaluation", ".html", _("Report")):
+            self.export(report)
 
     def _show_table(self) -> None:
         if self.nodes and (node := self.nodes.tables.get(self.table_choice.currentText)):
@@ -150,22 +147,15 @@ class ResultsPanel(ctk.ctkCollapsibleButton):
             try:
                 masks = case.reference(), case.predictions[method]()
                 found = disagreement(*masks, structure, consensus=evaluation.consensus)
-            except InputError as error:
+            except (InputError, OSError) as error:
                 self.view.clear()
-                self._say(str(error))
+                self._message.say(str(error), warning=True)
             else:
                 self.view.show(found, f"Disagreement: {name}, {method}, {key}", in_scene=in_scene)
 
 
-def _choice(tip: str) -> qt.QComboBox:
-    choice = qt.QComboBox()
-    choice.toolTip = tip
+def _choice(name: str, tip: str) -> qt.QComboBox:
+    choice = described(qt.QComboBox(), name, tip)
     choice.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
+    choice.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
     return choice
-
-
-def _button(text: str, tip: str, action: Callable[[], None]) -> qt.QPushButton:
-    button = qt.QPushButton(text)
-    button.toolTip = tip
-    button.clicked.connect(lambda: action())
-    return button

@@ -85,7 +85,7 @@ class Evaluating(SlicerTest):
         self.assertTrue(
             (first ^ second)[tuple(np.rint(other.grid.to_indices(crossing)).astype(int))]
         )
-        self.assertFalse(reference.GetDisplayNode().GetVisibility2D())
+        self.assertFalse(reference.GetDisplayVisibility())
 
         self.results.wide_button.click()
         self.click_row(slicer.app.layoutManager().tableWidget(0).tableView(), 0)
@@ -93,7 +93,7 @@ class Evaluating(SlicerTest):
         self.assertTrue(self.results.view.node.GetName().endswith("Reader B, LU"))
 
         open_module("Data")
-        self.assertTrue(reference.GetDisplayNode().GetVisibility2D())
+        self.assertTrue(reference.GetDisplayVisibility())
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")), 2)
 
     def test_a_cohort_exports_the_same_files_as_the_command(self):
@@ -162,7 +162,7 @@ class Evaluating(SlicerTest):
         reference = add_segmentation(slicer.mrmlScene, block_lobes(), LOBES, "Reference")
         self.choose_nodes(reference, slicer.util.loadLabelVolume(str(self.folder / "total.nii.gz")))
         self.evaluate()
-        self.assertIn("unknown labels: 10, 11, 12, 13, 14", self.panel.status.text)
+        self.assertIn("unknown labels: 10, 11, 12, 13, 14", self.panel.status.label.text)
         self.panel.advanced.collapsed = False
         screenshot("evaluation-refusal")
         self.panel.advanced.collapsed = True
@@ -182,4 +182,4 @@ class Evaluating(SlicerTest):
         self.assertEqual([row["dice"] for row in rows_of(self.results.nodes.metrics)], [1] * 6)
         self.click_row(self.results.table, 0)
         slicer.mrmlScene.Clear()
-        self.assertFalse(self.results.visible)
+        self.assertFalse(self.results.box.visible)

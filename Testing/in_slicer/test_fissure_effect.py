@@ -78,7 +78,7 @@ class FissureEffect(SlicerTest):
 
     def test_a_stroke_in_the_other_lung_changes_nothing_and_says_why(self):
         draw(RIGHT_OBLIQUE, PATH)
-        self.assertIn("right oblique fissure is drawn on the wrong side", options().message.text)
+        self.assertIn("right oblique fissure is drawn on the wrong side", options().message.label.text)
         assert_array_equal(self.lobes().voxels, TRUTH.voxels)
 
     def test_masking_settings_cannot_break_the_partition(self):

@@ -48,7 +48,7 @@ def test_only_the_outline_of_a_result_enters_a_reference(scene, image):
 
 
 def test_split_makes_the_same_voxels_from_the_saved_strokes(drawn, tmp_path):
-    to = Destination.typed(str(tmp_path), " Zoë  B. ", "007")
+    to = Destination.typed(tmp_path, " Zoë  B. ", "007")
     save_reference(drawn, to)
     assert to.labels == tmp_path / "Zoë B" / "007.nii.gz"
     assert "Zoë B" in json.loads((tmp_path / "Zoë B" / "007.json").read_bytes())["notes"][0]
@@ -60,7 +60,7 @@ def test_split_makes_the_same_voxels_from_the_saved_strokes(drawn, tmp_path):
 
 
 def test_an_earlier_reference_is_refused_or_set_aside(drawn, tmp_path):
-    to = Destination.typed(str(tmp_path), "A", "007")
+    to = Destination.typed(tmp_path, "A", "007")
     save_reference(drawn, to)
     first = {file.name: file.read_bytes() for file in to.earlier_files()}
     draw_stroke(drawn, LEFT_OBLIQUE, raised(TRUTH, LEFT_OBLIQUE, 9, 15), FRONT)
@@ -75,11 +75,11 @@ def test_an_earlier_reference_is_refused_or_set_aside(drawn, tmp_path):
 def test_an_unfinished_reference_is_not_saved(started, tmp_path):
     draw_stroke(started, LEFT_OBLIQUE, raised(TRUTH, LEFT_OBLIQUE, 9, 0), FRONT)
     with pytest.raises(InputError, match="right oblique fissure"):
-        save_reference(started, Destination.typed(str(tmp_path), "A", "007"))
+        save_reference(started, Destination.typed(tmp_path, "A", "007"))
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("reader", ["", "  ", "..", "A/B", "A\\B", "nul", "who?"])
 def test_a_name_that_cannot_be_a_folder_is_refused(tmp_path, reader):
     with pytest.raises(InputError, match="reader's name"):
-        Destination.typed(str(tmp_path), reader, "007")
+        Destination.typed(tmp_path, reader, "007")

@@ -80,3 +80,14 @@ def test_results_become_tables_and_plots_that_can_be_removed(scene):
     assert [row["y"] for row in rows_of(plotted)] == dice
     nodes.remove()
     assert scene.GetNumberOfNodes() == before
+
+
+def test_the_next_results_replace_all_but_a_renamed_table(scene):
+    evaluation = evaluate(in_scene(scene, add_segmentation(scene, PREDICTION, LOBES, "Ours")))
+    tables = tables_of(evaluation)
+    kept = ResultNodes(scene, evaluation, tables).metrics
+    kept.SetName("First try")
+    count = scene.GetNumberOfNodes()
+    ResultNodes(scene, evaluation, tables)
+    assert scene.IsNodePresent(kept)
+    assert scene.GetNumberOfNodes() == count + 1

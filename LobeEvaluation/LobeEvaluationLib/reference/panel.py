@@ -1,144 +1,153 @@
 """The "Manual reference" section of LobeEvaluation."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
 import ctk
 import qt
 import slicer
+from slicer.i18n import tr as _
 
+from LobeEvaluationLib.inputs import mask_selector, path_picker, typed_path
 from LobeEvaluationLib.reference.saving import (
     Destination,
     empty_lobes,
     finished_lobes,
     save_reference,
 )
-from LobeEvaluationLib.reference.starting import IS_REFERENCE, image_of, show_alone, start_reference
-from lobemr.errors import InputError
+from LobeEvaluationLib.reference.starting import (
+    IS_REFERENCE,
+    image_of,
+    image_on_show,
+    show_alone,
+    sole_mask_of,
+    start_reference,
+)
 from LungLobeMRLib.fissures.editor import open_fissure_editor
+from LungLobeMRLib.panel.controls import Message, button, described, row, section, selector
+from LungLobeMRLib.panel.dialogs import confirm
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 _CHANGED = "currentNodeChanged(vtkMRMLNode*)"
 
 
-class ReferencePanel(ctk.ctkCollapsibleButton):
+class ReferencePanel:
     """Choose an image and a lung mask, draw the fissures, and save under a reader's name."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.text = "Manual reference"
-        self.image = _selector(["vtkMRMLScalarVolumeNode"], "The image to draw on.")
-        self.mask = _selector(
-            [_SEGMENTATION, "vtkMRMLLabelMapVolumeNode"],
-            "The whole lung. Only its outline is used: any lobes in it are left behind.",
+    def __init__(self, layout: qt.QLayout) -> None:
+        self.image = selector(
+            "referenceImage",
+            _("The image to draw on."),
+            "vtkMRMLScalarVolumeNode",
+            none=_("Choose an image"),
         )
-        self.start = _button("Draw fissures", "Start a new reference and open the Fissure effect.")
-        self.reference = _selector([_SEGMENTATION], "The reference to go on with or to save.")
+        self.mask = mask_selector(
+            "referenceMask",
+            _("The whole lung. Only its outline is used: any lobes in it are left behind."),
+        )
+        self.start = button(
+            _("Draw fissures"),
+            "drawFissures",
+            _("Start a new reference, and open it in the Fissure effect."),
+            self._start,
+        )
+        self.reference = selector(
+            "drawnReference",
+            _("The reference to go on with or to save."),
+            _SEGMENTATION,
+            none=_("None drawn yet"),
+        )
         self.reference.addAttribute(_SEGMENTATION, IS_REFERENCE, "true")
-        self.resume = _button("Go on drawing", "Open this reference in the Fissure effect again.")
-        self.reader, self.case = qt.QLineEdit(), qt.QLineEdit()
-        self.reader.toolTip = "Who drew it. Each reader gets a folder."
-        self.case.toolTip = "The file's name, by which it is paired with a prediction."
-        self.case.placeholderText = "a study number, not the patient's name"
-        self.folder = ctk.ctkPathLineEdit()
-        self.folder.filters = ctk.ctkPathLineEdit.Dirs
-        self.folder.toolTip = "References are saved as FOLDER/READER/CASE.nii.gz."
-        self.save = _button("Save reference", "Write the lobes, their record and the strokes.")
-        self.message = qt.QLabel()
-        self.message.wordWrap = True
-        self.message.textFormat = qt.Qt.PlainText
+        self.reference.noneEnabled = False
+        self.resume = button(
+            _("Go on drawing"),
+            "resumeDrawing",
+            _("Open this reference in the Fissure effect again."),
+            self._resume,
+        )
+        self.reader = described(
+            qt.QLineEdit(), "reader", _("Who drew it. Each reader gets a folder.")
+        )
+        self.case = described(
+            qt.QLineEdit(), "case", _("The file's name, by which it is paired with a prediction.")
+        )
+        self.case.placeholderText = _("A study number, not the patient's name")
+        self.folder = path_picker(
+            "referenceFolder",
+            _("References are saved as FOLDER/READER/CASE.nii.gz."),
+            ctk.ctkPathLineEdit.Dirs,
+        )
+        self.save = button(
+            _("Save reference"),
+            "saveReference",
+            _("Write the lobes, their record and the strokes."),
+            self._save,
+        )
+        self.message = Message("referenceMessage")
 
-        form = qt.QFormLayout(self)
-        form.addRow("Image:", self.image)
-        form.addRow("Lung mask:", self.mask)
+        tip = _("Divide a lung mask into lobes by hand, with no model involved.")
+        form = section(layout, _("Manual reference"), tip, folded=True)
+        self.box = form.parentWidget()
+        form.addRow(_("Image:"), self.image)
+        form.addRow(_("Lung mask:"), self.mask)
         form.addRow(self.start)
-        form.addRow("Reference:", self.reference)
-        form.addRow(self.resume)
-        form.addRow("Reader:", self.reader)
-        form.addRow("Case:", self.case)
-        form.addRow("Folder:", self.folder)
+        form.addRow(_("Reference:"), row(self.reference, self.resume))
+        form.addRow(_("Reader:"), self.reader)
+        form.addRow(_("Case:"), self.case)
+        form.addRow(_("Folder:"), self.folder)
         form.addRow(self.save)
-        form.addRow(self.message)
+        form.addRow(self.message.label)
 
-        self.start.clicked.connect(self._start)
-        self.resume.clicked.connect(self._resume)
-        self.save.clicked.connect(self._save)
-        # A case name left over from the last exam would file this one under it.
-        self.reference.connect(_CHANGED, self._clear_case)
-        for selector in (self.image, self.mask, self.reference):
-            selector.connect(_CHANGED, self._enable_buttons)
-            selector.setMRMLScene(slicer.mrmlScene)
+        self.reference.connect(_CHANGED, self._on_reference)
+        for each in (self.image, self.mask, self.reference):
+            each.connect(_CHANGED, lambda node: self._enable_buttons())
         self._enable_buttons()
 
-    def cleanup(self) -> None:
-        for selector in (self.image, self.mask, self.reference):
-            selector.disconnect(_CHANGED)
-            selector.setMRMLScene(None)
+    def enter(self) -> None:
+        if self.image.currentNode() is None:
+            self.image.setCurrentNode(image_on_show(slicer.mrmlScene))
+        if self.mask.currentNode() is None and (image := self.image.currentNode()):
+            self.mask.setCurrentNode(sole_mask_of(image))
+        if self.reference.currentNode():
+            self.box.collapsed = False
 
-    def _enable_buttons(self, *_: Any) -> None:
+    def cleanup(self) -> None:
+        for each in (self.image, self.mask, self.reference):
+            each.disconnect(_CHANGED)
+            each.setMRMLScene(None)
+
+    def _enable_buttons(self) -> None:
         self.start.enabled = bool(self.image.currentNode() and self.mask.currentNode())
         self.resume.enabled = self.save.enabled = bool(self.reference.currentNode())
 
-    def _clear_case(self, *_: Any) -> None:
+    def _on_reference(self, _node: slicer.vtkMRMLNode | None) -> None:
+        # A case name left over from the last exam would file this one under it.
         self.case.clear()
+        self.message.say("")
 
-    def _start(self, *_: Any) -> None:
-        with self._reporting():
+    def _start(self) -> None:
+        with self.message.reporting():
             node = start_reference(self.image.currentNode(), self.mask.currentNode())
             self.reference.setCurrentNode(node)
             self._resume()
 
-    def _resume(self, *_: Any) -> None:
-        with self._reporting():
+    def _resume(self) -> None:
+        with self.message.reporting():
             node = self.reference.currentNode()
-            show_alone(node)
             open_fissure_editor(node, image_of(node) or self.image.currentNode())
+            show_alone(node)
 
-    def _save(self, *_: Any) -> None:
-        with self._reporting():
+    def _save(self) -> None:
+        # Slicer logs its questions, so they name neither the reader nor the case.
+        with self.message.reporting():
             node = self.reference.currentNode()
-            to = Destination.typed(self.folder.currentPath, self.reader.text, self.case.text)
+            to = Destination.typed(typed_path(self.folder), self.reader.text, self.case.text)
             empty = " and the ".join(empty_lobes(finished_lobes(node)))
-            if empty and not self.confirm(f"There is nothing in the {empty}. Save all the same?"):
+            if empty and not confirm(f"There is nothing in the {empty}. Save all the same?"):
                 return
             replace = bool(to.earlier_files())
-            if replace and not self.confirm(
-                f"{to.reader} has a reference for {to.case} already. Replace it? "
+            if replace and not confirm(
+                "This reader has a reference for this case already. Replace it? "
                 "The earlier one is kept in a folder of its own."
             ):
                 return
             kept = save_reference(node, to, replace=replace)
-            self.message.text = f"Saved {to.labels}." + (
-                f" The earlier one is in {kept}." if kept else ""
-            )
-
-    def confirm(self, question: str) -> bool:
-        box = qt.QMessageBox(qt.QMessageBox.Question, "Manual reference", question)
-        box.textFormat = qt.Qt.PlainText
-        box.standardButtons = qt.QMessageBox.Yes | qt.QMessageBox.No
-        box.setDefaultButton(qt.QMessageBox.No)
-        return box.exec_() == qt.QMessageBox.Yes
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        self.message.text = ""
-        try:
-            yield
-        except (InputError, OSError) as error:
-            self.message.text = str(error)
-
-
-def _selector(kinds: list[str], tip: str) -> slicer.qMRMLNodeComboBox:
-    selector = slicer.qMRMLNodeComboBox()
-    selector.nodeTypes = kinds
-    selector.showChildNodeTypes = False
-    selector.addEnabled = selector.removeEnabled = False
-    selector.toolTip = tip
-    return selector
-
-
-def _button(text: str, tip: str) -> qt.QPushButton:
-    button = qt.QPushButton(text)
-    button.toolTip = tip
-    return button
+            earlier = f" The earlier one is in {kept}." if kept else ""
+            self.message.say(f"Saved {to.labels}.{earlier}")

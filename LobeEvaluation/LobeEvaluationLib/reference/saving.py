@@ -32,10 +32,10 @@ class Destination:
     case: str
 
     @classmethod
-    def typed(cls, folder: str, reader: str, case: str) -> "Destination":
-        if not Path(folder.strip()).is_absolute():
+    def typed(cls, folder: Path | None, reader: str, case: str) -> "Destination":
+        if folder is None or not folder.is_absolute():
             raise InputError("Choose the folder that is to hold the references.")
-        return cls(Path(folder.strip()), _name(reader, "reader's name"), _name(case, "case name"))
+        return cls(folder, _name(reader, "reader's name"), _name(case, "case name"))
 
     @property
     def labels(self) -> Path:

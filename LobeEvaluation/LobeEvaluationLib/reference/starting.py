@@ -37,6 +37,19 @@ def image_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolume
     return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
 
 
+def image_on_show(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLScalarVolumeNode | None:
+    """The background of the coronal view."""
+    view = scene.GetSingletonNode("Green", "vtkMRMLSliceCompositeNode")
+    return scene.GetNodeByID(view.GetBackgroundVolumeID() or "") if view else None
+
+
+def sole_mask_of(image: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSegmentationNode | None:
+    """The segmentation that was made on `image`, unless there are several."""
+    nodes = nodes_of(image.GetScene(), "vtkMRMLSegmentationNode")
+    masks = [n for n in nodes if image_of(n) is image and not n.GetAttribute(IS_REFERENCE)]
+    return masks[0] if len(masks) == 1 else None
+
+
 def show_alone(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Hide other segmentations and their strokes, so that they cannot sway the reader."""
     for each in nodes_of(node.GetScene(), "vtkMRMLSegmentationNode"):

@@ -3,6 +3,7 @@
 import slicer
 
 from lobemr.errors import InputError
+from LungLobeMRLib.fissures.options import OPENED_BY
 from LungLobeMRLib.fissures.registration import EFFECT_NAME, register_effect
 from LungLobeMRLib.fissures.segments import keep_own_grid
 
@@ -18,6 +19,7 @@ def open_fissure_editor(
     keep_own_grid(segmentation_node)
     segmentation_node.CreateDefaultDisplayNodes()
     segmentation_node.SetDisplayVisibility(True)
+    opener = slicer.util.selectedModule()
     slicer.util.selectModule("SegmentEditor")
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setSegmentationNode(segmentation_node)
@@ -27,4 +29,6 @@ def open_fissure_editor(
     settings.SetOverwriteMode(settings.OverwriteAllSegments)
     slicer.util.setSliceViewerLayers(background=volume_node)
     editor.rotateSliceViewsToSegmentation()
+    if opener != "SegmentEditor":
+        editor.effectByName(EFFECT_NAME).setParameter(OPENED_BY, opener)
     editor.setActiveEffectByName(EFFECT_NAME)

@@ -18,9 +18,9 @@ from lobemr.fissures.storage import step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from LungLobeMRLib.bridge.segments import all_segments
+from LungLobeMRLib.fissures import STEPS_ROLE
 
 _TAG = "LungLobeMR.FissureSteps"
-_STORE = "LungLobeMR.FissureStore"
 _STROKE = "stroke"
 _REMEMBERED = 4
 
@@ -35,7 +35,7 @@ def revision_of(node: slicer.vtkMRMLSegmentationNode) -> str:
     for segment in all_segments(node).values():
         if segment.GetTag(_TAG, revision):
             break
-    store = node.GetNodeReference(_STORE)
+    store = node.GetNodeReference(STEPS_ROLE)
     # Segments that were saved or copied without their scene have lost their steps.
     is_whole = store and set(str(revision).split(",")) <= set(store.GetParameterNames())
     return str(revision) if is_whole else ""
@@ -61,10 +61,10 @@ def load_history(node: slicer.vtkMRMLSegmentationNode, grid: Grid) -> History | 
 def save_history(
     node: slicer.vtkMRMLSegmentationNode, history: History, segment_ids: Iterable[str]
 ) -> None:
-    store = node.GetNodeReference(_STORE)
+    store = node.GetNodeReference(STEPS_ROLE)
     if store is None:
         store = node.GetScene().AddNewNodeByClass("vtkMRMLScriptedModuleNode", "Fissure steps")
-        node.SetNodeReferenceID(_STORE, store.GetID())
+        node.SetNodeReferenceID(STEPS_ROLE, store.GetID())
     keys = []
     for step in history.steps:
         text = _texts[step] = _texts.get(step) or step_to_text(step)
@@ -83,8 +83,10 @@ def save_history(
 
 def remove_steps(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Take the steps out of the scene, unless a clone of the node shares them."""
-    store = node.GetNodeReference(_STORE)
-    users = [each for each in node.GetScene().GetNodes() if each.GetNodeReference(_STORE) is store]
+    store = node.GetNodeReference(STEPS_ROLE)
+    users = [
+        each for each in node.GetScene().GetNodes() if each.GetNodeReference(STEPS_ROLE) is store
+    ]
     if store and users == [node]:
         node.GetScene().RemoveNode(store)
 
@@ -96,7 +98,7 @@ def forget_recent() -> None:
 def _steps(node: slicer.vtkMRMLSegmentationNode, keys: Iterable[str]) -> list[Step]:
     steps = []
     for key in keys:
-        text = node.GetNodeReference(_STORE).GetParameter(key)
+        text = node.GetNodeReference(STEPS_ROLE).GetParameter(key)
         steps.append(step_from_text(text))
         _texts[steps[-1]] = text
     return steps

@@ -1,10 +1,16 @@
-"""The controls of the Fissure effect."""
+"""The controls of the Fissure effect, and the settings of the Segment Editor that they show."""
+
+from functools import partial
+from typing import Any
 
 import qt
 import slicer
 
-from lobemr.fissures.kinds import FISSURES
+from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE, Fissure
+from LungLobeMRLib.panel.controls import Message, button, described, row, selector
 
+# The name of the module that opened the editor.
+OPENED_BY = "OpenedBy"
 _FISSURE_TIPS = {
     "left-oblique": "Between the left upper and lower lobes.",
     "right-oblique": "Between the right lower lobe and the two lobes in front of it.",
@@ -13,54 +19,73 @@ _FISSURE_TIPS = {
 
 
 class FissureOptions:
-    """Widgets only; the effect connects them."""
+    """`FissureTool` connects the controls that act on the segmentation or the views."""
 
-    def __init__(self) -> None:
+    def __init__(self, effect: Any) -> None:
+        self._effect = effect
+        self.fissure_buttons = {}
+        for key, fissure in FISSURES.items():
+            name = fissure.name.removesuffix(" fissure").capitalize()
+            self.fissure_buttons[key] = described(qt.QRadioButton(name), key, _FISSURE_TIPS[key])
+            self.fissure_buttons[key].connect(
+                "clicked()", partial(effect.setParameter, "Fissure", key)
+            )
+        self.one_slice = described(
+            qt.QCheckBox("This slice only"),
+            "oneSlice",
+            "Move the fissure on the slice you draw on, and leave its neighbours alone. A lung "
+            "without lobes is still divided throughout by each fissure's first stroke.",
+        )
+        self.one_slice.connect("clicked(bool)", lambda on: effect.setParameter("OneSlice", int(on)))
+        self.slab = described(
+            qt.QPushButton("Sagittal slab"),
+            "slab",
+            "Show a maximum-intensity slab through the chosen fissure's lung in the yellow view. "
+            "The fissure is the gap between the vessel trees.",
+        )
+        self.slab.checkable = True
+        self.slab_volume = selector(
+            "slabVolume",
+            "The image of the slab. A 3D scan of the same patient shows the vessels best.",
+            "vtkMRMLScalarVolumeNode",
+            none="of the image shown",
+        )
+        self.hand_over = described(
+            qt.QPushButton("Hand added lung to its lobes"),
+            "handOver",
+            "Lung that was painted on to the outline, or into the selected segment if that is no "
+            "lobe, goes to the lobe on whose side of the fissures it lies.",
+        )
+        self.back = button("", "back", "Go back to where you came from. Edits stay.", self._go_back)
+        self.message = Message("fissureMessage")
+
         self.frame = qt.QWidget()
         form = qt.QFormLayout(self.frame)
         form.setContentsMargins(0, 0, 0, 0)
-
-        self.fissure_buttons = {}
-        row = qt.QHBoxLayout()
-        for key, fissure in FISSURES.items():
-            button = qt.QRadioButton(fissure.name.removesuffix(" fissure").capitalize())
-            button.toolTip = _FISSURE_TIPS[key]
-            row.addWidget(button)
-            self.fissure_buttons[key] = button
-        form.addRow(row)
-
-        self.one_slice = qt.QCheckBox("This slice only")
-        self.one_slice.toolTip = (
-            "Move the fissure on the slice you draw on, and leave its neighbours alone. A lung "
-            "without lobes is still divided throughout by each fissure's first stroke."
-        )
+        form.addRow(row(*self.fissure_buttons.values()))
+        form.addRow(self.message.label)
         form.addRow(self.one_slice)
-
-        self.slab = qt.QPushButton("Sagittal slab")
-        self.slab.checkable = True
-        self.slab.toolTip = (
-            "Show a maximum-intensity slab through the chosen fissure's lung in the yellow view. "
-            "The fissure is the gap between the vessel trees."
-        )
-        self.slab_volume = slicer.qMRMLNodeComboBox()
-        self.slab_volume.nodeTypes = ["vtkMRMLScalarVolumeNode"]
-        self.slab_volume.showChildNodeTypes = False
-        self.slab_volume.noneEnabled = True
-        self.slab_volume.noneDisplay = "of the image shown"
-        self.slab_volume.addEnabled = self.slab_volume.removeEnabled = False
-        self.slab_volume.selectNodeUponCreation = False
-        self.slab_volume.setMRMLScene(slicer.mrmlScene)
-        self.slab_volume.toolTip = "A 3D scan of the same patient shows the vessels best."
         form.addRow(self.slab, self.slab_volume)
+        form.addRow(row(self.hand_over, self.back))
 
-        self.hand_over = qt.QPushButton("Hand added lung to its lobes")
-        self.hand_over.toolTip = (
-            "Lung that was painted on to the outline, or into the selected segment if that is no "
-            "lobe, goes to the lobe on whose side of the fissures it lies."
-        )
-        form.addRow(self.hand_over)
+    @property
+    def fissure(self) -> Fissure:
+        return FISSURES.get(self._effect.parameter("Fissure"), LEFT_OBLIQUE)
 
-        self.message = qt.QLabel()
-        self.message.wordWrap = True
-        self.message.textFormat = qt.Qt.PlainText
-        form.addRow(self.message)
+    @property
+    def is_one_slice(self) -> bool:
+        return bool(self._effect.integerParameter("OneSlice"))
+
+    def set_defaults(self) -> None:
+        self._effect.setParameterDefault("Fissure", LEFT_OBLIQUE.key)
+        self._effect.setParameterDefault("OneSlice", 0)
+
+    def update(self) -> None:
+        self.fissure_buttons[self.fissure.key].checked = True
+        self.one_slice.checked = self.is_one_slice
+        opener = slicer.app.moduleManager().module(self._effect.parameter(OPENED_BY))
+        self.back.visible = opener is not None
+        self.back.text = f"Back to {opener.title}" if opener else ""
+
+    def _go_back(self) -> None:
+        slicer.util.selectModule(self._effect.parameter(OPENED_BY))

@@ -1,19 +1,28 @@
-"""Adding the Fissure effect to the Segment Editor."""
+"""Adding the Fissure effect to the Segment Editor.
 
+This runs at every start of Slicer, so whatever needs SciPy or SimpleITK is imported on first use.
+"""
+
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from LungLobeMRLib.fissures.watcher import stroke_watcher
+import slicer
+
+from LungLobeMRLib.fissures import STEPS_ROLE
 
 EFFECT_NAME = "Fissure"
+# Each Segment Editor in the application has a Fissure effect, and an Undo, of its own.
+undo_savers: list[Callable[[slicer.vtkMRMLSegmentationNode], None]] = []
 
 
 @cache
 def register_effect() -> None:
     """Call once the application has started. Further calls do nothing."""
-    stroke_watcher()
     new_effect().self().register()
+    slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, _watch_loaded_strokes)
+    _watch_loaded_strokes()
 
 
 def new_effect() -> Any:
@@ -22,3 +31,17 @@ def new_effect() -> Any:
     effect = effects.qSlicerSegmentEditorScriptedEffect(None)
     effect.setPythonSource(Path(__file__).with_name("SegmentEditorFissureEffect.py").as_posix())
     return effect
+
+
+@cache
+def watch_strokes() -> object:
+    """From now on, keep curves and lobes in step. Further calls do nothing."""
+    from LungLobeMRLib.fissures.watcher import StrokeWatcher
+
+    return StrokeWatcher(slicer.mrmlScene, undo_savers)
+
+
+def _watch_loaded_strokes(*_: Any) -> None:
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    if any(node.GetNodeReference(STEPS_ROLE) for node in nodes):
+        watch_strokes()

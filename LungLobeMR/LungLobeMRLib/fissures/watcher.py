@@ -1,7 +1,7 @@
 """Keeps curves and lobes in step, whichever module or effect is open."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import qt
@@ -19,12 +19,14 @@ _SEGMENTATION = "vtkMRMLSegmentationNode"
 class StrokeWatcher:
     """Undo and Redo move the curves; dragging and deleting curves moves the lobes."""
 
-    def __init__(self, scene: slicer.vtkMRMLScene) -> None:
-        self._scene = scene
+    def __init__(
+        self,
+        scene: slicer.vtkMRMLScene,
+        undo_savers: Sequence[Callable[[slicer.vtkMRMLSegmentationNode], None]],
+    ) -> None:
+        self._scene, self._undo_savers = scene, undo_savers
         self._shown: dict[str, str] = {}
         self._is_dragging = False
-        # Each Segment Editor in the application has a Fissure effect, and an Undo, of its own.
-        self.undo_savers: list[Callable[[slicer.vtkMRMLSegmentationNode], None]] = []
         # Waiting for the event loop makes one step of deleting several curves at once.
         self._soon = qt.QTimer()
         self._soon.setSingleShot(True)
@@ -100,11 +102,5 @@ class StrokeWatcher:
                 slicer.util.showStatusMessage(f"The stroke was put back. {error}", 10_000)
 
     def _save_for_undo(self, node: slicer.vtkMRMLSegmentationNode) -> None:
-        for save in self.undo_savers:
+        for save in self._undo_savers:
             save(node)
-
-
-@cache
-def stroke_watcher() -> StrokeWatcher:
-    """The one watcher of the application's scene."""
-    return StrokeWatcher(slicer.mrmlScene)
