@@ -1,94 +1,85 @@
-import dataclasses
+import csv
 import json
-from importlib import resources
+import shutil
 
 import numpy as np
 import pytest
 
+import lobemr
 from lobemr import phantom
+from lobemr.anatomy import LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
+from lobemr.evaluation.overlap import dice
 from lobemr.images.files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
-from lobemr.training.config import read_config
+from lobemr.training.locking import locked
+from lobemr.training.progress import Reporter
+from lobemr.training.recipes import read_recipe
+from lobemr.training.running import check_recipe, run_recipe
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from safetensors.torch import load_file  # noqa: E402
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # noqa: E402
 
 from lobemr.training import loop  # noqa: E402
+from lobemr.training.batches import training_batches  # noqa: E402
+from lobemr.training.hardware import Hardware  # noqa: E402
+from lobemr.training.trainer import Trainer  # noqa: E402
 from lobemr.training.unet import CompactUNet  # noqa: E402
 
-SETTINGS = """
-task = "lobes"
-data = "data"
-output = "run"
-widths = [4, 8]
-steps = 24
-batch_size = 1
-learning_rate = 0.03
-validate_every = 12
-validation_samples = 3
-"""
+TINY = {"steps": 6, "validate_every": 3, "validation_samples": 2}
+TINY_MD_GRU = TINY | {"widths": [3], "matrix": 16}
+WINDOW_2D = {"window": [1, 32, 32], "inference_window": [1, 32, 32], "spacing_mm": 11}
+TINY_UNET = {"widths": [6, 8, 8], "steps": 60, "validate_every": 30, "validation_samples": 8}
+TINY_UNET |= WINDOW_2D | {"batch_size": 4, "learning_rate": 0.02}
 
 
-@pytest.fixture(scope="module")
-def config(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("training")
+def train(name, data, output, **changes):
+    return run_recipe(recipe_of(name, data, output, **changes), Reporter())
+
+
+def recipe_of(name, data, output, **changes):
+    small = name not in ("lung", "lobes")
+    return read_recipe(name, {"data": data, "output": output, **changes}, small=small)
+
+
+def description(model):
+    return json.loads((model / "model.json").read_text())
+
+
+def sides(lobes):
+    return np.take(LUNG_LABEL_OF_LOBE, lobes.voxels)
+
+
+def test_the_shipped_lobe_recipe_learns_and_names_its_data(tmp_path):
     for name, breath in (("a", -1), ("b", 1)):
         lobes = phantom.chest(grid=coronal_grid((36, 54, 54), (6, 6, 6)), breath=breath).lobes
-        write_volume(lobes, folder / "data" / "shapes" / name / "lobes.nii.gz")
+        write_volume(lobes, tmp_path / "data" / "shapes" / name / "lobes.nii.gz")
     # The test row has no file, so training fails if it ever reads one.
-    (folder / "data/shapes/manifest.csv").write_text("id,use\na,train\nb,validate\nc,test\n")
-    (folder / "train.toml").write_text(SETTINGS)
-    return read_config(folder / "train.toml")
-
-
-@pytest.fixture(scope="module")
-def model(config):
-    return loop.train(config)
-
-
-def test_training_learns_and_names_its_data(model):
-    description = json.loads((model / "model.json").read_text())
-    assert description["training"]["validation_dice"] > 0.5
-    assert description["training_data"][0]["subjects"] == ["a"]
-
-
-def test_a_trained_model_replaces_the_shipped_one_of_its_task(model):
+    (tmp_path / "data/shapes/manifest.csv").write_text("id,use\na,train\nb,validate\nc,test\n")
+    settings = {"widths": [4, 8], "steps": 24, "batch_size": 1, "validation_samples": 3}
+    (model,) = train("lobes", tmp_path / "data", tmp_path / "run", learning_rate=0.03, **settings)
+    assert description(model)["training"]["validation_dice"] > 0.5
+    assert description(model)["training_data"][0]["subjects"] == ["a"]
     shipped, mixed = load_models().hashes, load_models([model]).hashes
-    assert mixed["lung"] == shipped["lung"]
-    assert mixed["lobes"] != shipped["lobes"]
+    assert mixed["lung"] == shipped["lung"] and mixed["lobes"] != shipped["lobes"]
 
 
-def test_a_killed_run_resumes_to_the_same_model(config, model, tmp_path, monkeypatch):
-    config = dataclasses.replace(config, output=tmp_path)
-    save = loop.Trainer.save
-
-    def save_and_die(trainer, path):
-        save(trainer, path)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "_CHECKPOINT_EVERY", 7)
-        patch.setattr(loop.Trainer, "save", save_and_die)
-        loop.train(config)
-    resumed = loop.train(config)
-    assert (resumed / "model.onnx").read_bytes() == (model / "model.onnx").read_bytes()
-
-
-def test_a_run_is_not_continued_with_other_settings(config, model):
-    with pytest.raises(InputError, match="other settings"):
-        loop.train(dataclasses.replace(config, learning_rate=0.5))
+def test_the_shipped_lung_recipe_also_takes_a_set_from_synth(training_set, tmp_path):
+    (model,) = train("lung", training_set, tmp_path, widths=[4, 8], batch_size=2, **TINY)
+    assert load_models([model]).lung.folder == model
+    assert len(description(model)["training_data"][0]["subjects"]) == 1
 
 
 @pytest.mark.parametrize(
     ("task", "shape", "classes"), [("lung", (2, 1, 96, 160), 3), ("lobes", (1, 4, 24, 96, 96), 5)]
 )
 def test_a_shipped_models_weights_and_onnx_are_one_network(task, shape, classes):
-    recipe = read_config(resources.files("lobemr") / "recipes" / f"{task}.toml", "data", "run")
-    network = CompactUNet(len(shape) - 2, shape[1], classes, recipe.widths).eval()
+    widths = description(SHIPPED_MODELS / task)["training"]["widths"]
+    network = CompactUNet(len(shape) - 2, shape[1], classes, widths).eval()
     network.load_state_dict(load_file(SHIPPED_MODELS / task / "weights.safetensors"))
     inputs = np.random.default_rng(0).random(shape, dtype=np.float32)
     with torch.no_grad():
@@ -96,28 +87,167 @@ def test_a_shipped_models_weights_and_onnx_are_one_network(task, shape, classes)
     np.testing.assert_allclose(getattr(load_models(), task).scores(inputs), expected, atol=5e-3)
 
 
-@pytest.mark.parametrize("task", ["lung", "lobes"])
-def test_a_shipped_model_was_trained_by_its_recipe(task):
-    recipe = read_config(resources.files("lobemr") / "recipes" / f"{task}.toml", "data", "run")
-    settings = dataclasses.asdict(recipe)
-    del settings["data"], settings["output"]
-    stated = json.loads((SHIPPED_MODELS / task / "model.json").read_text())["training"]
-    assert settings.items() <= stated.items()
+@pytest.fixture(scope="module")
+def unet(labelled_mr, tmp_path_factory):
+    return train("astley-2d", labelled_mr, tmp_path_factory.mktemp("unet"), **TINY_UNET)[0]
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("steps = 24", "setps = 24", "unknown settings: setps"),
-        ("steps = 24", "", "must also set: steps"),
-        ("steps = 24", "steps = -1", "steps must be"),
-        ('"lobes"', '"liver"', "task is 'liver'"),
-        ('"lobes"', "lobes", "not valid TOML"),
-        ('"data"', '"nowhere"', "manifest.csv"),
-    ],
-)
-def test_a_bad_config_is_refused_with_its_cause(tmp_path, capsys, old, new, cause):
-    (tmp_path / "train.toml").write_text(SETTINGS.replace(old, new))
-    assert main(["train", str(tmp_path / "train.toml")]) == 1
-    assert cause in capsys.readouterr().err
-    assert not (tmp_path / "run").exists()
+def test_astleys_unet_learns_and_then_finds_each_lung_on_its_side(unet):
+    chest = phantom.chest(slices=4, pixels=64, seed=9)
+    found = lobemr.segment(chest.image, models=unet.parent, lung_only=True).labels.voxels
+    assert all(dice(found == side, sides(chest.lobes) == side) > 0.75 for side in (1, 2))
+
+
+def test_tensorboard_has_every_step_and_the_best_validation_is_kept(unet):
+    log = EventAccumulator(str(unet.parent / "tensorboard")).Reload()
+    assert [event.step for event in log.Scalars("loss")] == list(range(1, 61))
+    untrained, *later = (event.value for event in log.Scalars("validation_dice"))
+    assert description(unet)["training"]["validation_dice"] == pytest.approx(max(later))
+    assert max(later) > untrained + 0.3
+
+
+def test_a_model_names_no_exam_and_the_split_stays_with_the_run(unet):
+    assert "Smith" not in (unet / "model.json").read_text()
+    rows = list(csv.DictReader((unet.parent / "split.csv").read_text().splitlines()))
+    assert sorted(row["use"] for row in rows) == ["train", "train", "validate"]
+
+
+def test_a_run_is_not_continued_with_other_settings_or_data(unet, labelled_mr, tmp_path):
+    with pytest.raises(InputError, match=r"other settings \(seed = 0\)"):
+        train("astley-2d", labelled_mr, unet.parent, seed=1, **TINY_UNET)
+    fewer = shutil.copytree(labelled_mr, tmp_path / "fewer", ignore=shutil.ignore_patterns("b"))
+    with pytest.raises(InputError, match="differs in its data"):
+        train("astley-2d", fewer, unet.parent, **TINY_UNET)
+
+
+def test_a_model_without_its_run_is_never_replaced(unet, labelled_mr, tmp_path):
+    shutil.copytree(unet, tmp_path / "model")
+    with pytest.raises(InputError, match="holds a model"):
+        train("astley-2d", labelled_mr, tmp_path, **TINY_UNET)
+
+
+def test_two_runs_cannot_share_a_folder(labelled_mr, tmp_path):
+    with locked(tmp_path), pytest.raises(InputError, match="Another run"):
+        train("astley-2d", labelled_mr, tmp_path, **TINY_UNET)
+
+
+def test_the_3d_unet_trains_and_runs(labelled_mr, tmp_path, chests):
+    window = {"window": [8, 16, 16], "inference_window": [8, 16, 24], "spacing_mm": 16}
+    settings = TINY_UNET | window | {"widths": [4, 8], "steps": 40, "batch_size": 2}
+    (model,) = train("astley-3d", labelled_mr, tmp_path, **settings)
+    found = lobemr.segment(chests[0].image, models=model, lung_only=True).labels.voxels
+    assert dice(found, chests[0].lobes.voxels) > 0.6
+
+
+@pytest.fixture(scope="module")
+def chain(training_set, labelled_mr, tmp_path_factory):
+    """The segmentations beside the exams serve as their lung outlines, and no more."""
+    settings = {"widths": [6], "matrix": 16, "steps": 60, "validation_samples": 4}
+    output = tmp_path_factory.mktemp("chain")
+    return train("pusterla", training_set, output, mr=labelled_mr, **settings)
+
+
+def test_the_chain_teaches_networks_2_and_3_with_network_1s_labels(chain, chests):
+    first, second, _ = chain
+    records = [json.loads(path.read_text()) for path in first.parents[1].glob("labels/*/*.json")]
+    assert [record["model_hashes"]["lobes"] for record in records] == 3 * [
+        load_models([first]).lobes.sha256
+    ]
+    assert description(second)["training"]["model_labelled"]
+    image, lobes = chests[0].image, chests[0].lobes
+    for model in chain:
+        found = lobemr.segment(image, lung_mask=lobes, models=model).labels
+        np.testing.assert_array_equal(sides(found), sides(lobes))
+        assert np.mean(found.voxels[lobes.voxels > 0] == lobes.voxels[lobes.voxels > 0]) > 0.5
+
+
+def test_network_3_needs_no_lung_model_and_a_whole_chain_asks_which_to_use(chain):
+    models = load_models([chain[2]])
+    assert models.lung is models.lobes
+    with pytest.raises(InputError, match=r"Choose one of.*network-2"):
+        load_models([chain[0].parents[1]])
+
+
+def test_score_gives_a_row_for_each_thickness_and_blur(chain, training_set, unet, tmp_path, capsys):
+    words = ["score", str(training_set), "--use", "validate", "--sigma", "1", "--model"]
+    assert main([*words, str(chain[0]), "-o", str(tmp_path / "s1.csv")]) == 0
+    rows = list(csv.DictReader((tmp_path / "s1.csv").read_text().splitlines()))
+    assert [row["thickness_mm"] for row in rows] == ["12", "18", "24"]
+    assert all(0.3 < float(row["all_mean"]) < 1 for row in rows)
+    assert main([*words, str(unet)]) == 1
+    assert "whole lungs only" in capsys.readouterr().err
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(labelled_mr, tmp_path, monkeypatch):
+    """MD-GRU is the hard case, as its DropConnect draws random numbers."""
+    config = tmp_path / "train.toml"
+    config.write_text("task = 'network-2'\nbatch_size = 1\nlearning_rate = 1\n[small]")
+    (whole,) = train(config, labelled_mr, tmp_path / "whole", **TINY_MD_GRU)
+    learn = Trainer.learn
+
+    def learn_or_die(trainer, *batch):
+        if trainer.step == 2:
+            raise KeyboardInterrupt
+        return learn(trainer, *batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "_CHECKPOINT_SECONDS", -1)
+        patch.setattr(Trainer, "learn", learn_or_die)
+        train(config, labelled_mr, tmp_path / "cut", **TINY_MD_GRU)
+    assert torch.load(tmp_path / "cut" / "checkpoint.pt")["step"] == 2
+    (resumed,) = train(config, labelled_mr, tmp_path / "cut", **TINY_MD_GRU)
+    assert description(resumed) == description(whole)
+    ends = [torch.load(model.parent / "checkpoint.pt")["network"] for model in (whole, resumed)]
+    torch.testing.assert_close(*ends, atol=0, rtol=0)
+
+
+def test_fine_tuning_never_ends_below_the_model_it_starts_from(labelled_mr, tmp_path):
+    ruinous = {"steps": 2, "learning_rate": 1, "validation_samples": 4, "batch_size": 1}
+    (model,) = train("fine-tune-lung", labelled_mr, tmp_path, **ruinous)
+    shipped, tuned = description(SHIPPED_MODELS / "lung"), description(model)
+    assert tuned["training"]["step"] == 0
+    assert tuned["training"]["started_from"] == shipped["hashes"]["model.onnx"]
+    assert tuned["training_data"][:-1] == shipped["training_data"]
+
+
+def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path):
+    for number, chest in enumerate(chests[:2]):
+        write_volume(chest.image, tmp_path / "mr" / f"e{number}.nii.gz")
+    (tmp_path / "mr" / "broken.nii.gz").write_bytes(b"not an image")
+    brief = {"steps": 1, "validation_samples": 1, "batch_size": 1}
+    lung, lobes = train("self-training", tmp_path / "mr", tmp_path / "run", **brief)
+    models = load_models([tmp_path / "run"])
+    assert (models.lung.folder, models.lobes.folder) == (lung, lobes)
+    assert description(lung)["training"]["step"] == 1
+    found = lobemr.segment(chests[2].image, models=models).labels
+    assert dice(found.voxels, chests[2].lobes.voxels) > 0.8
+
+
+@pytest.fixture
+def unet_parts(labelled_mr, tmp_path):
+    recipe = recipe_of("astley-2d", labelled_mr, tmp_path, **TINY_UNET | {"steps": 5})
+    return recipe.stages["astley"], check_recipe(recipe, Reporter())["astley"]()
+
+
+def test_drawing_ahead_changes_no_sample_and_each_process_has_its_own(unet_parts):
+    config, data = unet_parts
+    plain, ahead, second = (
+        torch.cat([inputs for inputs, _ in training_batches(data.training, config, 1, **options)])
+        for options in ({}, {"threads": 2}, {"rank": 1})
+    )
+    assert len(plain) == 16 and torch.equal(plain, ahead) and not torch.equal(plain, second)
+
+
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_mixed_precision_learns(unet_parts, precision):
+    config, data = unet_parts
+    trainer = Trainer(config, data, Hardware(torch.device("cpu"), precision))
+    batch = next(training_batches(data.training, config, 0))
+    losses = [trainer.learn(*batch) for _ in range(10)]
+    assert losses[-1] < 0.8 * losses[0]
+
+
+def test_a_loss_that_is_not_a_number_stops_the_run(labelled_mr, tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "learn", lambda *_: float("nan"))
+    with pytest.raises(InputError, match="Lower learning_rate"):
+        train("astley-2d", labelled_mr, tmp_path, **TINY_UNET)

@@ -19,7 +19,8 @@ COMMANDS = {
     "split": "divide a lung mask into lobes along drawn fissures",
     "evaluate": "compare segmentations with references",
     "synth": "make pseudo-MR from a CT, or a training set from many",
-    "train": "train a model from a TOML config",
+    "train": "train a model from a recipe or a TOML config",
+    "score": "score a lobe model on a training set's pseudo-MR, by thickness and blur",
 }
 
 

@@ -10,7 +10,7 @@ from lobemr.cohort.privacy import without_patient_name
 from lobemr.results.endings import split_ending
 from lobemr.tables.reading import Row, read_csv
 
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(
         ("file", "filename", "file_name", "file_path", "filepath", "folder", "directory"), "path"
     ),
@@ -23,7 +23,7 @@ _ALIASES = {
 
 def cases_in_list(list_file: Path) -> list[Case]:
     """A case for each row. A row that makes no sense becomes a case with a `problem`."""
-    rows = read_csv(list_file, ["path"], _ALIASES)
+    rows = read_csv(list_file, ["path"], ALIASES)
     cases = [_case(row, list_file.parent) for row in rows]
     repeats = Counter(case.name for case in cases)
     for index, (row, case) in enumerate(zip(rows, cases, strict=True)):
@@ -39,11 +39,11 @@ def _case(row: Row, folder: Path) -> Case:
     if not row["path"]:
         problem = f"Line {row.line} of the list has no path."
         return Case(row["case"] or f"line {row.line}", Path("missing"), problem=problem)
-    path = _located(row["path"], folder)
+    path = located(row["path"], folder)
     case = Case(
         row["case"] or (path.resolve().name if path.is_dir() else split_ending(path)[0]),
         path,
-        _located(row["lung_mask"], folder) if row["lung_mask"] else None,
+        located(row["lung_mask"], folder) if row["lung_mask"] else None,
     )
     # pandas writes 3 as 3.0 in a column that has empty cells.
     cells = {column: re.sub(r"(?<=\d)\.0+$", "", row[column]) for column in ("frame", "series")}
@@ -54,7 +54,7 @@ def _case(row: Row, folder: Path) -> Case:
     return replace(case, frames=_numbers(cells["frame"]), series=_numbers(cells["series"]))
 
 
-def _located(cell: str, folder: Path) -> Path:
+def located(cell: str, folder: Path) -> Path:
     # Windows' "Copy as path" adds quotes, and a list written there has backslashes.
     return folder / cell.strip('"').replace("\\", "/")
 

@@ -38,3 +38,8 @@ def masked_and_normalised(picture: np.ndarray, lung: np.ndarray) -> np.ndarray:
     share = np.clip((logarithm - dark) / max(bright - dark, 1e-3), 0, 1)
     result[lung] = _DARKEST_LUNG + (1 - _DARKEST_LUNG) * share
     return result
+
+
+def is_normalised(lung_values: np.ndarray) -> bool:
+    """Whether they span just the range that `masked_and_normalised` gives."""
+    return bool(np.allclose([lung_values.min(), lung_values.max()], [_DARKEST_LUNG, 1], atol=1e-4))

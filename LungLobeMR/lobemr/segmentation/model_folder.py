@@ -13,15 +13,36 @@ from lobemr.version import VERSION
 FORMAT_VERSION = 1
 DESCRIPTION, NETWORK, WEIGHTS = "model.json", "model.onnx", "weights.safetensors"
 
-# The name of the preparation that each task's network expects of its input.
-PREPROCESSING = {"lung": "slices-root-of-percentiles", "lobes": "frame-of-centroid-and-spread"}
+# The preparations that a network may expect of its input.
+SLICES, LOBE_FRAME = "slices-root-of-percentiles", "frame-of-centroid-and-spread"
+MASKED, IMAGE_AND_MASK, IMAGE_ALONE = "masked-pictures", "pictures-and-masks", "whole-pictures"
+WINDOWS = "z-scored-windows"
+TASK_OF = {
+    SLICES: "lung",
+    WINDOWS: "lung",
+    LOBE_FRAME: "lobes",
+    MASKED: "lobes",
+    IMAGE_AND_MASK: "lobes",
+    IMAGE_ALONE: "lobes",
+}
 
 
 @dataclass(frozen=True)
 class ModelFolder:
     task: str
+    preprocessing: str
     network: bytes
     sha256: str
+    description: dict[str, Any]
+
+
+def model_folders_in(folder: Path) -> list[Path]:
+    """The folder itself, or the models of the training run that it holds."""
+    if not (folder / DESCRIPTION).is_file():
+        for pattern in ("*", "*/model"):
+            if found := sorted(folder.glob(f"{pattern}/{DESCRIPTION}")):
+                return [path.parent for path in found]
+    return [folder]
 
 
 def read_model_folder(folder: Path) -> ModelFolder:
@@ -33,7 +54,7 @@ def read_model_folder(folder: Path) -> ModelFolder:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         too_new = description["format_version"] > FORMAT_VERSION
         task, expected = description["task"], description["hashes"][NETWORK]
-        known = description["preprocessing"] == PREPROCESSING.get(task)
+        known = TASK_OF.get(description["preprocessing"]) == task
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / DESCRIPTION} is damaged. Copy the model again.") from error
     if too_new or not known:
@@ -41,20 +62,27 @@ def read_model_folder(folder: Path) -> ModelFolder:
     network = (folder / NETWORK).read_bytes()
     if _sha256(network) != expected:
         raise InputError(f"{folder / NETWORK} does not match its hash. Copy the model again.")
-    return ModelFolder(task, network, expected)
+    return ModelFolder(task, description["preprocessing"], network, expected, description)
+
+
+def read_weights(folder: Path, model: ModelFolder) -> bytes:
+    weights = (folder / WEIGHTS).read_bytes() if (folder / WEIGHTS).is_file() else b""
+    if _sha256(weights) != model.description["hashes"].get(WEIGHTS):
+        raise InputError(f"{folder / WEIGHTS} is missing or damaged. Copy the model again.")
+    return weights
 
 
 def write_model_folder(
-    folder: Path, task: str, *, network: bytes, weights: bytes, **provenance: Any
+    folder: Path, preprocessing: str, *, network: bytes, weights: bytes, **facts: Any
 ) -> None:
     files = {NETWORK: network, WEIGHTS: weights}
     description = {
         "format_version": FORMAT_VERSION,
-        "task": task,
-        "preprocessing": PREPROCESSING[task],
+        "task": TASK_OF[preprocessing],
+        "preprocessing": preprocessing,
         "lobemr_version": VERSION,
         "hashes": {name: _sha256(content) for name, content in files.items()},
-        **provenance,
+        **facts,
     }
     files[DESCRIPTION] = json.dumps(description, indent=1).encode() + b"\n"
     for name, content in files.items():

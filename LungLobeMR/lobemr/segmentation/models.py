@@ -1,15 +1,26 @@
-"""Loading the networks into onnxruntime."""
+"""Choosing the models, and loading the networks into onnxruntime."""
 
+import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.segmentation.model_folder import read_model_folder
+from lobemr.segmentation.model_folder import (
+    DESCRIPTION,
+    IMAGE_ALONE,
+    model_folders_in,
+    read_model_folder,
+)
 
 SHIPPED_MODELS = Path(__file__).parents[1] / "models"
+SFCM_CLUSTERS, DEFAULT_CLUSTERS = range(2, 9), 3
+_METHOD_NAME = re.compile(r"sfcm(?:-([0-9]{1,6}))?", re.IGNORECASE)
+_Settings = TypeVar("_Settings")
 
 
 class Network:
@@ -17,7 +28,8 @@ class Network:
 
     def __init__(self, folder: Path, threads: int | None = None) -> None:
         model = read_model_folder(folder)
-        self.task, self.sha256 = model.task, model.sha256
+        self.task, self.preprocessing, self.sha256 = model.task, model.preprocessing, model.sha256
+        self.folder, self._settings = folder, model.description.get("settings", {})
         try:
             import onnxruntime
         except ImportError as error:
@@ -35,29 +47,79 @@ class Network:
             model.network, options, providers=["CPUExecutionProvider"]
         )
 
+    def __str__(self) -> str:
+        return str(self.folder)
+
     def scores(self, batch: np.ndarray) -> np.ndarray:
         """Logits, with classes along axis 1."""
         return self._session.run(None, {"input": np.ascontiguousarray(batch, np.float32)})[0]
 
+    def settings(self, kind: type[_Settings]) -> _Settings:
+        """How the input was prepared in training, where that can vary."""
+        try:
+            return kind(**self._settings)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The settings in {self.folder / DESCRIPTION} are damaged. Copy the model again."
+            ) from error
+
+
+@dataclass(frozen=True)
+class FuzzyClusters:
+    """Spatial fuzzy c-means in place of a lung network."""
+
+    clusters: int = DEFAULT_CLUSTERS
+    task = "lung"
+
+    def __post_init__(self) -> None:
+        if self.clusters not in SFCM_CLUSTERS:
+            raise InputError(
+                f"SFCM takes {SFCM_CLUSTERS[0]} to {SFCM_CLUSTERS[-1]} clusters, as in sfcm-4."
+            )
+
+    def __str__(self) -> str:
+        return f"sfcm-{self.clusters}"
+
+    @property
+    def sha256(self) -> str:
+        """Having no weights, it is known by the hash of its name."""
+        return hashlib.sha256(str(self).encode()).hexdigest()
+
 
 @dataclass(frozen=True)
 class Models:
-    lung: Network
+    lung: Network | FuzzyClusters
     lobes: Network
 
     @property
     def hashes(self) -> dict[str, str]:
-        return {network.task: network.sha256 for network in (self.lung, self.lobes)}
+        return {"lung": self.lung.sha256, "lobes": self.lobes.sha256}
+
+
+def is_method_name(folder: Path | str) -> bool:
+    """Whether it is "sfcm", or "sfcm-4" for four clusters, and not a model's folder."""
+    return bool(_METHOD_NAME.fullmatch(str(folder))) and not Path(folder, DESCRIPTION).is_file()
 
 
 def load_models(folders: Sequence[Path] = (), threads: int | None = None) -> Models:
-    """The shipped models, each replaced by the one among `folders` that has its task."""
-    chosen: dict[str, Network] = {}
-    for folder in folders:
-        network = Network(Path(folder), threads)
-        if chosen.setdefault(network.task, network) is not network:
-            raise InputError(f"Two {network.task} models were given. Choose one.")
-    lung, lobes = (
-        chosen.get(task) or Network(SHIPPED_MODELS / task, threads) for task in ("lung", "lobes")
-    )
-    return Models(lung, lobes)
+    """The shipped models, each replaced by the one among `folders` that has its task.
+
+    A folder is a model, a training run or a method's name.
+    """
+    lungs: list[Network | FuzzyClusters] = []
+    lobes: list[Network] = []
+    for given in map(Path, folders):
+        if is_method_name(given):
+            lungs.append(FuzzyClusters(int(given.name[len("sfcm-") :] or DEFAULT_CLUSTERS)))
+            continue
+        for folder in model_folders_in(given):
+            network = Network(folder, threads)
+            (lungs if network.task == "lung" else lobes).append(network)
+    for task, found in (("lung", lungs), ("lobes", lobes)):
+        if len(found) > 1:
+            names = ", ".join(map(str, found))
+            raise InputError(f"Two {task} models or more were given. Choose one of: {names}.")
+    divider = lobes[0] if lobes else Network(SHIPPED_MODELS / "lobes", threads)
+    if divider.preprocessing == IMAGE_ALONE:
+        lungs.append(divider)
+    return Models(lungs[0] if lungs else Network(SHIPPED_MODELS / "lung", threads), divider)

@@ -10,8 +10,8 @@ from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
 from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, laid_down, stood_up
 from lobemr.segmentation.inputs import checked_image, given_sides
-from lobemr.segmentation.lobes import Division, find_lobes
-from lobemr.segmentation.lungs import find_lungs
+from lobemr.segmentation.lobes import Division
+from lobemr.segmentation.methods import lobes_by, lungs_by
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.result import Segmentation
 from lobemr.segmentation.upright import lobes_carried_over, upright_grid
@@ -63,18 +63,18 @@ def segment_volume(
 
 def _lungs(image: Volume, models: Models) -> tuple[np.ndarray, float]:
     if (grid := upright_grid(image.grid)) is None:
-        return find_lungs(image, models.lung)
+        return lungs_by(image, models.lung)
     straight = resampled(image, grid, linear=True, outside=image.voxels.min())
-    sides, certainty = find_lungs(straight, models.lung)
+    sides, certainty = lungs_by(straight, models.lung)
     return resampled(straight.with_voxels(sides), image.grid, linear=False).voxels, certainty
 
 
 def _lobes(image: Volume, sides: np.ndarray, models: Models) -> Division:
     if (grid := upright_grid(image.grid)) is None:
-        return find_lobes(image, sides, models.lobes)
+        return lobes_by(image, sides, models.lobes)
     straight = resampled(image, grid, linear=True, outside=image.voxels.min())
     straight_sides = resampled(image.with_voxels(sides), grid, linear=False).voxels
-    lobes = find_lobes(straight, straight_sides, models.lobes)
+    lobes = lobes_by(straight, straight_sides, models.lobes)
     labels = lobes_carried_over(straight.with_voxels(lobes.labels), image.with_voxels(sides))
     doubt = resampled(straight.with_voxels(lobes.doubt), image.grid, linear=False).voxels
     return Division(labels, doubt * (sides > 0), lobes.confidence)
@@ -82,11 +82,11 @@ def _lobes(image: Volume, sides: np.ndarray, models: Models) -> Division:
 
 def _lungs_of_picture(flat: Volume, models: Models) -> tuple[np.ndarray, float]:
     # The network finds lungs either way up, and is a little better with the head on top.
-    sides, certainty = find_lungs(stood_up(flat, head_first=True), models.lung)
+    sides, certainty = lungs_by(stood_up(flat, head_first=True), models.lung)
     sides = laid_down(sides, head_first=True)
     if is_head_first(flat.with_voxels(sides)):
         return sides, certainty
-    sides, certainty = find_lungs(stood_up(flat, head_first=False), models.lung)
+    sides, certainty = lungs_by(stood_up(flat, head_first=False), models.lung)
     return laid_down(sides, head_first=False), certainty
 
 
@@ -95,6 +95,6 @@ def _lobes_of_picture(flat: Volume, sides: np.ndarray, models: Models) -> Divisi
     image, lungs = (
         stood_up(volume, head_first=head_first) for volume in (flat, flat.with_voxels(sides))
     )
-    lobes = find_lobes(image, lungs.voxels, models.lobes)
+    lobes = lobes_by(image, lungs.voxels, models.lobes)
     labels, doubt = (laid_down(part, head_first=head_first) for part in (lobes.labels, lobes.doubt))
     return Division(labels, doubt, lobes.confidence)

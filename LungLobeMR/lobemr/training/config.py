@@ -1,73 +1,163 @@
-"""The TOML file that describes a training run."""
+"""The settings for training one network, and their limits."""
 
-import tomllib
-from dataclasses import MISSING, dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from lobemr.errors import InputError
+from lobemr.segmentation.masked_pictures import MATRIX
+from lobemr.segmentation.model_folder import SLICES
+from lobemr.synthesis.pusterla.variants import SIGMAS, THICKNESSES_MM, variants_of
+from lobemr.training.kinds import COMPACT, KINDS, MDGRU, NONEWNET, Kind
 
-TASKS = ("lung", "lobes")
+PATHS = ("data", "output", "labels", "start_from", "labels_from")
 
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """docs/training.md says what each means. A task ignores those that its Kind does not list."""
+
     task: str
     data: Path
     output: Path
-    widths: list[int]
     steps: int
     batch_size: int
     learning_rate: float
+    # May be empty with `start_from`, whose model then decides.
+    widths: list[int] = field(default_factory=list)
+    start_from: Path | None = None
     seed: int = 0
     validate_every: int = 500
     validation_samples: int = 96
     unsure: dict[str, list[list[float]]] = field(default_factory=dict)
 
+    labels: Path | None = None
+    labels_from: Path | None = None
+    only_corrected: bool = False
+
+    matrix: int = MATRIX
+    high_pass: bool = True
+    thicknesses_mm: list[float] = field(default_factory=lambda: list(THICKNESSES_MM))
+    sigmas: list[float] = field(default_factory=lambda: list(SIGMAS))
+
+    spacing_mm: float = 1.0
+    window: list[int] = field(default_factory=lambda: [96, 96, 96])
+    inference_window: list[int] = field(default_factory=lambda: [128, 128, 128])
+    padding: list[int] = field(default_factory=lambda: [10, 10, 10])
+    border: list[int] = field(default_factory=lambda: [1, 0, 0])
+    weight_decay: float = 1e-6
+
     def __post_init__(self) -> None:
-        if self.task not in TASKS:
-            raise InputError(f"task is {self.task!r}; it must be one of {', '.join(TASKS)}.")
-        for name in ("steps", "batch_size", "validate_every", "validation_samples"):
-            if not _is_count(getattr(self, name)):
-                raise InputError(f"{name} must be a whole number above zero.")
-        if not (isinstance(self.seed, int) and self.seed >= 0):
-            raise InputError("seed must be a whole number, zero or above.")
-        if not (isinstance(self.learning_rate, int | float) and self.learning_rate > 0):
-            raise InputError("learning_rate must be a number above zero.")
-        # Each level halves the picture, which the lobe frame's 24 slices allow three times.
-        most = 5 if self.task == "lung" else 4
-        if not (
-            isinstance(self.widths, list)
-            and 1 <= len(self.widths) <= most
-            and all(map(_is_count, self.widths))
+        kind_of(self.task)
+        for name, (fits, wanted) in _RULES.items():
+            if not fits(getattr(self, name)):
+                raise InputError(f"{name} must be {wanted}.")
+        variants_of(self.thicknesses_mm, self.sigmas)
+        if self.widths or not self.start_from:
+            self._check_widths()
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.task]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What decides the result. Folders are left out: they may move, and may name people."""
+        return {name: getattr(self, name) for name in self.kind.settings if name not in PATHS}
+
+    def _check_widths(self) -> None:
+        levels = len(self.widths)
+        if self.kind.network == COMPACT:
+            # Each level halves the picture, which the lobe frame's 24 slices allow three times.
+            most = 5 if self.kind.preprocessing == SLICES else 4
+            if not 1 <= levels <= most:
+                raise InputError(f"widths must be a list of 1 to {most} whole numbers.")
+        if self.kind.network == MDGRU and levels % 2 == 0:
+            raise InputError(
+                "widths must have an odd count: recurrent layers with a convolution between each "
+                "two, as in [16, 25, 32, 45, 64]."
+            )
+        if self.kind.network == NONEWNET:
+            if levels < 2:
+                raise InputError("widths must have a number for each of 2 levels or more.")
+            self._check_windows(2 ** (levels - 1))
+
+    def _check_windows(self, multiple: int) -> None:
+        flat = self.window[0] == 1
+        if flat != (self.inference_window[0] == 1):
+            raise InputError("For 2D, window and inference_window must both start with 1.")
+        for name in ("window", "inference_window"):
+            if any(side % multiple or side == multiple for side in getattr(self, name)[flat:]):
+                raise InputError(
+                    f"With {len(self.widths)} widths, the sides of {name} must be multiples of "
+                    f"{multiple}, from {2 * multiple} up."
+                )
+        if any(
+            2 * cut >= side for cut, side in zip(self.border, self.inference_window, strict=True)
         ):
-            raise InputError(f"widths must be a list of 1 to {most} whole numbers.")
+            raise InputError("border must be less than half of inference_window.")
 
 
-def read_config(path: Path, data: Path | None = None, output: Path | None = None) -> TrainingConfig:
-    """Folders in the file are relative to it; `data` and `output` take their place if given."""
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path.name} is not valid TOML: {error}") from error
-    for name, folder in (("data", data), ("output", output)):
-        if folder is not None:
-            settings[name] = folder
-        elif name in settings:
-            settings[name] = path.parent / str(settings[name])
-    known = {setting.name: setting for setting in fields(TrainingConfig)}
-    if unknown := sorted(settings.keys() - known.keys()):
-        raise InputError(
-            f"{path.name} has unknown settings: {', '.join(unknown)}. Known: {', '.join(known)}."
-        )
-    missing = [
-        name
-        for name, setting in known.items()
-        if name not in settings and setting.default is setting.default_factory is MISSING
-    ]
-    if missing:
-        raise InputError(f"{path.name} must also set: {', '.join(missing)}.")
-    return TrainingConfig(**settings)
+def kind_of(task: object) -> Kind:
+    if not isinstance(task, str) or task not in KINDS:
+        raise InputError(f"task is {task!r}; it must be one of {', '.join(KINDS)}.")
+    return KINDS[task]
 
 
-def _is_count(value: object) -> bool:
-    return isinstance(value, int) and value > 0
+_Rule = tuple[Callable[[Any], bool], str]
+
+
+def _whole(least: int, most: int) -> _Rule:
+    return (
+        lambda value: type(value) is int and least <= value <= most,
+        f"a whole number from {least:,} to {most:,}",
+    )
+
+
+def _number(least: float, most: float) -> _Rule:
+    return (
+        lambda value: type(value) in (int, float) and least <= value <= most,
+        f"a number from {least:g} to {most:g}",
+    )
+
+
+def _list(rule: _Rule, fewest: int, most: int) -> _Rule:
+    count = most if fewest == most else f"up to {most}"
+    return (
+        lambda values: (
+            isinstance(values, list) and fewest <= len(values) <= most and all(map(rule[0], values))
+        ),
+        f"a list in square brackets of {count}, each {rule[1]}",
+    )
+
+
+_SWITCH: _Rule = (lambda value: isinstance(value, bool), "true or false")
+_BALLS = _list(_list(_number(-1e5, 1e5), 4, 4), 0, 100)
+_RULES: dict[str, _Rule] = {
+    "steps": _whole(1, 10**8),
+    "batch_size": _whole(1, 1024),
+    "learning_rate": _number(1e-12, 100),
+    "widths": _list(_whole(1, 2048), 0, 9),
+    "seed": _whole(0, 2**32 - 1),
+    "validate_every": _whole(1, 10**8),
+    "validation_samples": _whole(1, 2000),
+    "unsure": (
+        lambda table: isinstance(table, dict) and all(map(_BALLS[0], table.values())),
+        "a table that gives a CT's id a list of balls, each [R, A, S, radius]",
+    ),
+    "only_corrected": _SWITCH,
+    "matrix": _whole(16, MATRIX),
+    "high_pass": _SWITCH,
+    "thicknesses_mm": _list(_number(0, 100), 1, 20),
+    "sigmas": _list(_number(0, 100), 1, 20),
+    "spacing_mm": (
+        lambda value: _number(0.5, 20)[0](value) or _number(0, 0)[0](value),
+        "a number from 0.5 to 20, or 0 for the acquired voxels",
+    ),
+    "window": _list(_whole(1, 512), 3, 3),
+    "inference_window": _list(_whole(1, 512), 3, 3),
+    "padding": _list(_whole(0, 256), 3, 3),
+    "border": _list(_whole(0, 256), 3, 3),
+    "weight_decay": _number(0, 1),
+}

@@ -1,8 +1,7 @@
 """Writing a trained network as a model folder."""
 
 import copy
-import io
-import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,15 @@ import safetensors.torch
 import torch
 
 from lobemr.segmentation.model_folder import write_model_folder
-from lobemr.training.tasks import Task
+from lobemr.training.kinds import Kind
+from lobemr.training.methods import METHODS
+from lobemr.training.subjects import Subject
 
 
-def export_model(network: torch.nn.Module, task: Task, run: dict[str, Any], folder: Path) -> None:
-    """`run` holds the settings and score of the run, and names its task."""
+def export_model(
+    network: torch.nn.Module, kind: Kind, input_shape: tuple[int, ...], folder: Path, **facts: Any
+) -> None:
+    """`facts` go into model.json."""
     network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()
     # Half precision halves the file. The ONNX form is made from the rounded weights, so the
     # two files hold the same network.
@@ -24,38 +27,18 @@ def export_model(network: torch.nn.Module, task: Task, run: dict[str, Any], fold
         for name, tensor in network.state_dict().items()
     }
     network.load_state_dict(weights)
-    collections: dict[tuple[str, str], list[str]] = {}
-    for subject in task.subjects:
-        collections.setdefault((subject.collection, subject.licence), []).append(subject.name)
+    graph = METHODS[kind.network].as_onnx(network, input_shape)
+    onnx.checker.check_model(graph)
     write_model_folder(
-        folder,
-        run["task"],
-        network=_as_onnx(network, task.input_shape),
-        weights=safetensors.torch.save(weights),
-        training=run,
-        training_data=[
-            {"collection": collection, "licence": licence, "subjects": names}
-            for (collection, licence), names in collections.items()
-        ],
+        folder, kind.preprocessing, network=graph, weights=safetensors.torch.save(weights), **facts
     )
 
 
-def _as_onnx(network: torch.nn.Module, input_shape: tuple[int, ...]) -> bytes:
-    # Slices come in any number and size; the lobe frame is fixed.
-    free = {0: "slices", 2: "rows", 3: "columns"} if len(input_shape) == 3 else {}
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter is the one that every supported torch has.
-        options = {"dynamo": False} if torch.__version__ >= "2.5" else {}
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, *input_shape),),
-            buffer,
-            input_names=["input"],
-            output_names=["scores"],
-            dynamic_axes={"input": free, "scores": free},
-            opset_version=17,
-            **options,
-        )
-    onnx.checker.check_model(buffer.getvalue())
-    return buffer.getvalue()
+def credits_for(subjects: Iterable[Subject]) -> list[dict[str, Any]]:
+    collections: dict[tuple[str, str], list[str]] = {}
+    for subject in subjects:
+        collections.setdefault((subject.collection, subject.licence), []).append(subject.name)
+    return [
+        {"collection": collection, "licence": licence, "subjects": names}
+        for (collection, licence), names in collections.items()
+    ]

@@ -1,148 +1,108 @@
-"""The training loop. Samples depend only on the seed and the step, so a run resumes exactly."""
+"""The training loop, which every recipe uses."""
 
-import dataclasses
-import json
+import math
+import time
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import torch
 from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
+from lobemr.cohort.batch import usable_cores
 from lobemr.errors import InputError
-from lobemr.files import written_whole
+from lobemr.training.batches import training_batches, validation_batch
+from lobemr.training.checkpoints import Checkpoint
 from lobemr.training.config import TrainingConfig
-from lobemr.training.export import export_model
-from lobemr.training.loss import dice_by_class, segmentation_loss
-from lobemr.training.muon import Muon
-from lobemr.training.tasks import TASK_TYPES, Task
-from lobemr.training.unet import CompactUNet
+from lobemr.training.data import TrainingData
+from lobemr.training.hardware import Hardware
+from lobemr.training.progress import Reporter
+from lobemr.training.recipes import MODEL
+from lobemr.training.starting import starting_model
+from lobemr.training.trainer import Trainer
 
-CHECKPOINT_VERSION = 1
-_CHECKPOINT_EVERY = 100
-_TRAINING_STREAM, _VALIDATION_STREAM = 0, 1
+SPLIT = "split.csv"
+_CHECKPOINT_SECONDS = 60
+_MOST_THREADS = 8
+_LEAST_USEFUL_DICE = 0.5
 
 
-def train(config: TrainingConfig) -> Path:
+def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter) -> Path:
     """Run or resume `config`, and return the folder of the model that validated best."""
-    training, validation = (TASK_TYPES[config.task](config, use) for use in ("train", "validate"))
-    trainer = Trainer(config, training)
-    checkpoint, model = config.output / "checkpoint.pt", config.output / "model"
-    if checkpoint.exists():
-        trainer.load(checkpoint)
-    held_out = _batch(validation, config.validation_samples, (_VALIDATION_STREAM,))
-    with (
-        SummaryWriter(str(config.output / "tensorboard"), purge_step=trainer.step + 1) as log,
-        tqdm(total=config.steps, initial=trainer.step, unit="step", mininterval=5) as bar,
-    ):
-        while trainer.step < config.steps:
-            log.add_scalar("loss", trainer.learn(), trainer.step)
-            finished = trainer.step == config.steps
-            if finished or trainer.step % config.validate_every == 0:
-                dice = trainer.dice(*held_out)
-                log.add_scalar("validation_dice", dice, trainer.step)
-                bar.write(f"Step {trainer.step}: validation Dice {dice:.4f}")
-                if dice > trainer.best_dice:
-                    trainer.best_dice = dice
-                    summary = {**_settings(config), "step": trainer.step, "validation_dice": dice}
-                    export_model(trainer.network, training, summary, model)
-            if finished or trainer.step % _CHECKPOINT_EVERY == 0:
-                trainer.save(checkpoint)
-            bar.update()
-    return model
+    if start := starting_model(config):
+        config = replace(config, widths=start.widths)
+    trainer = Trainer(config, data, hardware, start)
+    checkpoint = Checkpoint(config, data, start, hardware.processes)
+    if state := checkpoint.read():
+        trainer.restore(state)
+        report.say(f"Resuming after step {trainer.step} of {config.steps}.")
+    # All have read the checkpoint before the first may write one.
+    hardware.wait_for_all()
+    keeper = _Keeper(config, data, trainer, checkpoint, report) if hardware.leads else None
+    threads = min(usable_cores(), _MOST_THREADS) if hardware.device.type == "cuda" else 0
+    try:
+        for batch in training_batches(data.training, config, trainer.step, hardware.rank, threads):
+            loss = trainer.learn(*batch)
+            if not math.isfinite(loss):
+                raise InputError(
+                    f"The loss is not a number at step {trainer.step}. Lower learning_rate, and "
+                    "choose another output folder."
+                )
+            if keeper:
+                keeper.after_step(loss)
+    finally:
+        if keeper:
+            keeper.log.close()
+    if keeper and trainer.best_dice < _LEAST_USEFUL_DICE:
+        report.say("The network has learnt little. It needs more steps, or other data.")
+    hardware.wait_for_all()
+    return config.output / MODEL
 
 
-class Trainer:
-    """A network and all the state that its training needs in order to resume."""
+class _Keeper:
+    """Logs, validates, keeps the best model and saves checkpoints."""
 
-    def __init__(self, config: TrainingConfig, task: Task) -> None:
-        self._config, self._task = config, task
-        self.step, self.best_dice = 0, -1.0
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        dimensions = len(task.input_shape) - 1
-        self._layout = torch.channels_last if dimensions == 2 else torch.channels_last_3d
-        torch.manual_seed(config.seed)
-        self.network = CompactUNet(dimensions, task.input_shape[0], task.classes, config.widths)
-        self.network.to(self._device, memory_format=self._layout)
-        kernels, others = [], []
-        for name, parameter in self.network.named_parameters():
-            hidden = parameter.ndim > 1 and not name.startswith(("head", "place"))
-            (kernels if hidden else others).append(parameter)
-        self._optimisers = [
-            Muon(kernels, config.learning_rate, weight_decay=0.05),
-            torch.optim.AdamW(others, config.learning_rate, weight_decay=0),
-        ]
+    def __init__(
+        self,
+        config: TrainingConfig,
+        data: TrainingData,
+        trainer: Trainer,
+        checkpoint: Checkpoint,
+        report: Reporter,
+    ) -> None:
+        self._config, self._report = config, report
+        self._trainer, self._checkpoint = trainer, checkpoint
+        self._held_out = validation_batch(data.validation, config)
+        self._save()
+        if data.cohort:
+            data.cohort.write_split(config.output / SPLIT)
+        # Events from after the checkpoint are hidden, as their steps are taken again.
+        purged = trainer.step + 1 if trainer.step else 0
+        self.log = SummaryWriter(str(config.output / "tensorboard"), purge_step=purged)
+        if not trainer.step:
+            # Fine-tuning must beat its starting model. In self-training that model made the
+            # labels, and so would always win.
+            self._validate(may_keep=bool(config.start_from) and not config.labels_from)
+        report.stepped(trainer.step, config.steps, None, trainer.best_dice)
 
-    def learn(self) -> float:
-        """Take one step, and return its loss."""
-        config = self._config
-        stream = (_TRAINING_STREAM, config.seed, self.step)
-        inputs, targets = _batch(self._task, config.batch_size, stream)
-        self.network.train()
-        loss = segmentation_loss(self._scores(inputs), targets.to(self._device), self._task.scored)
-        self.network.zero_grad()
-        loss.backward()
-        # A short warm-up, a plateau, then a straight line down to zero.
-        progress = (self.step + 0.5) / config.steps
-        rate = config.learning_rate * min(progress / 0.01, 1, (1 - progress) / 0.7)
-        for optimiser in self._optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate
-            optimiser.step()
-        self.step += 1
-        return loss.item()
+    def after_step(self, loss: float) -> None:
+        step, config = self._trainer.step, self._config
+        self.log.add_scalar("loss", loss, step)
+        validates = step == config.steps or step % config.validate_every == 0
+        if validates:
+            self._validate(may_keep=True)
+        if validates or time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
+            self._save()
+        self._report.stepped(step, config.steps, loss, self._trainer.best_dice)
 
-    @torch.no_grad()
-    def dice(self, inputs: torch.Tensor, targets: torch.Tensor) -> float:
-        self.network.eval()
-        batches = inputs.split(self._config.batch_size)
-        labels = torch.cat([self._scores(batch).argmax(1, keepdim=True).cpu() for batch in batches])
-        chosen = torch.zeros_like(targets).scatter_(1, labels, 1)
-        return dice_by_class(chosen, targets)[self._task.scored].mean().item()
+    def _validate(self, *, may_keep: bool) -> None:
+        trainer = self._trainer
+        dice = trainer.dice(*self._held_out)
+        self.log.add_scalar("validation_dice", dice, trainer.step)
+        best = may_keep and dice > trainer.best_dice
+        if best:
+            trainer.best_dice = dice
+            trainer.export(self._config.output / MODEL, dice)
+        self._report.say(f"Step {trainer.step}: validation Dice {dice:.4f}" + ", kept" * best)
 
-    def save(self, path: Path) -> None:
-        state = {
-            "format_version": CHECKPOINT_VERSION,
-            "settings": json.dumps(_settings(self._config)),
-            "step": self.step,
-            "best_dice": self.best_dice,
-            "network": self.network.state_dict(),
-            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
-        }
-        with written_whole(path) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
-
-    def load(self, path: Path) -> None:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        if json.loads(state["settings"]) != _settings(self._config):
-            raise InputError(
-                f"{path.parent} holds a run with other settings. Choose another output folder."
-            )
-        self.step, self.best_dice = state["step"], state["best_dice"]
-        self.network.load_state_dict(state["network"])
-        for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(saved)
-
-    def _scores(self, inputs: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(self._device.type, torch.bfloat16, _has_fast_bfloat16(self._device)):
-            return self.network(inputs.to(self._device, memory_format=self._layout))
-
-
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability()[0] >= 8
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-
-
-def _batch(task: Task, size: int, stream: tuple[int, ...]) -> tuple[torch.Tensor, torch.Tensor]:
-    samples = [task.sample(np.random.default_rng((*stream, index))) for index in range(size)]
-    inputs, targets = (
-        torch.from_numpy(np.stack(part, dtype=np.float32)) for part in zip(*samples, strict=True)
-    )
-    return inputs, targets
-
-
-def _settings(config: TrainingConfig) -> dict[str, object]:
-    """What decides the result. Folders are left out: they may move, and may name people."""
-    settings = dataclasses.asdict(config)
-    return {name: value for name, value in settings.items() if not isinstance(value, Path)}
+    def _save(self) -> None:
+        self._checkpoint.write(self._trainer.state())
+        self._saved_at = time.monotonic()

@@ -1,0 +1,58 @@
+"""Lobes from Network-1, -2 or -3, and lungs from Network-3."""
+
+import hashlib
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.special import softmax
+
+from lobemr.images.separable import stretched, transformed
+from lobemr.images.volume import Volume
+from lobemr.segmentation.lobes import Division, divided
+from lobemr.segmentation.model_folder import IMAGE_AND_MASK, MASKED
+from lobemr.segmentation.models import Network
+from lobemr.segmentation.pusterla.pictures import PictureFrame, PictureSettings, network_input
+
+_PIXELS_PER_CALL = 2 * 256**2
+# Network-3 is asked for the lungs and then for their lobes, and one run answers both.
+_last_run: WeakKeyDictionary[Network, tuple[bytes, np.ndarray]] = WeakKeyDictionary()
+
+
+def lobes_by_pictures(image: Volume, sides: np.ndarray, network: Network) -> Division:
+    """Each lung keeps exactly its own voxels, and gets only lobes of its side."""
+    settings, lung = network.settings(PictureSettings), sides > 0
+    if network.preprocessing == MASKED:
+        frame = PictureFrame.child_scale(lung, image.grid.spacing, settings.lung_area_cm2)
+        layers = [frame.masked_pictures(image.voxels, lung)]
+    else:
+        frame, layers = _whole_pictures(image)
+        if network.preprocessing == IMAGE_AND_MASK:
+            layers.append(frame.pictures(lung))
+    return divided(sides, _scores(layers, network)[1:], frame.to_stack(settings.matrix))
+
+
+def lung_by_pictures(image: Volume, network: Network) -> np.ndarray:
+    """Each voxel's chance of being in any lobe."""
+    frame, layers = _whole_pictures(image)
+    scores = _scores(layers, network)
+    return transformed(1 - softmax(scores, axis=0)[0], frame.to_stack(scores.shape[-1]))
+
+
+def _whole_pictures(image: Volume) -> tuple[PictureFrame, list[np.ndarray]]:
+    frame = PictureFrame.whole(image.grid.shape, image.grid.spacing)
+    return frame, [frame.pictures(image.voxels - image.voxels.min())]
+
+
+def _scores(layers: list[np.ndarray], network: Network) -> np.ndarray:
+    """Logits of the background and the lobes, as (classes, slices, rows, columns)."""
+    settings = network.settings(PictureSettings)
+    pictures = stretched(np.stack(layers, axis=1), (settings.matrix, settings.matrix))
+    inputs = np.stack([network_input(each, high_pass=settings.high_pass) for each in pictures])
+    key = hashlib.sha256(inputs.tobytes()).digest()
+    last = _last_run.get(network)
+    if last is None or last[0] != key:
+        size = _PIXELS_PER_CALL // settings.matrix**2
+        batches = np.split(inputs, range(size, len(inputs), size))
+        last = key, np.concatenate(list(map(network.scores, batches))).swapaxes(0, 1)
+        _last_run[network] = last
+    return last[1]

@@ -1,0 +1,72 @@
+"""The file that a run resumes from, and whether it belongs to this run."""
+
+import hashlib
+import json
+import pickle
+from typing import Any
+
+import torch
+
+from lobemr.errors import InputError
+from lobemr.files import written_whole
+from lobemr.segmentation.model_folder import DESCRIPTION
+from lobemr.training.config import TrainingConfig
+from lobemr.training.data import TrainingData
+from lobemr.training.recipes import MODEL
+from lobemr.training.starting import StartingModel
+
+CHECKPOINT, FORMAT_VERSION = "checkpoint.pt", 1
+_WAY_OUT = "Choose another output folder; start_from can take up its model there."
+
+
+def saved_state(config: TrainingConfig) -> dict[str, Any] | None:
+    """None if there is nothing to resume. Refuses a folder that holds other work."""
+    path = config.output / CHECKPOINT
+    if not path.exists():
+        if (config.output / MODEL / DESCRIPTION).exists():
+            raise InputError(f"{config.output} holds a model but no run to resume. {_WAY_OUT}")
+        return None
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        settings, step = json.loads(state["settings"]), state["step"]
+    except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, OSError) as error:
+        raise InputError(f"{path} is damaged, so the run cannot resume. {_WAY_OUT}") from error
+    if not step:
+        return None
+    # Without widths, the model in start_from decides them.
+    changed = [k for k, v in config.settings.items() if settings.get(k) != v and v != []]
+    if changed:
+        was = ", ".join(f"{name} = {settings.get(name)}" for name in changed)
+        raise InputError(f"{config.output} holds a run with other settings ({was}). {_WAY_OUT}")
+    return state
+
+
+class Checkpoint:
+    def __init__(
+        self,
+        config: TrainingConfig,
+        data: TrainingData,
+        start: StartingModel | None,
+        processes: int,
+    ) -> None:
+        self._config = config
+        names = [[s.name for s in task.subjects] for task in (data.training, data.validation)]
+        self._origins = {
+            "data": hashlib.sha256(json.dumps(names).encode()).hexdigest(),
+            "start_from": start.sha256 if start else "",
+            "processes": processes,
+        }
+
+    def read(self) -> dict[str, Any] | None:
+        state = saved_state(self._config)
+        for name, origin in self._origins.items():
+            if state and state.get(name, origin) != origin:
+                raise InputError(
+                    f"{self._config.output} holds a run that differs in its {name}. {_WAY_OUT}"
+                )
+        return state
+
+    def write(self, state: dict[str, Any]) -> None:
+        heading = {"format_version": FORMAT_VERSION, "settings": json.dumps(self._config.settings)}
+        with written_whole(self._config.output / CHECKPOINT) as scratch, scratch.open("wb") as file:
+            torch.save({**heading, **self._origins, **state}, file)

@@ -1,0 +1,108 @@
+"""How each family of networks is built, optimised and exported."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from lobemr.training.config import TrainingConfig
+from lobemr.training.kinds import COMPACT, MDGRU, NONEWNET
+from lobemr.training.loss import cross_entropy, segmentation_loss
+from lobemr.training.muon import Muon
+from lobemr.training.networks.mdgru import MdGru
+from lobemr.training.networks.mdgru_onnx import mdgru_as_onnx
+from lobemr.training.networks.nonewnet import NoNewNet
+from lobemr.training.unet import CompactUNet
+
+_Optimisers = list[torch.optim.Optimizer]
+_Shape = tuple[int, ...]
+
+
+class Method(NamedTuple):
+    # Called with the number of dimensions, of inputs and of classes, and the widths.
+    network: Callable[[int, int, int, list[int]], torch.nn.Module]
+    optimisers: Callable[[torch.nn.Module, TrainingConfig], _Optimisers]
+    loss: Callable[[torch.Tensor, torch.Tensor, slice], torch.Tensor]
+    # The share of the learning rate to use, for the share of the steps that is done.
+    schedule: Callable[[float], float]
+    # Called with the shape of one input.
+    as_onnx: Callable[[torch.nn.Module, _Shape], bytes]
+    channels_last: bool = False
+
+
+def _muon_and_adam(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
+    kernels: list[torch.Tensor] = []
+    others: list[torch.Tensor] = []
+    for name, parameter in network.named_parameters():
+        hidden = parameter.ndim > 1 and not name.startswith(("head", "place"))
+        (kernels if hidden else others).append(parameter)
+    return [
+        Muon(kernels, config.learning_rate, weight_decay=0.05),
+        torch.optim.AdamW(others, config.learning_rate, weight_decay=0),
+    ]
+
+
+def _adadelta(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
+    return [torch.optim.Adadelta(network.parameters(), config.learning_rate, rho=0.9)]
+
+
+def _adam_with_l2(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
+    kernels = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    others = [parameter for parameter in network.parameters() if parameter.ndim == 1]
+    groups = [{"params": kernels, "weight_decay": config.weight_decay}, {"params": others}]
+    return [torch.optim.Adam(groups, config.learning_rate)]
+
+
+def _plain_cross_entropy(scores: torch.Tensor, targets: torch.Tensor, _: slice) -> torch.Tensor:
+    return cross_entropy(scores.float().log_softmax(1), targets)
+
+
+def _trapezoid(progress: float) -> float:
+    """A short warm-up, a plateau, then a straight line down to zero."""
+    return min(progress / 0.01, 1, (1 - progress) / 0.7)
+
+
+def _constant(progress: float) -> float:
+    return 1
+
+
+def _compact_as_onnx(network: torch.nn.Module, shape: _Shape) -> bytes:
+    # Slices come in any number and size; the lobe frame is fixed.
+    return _traced(
+        network, shape, {0: "slices", 2: "rows", 3: "columns"} if len(shape) == 3 else {}
+    )
+
+
+def _nonewnet_as_onnx(network: torch.nn.Module, shape: _Shape) -> bytes:
+    sides = ("slices", "rows", "columns")[1 - len(shape) :]
+    smallest = (shape[0], *[2 * 2 ** len(network.down)] * len(sides))
+    return _traced(network, smallest, {0: "windows", **dict(enumerate(sides, 2))})
+
+
+def _traced(network: torch.nn.Module, shape: _Shape, free_axes: dict[int, str]) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter is the one that every supported torch has.
+        options = {"dynamo": False} if torch.__version__ >= "2.5" else {}
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, *shape),),
+            buffer,
+            input_names=["input"],
+            output_names=["scores"],
+            dynamic_axes={"input": free_axes, "scores": free_axes},
+            opset_version=17,
+            **options,
+        )
+    return buffer.getvalue()
+
+
+METHODS = {
+    COMPACT: Method(
+        CompactUNet, _muon_and_adam, segmentation_loss, _trapezoid, _compact_as_onnx, True
+    ),
+    MDGRU: Method(MdGru, _adadelta, _plain_cross_entropy, _constant, mdgru_as_onnx),
+    NONEWNET: Method(NoNewNet, _adam_with_l2, _plain_cross_entropy, _constant, _nonewnet_as_onnx),
+}

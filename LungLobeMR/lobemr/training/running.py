@@ -1,0 +1,71 @@
+"""A whole recipe: everything is checked first, then each stage is trained in turn."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+
+from lobemr.errors import InputError
+from lobemr.results.destination import check_writable
+from lobemr.segmentation.models import load_models
+from lobemr.training.data import TrainingData, checked_data
+from lobemr.training.locking import locked
+from lobemr.training.process import PACKAGES
+from lobemr.training.progress import Reporter
+from lobemr.training.recipes import MODEL, Recipe
+from lobemr.training.starting import starting_model
+
+_Prepare = Callable[[], TrainingData]
+
+
+def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
+    """Writes nothing. Returns, by stage, the function that prepares its data."""
+    check_writable(recipe.output / "checkpoint", [])
+    to_come = {config.output / MODEL for config in recipe.stages.values()}
+    preparers = {}
+    for name, config in recipe.stages.items():
+        if recipe.output.resolve() == config.data.resolve():
+            raise InputError("The output folder is the data folder. Choose another.")
+        if config.start_from not in to_come - {config.output / MODEL}:
+            starting_model(config)
+        if config.labels_from and config.labels_from not in to_come:
+            load_models([config.labels_from])
+        report.say(f"Checking the data of {name}")
+        preparers[name] = checked_data(config, recipe.output, report.say)
+    names = ["torch", *(requirement.partition(">")[0] for requirement in PACKAGES)]
+    if absent := [name for name in names if find_spec(name) is None]:
+        raise InputError(
+            f"Training needs {', '.join(absent)}. Run: python -m pip install {' '.join(absent)}"
+            " (in Slicer, with PythonSlicer in place of python)."
+        )
+    from lobemr.training.checkpoints import saved_state
+
+    for config in recipe.stages.values():
+        saved_state(config)
+    return preparers
+
+
+def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
+    """Run or resume it, and return each stage's model folder."""
+    preparers = check_recipe(recipe, report)
+    # torch loads slowly, so only once the checks are passed.
+    import torch
+
+    from lobemr.training.hardware import best_hardware
+    from lobemr.training.loop import train
+
+    models = []
+    with best_hardware() as hardware, locked(recipe.output) if hardware.leads else nullcontext():
+        report.say(f"Training on {hardware}.")
+        for done, (name, config) in enumerate(recipe.stages.items()):
+            report.begin_stage(name, done, len(recipe.stages))
+            # The first process fills the cache, and the others then find it there.
+            data = preparers[name]() if hardware.leads else None
+            hardware.wait_for_all()
+            try:
+                models.append(train(config, data or preparers[name](), hardware, report))
+            except (torch.cuda.OutOfMemoryError, MemoryError) as error:
+                raise InputError(
+                    f"{name} ran out of memory. Lower batch_size, or the size of its input."
+                ) from error
+    return models

@@ -1,0 +1,113 @@
+"""Reading one of a site's exams with its labels, turned as the networks will see it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lobemr.anatomy import LOBES, LOBES_OF, LUNG_LABEL_OF_LOBE
+from lobemr.errors import InputError
+from lobemr.exams.exam import Exam
+from lobemr.exams.reading import read_exam
+from lobemr.images.masks import centre_and_spread
+from lobemr.images.orientation import reoriented
+from lobemr.images.resample import resampled
+from lobemr.images.volume import Volume
+from lobemr.results.label_files import read_labels, read_lung_mask
+from lobemr.results.record import read_record
+from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, stood_up
+from lobemr.segmentation.inputs import checked_image, given_sides
+from lobemr.segmentation.upright import upright_grid
+from lobemr.training.site.finding import Entry
+
+_LEAST_ON_ITS_SIDE = 0.8
+_MISNUMBERED = (
+    "Its lobes do not lie where their numbers say. Number them 1 left upper, 2 left lower, "
+    "3 right upper, 4 right middle, 5 right lower, and check the image's orientation."
+)
+
+
+class NoLobes(InputError):
+    """The segmentation holds whole lungs only."""
+
+
+class Labelled(NamedTuple):
+    """Upright and in coronal order. `labels` are lobes if those were asked for, else sides."""
+
+    image: Volume
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class SiteExam:
+    """`digest` stands for the voxels of the image and of its labels."""
+
+    entry: Entry
+    digest: str
+    with_lobes: bool
+
+    def read(self) -> Labelled:
+        return labelled(read_image(self.entry), self.entry, with_lobes=self.with_lobes)
+
+
+def read_image(entry: Entry) -> Volume:
+    """In coronal order."""
+    return checked_image(reoriented(read_site_exam(entry).stack))
+
+
+def read_site_exam(entry: Entry) -> Exam:
+    """Of a time series, the frames that were segmented."""
+    case = entry.case
+    if case.problem:
+        raise InputError(case.problem)
+    exam = read_exam(case.path, frames=case.frames, series=case.series)
+    recorded = entry.labels and (read_record(entry.labels) or {}).get("frames")
+    if exam.is_time_series and not case.frames and recorded and tuple(recorded) != exam.frames:
+        exam = read_exam(case.path, frames=recorded, series=case.series)
+    return exam
+
+
+def labelled(image: Volume, entry: Entry, *, with_lobes: bool) -> Labelled:
+    assert entry.labels
+    sides = image.with_voxels(given_sides(read_lung_mask(entry.labels), image))
+    labels = _lobes_on(sides, entry.labels) if with_lobes else sides
+    if is_coronal_picture(image):
+        head_first = is_head_first(sides)
+        image, labels = (stood_up(volume, head_first=head_first) for volume in (image, labels))
+    elif grid := upright_grid(image.grid):
+        image = resampled(image, grid, linear=True, outside=image.voxels.min())
+        labels = resampled(labels, grid, linear=False)
+    if with_lobes:
+        _check_order(labels.voxels)
+    return Labelled(image, labels.voxels)
+
+
+def digest_of(*volumes: Volume) -> str:
+    digest = hashlib.sha256()
+    for volume in volumes:
+        digest.update(np.ascontiguousarray(volume.voxels))
+        digest.update(np.rint(volume.grid.spacing * 100))
+    return digest.hexdigest()[:16]
+
+
+def _lobes_on(sides: Volume, path: Path) -> Volume:
+    lobes, structures = read_labels(path)
+    if structures != LOBES:
+        raise NoLobes("Its segmentation holds whole lungs, not lobes.")
+    lobes = resampled(lobes, sides.grid, linear=False)
+    inside = lobes.voxels > 0
+    agrees = np.take(LUNG_LABEL_OF_LOBE, lobes.voxels[inside]) == sides.voxels[inside]
+    if not inside.any() or agrees.mean() < _LEAST_ON_ITS_SIDE:
+        raise InputError(_MISNUMBERED)
+    return lobes
+
+
+def _check_order(lobes: np.ndarray) -> None:
+    for upper, *_, lower in LOBES_OF.values():
+        masks = [lobes == lobe.label for lobe in (upper, lower)]
+        if all(mask.any() for mask in masks):
+            upper_row, lower_row = (centre_and_spread(mask, np.ones(3))[0][1] for mask in masks)
+            if upper_row > lower_row:
+                raise InputError(_MISNUMBERED)

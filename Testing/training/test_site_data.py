@@ -1,0 +1,156 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lobemr import phantom
+from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.cli.main import main
+from lobemr.errors import InputError
+from lobemr.exams.reading import read_exam
+from lobemr.images.files import write_volume
+from lobemr.images.orientation import AXIAL, reoriented
+from lobemr.results.result import Result
+from lobemr.training.recipes import read_recipe
+from lobemr.training.site.cohort import checked_cohort
+
+
+def cohort_of(data, recipe="fine-tune", said=None, **changes):
+    run = data.parent / "run"
+    *_, config = read_recipe(recipe, {"data": data, "output": run, **changes}).stages.values()
+    return checked_cohort(config, run, (said if said is not None else []).append)
+
+
+def content(cohort):
+    return sorted((exam.digest, exam.entry.use) for exam in cohort.exams)
+
+
+def corrected(chest):
+    return Result(chest.lobes, model_hashes={"lobes": "ab"}, edited=True)
+
+
+@pytest.fixture(scope="module")
+def expected(labelled_mr):
+    return content(cohort_of(labelled_mr))
+
+
+@pytest.fixture
+def exams(labelled_mr, tmp_path):
+    return shutil.copytree(labelled_mr, tmp_path / "exams")
+
+
+@pytest.mark.parametrize(
+    ("image", "labels"),
+    [
+        ("{}/Segmented stack.nrrd", "{}/Lung lobes.seg.nrrd"),
+        ("{}/4 ufSSFP.nrrd", "{}/corrected by JS.nii.gz"),
+        ("{}.nii.gz", "{}_lobes.nii.gz"),
+        ("{}/T2 lung.nii.gz", "{}/lobes.nii.gz"),
+        ("{}_image.mha", "{}.seg.nrrd"),
+        ("images/{}.nii.gz", "labels/{}.nii.gz"),
+        ("imagesTr/{}_0000.nii.gz", "labelsTr/{}.nii.gz"),
+    ],
+)
+def test_common_layouts_give_the_same_cohort(tmp_path, chests, expected, image, labels):
+    for number, chest in enumerate(chests):
+        write_volume(reoriented(chest.image, AXIAL), tmp_path / "in" / image.format(f"e{number}"))
+        corrected(chest).save(tmp_path / "in" / labels.format(f"e{number}"))
+    assert content(cohort_of(tmp_path / "in")) == expected
+
+
+def test_the_modules_doubt_map_and_other_volumes_are_not_taken_for_the_exam(
+    tmp_path, chests, expected
+):
+    for number, chest in enumerate(chests):
+        folder = tmp_path / "in" / f"e{number}"
+        write_volume(chest.image, folder / "4 ufSSFP.nrrd")
+        write_volume(chest.lobes, folder / "Lung lobes doubt.nrrd")
+        corrected(chest).save(folder / "Lung lobes.seg.nrrd")
+    assert content(cohort_of(tmp_path / "in")) == expected
+    write_volume(chests[0].lobes, tmp_path / "in" / "e0" / "perfusion.nrrd")
+    with pytest.raises(InputError, match="2 images"):
+        cohort_of(tmp_path / "in")
+
+
+def test_a_list_as_a_spreadsheet_saves_it_gives_subjects_and_uses(exams):
+    (exams / "list.csv").write_text(
+        "Our study\n\nImage;Segmentation;Patient ID;Split\n"
+        "Ann Smith\\image.nii.gz;Ann Smith\\lobes.nii.gz;7;Validation\n"
+        "b/image.nii.gz;b/lobes.nii.gz;7;\nc/image.nii.gz;c/lobes.nii.gz;8;\n"
+    )
+    uses = [exam.entry.use for exam in cohort_of(exams / "list.csv").exams]
+    assert uses == ["validate", "validate", "train"]
+
+
+def test_a_manifest_keeps_test_cases_out(exams):
+    (exams / "manifest.csv").write_text("id,use\nAnn Smith,test\nb,train\nc,validate\n")
+    cohort = cohort_of(exams)
+    assert [exam.entry.case.name for exam in cohort.of_use("train")] == ["b"]
+    assert [exam.entry.case.name for exam in cohort.of_use("validate")] == ["c"]
+
+
+def test_one_image_under_two_names_is_one_person(exams):
+    shutil.copytree(exams / "b", exams / "d")
+    (exams / "manifest.csv").write_text("id,use\nAnn Smith,\nb,train\nc,\nd,validate\n")
+    with pytest.raises(InputError, match="are of one person"):
+        cohort_of(exams)
+
+
+def test_visits_of_one_person_cannot_be_split(exams):
+    for visit, folder in enumerate(sorted(exams.iterdir())):
+        folder.rename(exams / f"P07_visit{visit}")
+    with pytest.raises(InputError, match="two people"):
+        cohort_of(exams)
+
+
+def test_a_batchs_output_counts_only_where_someone_corrected_it(tmp_path, chests):
+    for number, chest in enumerate(chests):
+        write_volume(chest.image, tmp_path / "in" / f"e{number}.nii.gz")
+        result = replace(corrected(chest), edited=number > 0)
+        result.save(tmp_path / "batch" / "cases" / f"e{number}" / "lobes.nii.gz")
+    said = []
+    cohort = cohort_of(tmp_path / "in", said=said, labels=tmp_path / "batch")
+    assert [exam.entry.case.name for exam in cohort.exams] == ["e1", "e2"]
+    assert "nobody edited or reviewed them: 1" in said[0]
+
+
+def test_a_time_series_is_read_at_the_frames_that_were_segmented(exams):
+    film = phantom.write_exam(exams / "d" / "dicom", slices=4, pixels=48, frames=6)
+    chosen = read_exam(exams / "d" / "dicom", frames=5)
+    assert chosen.frames != read_exam(exams / "d" / "dicom").frames
+    lobes = film.truth.lobes
+    Result(lobes, frames=chosen.frames, edited=True).save(exams / "d" / "lobes.seg.nrrd")
+    exam = cohort_of(exams).exams[-1]
+    np.testing.assert_array_equal(exam.read().image.voxels, reoriented(chosen.stack).voxels)
+
+
+def test_lung_masks_train_the_lung_whichever_way_they_are_numbered(exams, chests):
+    lungs = np.take(LUNG_LABEL_OF_LOBE, chests[1].lobes.voxels).astype(np.uint8)
+    write_volume(chests[1].lobes.with_voxels((3 - lungs) % 3), exams / "b" / "lobes.nii.gz")
+    np.testing.assert_array_equal(cohort_of(exams, "astley-3d").exams[1].read().labels, lungs)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "cause"),
+    [
+        ((0, 4, 5, 1, 2, 3), "do not lie where their numbers say"),
+        ((0, 2, 1, 5, 4, 3), "do not lie where their numbers say"),
+        ((0, 10, 11, 12, 13, 14), "not a label map of lobes"),
+        ((0, 0, 0, 0, 0, 0), "empty"),
+    ],
+)
+def test_wrong_labels_stop_the_run_before_it_writes(exams, chests, capsys, numbers, cause):
+    labels = np.array(numbers, np.uint8)[chests[1].lobes.voxels]
+    write_volume(chests[1].lobes.with_voxels(labels), exams / "b" / "lobes.nii.gz")
+    run = exams.parent / "run"
+    words = ["--set", "task=mr-lobes", "--set", "start_from=", "--set", "widths=[4]"]
+    assert main(["train", "fine-tune-lung", "--data", str(exams), "-o", str(run), *words]) == 1
+    message = capsys.readouterr().err
+    assert cause in message and "b: " in message
+    assert not run.exists()
+
+
+def test_cts_are_not_taken_for_mr(training_set):
+    with pytest.raises(InputError, match="needs MR"):
+        cohort_of(training_set)

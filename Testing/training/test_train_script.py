@@ -1,0 +1,96 @@
+"""train.py and TrainingProcess, as real processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from lobemr.errors import InputError
+from lobemr.training.process import TrainingProcess
+
+torch = pytest.importorskip("torch", reason="needs the train extra")
+
+SCRIPT = Path(__file__).parents[2] / "train.py"
+SETTINGS = {"widths": [4, 8], "steps": 80, "validate_every": 10, "validation_samples": 2}
+needs_slicer = pytest.mark.skipif("SLICER" not in os.environ, reason="needs SLICER, with torch")
+
+
+def write_config(folder, data, **changes):
+    settings = {"recipe": "astley-2d", "small": True, "data": str(data), "output": "run"}
+    lines = (f"{k} = {json.dumps(v)}\n" for k, v in (settings | SETTINGS | changes).items())
+    folder.mkdir(exist_ok=True)
+    (folder / "train.toml").write_text("".join(lines))
+    return folder
+
+
+def run(command, folder):
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+
+
+def last_weights(run_folder):
+    return torch.load(run_folder / "checkpoint.pt")["network"]
+
+
+def test_without_a_config_it_explains_itself_and_fails(tmp_path):
+    ended = run([sys.executable, SCRIPT], tmp_path)
+    assert ended.returncode == 1
+    assert "fine-tune" in ended.stderr and "Traceback" not in ended.stderr
+
+
+def test_a_cancelled_run_resumes_under_train_py_to_the_same_model(labelled_mr, tmp_path):
+    whole, cut = (write_config(tmp_path / name, labelled_mr) for name in ("whole", "Müller, 2"))
+    process = TrainingProcess(cut / "train.toml")
+    while process.running and "Step 20:" not in process.log:
+        time.sleep(0.02)
+    assert process.progress.text.startswith(("astley: step", "Step"))
+    process.cancel()
+    with pytest.raises(InputError, match="cancelled"):
+        process.result()
+
+    resumed = run([sys.executable, SCRIPT], cut)
+    assert resumed.returncode == 0
+    assert "Resuming after step" in resumed.stdout and " left" in resumed.stdout
+    process = TrainingProcess(whole / "train.toml")
+    (model,) = process.result()
+    assert process.progress.fraction == 1
+    assert (model / "model.onnx").read_bytes() == (cut / "run/model/model.onnx").read_bytes()
+
+
+def test_the_watcher_learns_why_a_run_failed(tmp_path):
+    process = TrainingProcess("network-1", data=tmp_path, output=tmp_path / "run")
+    with pytest.raises(InputError, match=r"^\S+ is not a training set"):
+        process.result()
+
+
+def test_two_processes_learn_what_one_does_from_both_their_batches(labelled_mr, tmp_path):
+    from lobemr.cli.main import main
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    two = write_config(tmp_path / "two", labelled_mr, steps=4, batch_size=1)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    ended = run([*torchrun, "--master-addr=127.0.0.1", f"--master-port={port}", SCRIPT], two)
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.count("in 2 processes") == 1
+    one = write_config(tmp_path / "one", labelled_mr, steps=4, batch_size=2)
+    assert main(["train", str(one / "train.toml")]) == 0
+    torch.testing.assert_close(
+        last_weights(two / "run"), last_weights(one / "run"), atol=1e-3, rtol=0
+    )
+
+
+@needs_slicer
+def test_in_slicer_it_trains_and_always_exits(labelled_mr, tmp_path):
+    slicer = [os.environ["SLICER"], "--no-splash", "--no-main-window", "--python-script", SCRIPT]
+    assert run(slicer, tmp_path).returncode == 1
+    assert run([*slicer, "--no-such-option"], tmp_path).returncode == 2
+    write_config(tmp_path, labelled_mr, steps=10)
+    ended = run([*slicer, "train.toml"], tmp_path)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert (tmp_path / "run" / "model" / "model.onnx").is_file()
