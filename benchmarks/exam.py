@@ -6,30 +6,19 @@ Each run is `lobemr segment` in a process of its own, on two cores. Needs Linux.
 """
 
 import argparse
-import os
 import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from processes import keep_to_two_cores, measured
 from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
 
 from lobemr.exams.reading import read_exam
 from lobemr.images.files import read_volume
 from lobemr.phantom import write_exam
-
-# The kernel counts the parent's memory in a child's peak unless the child reports its own.
-COMMAND = """
-import re, sys
-from lobemr.cli.main import main
-status = main(sys.argv[1:])
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-sys.exit(status)
-"""
 
 
 def pad_like_a_scanner(dataset: Dataset) -> None:
@@ -47,23 +36,11 @@ def pad_like_a_scanner(dataset: Dataset) -> None:
     dataset["ReferencedImageSequence"].is_undefined_length = True
 
 
-def measured(*words: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes of one command."""
-    cpu, start = sum(os.times()[2:4]), time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", COMMAND, *map(str, words)], capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stderr)
-    wall = time.perf_counter() - start
-    return wall, sum(os.times()[2:4]) - cpu, int(done.stdout.split()[-1]) * 1024 / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="the median of so many is shown")
     runs = parser.parse_args().runs
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    keep_to_two_cores()
     with TemporaryDirectory() as scratch:
         folder, lobes = Path(scratch, "exam"), Path(scratch, "lobes.nii.gz")
         exam = write_exam(folder, slices=8, frames=160, pixels=256, edit=pad_like_a_scanner)
