@@ -7,7 +7,8 @@ from lobemr.fissures.correction import corrected
 from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, RIGHT_OBLIQUE
 from lobemr.fissures.placement import labels_at, traced
 from lobemr.fissures.splitting import positions_of
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import coronal_grid, reoriented
+from lobemr.phantom import chest
 
 LOBES = stack().lobes
 UP = np.array([0, 0, 1.0])
@@ -125,6 +126,43 @@ def test_a_painted_island_on_the_same_slice_stays():
     voxels[island] = 2
     after = draw(LOBES.with_voxels(voxels), LEFT_OBLIQUE, raised(LOBES, LEFT_OBLIQUE, 9, 12))
     assert (after.voxels[island] == 2).all()
+
+
+@pytest.mark.parametrize("number", [3, 9, 12])
+def test_stray_patches_of_the_wrong_lobe_do_not_mislead_a_stroke(number):
+    rows = np.arange(LOBES.grid.shape[1])[:, None]
+    lung_rows = np.nonzero(np.isin(LOBES.voxels, (1, 2)))[1]
+    apex = (LOBES.voxels == 1) & (rows < lung_rows.min() + 4)
+    base = (LOBES.voxels == 2) & (rows > lung_rows.max() - 4)
+    spoilt = LOBES.with_voxels(np.where(apex | base, 3 - LOBES.voxels, LOBES.voxels))
+    path = raised(LOBES, LEFT_OBLIQUE, number, -9)
+    after, clean = (draw(lobes, LEFT_OBLIQUE, path).voxels for lobes in (spoilt, LOBES))
+    assert np.array_equal(after[~apex & ~base], clean[~apex & ~base])
+
+
+def test_tracing_a_fissure_where_it_is_changes_nothing_on_other_slices():
+    assert set(changed_slices(draw(LOBES, LEFT_OBLIQUE, line_on(LOBES, LEFT_OBLIQUE, 9)))) <= {9}
+
+
+def test_a_steep_stroke_is_followed():
+    middle = line_on(LOBES, LEFT_OBLIQUE, 9)[13]
+    path = middle + np.outer([-25, 25], [0.35, 0, 1])
+    after = draw(LOBES, LEFT_OBLIQUE, path)
+    beside = middle + np.outer(np.arange(-20, 21, 5), [0.35, 0, 1])
+    sideways = np.array([5, 0, 0])
+    assert set(labels_at(after, beside - sideways)) == {1}
+    assert set(labels_at(after, beside + sideways)) == {2}
+
+
+def test_on_a_3d_scan_the_fissure_moves_without_a_step_between_slices():
+    lobes = chest(grid=coronal_grid((56, 72, 72), (4, 4, 4))).lobes
+    path = raised(lobes, LEFT_OBLIQUE, 34, 20)
+    after = draw(lobes, LEFT_OBLIQUE, path)
+    assert divides(after, LEFT_OBLIQUE, path)
+    moved = np.count_nonzero(after.voxels != lobes.voxels, axis=(1, 2))
+    assert np.abs(np.diff(moved)).max() < 0.4 * moved[34]
+    assert not moved[:27].any()
+    assert not moved[42:].any()
 
 
 def test_the_order_of_the_axes_does_not_matter():

@@ -1,5 +1,7 @@
 """The fissures that a label map already has, and carrying them on into more lung."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -15,8 +17,15 @@ from lobemr.images.volume import Volume
 def border_points(labels: Volume, fissure: Fissure) -> np.ndarray:
     """RAS centres of the voxel faces at which the lobes above and below `fissure` meet."""
     above, below = any_of(labels.voxels, fissure.above), any_of(labels.voxels, fissure.below)
+    return faces_between(above, below, labels, range(3))
+
+
+def faces_between(
+    above: np.ndarray, below: np.ndarray, labels: Volume, axes: Iterable[int]
+) -> np.ndarray:
+    """RAS centres of the faces at which two masks of `labels` follow each other along `axes`."""
     faces = []
-    for axis in range(3):
+    for axis in axes:
         this, following = ((slice(None),) * axis + (part,) for part in np.s_[:-1, 1:])
         meet = above[this] & below[following] | below[this] & above[following]
         faces.append(positions_of(meet, labels) + labels.grid.affine[:3, axis] / 2)

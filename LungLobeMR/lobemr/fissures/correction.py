@@ -1,8 +1,8 @@
 """Moving a fissure that exists to a stroke, and leaving the rest as it was.
 
-The target is the present fissure, bent to pass through the stroke. Each voxel weighs its
-distance from the target against its distance from the present border: the target alone decides
-on the stroke's slice, and counts for less and less away from it.
+On the stroke's own slice, each voxel goes to the side of the stroke on which it lies. Elsewhere
+the present fissure keeps its shape, and is lifted by a fading share of how far the stroke lies
+from it.
 """
 
 from collections.abc import Sequence
@@ -11,30 +11,36 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lobemr.fissures.borders import border_points, lobes_continued
+from lobemr.fissures.borders import lobes_continued
+from lobemr.fissures.course import Course
 from lobemr.fissures.kinds import any_of
 from lobemr.fissures.placement import labels_at
+from lobemr.fissures.present import PresentFissure, thick_axis
 from lobemr.fissures.reach import REACH_MM, Reach
 from lobemr.fissures.splitting import positions_of
-from lobemr.fissures.strokes import Stroke, evenly_spaced
+from lobemr.fissures.strokes import Stroke, subdivided, thickness_along
 from lobemr.fissures.surface import Surface
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
+
+# A voxel of a stack takes its lift from the part of the stroke in its own slice, if there is one.
+_ACROSS_SLICES = 4.0
 
 
 def corrected(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = ()) -> Volume:
     """`labels` with the fissure moved to `stroke`. It stays put on the `earlier` strokes."""
     fissure = stroke.fissure
     beside = (*fissure.above, *fissure.below)
-    line = evenly_spaced(stroke.points, 1.0)
-    if not any_of(labels_at(labels, line), beside).any():
+    if not any_of(labels_at(labels, subdivided(stroke.points, 1.0)), beside).any():
         return labels
     box = bounding_box(any_of(labels.voxels, beside))
     lobes = labels.cropped(box)
-    rising, sinking = _changing_sides(lobes, stroke, line, earlier)
+    change = _Change(lobes, stroke, earlier, thick_axis(labels.grid))
+    crossing, was_above = change.crossing(), change.present.above
+    rising = crossing & ~was_above & ~any_of(lobes.voxels, fissure.above)
 
     voxels = labels.voxels.copy()
-    voxels[box][sinking] = fissure.below[0]
+    voxels[box][crossing & was_above] = fissure.below[0]
     voxels[box][rising] = fissure.above[0]
     if len(fissure.above) > 1 and rising.any():
         grown = lobes_continued(lobes, fissure.lung, positions_of(rising, lobes), fissure.above)
@@ -43,62 +49,78 @@ def corrected(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = ()) ->
     return labels.with_voxels(voxels)
 
 
-def _changing_sides(
-    lobes: Volume, stroke: Stroke, line: np.ndarray, earlier: Sequence[Stroke]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the voxels that go to the upper and to the lower side of the fissure."""
-    fissure = stroke.fissure
-    border = border_points(lobes, fissure)
-    surface = Surface(fissure, border if len(border) else line)
-    reach = Reach(stroke, lobes, border, earlier)
-    above = any_of(lobes.voxels, fissure.above)
-    # A fissure that is missing altogether has nothing to blend into: the stroke defines it.
-    everywhere = not len(border) and not stroke.one_slice
-    tried = above | any_of(lobes.voxels, fissure.below)
-    if not everywhere:
-        tried &= reach.slab()
+class _Change:
+    def __init__(
+        self, lobes: Volume, stroke: Stroke, earlier: Sequence[Stroke], axis: int | None
+    ) -> None:
+        self._lobes, self._stroke, self._axis = lobes, stroke, axis
+        self.present = PresentFissure(lobes, stroke.fissure, axis)
+        # On a slice without this fissure, even a short stroke means a cut right across.
+        is_absent = not (stroke.off_slice(self.present.points, lobes.grid) == 0).any()
+        self._course = Course(stroke, lobes, right_across=is_absent)
+        self._reach = Reach(stroke, lobes.grid, self._course.points, earlier)
 
-    cells, ras, is_above = np.flatnonzero(tried), positions_of(tried, lobes), above[tried]
-    height, lift = surface.height_of(ras), surface.height_of(line)
-    carried = reach.lift_past_ends(ras, line, lift)
-    height -= carried
-    # Most voxels are on the right side of the target wherever it runs; spare them the search.
-    doubtful = np.where(is_above, height < lift.max(), height >= lift.min())
-    cells, ras, is_above, height = (each[doubtful] for each in (cells, ras, is_above, height))
-    distance, nearest = KDTree(line).query(ras)
-    target = height - lift[nearest]
-    # The last factor matters where the fissure runs almost within the slice.
-    weight = reach.weight(ras) * np.clip(3 - (distance - 2 * np.abs(lift).max()) / REACH_MM, 0, 1)
-    if everywhere:
-        weight[:] = 1
+    def crossing(self) -> np.ndarray:
+        """A mask of the voxels that end up on the other side of the fissure."""
+        present, stroke = self.present, self._stroke
+        crossing = np.zeros_like(present.inside)
+        if present.exists:
+            crossing = self._passed_by_the_fissure()
+        elif not stroke.one_slice:
+            # A fissure that is missing altogether has nothing to blend into: the stroke defines it.
+            ras = positions_of(present.inside, self._lobes)
+            height = Surface(stroke.fissure, stroke.points).height_of(ras)
+            crossing[present.inside] = (height >= 0) != present.above[present.inside]
+        cut = present.inside & self._reach.slab(own_slice=True)
+        cut[cut] = self._reach.weight(positions_of(cut, self._lobes)) == 1
+        if cut.any():
+            crossing[cut] = self._between_stroke_and_fissure(cut)
+        return crossing
 
-    wrong = ((target >= 0) != is_above) & (weight > 0)
-    wrong[wrong] = _joined_to_target(lobes, cells[wrong], target[wrong])
-    blended = wrong & (weight < 1)
-    if len(border):
-        present = KDTree(border, balanced_tree=False).query(ras[blended], eps=0.05)[0]
-        wrong[blended] = weight[blended] * np.abs(target[blended]) > (1 - weight[blended]) * present
-    changed = np.zeros(lobes.grid.shape, bool)
-    changed.flat[cells[wrong]] = True
-    return changed & ~above, changed & above
+    def _passed_by_the_fissure(self) -> np.ndarray:
+        present, line = self.present, self._course.in_lobes
+        lift = present.height_of(line)
+        most = np.abs(lift).max()
+        # Most voxels lie further from the fissure than it can move; spare them the searches.
+        near = present.inside & self._reach.slab() & present.surroundings(most)
+        near &= present.above & (lift.max() > 0) | ~present.above & (lift.min() < 0)
+        ras = positions_of(near, self._lobes)
+        height = present.height_of(ras, limit=most)
+        near[near] = within = np.abs(height) < most
+        ras, height = ras[within], height[within]
+        nearest = KDTree(self._stretched(line)).query(self._stretched(ras))[1]
+        # The fissure may cross these slices a second time, far from the stroke.
+        beyond = np.linalg.norm(ras - line[nearest], axis=1) - 2 * most
+        weight = self._reach.weight(ras) * np.clip(3 - beyond / REACH_MM, 0, 1)
+        near[near] = weight * lift[nearest] / height > 1
+        return near
 
+    def _between_stroke_and_fissure(self, cut: np.ndarray) -> np.ndarray:
+        """Which of the `cut` voxels are on the wrong side of the stroke, and joined to it."""
+        ras, grid = positions_of(cut, self._lobes), self._lobes.grid
+        side = self._course.side_of(ras)
+        wrong = (side * self._upward(ras, side) >= 0) != self.present.above[cut]
+        cut = cut[bounding_box(cut)]
+        mask = np.zeros_like(cut)
+        mask[cut] = wrong
+        parts = ndimage.label(mask, np.ones((3, 3, 3)))[0][cut]
+        touching = max(thickness_along(normal, grid) for normal in self._course.normals[::5])
+        return np.isin(parts, parts[wrong & (np.abs(side) <= touching)])
 
-def _joined_to_target(lobes: Volume, cells: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Which of the cells lie between the fissure and its target, and not in a painted island."""
-    if not len(cells):
-        return np.zeros(0, bool)
-    wrong = np.zeros(lobes.grid.shape, bool)
-    wrong.flat[cells] = True
-    box, spacing = bounding_box(wrong, margin=1), lobes.grid.spacing
-    wrong = wrong[box]
-    on_target = np.abs(target) < 2 * np.median(spacing)
-    parts = ndimage.label(wrong)[0][wrong]
-    joined = np.isin(parts, parts[on_target])
-    if spacing.max() > 2 * np.median(spacing):
-        # An island on a thick slice may touch the moving fissure of the next slice by chance.
-        in_slice = ndimage.generate_binary_structure(3, 1)
-        np.moveaxis(in_slice, int(spacing.argmax()), 0)[::2] = False
-        at_pleura = ndimage.binary_dilation(lobes.voxels[box] == 0, in_slice)[wrong]
-        parts = ndimage.label(wrong, in_slice)[0][wrong]
-        joined &= np.isin(parts, parts[on_target | at_pleura])
-    return joined
+    def _upward(self, ras: np.ndarray, side: np.ndarray) -> int:
+        """1 if the upper lobe is on the stroke's positive side, and otherwise -1.
+
+        Anatomy decides, except for a steep stroke: there the present fissure does.
+        """
+        usual = self._course.normals.mean(axis=0) @ self._stroke.fissure.normal
+        nearby = np.argsort(np.abs(side), kind="stable")[: len(side) // 3]
+        slope = 0.0
+        if self.present.exists and len(nearby) > 2 and np.ptp(side[nearby]) > 1:
+            slope = np.polyfit(side[nearby], self.present.height_of(ras[nearby]), 1)[0]
+        return 1 if usual + np.clip(slope, -1, 1) / 2 >= 0 else -1
+
+    def _stretched(self, ras: np.ndarray) -> np.ndarray:
+        if self._axis is None:
+            return ras
+        across = self._lobes.grid.directions[:, self._axis]
+        return ras + (_ACROSS_SLICES - 1) * np.outer(ras @ across, across)

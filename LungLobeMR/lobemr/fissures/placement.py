@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy import ndimage
 
 from lobemr.anatomy import LUNGS
 from lobemr.errors import InputError
@@ -13,6 +14,7 @@ from lobemr.images.volume import Volume
 
 MIN_LENGTH_MM = 5.0
 _HANDLE_SPACING_MM = 8.0
+_TURN_MM = 6
 # A hand that aims at the pleura misses it by a few millimetres.
 _NEARBY_MM = 4.0 * np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
@@ -60,13 +62,22 @@ def traced(
     # One sweep across both lungs is fine; a line that only grazes the chosen one is a slip.
     check_side(labels, fissure, line, ratio=3)
     inside = np.flatnonzero(any_of(labels_at(labels, line), lung_labels(fissure.lung)))
-    line = line[inside[0] : inside[-1] + 1]
+    line = _longest_pass(line[inside[0] : inside[-1] + 1])
     if np.ptp(line, axis=0).max() < MIN_LENGTH_MM:
         raise InputError(
             f"That stroke is too short for the {fissure.name}. "
             "Hold the mouse button down and draw across the lung."
         )
     return Stroke(fissure, evenly_spaced(line, _HANDLE_SPACING_MM), normal, one_slice)
+
+
+def _longest_pass(line: np.ndarray) -> np.ndarray:
+    """Of a line with points 1 mm apart, the longest part in which it does not double back."""
+    chords = line[_TURN_MM:] - line[:-_TURN_MM]
+    turning = (chords[_TURN_MM:] * chords[:-_TURN_MM]).sum(axis=1) / _TURN_MM**2
+    is_sharpest = turning == ndimage.minimum_filter1d(turning, 2 * _TURN_MM + 1)
+    turns = _TURN_MM + np.flatnonzero(is_sharpest & (turning < -0.5))
+    return max(np.split(line, turns), key=len)
 
 
 def shift_to_slice_centre(point: np.ndarray, normal: np.ndarray, grid: Grid) -> np.ndarray:
