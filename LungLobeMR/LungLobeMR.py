@@ -6,7 +6,10 @@ from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
+from LungLobeMRLib.file_reader import LungLobeMRFileReader
 from LungLobeMRLib.logic import LungLobeMRLogic
+
+__all__ = ["LungLobeMR", "LungLobeMRFileReader", "LungLobeMRLogic", "LungLobeMRWidget"]
 
 
 class LungLobeMR(ScriptedLoadableModule):

@@ -6,4 +6,6 @@ running    segmenting in a child process, and putting the result in the scene
 review     tables that follow edits, numbers by lobe, and exports
 fissures   the Segment Editor's Fissure effect
 panel      the module's widgets
+
+file_reader and sample_data add 4D files to Add Data, and the generated exam to Sample Data.
 """

@@ -93,11 +93,14 @@ def is_time_series(node: slicer.vtkMRMLScalarVolumeNode) -> bool:
 
 
 def sequence_of(proxy: slicer.vtkMRMLNode) -> slicer.vtkMRMLSequenceNode | None:
+    browser = browser_of(proxy)
+    return browser and browser.GetSequenceNode(proxy)
+
+
+def browser_of(proxy: slicer.vtkMRMLNode) -> slicer.vtkMRMLSequenceBrowserNode | None:
     scene = proxy.GetScene()
-    for browser in scene.GetNodesByClass("vtkMRMLSequenceBrowserNode") if scene else ():
-        if browser.IsProxyNodeID(proxy.GetID()):
-            return browser.GetSequenceNode(proxy)
-    return None
+    browsers = scene.GetNodesByClass("vtkMRMLSequenceBrowserNode") if scene else ()
+    return next((browser for browser in browsers if browser.IsProxyNodeID(proxy.GetID())), None)
 
 
 def _from_sequence(

@@ -20,7 +20,7 @@ def add_sequence(
     scene: slicer.vtkMRMLScene, series: TimeSeries, name: str
 ) -> slicer.vtkMRMLScalarVolumeNode:
     """Returns the proxy: the volume that shows the current frame."""
-    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", scene.GenerateUniqueName(name))
+    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", f"{name} frames")
     sequence.SetIndexName("frame")
     sequence.SetIndexUnit("")
     frame = slicer.vtkMRMLScalarVolumeNode()

@@ -53,9 +53,7 @@ class Inputs:
         self._sample = button(
             _("Load a generated exam"),
             "loadSample",
-            _(
-                "A drawn, breathing chest and its perfusion map, to try the module on. Nothing is downloaded."
-            ),
+            _("A drawn, breathing chest and a perfusion map to practise on. No download."),
             self._load_sample,
         )
         self._form.addRow(_("Volume:"), self.volume)

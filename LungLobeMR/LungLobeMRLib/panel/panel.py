@@ -31,7 +31,8 @@ class Panel(VTKObservationMixin):
 
         # A reader adds and removes nodes while it works, so look only once it is quiet.
         self._soon = qt.QTimer()
-        self._soon.singleShot, self._soon.interval = True, 200
+        self._soon.setSingleShot(True)
+        self._soon.interval = 200
         self._soon.timeout.connect(self._offer_volume)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)

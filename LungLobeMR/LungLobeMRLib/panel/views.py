@@ -2,6 +2,7 @@
 
 import slicer
 
+from LungLobeMRLib.gathering.frames import browser_of
 from LungLobeMRLib.review.doubt import doubt_of, is_doubt
 from LungLobeMRLib.review.results import results_in, stack_of
 
@@ -18,6 +19,8 @@ def show_volume(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     # The middle of an even number of slices lies between two of them.
     for logic in slicer.app.applicationLogic().GetSliceLogics():
         logic.SnapSliceOffsetToIJK()
+    if browser := browser_of(volume):
+        slicer.modules.sequences.showSequenceBrowser(browser)
 
 
 def show_result(node: slicer.vtkMRMLSegmentationNode | None) -> None:

@@ -27,11 +27,10 @@ class EditWatcher:
         self._scene = scene
         self._changed: set[slicer.vtkMRMLSegmentationNode] = set()
         self._timer = qt.QTimer()
-        self._timer.singleShot = True
+        self._timer.setSingleShot(True)
         self._timer.interval = _QUIET_MS
         self._timer.timeout.connect(self.catch_up)
         scene.AddObserver(scene.NodeAddedEvent, self._on_added)
-        scene.AddObserver(scene.StartSaveEvent, lambda *_: self.catch_up())
         for node in scene.GetNodesByClass("vtkMRMLSegmentationNode"):
             self._on_added(scene, "", node)
 

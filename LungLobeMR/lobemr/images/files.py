@@ -1,5 +1,6 @@
 """NIfTI, NRRD and MetaImage files."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import SimpleITK as sitk
 from lobemr.errors import InputError
 from lobemr.files import written_whole
 from lobemr.images.formats.itk_files import read_metaimage, write_with_itk
-from lobemr.images.formats.nifti import read_nifti, write_nifti
+from lobemr.images.formats.nifti import nifti_has_time_axis, read_nifti, write_nifti
 from lobemr.images.formats.nrrd import read_nrrd, read_nrrd_image
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
@@ -24,6 +25,7 @@ _READERS = {
 # No .nhdr or .mhd: a header and its data file cannot both be replaced in one step.
 _WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha")
 IMAGE_ENDINGS = tuple(_READERS)
+_FOUR_AXES = re.compile(rb"(?m)^(space dimension: *|NDims *= *)4")
 
 
 def image_ending(path: Path) -> str:
@@ -33,6 +35,14 @@ def image_ending(path: Path) -> str:
 
 def is_image_file(path: Path) -> bool:
     return bool(image_ending(path)) and path.is_file()
+
+
+def has_time_axis(path: Path) -> bool:
+    """Whether the header places frames along a fourth axis, and not in each voxel's values."""
+    if image_ending(path).startswith(".nii"):
+        return nifti_has_time_axis(path)
+    with path.open("rb") as file:
+        return bool(_FOUR_AXES.search(file.read(2048)))
 
 
 def read_series(path: Path) -> TimeSeries:

@@ -8,6 +8,8 @@ import gzip
 import io
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +29,22 @@ _CHUNK_BYTES = 1 << 22
 
 
 def read_nifti(path: Path) -> TimeSeries:
+    with _opened(path) as file:
+        return _read(file, path.name)
+
+
+def nifti_has_time_axis(path: Path) -> bool:
+    with _opened(path) as file:
+        axes, *sizes = _header(file)["dim"]
+    return bool(axes >= 4 and sizes[3] > 1)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
     opener = gzip.open if path.name.lower().endswith(".gz") else open
     try:
         with opener(path, "rb") as file:
-            return _read(file, path.name)
+            yield file
     except EOFError as error:
         raise InputError(f"{path.name} is truncated. Copy or export it again.") from error
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -61,12 +75,18 @@ def write_nifti(volume: Volume, path: Path) -> None:
             file.write(voxels.reshape(-1).view(np.uint8).data)
 
 
-def _read(file: io.BufferedIOBase, name: str) -> TimeSeries:
+def _header(file: io.BufferedIOBase) -> np.void:
     start = file.read(HEADER_BYTES)
     order = "<" if start[:4] == HEADER_BYTES.to_bytes(4, "little") else ">"
     header = np.frombuffer(start.ljust(HEADER_BYTES, b"\0"), HEADER.newbyteorder(order))[0]
     if len(start) < HEADER_BYTES and (header["sizeof_hdr"] == HEADER_BYTES or not start):
         raise EOFError
+    return header
+
+
+def _read(file: io.BufferedIOBase, name: str) -> TimeSeries:
+    header = _header(file)
+    order = header.dtype["sizeof_hdr"].byteorder
     axes, code = int(header["dim"][0]), int(header["datatype"])
     sizes = [int(size) for size in header["dim"][1 : axes + 1]] + [1] * (7 - axes)
     known = code in _TYPES or code in _COLOUR_CHANNELS
