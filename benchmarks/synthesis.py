@@ -18,11 +18,14 @@ import numpy as np
 import SimpleITK as sitk
 from exam import measured
 
+from lobemr.anatomy import LOBES
+from lobemr.evaluation.overlap import dice
 from lobemr.images.files import read_volume, write_volume
 from lobemr.images.orientation import AXIAL, reoriented
-from lobemr.images.resample import respaced
+from lobemr.images.resample import resampled, respaced
 from lobemr.images.volume import Volume
 from lobemr.phantom.ct import chest_ct
+from lobemr.synthesis.labelling.labeller import MODEL, Labeller
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 
 SHAPE = (294, 512, 512)
@@ -43,6 +46,14 @@ def write_inputs(ct: Volume, lobes: Volume, folder: Path) -> tuple[Path, Path]:
     (folder / "ct.mha").unlink()
     write_volume(enlarged(lobes, linear=False), folder / "ct_lobes.nii.gz")
     return folder / "ct.mhd", folder / "ct_lobes.nii.gz"
+
+
+def labelling_dice(ct: Volume, lobes: Volume) -> str:
+    found = Labeller(MODEL, say=lambda step: None).lobes(ct)
+    labels = resampled(found, lobes.grid, linear=False).voxels
+    return ", ".join(
+        f"{lobe.key} {dice(labels == lobe.label, lobes.voxels == lobe.label):.2f}" for lobe in LOBES
+    )
 
 
 def main() -> None:
@@ -92,6 +103,7 @@ def main() -> None:
             training.sample(rng)
         rate = SAMPLES / (time.process_time() - start)
     print(f"\nSlices drawn from the set in a second of one core: {rate:.0f}")
+    print(f"Dice of `--labeller model` against the given lobes: {labelling_dice(*volumes)}")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def ensure_labeller(kind: str, confirm: Confirm) -> None:
         ensure_installed(ONNXRUNTIME, "The lobe model needs", confirm)
         return
     # First, or pip would pick a torch that does not suit this computer's GPU.
-    _ensure_torch("lungmask needs")
+    _ensure_torch("Unlike the lobe model, lungmask needs")
     ensure_installed("lungmask>=0.2.20", "Labelling needs", confirm)
 
 

@@ -5,7 +5,7 @@ Folders and the labeller are not among them, so that they outlast each CT's scen
 
 from typing import Annotated
 
-from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
+from slicer import vtkMRMLDisplayableNode, vtkMRMLScalarVolumeNode
 from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 from lobemr.synthesis.pusterla.variants import SIGMA_RANGE, THICKNESS_RANGE_MM
@@ -14,8 +14,8 @@ from lobemr.synthesis.pusterla.variants import SIGMA_RANGE, THICKNESS_RANGE_MM
 @parameterNodeWrapper
 class PseudoMRSynthParameterNode:
     ctVolume: vtkMRMLScalarVolumeNode
-    # Slicer loads most label files as plain volumes.
-    lobes: vtkMRMLSegmentationNode | vtkMRMLScalarVolumeNode
+    # A segmentation or a volume. A union of the two cannot be read once its node is deleted.
+    lobes: vtkMRMLDisplayableNode
 
     thickness: Annotated[float, WithinRange(*THICKNESS_RANGE_MM)] = 12.0
     sigma: Annotated[float, WithinRange(*SIGMA_RANGE)] = 1.0

@@ -71,7 +71,7 @@ def add_volumes(
     check_replaceable(folder / name, [], overwrite=False)
     # The stamp stays, so that resuming does not put the labels of the files back.
     former = record_in(folder / name)
-    kept = {key: former[key] for key in ("place", "stamp") if key in former}
+    kept: Record = {key: former[key] for key in ("place", "stamp") if key in former}
     marks = sorted({*former.get("person", ()), *person_marks(name, subject, patient_id, digest)})
     member = into.placed(name, marks, subject)
     record = {"ct": digest, "person": marks, "lobes_by": lobes_by, "from_scene": True, **kept}

@@ -87,8 +87,8 @@ def with_lobes_from(folder: Path, scans: list[Scan]) -> list[Scan]:
             files.setdefault(name, []).append(file)
     matched = []
     for scan in scans:
-        names = (scan.name.casefold(), stem_of(scan.path).casefold())
-        found = [f for f in next(filter(None, map(files.get, names)), []) if f != scan.path]
+        keys = (scan.name.casefold(), stem_of(scan.path).casefold())
+        found = [f for f in next(filter(None, map(files.get, keys)), []) if f != scan.path]
         if len(found) == 1:
             scan = replace(scan, lobes=found[0])
         elif not (scan.lobes or scan.problem):

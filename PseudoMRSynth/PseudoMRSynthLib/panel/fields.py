@@ -50,7 +50,7 @@ def ask_for_folder(parent: qt.QWidget, title: str) -> Path | None:
     return Path(chosen) if chosen else None
 
 
-def slider(name: str, tip: str, step: float, decimals: int, unit: str) -> ctk.ctkSliderWidget:
+def slider(name: str, tip: str, *, step: float, decimals: int, unit: str) -> ctk.ctkSliderWidget:
     widget = described(ctk.ctkSliderWidget(), name, tip)
     widget.decimals, widget.singleStep, widget.pageStep = decimals, step, step
     widget.suffix = f" {unit}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import qt
 import slicer
 from slicer.i18n import tr as _
+from slicer.parameterNodeWrapper import createGuiConnector
 
 from lobemr.synthesis.labelling.labeller import LUNGMASK, MODEL
 from LungLobeMRLib.panel import dialogs
@@ -41,6 +42,9 @@ class LabellingSection:
             "vtkMRMLSegmentationNode",
             none=_("Choose yours, or label the CT"),
         )
+        lobes_connector = createGuiConnector(self._lobes, slicer.vtkMRMLSegmentationNode)
+        # Slicer loads most label files as plain volumes.
+        self._lobes.nodeTypes = ["vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode"]
         self._lobes.hideChildNodeTypes = []
         self._labeller = described(
             qt.QComboBox(),
@@ -78,7 +82,7 @@ class LabellingSection:
             form.addRow(_("Weights:"), field.widget)
         self.activity = Activity(form, "labelling", self.update)
         self._labeller.connect("currentIndexChanged(int)", lambda _index: self.update())
-        self.bound = {"ctVolume": self._ct, "lobes": self._lobes}
+        self.bound = {"ctVolume": self._ct, "lobes": lobes_connector}
 
     @property
     def kind(self) -> str:

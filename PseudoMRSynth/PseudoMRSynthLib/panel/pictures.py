@@ -34,12 +34,16 @@ class PicturesSection:
         thickness = slider(
             "thickness",
             _("The slice profile's full width at half maximum. The paper uses 12, 18 and 24 mm."),
-            *(1, 0, "mm"),
+            step=1,
+            decimals=0,
+            unit="mm",
         )
         self._sigma = slider(
             "sigma",
             _("σ of the 5 × 5 Gaussian. The paper uses 0.75, 1 and 1.25 pixels."),
-            *(0.25, 2, "px"),
+            step=0.25,
+            decimals=2,
+            unit="px",
         )
         self._random = described(
             qt.QCheckBox(_("Unmasked and random")),
@@ -88,7 +92,8 @@ class PicturesSection:
         }
         # A slider that is dragged sends values faster than they can be drawn.
         self._soon = qt.QTimer()
-        self._soon.singleShot, self._soon.interval = True, 60
+        self._soon.setSingleShot(True)
+        self._soon.interval = 60
         self._soon.timeout.connect(self._follow)
 
     def update(self) -> None:

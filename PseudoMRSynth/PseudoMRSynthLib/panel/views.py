@@ -11,6 +11,10 @@ from LungLobeMRLib.bridge.volumes import world_grid
 from PseudoMRSynthLib.preview import Preview
 
 _CT_WINDOW, _CT_LEVEL = 1400, -500
+# Of the field of view, which a child's lungs fill only half of.
+_SHOWN = 0.7
+# So that the CT's vessels and fissures show through its lobes.
+_FAINT = 0.12
 
 
 class SideBySide:
@@ -68,6 +72,7 @@ class SideBySide:
                     if view is not right.GetSliceNode():
                         display.AddViewNodeID(view.GetID())
                 self._undo.callback(display.RemoveAllViewNodeIDs)
+                self._borrow(display.GetOpacity2DFill, display.SetOpacity2DFill, _FAINT)
 
     def _borrow(self, get: Callable[[], Any], put: Callable[[Any], None], value: Any) -> None:
         assert self._undo is not None
@@ -87,7 +92,7 @@ def _go_to_a_slice(preview: Preview, logics: list[slicer.vtkMRMLSliceLogic], *, 
         view = logic.GetSliceNode()
         if fit:
             width, height, _ = view.GetDimensions()
-            pixel_mm = grid.shape[2] * grid.spacing[2] / min(width, height)
+            pixel_mm = _SHOWN * grid.shape[2] * grid.spacing[2] / min(width, height)
             view.SetFieldOfView(width * pixel_mm, height * pixel_mm, view.GetFieldOfView()[2])
             view.SetXYZOrigin(0, 0, 0)
             view.JumpSliceByCentering(*grid.to_ras(centre))
