@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from atlas import Atlas
 from cases import Case, in_slabs, labelled_cases, outline_case, shrunk, without_vessels
 from lesions import with_lesions
 from scipy.stats import spearmanr
 
-from lobemr.anatomy import LOBES, RIGHT_MIDDLE
+from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, RIGHT_MIDDLE
 from lobemr.errors import InputError
 from lobemr.evaluation.distances import Boundaries, hausdorff_by_slice
 from lobemr.evaluation.overlap import dice
@@ -23,6 +22,9 @@ from lobemr.exams.reading import read_exam
 from lobemr.images.orientation import CORONAL, reoriented
 from lobemr.images.volume import Volume
 from lobemr.results.overlays import overlay
+from lobemr.segmentation.atlas import atlas_chances
+from lobemr.segmentation.lobe_frame import LobeFrame
+from lobemr.segmentation.lobes import divided
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
 
@@ -79,7 +81,6 @@ def lesion_figures(data: Path, models: Models) -> Iterator[Figure]:
 
 
 def lobe_figures(data: Path, models: Models) -> Iterator[Figure]:
-    atlas = Atlas(data)
     real = labelled_cases(data, "mr/uva3d-*")
     slabs = [in_slabs(case) for case in real]
     outlines = [outline_case(path) for path in sorted(data.glob("shapes/luna-*/lobes.nii.gz"))]
@@ -94,7 +95,7 @@ def lobe_figures(data: Path, models: Models) -> Iterator[Figure]:
         ("pseudo-MR, outline given", pseudo, True, 0.965),
         ("pseudo-MR, outline alone", map(without_vessels, pseudo), True, -np.inf),
     ):
-        scored = everything[measure] = [_scored(c, outline_given, models, atlas) for c in cases]
+        scored = everything[measure] = [_scored(c, outline_given, models) for c in cases]
         ours, by_atlas = (
             np.mean([getattr(s, part) for s in scored], 0) for part in ("dice", "atlas")
         )
@@ -161,15 +162,22 @@ def write_overlays(data: Path, models: Models, folder: Path) -> None:
             overlay(image, labels, LOBES).save(folder / f"{path.parent.name}.png")
 
 
-def _scored(case: Case, outline_given: bool, models: Models, atlas: Atlas) -> Scored:
+def _scored(case: Case, outline_given: bool, models: Models) -> Scored:
     mask = case.lungs if outline_given else None
     result = segment_volume(case.image, lung_mask=mask, models=models)
-    both = result.labels, atlas.lobes(result.labels)
+    both = result.labels, _by_atlas(result.labels)
     return Scored(
         *(_dice_by_lobe(case.lobes, found) for found in both),
         [result.confidence[lobe.key] for lobe in LOBES],
         *(_slice_distances(case.lobes, found) for found in both),
     )
+
+
+def _by_atlas(found: Volume) -> Volume:
+    """The outline of the lobes `found`, divided by the average atlas alone."""
+    sides = np.array(LUNG_LABEL_OF_LOBE)[found.voxels]
+    to_stack = LobeFrame(sides, found.grid.spacing).to_stack()
+    return found.with_voxels(divided(sides, np.log(atlas_chances()), to_stack).labels)
 
 
 def _slice_distances(reference: Volume, found: Volume) -> np.ndarray:

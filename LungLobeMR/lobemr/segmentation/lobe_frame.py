@@ -14,12 +14,14 @@ INPUT_SHAPE = (24, 96, 96)
 OUTPUT_SHAPE = (24, 48, 48)
 INPUT_CHANNELS = 4
 
-_HALF_WIDTH_IN_SPREADS = np.array([2.7, 2.7, 2.1])
+HALF_WIDTH_IN_SPREADS = np.array([2.7, 2.7, 2.1])
 # A few slices say little about the lungs' extent across them, so no spread is taken to be less
 # than this share of the largest.
 _LEAST_RELATIVE_SPREAD = np.array([0.42, 0.45, 0.6])
 # The header of a lone slice seldom gives its true thickness.
 _LONE_SLICE_MM = 15.0
+# Contrast above this is compressed, so that trunks do not drown the branches near the fissures.
+_FAINT_VESSEL = 0.05
 
 
 class LobeFrame:
@@ -30,7 +32,7 @@ class LobeFrame:
         self._spacing = np.where(np.array(sides.shape) == 1, _LONE_SLICE_MM, spacing)
         self._centre, spread = centre_and_spread(sides > 0, self._spacing)
         spread = np.maximum(spread, _LEAST_RELATIVE_SPREAD * spread.max())
-        self._width = 2 * _HALF_WIDTH_IN_SPREADS * spread
+        self._width = 2 * HALF_WIDTH_IN_SPREADS * spread
 
     def positions(self, shape: tuple[int, ...]) -> list[np.ndarray]:
         """By axis, the stack's fractional indices of the frame's cells at this resolution."""
@@ -58,7 +60,8 @@ class LobeFrame:
             )
         )
         seen = reach[0][:, None, None] & reach[1][:, None] & reach[2]
-        return np.stack([left, right, seen, np.arcsinh(vessels / 0.05) / 2], dtype=np.float32)
+        compressed = np.arcsinh(vessels / _FAINT_VESSEL) / 2
+        return np.stack([left, right, seen, compressed], dtype=np.float32)
 
     def to_stack(self) -> list[np.ndarray]:
         """By axis, the matrix from the network's output to the stack, averaging thick slices."""
@@ -67,6 +70,11 @@ class LobeFrame:
             step = at[1] - at[0]
             matrices.append(axis_weights(len(at), (np.arange(size) - at[0]) / step, 0.6 / step))
         return matrices
+
+
+def linear_contrast(channel: np.ndarray) -> np.ndarray:
+    """The last channel of the network's input as it was before compression."""
+    return np.sinh(2 * channel) * _FAINT_VESSEL
 
 
 def _vessel_contrast(image: np.ndarray, lung: np.ndarray) -> np.ndarray:

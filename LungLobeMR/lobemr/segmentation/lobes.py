@@ -1,5 +1,6 @@
 """Dividing two labelled lungs into five lobes, and saying how sure that division is."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,13 @@ from lobemr.anatomy import LOBES, LOBES_OF
 from lobemr.images.masks import bounding_box
 from lobemr.images.separable import transformed
 from lobemr.images.volume import Volume
-from lobemr.segmentation.lobe_frame import LobeFrame
+from lobemr.segmentation.atlas import atlas_chances, cross_section_chances, is_cross_section
+from lobemr.segmentation.lobe_frame import LobeFrame, linear_contrast
 from lobemr.segmentation.models import Network
+from lobemr.segmentation.vessel_visibility import vessel_visibility
+
+# From an outline alone, the network reads too much into dents that are only roughness.
+_ATLAS_SHARE = 0.3
 
 
 class Division(NamedTuple):
@@ -21,11 +27,43 @@ class Division(NamedTuple):
     confidence: dict[str, float]
 
 
+@dataclass(frozen=True)
+class FrameSettings:
+    # A network that learnt from a site's own MR knows its noise, and its patients.
+    learnt_from_mr: bool = False
+
+
 def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
     """The lobes of an image in coronal order. Each lung keeps exactly its own voxels."""
+    if is_cross_section(image.grid):
+        # The network has only ever seen coronal slices alone.
+        chances = cross_section_chances(sides > 0, image.grid)
+        return divided(sides, np.log(chances), [np.eye(n, dtype=np.float32) for n in sides.shape])
     frame = LobeFrame(sides, image.grid.spacing)
-    scores = network.scores(frame.network_input(image.voxels)[None])[0]
-    return divided(sides, scores, frame.to_stack())
+    chances = _chances(frame.network_input(image.voxels), network)
+    return divided(sides, np.log(chances + 1e-9), frame.to_stack())
+
+
+def _chances(inputs: np.ndarray, network: Network) -> np.ndarray:
+    """From the image as far as it shows vessels, and else from the outline and the atlas."""
+    lung_share, vessels = inputs[0] + inputs[1], inputs[-1]
+    trust = 1.0
+    if not network.settings(FrameSettings).learnt_from_mr:
+        trust = vessel_visibility(linear_contrast(vessels), lung_share)
+    chances = (1 - trust) * _ATLAS_SHARE * atlas_chances()
+    if trust > 0:
+        chances += trust * chances_by_lung(network.scores(inputs[None])[0])
+    if trust < 1:
+        outline = np.concatenate([inputs[:-1], np.zeros_like(vessels)[None]])
+        by_outline = chances_by_lung(network.scores(outline[None])[0])
+        chances += (1 - trust) * (1 - _ATLAS_SHARE) * by_outline
+    return chances
+
+
+def chances_by_lung(scores: np.ndarray) -> np.ndarray:
+    """From five lobes' logits, each lobe's chance among the lobes of its lung."""
+    by_lung = ([lobe.label - 1 for lobe in lobes] for lobes in LOBES_OF.values())
+    return np.concatenate([softmax(scores[channels], axis=0) for channels in by_lung])
 
 
 def divided(sides: np.ndarray, scores: np.ndarray, to_stack: list[np.ndarray]) -> Division:
