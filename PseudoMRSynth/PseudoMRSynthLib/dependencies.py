@@ -26,7 +26,7 @@ def ensure_labeller(kind: str, confirm: Confirm) -> None:
 
 def ensure_training(confirm: Confirm) -> None:
     _ensure_torch("Training needs")
-    for requirement in (*PACKAGES, ONNXRUNTIME):
+    for requirement in PACKAGES:
         ensure_installed(requirement, "Training needs", confirm)
 
 

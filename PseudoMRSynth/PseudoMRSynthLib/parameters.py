@@ -3,7 +3,7 @@
 Folders and the labeller are not among them, so that they outlast each CT's scene.
 """
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from slicer import vtkMRMLDisplayableNode, vtkMRMLScalarVolumeNode
 from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
@@ -21,3 +21,8 @@ class PseudoMRSynthParameterNode:
     sigma: Annotated[float, WithinRange(*SIGMA_RANGE)] = 1.0
     randomContrast: bool = False
     seed: Annotated[int, WithinRange(0, 9999)] = 0
+
+    if TYPE_CHECKING:
+        # What the decorator adds.
+        def __init__(self, node: object) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...

@@ -104,6 +104,10 @@ class Previewing(PseudoMrTest):
         self.assertEqual(layers("Yellow").GetBackgroundVolumeID(), preview.image.GetID())
         self.assertEqual(layers("Yellow").GetLabelVolumeID(), preview.lobes.GetID())
         self.assertFalse(lobes.GetDisplayNode().IsDisplayableInView("vtkMRMLSliceNodeYellow"))
+        pause(0.5)
+        for view in ("Red", "Yellow"):
+            shown_mm = manager.sliceWidget(view).mrmlSliceNode().GetFieldOfView()[:2]
+            self.assertGreater(min(shown_mm), 280, "the lungs are cut off")
         screenshot("pseudo-mr-labelled")
 
         open_module("LungLobeMR")
@@ -314,7 +318,7 @@ class Training(PseudoMrTest):
 
         self.click("train")
         self.finish()
-        self.assertIn("Trained:", self.control("trainingMessage").text)
+        self.assertIn("Finished", self.control("trainingMessage").text)
         self.assertIn("Dice", self.control("trainingLog").plainText)
         screenshot("pseudo-mr-trained", self.widget.parent)
         self.click("useModel")

@@ -36,14 +36,18 @@ class Scan:
 
 
 def scans_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Scan]:
+    notes: list[str] = []
     scans = [
         replace(scan_at(case.path, root), problem=case.problem)
-        for case in cases_in_folder(root, output, say)
+        for case in cases_in_folder(root, output, notes.append)
         if not any(map(_LABEL_FOLDER.fullmatch, _folders_between(root, case.path)))
         and not (case.path.parent / RECORD).exists()
     ]
     # Beside DICOM folders, the lobes are the only image files, and so look like cases.
-    lobes = {scan.lobes for scan in scans}
+    lobes = {scan.lobes for scan in scans if scan.lobes}
+    # The notes say that label maps were left out, which is untrue of lobes that are used.
+    if notes and not lobes:
+        say("\n".join(notes))
     return [scan for scan in scans if scan.path not in lobes]
 
 

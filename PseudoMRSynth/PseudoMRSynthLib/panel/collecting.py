@@ -81,7 +81,7 @@ class CollectingSection:
         self.activity = Activity(form, "collecting", self.update)
 
     def folder(self) -> Path:
-        return self._folder.required(_("Choose the folder of the training set."))
+        return self._folder.required(_("Choose the folder under 'Training set'."))
 
     def update(self) -> None:
         self._add_many.enabled = self.activity.run is None

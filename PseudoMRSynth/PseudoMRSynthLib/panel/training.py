@@ -131,7 +131,7 @@ class TrainingSection:
     def _done(self, model: Path) -> None:
         self._model = model
         self._update()
-        self.activity.message.say(_("Trained: {folder}").format(folder=model))
+        self.activity.message.say(_("Finished. The log says how well it learnt."))
 
     def _use_model(self) -> None:
         slicer.util.selectModule("LungLobeMR")

@@ -5,8 +5,10 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 
+from lobemr.images.grid import Grid
 from LungLobeMRLib.bridge.volumes import world_grid
 from PseudoMRSynthLib.preview import Preview
 
@@ -21,14 +23,13 @@ class SideBySide:
     """It borrows the red and yellow views, and `close` hands them back as they were."""
 
     def __init__(self) -> None:
-        self._undo: ExitStack | None = None
+        self._open, self._undo = False, ExitStack()
 
     def show(self, preview: Preview) -> None:
         if (manager := slicer.app.layoutManager()) is None:
             return
-        opening = self._undo is None
+        opening, self._open = not self._open, True
         if opening:
-            self._undo = ExitStack()
             self._undo.callback(manager.setLayout, manager.layout)
             manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutSideBySideView)
         left, right = (manager.sliceWidget(name).sliceLogic() for name in ("Red", "Yellow"))
@@ -36,17 +37,18 @@ class SideBySide:
             self._arrange(preview, left, right)
         right.GetSliceCompositeNode().SetBackgroundVolumeID(preview.image.GetID())
         right.GetSliceCompositeNode().SetLabelVolumeID(preview.lobes.GetID())
-        _go_to_a_slice(preview, [left, right], fit=opening)
+        grid = world_grid(preview.image)
+        _go_to_a_slice(grid, [left, right], fit=opening)
+        if opening:
+            self._fit_again(lambda: _go_to_a_slice(grid, [left, right], fit=True))
 
     def close(self) -> None:
-        undo, self._undo = self._undo, None
-        if undo is not None:
-            undo.close()
+        self._open = False
+        self._undo.close()
 
     def _arrange(
         self, preview: Preview, left: slicer.vtkMRMLSliceLogic, right: slicer.vtkMRMLSliceLogic
     ) -> None:
-        assert self._undo is not None
         ct, lobes = preview.chest.ct, preview.chest.lobes
         for logic in (left, right):
             view, layers = logic.GetSliceNode(), logic.GetSliceCompositeNode()
@@ -74,15 +76,21 @@ class SideBySide:
                 self._undo.callback(display.RemoveAllViewNodeIDs)
                 self._borrow(display.GetOpacity2DFill, display.SetOpacity2DFill, _FAINT)
 
+    def _fit_again(self, fit: Callable[[], None]) -> None:
+        """The views take their size in the new layout only once the event loop has run."""
+        timer = qt.QTimer()
+        timer.setSingleShot(True)
+        timer.timeout.connect(fit)
+        timer.start(100)
+        self._undo.callback(lambda: timer.stop())
+
     def _borrow(self, get: Callable[[], Any], put: Callable[[Any], None], value: Any) -> None:
-        assert self._undo is not None
         self._undo.callback(put, get())
         put(value)
 
 
-def _go_to_a_slice(preview: Preview, logics: list[slicer.vtkMRMLSliceLogic], *, fit: bool) -> None:
+def _go_to_a_slice(grid: Grid, logics: list[slicer.vtkMRMLSliceLogic], *, fit: bool) -> None:
     """The middle one at first, and later the one nearest to where the user has scrolled."""
-    grid = world_grid(preview.image)
     centre = (np.array(grid.shape) - 1) / 2
     if not fit:
         shown = logics[-1].GetSliceNode().GetSliceToRAS()
