@@ -35,12 +35,14 @@ class LobeEvaluationWidget(ScriptedLoadableModuleWidget):
         self.reference = ReferencePanel(self.layout)
         self.panel = EvaluationPanel(self.layout)
         self.layout.addStretch(1)
+        # Make room for the results.
+        self.panel.button.connect("clicked()", self.reference.fold)
 
     def enter(self) -> None:
         self.reference.enter()
 
     def exit(self) -> None:
-        self.panel.results.view.clear()
+        self.panel.results.leave()
 
     def cleanup(self) -> None:
         self.reference.cleanup()

@@ -47,7 +47,7 @@ class DisagreementView:
         node = self.node = self._keep(add_segmentation(scene, found.labels, KINDS, name))
         node.GetDisplayNode().SetOpacity2DFill(0.8)
         agreed = node.GetSegmentation().GetSegmentIdBySegmentName("Agreed")
-        node.GetDisplayNode().SetSegmentOpacity2DFill(agreed, 0.15)
+        node.GetDisplayNode().SetSegmentOpacity2DFill(agreed, 0.3)
         node.GetDisplayNode().SetSegmentOpacity2DOutline(agreed, 0)
         if found.focus is not None:
             for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):

@@ -60,7 +60,7 @@ class Inputs(qt.QWidget):
         mapping = described(qt.QLineEdit(), f"{title} mapping", examples)
         mapping.placeholderText = _("1 to 5, or segments' names")
         self._form.insertRow(len(self.pickers), f"{title}:", picker)
-        self._mapping_form.addRow(_("{title} label mapping:").format(title=title), mapping)
+        self._mapping_form.addRow(_("{title} labels:").format(title=title), mapping)
         self.pickers.append(picker)
         self.mappings.append(mapping)
 

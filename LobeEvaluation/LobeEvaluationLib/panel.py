@@ -22,11 +22,14 @@ class EvaluationPanel:
         self.job: Job | None = None
         self.scene_inputs, self.folder_inputs = SceneInputs(), FolderInputs()
         self.tabs = qt.QTabWidget()
-        self.tabs.addTab(self.scene_inputs, _("One case in the scene"))
-        self.tabs.addTab(self.folder_inputs, _("A cohort in folders"))
+        self.tabs.addTab(self.scene_inputs, _("Case in the scene"))
+        self.tabs.addTab(self.folder_inputs, _("Cohort in folders"))
         self.tabs.setTabToolTip(0, _("Compare segmentations or label maps that are loaded."))
         self.tabs.setTabToolTip(1, _("Compare files that have the same names in each folder."))
         self.tabs.currentChanged.connect(lambda index: self._refresh())
+        for inputs in (self.scene_inputs, self.folder_inputs):
+            # The new row has a size only after the next turn of the event loop.
+            inputs.add_button.connect("clicked()", lambda: qt.QTimer.singleShot(0, self._fit_tabs))
         self.consensus = described(
             qt.QCheckBox(_("Compare lobes inside the consensus lung")),
             "consensus",
@@ -122,3 +125,10 @@ class EvaluationPanel:
         self.progress.visible = self.job is not None
         for inputs in (self.scene_inputs, self.folder_inputs):
             inputs.advanced.visible = inputs is self._inputs
+        self._fit_tabs()
+
+    def _fit_tabs(self) -> None:
+        """Qt would make every tab as tall as the tallest."""
+        frame = self.tabs.tabBar().sizeHint.height() + 4
+        self._inputs.layout().activate()
+        self.tabs.setFixedHeight(self._inputs.layout().sizeHint().height() + frame)

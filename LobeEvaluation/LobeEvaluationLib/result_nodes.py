@@ -1,5 +1,6 @@
 """An evaluation as table and plot nodes. No Qt."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import slicer
@@ -46,8 +47,7 @@ class ResultNodes:
         evaluation, structures = self._evaluation, self._evaluation.structures
         legend = ", ".join(f"{at + 1} {each.key}" for at, each in enumerate(structures))
         chart = self._chart(f"{heading} by structure", legend, heading)
-        chart.SetXAxisRangeAuto(False)
-        chart.SetXAxisRange(0.5, len(structures) + 0.5)
+        _leave_room_for_legend(chart, 0.5, len(structures) + 0.5)
         for index, method in enumerate(evaluation.comparisons):
             shift = 0.6 * ((index + 0.5) / len(evaluation.comparisons) - 0.5)
             points = [
@@ -63,6 +63,7 @@ class ResultNodes:
     def _chart_agreement(self, structure: Structure) -> None:
         title = f"Bland–Altman: {structure.name.lower()}"
         chart = self._chart(title, "Mean volume (ml)", "Prediction - reference (ml)")
+        means: list[float] = []
         for index, method in enumerate(self._evaluation.comparisons):
             if not (cases := self._evaluation.scores(method, structure)):
                 continue
@@ -71,17 +72,20 @@ class ResultNodes:
             self._add_series(
                 chart, method, [{"x": x, "y": y, "label": c} for x, y, c in points], index
             )
+            means += found.means.tolist()
             if found.limits is None:
                 continue
-            left, right = found.means.min(), found.means.max()
-            levels = {"bias": found.bias, "-1.96 SD": found.limits[0], "+1.96 SD": found.limits[1]}
-            for name, y in levels.items():
-                line = [{"x": x, "y": y, "label": name} for x in (left, right)]
-                series = self._add_series(chart, f"{method} {name}", line, index)
+            ends = found.means.min(), found.means.max()
+            for name, levels in {"bias": [found.bias], "limits": found.limits}.items():
+                # A point that is no number lifts the pen between the two limits.
+                line = [{"x": x, "y": y, "label": name} for y in levels for x in (*ends, math.nan)]
+                series = self._add_series(chart, name, line[:-1], index)
                 series.SetMarkerStyle(_Series.MarkerStyleNone)
                 series.SetLineStyle(
                     _Series.LineStyleSolid if name == "bias" else _Series.LineStyleDash
                 )
+        margin = max(0.05 * (max(means) - min(means)), 1)
+        _leave_room_for_legend(chart, min(means) - margin, max(means) + margin)
 
     def _chart(self, title: str, x_title: str, y_title: str) -> slicer.vtkMRMLPlotChartNode:
         chart = self.charts[title] = self._add("vtkMRMLPlotChartNode", title)
@@ -126,3 +130,9 @@ class ResultNodes:
         node.SetHideFromEditors(hidden)
         node.SetAttribute(_MARK, name)
         return self._scene.AddNode(node)
+
+
+def _leave_room_for_legend(chart: slicer.vtkMRMLPlotChartNode, left: float, right: float) -> None:
+    """Slicer draws it over the right of the plot."""
+    chart.SetXAxisRangeAuto(False)
+    chart.SetXAxisRange(left, right + 0.35 * (right - left))

@@ -38,6 +38,7 @@ class ResultsPanel:
         )
         self.table.selectionBehavior = qt.QAbstractItemView.SelectRows
         self.table.minimumHeight = 230
+        self.table.verticalHeader().defaultSectionSize = self.table.fontMetrics().height() + 6
         self.chart_choice = _choice("chartChoice", _("Which plot to show."))
         self.plot_button = button(
             _("Plot"), "plot", _("Show this plot beside the slice views."), self._plot
@@ -49,7 +50,7 @@ class ResultsPanel:
             self._ask_where,
         )
         key = " ".join(f'<b style="color: rgb{k.colour}">■</b> {k.name.lower()}' for k in KINDS)
-        hint = qt.QLabel(_("Click a row of the metrics to see it in the slices:") + f" {key}")
+        hint = qt.QLabel(_("Click a row to see it in the slices:") + f"<br>{key}")
         hint.wordWrap = True
 
         form = section(layout, _("Results"), _("The tables and plots of the last evaluation."))
@@ -82,6 +83,10 @@ class ResultsPanel:
         self.chart_choice.clear()
         self.box.visible = False
 
+    def leave(self) -> None:
+        self.view.clear()
+        self._unselect()
+
     def cleanup(self) -> None:
         self.view.clear()
         if layouts := slicer.app.layoutManager():
@@ -106,7 +111,13 @@ class ResultsPanel:
 
     def _show_table(self) -> None:
         if self.nodes and (node := self.nodes.tables.get(self.table_choice.currentText)):
+            self.table.clearSelection()
             self.table.setMRMLTableNode(node)
+            # The panel is narrow. A scene has just the one case, and a case is in just one group.
+            in_scene = self._shown and self._shown[2]
+            hidden = ("case" if in_scene else "group") if node is self.nodes.metrics else None
+            for column in range(node.GetNumberOfColumns()):
+                self.table.setColumnHidden(column, node.GetColumnName(column) == hidden)
             self.table.resizeColumnsToContents()
 
     def _widen(self) -> None:
@@ -130,12 +141,19 @@ class ResultsPanel:
             self._watched.append((table, partial(self._show_row, table)))
             table.connect("selectionChanged()", self._watched[-1][1])
 
+    def _unselect(self, but: qt.QWidget | None = None) -> None:
+        """A row that stays selected would not answer another click."""
+        for table, _handler in self._watched:
+            if table != but:
+                table.clearSelection()
+
     def _show_row(self, table: qt.QWidget) -> None:
-        rows = {index.row() for index in table.selectionModel().selectedIndexes()}
+        rows = {index.row() for index in table.selectionModel().selectedIndexes}
         if not (self.nodes and self._shown and len(rows) == 1):
             return
         if table.mrmlTableNode() is not self.nodes.metrics:
             return
+        self._unselect(but=table)
         evaluation, _tables, in_scene = self._shown
         name, method, key = (
             self.nodes.metrics.GetTable().GetColumnByName(column).GetValue(min(rows))

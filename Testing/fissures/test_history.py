@@ -99,7 +99,7 @@ def test_a_new_stroke_wins_over_paint_on_the_fissure_until_it_is_deleted(start):
     assert (history.with_strokes_changed({stroke.id: None}).labels.voxels[patch_at(3)] == 2).all()
 
 
-@pytest.mark.parametrize("painted_as", [7, 5], ids=["lung", "the wrong lobe"])
+@pytest.mark.parametrize("painted_as", [7, 5, 1], ids=["lung", "the wrong lobe", "the wrong side"])
 def test_added_lung_goes_to_the_lobes_that_continue_into_it(painted_as):
     added = np.zeros(LOBES.grid.shape, bool)
     added[:, :, :18] = added[4] = True
@@ -108,6 +108,15 @@ def test_added_lung_goes_to_the_lobes_that_continue_into_it(painted_as):
     voxels = painted(history, added, painted_as).with_added_lung_shared_out().labels.voxels
     assert np.array_equal(voxels[~added], LOBES.voxels[~added])
     assert (voxels[added] == LOBES.voxels[added]).mean() > 0.97
+
+
+@pytest.mark.parametrize(("inside", "becomes"), [(2, 2), (12, 1)], ids=["overlap", "on purpose"])
+def test_paint_inside_the_outline_is_handed_over_only_as_a_brushs_overlap(inside, becomes):
+    row = round(LOBES.grid.to_indices(raised(LOBES, LEFT_OBLIQUE, 9, -50)[0])[1])
+    pleura = np.flatnonzero(LOBES.voxels[9, row])[-1] + 1
+    blob = np.s_[9, row, pleura - inside : pleura + 2]
+    history = painted(History.starting_from(LOBES), blob, 1).with_added_lung_shared_out()
+    assert set(history.labels.voxels[blob]) == {becomes}
 
 
 def test_a_lung_without_fissures_is_not_handed_to_the_other_lung():

@@ -6,9 +6,24 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from driving import pause
+from driving import SlicerTest, logged_errors, pause
 
 sys.path.append(str(Path(__file__).parents[1]))
+
+
+class CleanLogTest(SlicerTest):
+    """Fails if anything is logged as an error."""
+
+    def setUp(self):
+        super().setUp()
+        # Slicer itself logs one on closing a scene that has two segmentations in the editor.
+        pause(0.05)
+        slicer.app.errorLogModel().clear()
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+    def tearDown(self):
+        pause(0.05)
+        self.assertEqual(logged_errors(), [])
 
 
 def editor():
@@ -30,7 +45,7 @@ def look_at(ras, view="Green", field_mm=330):
     return widget
 
 
-def drag(path, view="Green"):
+def drag(path, view="Green", midway=lambda: None):
     """Send Qt's own mouse events along RAS positions, with the left button held."""
     widget = look_at(path[0], view)
     canvas = widget.sliceView().VTKWidget()
@@ -44,7 +59,9 @@ def drag(path, view="Green"):
 
     send(qt.QEvent.MouseMove, pixels[0], none, none)
     send(qt.QEvent.MouseButtonPress, pixels[0], left, left)
-    for pixel in pixels[1:]:
+    for number, pixel in enumerate(pixels[1:]):
+        if number == len(pixels) // 2:
+            midway()
         send(qt.QEvent.MouseMove, pixel, none, left)
     send(qt.QEvent.MouseButtonRelease, pixels[-1], left, none)
     pause(0.05)

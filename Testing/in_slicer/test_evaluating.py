@@ -4,7 +4,8 @@ from unittest import mock
 import numpy as np
 import qt
 import slicer
-from driving import SlicerTest, open_module, pause, screenshot, wait_until
+from driving import open_module, pause, screenshot, wait_until
+from fissure_driving import CleanLogTest
 
 from evaluation_cases import block_lobes, renumbered, write_cohort
 from LobeEvaluationLib import panel as panel_module
@@ -18,10 +19,9 @@ from LungLobeMRLib.bridge.tables import rows_of
 from LungLobeMRLib.bridge.volumes import add_volume
 
 
-class Evaluating(SlicerTest):
+class Evaluating(CleanLogTest):
     def setUp(self):
         super().setUp()
-        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.panel = open_module("LobeEvaluation").panel
         self.results = self.panel.results
         self.panel.consensus.checked = False
@@ -31,9 +31,8 @@ class Evaluating(SlicerTest):
 
     def choose_nodes(self, reference, prediction):
         self.panel.tabs.currentIndex = 0
-        for picker, node in zip(
-            self.panel.scene_inputs.pickers, (reference, prediction), strict=True
-        ):
+        pickers = self.panel.scene_inputs.pickers[:2]
+        for picker, node in zip(pickers, (reference, prediction), strict=True):
             picker.setCurrentNode(node)
 
     def choose_cohort(self):
@@ -52,7 +51,7 @@ class Evaluating(SlicerTest):
 
     def click_row(self, table, row):
         pause(0.2)
-        cell = table.model().index(row, 0)
+        cell = table.model().index(row, 2)
         table.scrollTo(cell)
         at = qt.QPointF(table.visualRect(cell).center())
         for kind in (qt.QEvent.MouseButtonPress, qt.QEvent.MouseButtonRelease):

@@ -1,8 +1,8 @@
 import numpy as np
 import slicer
 import vtk
-from driving import SlicerTest, pause, screenshot
-from fissure_driving import drag, draw, editor, look_at, options
+from driving import pause, screenshot
+from fissure_driving import CleanLogTest, drag, draw, editor, look_at, options
 from numpy.testing import assert_array_equal
 
 # isort: split
@@ -22,10 +22,9 @@ TRUTH = stack().lobes
 PATH = raised(TRUTH, LEFT_OBLIQUE, 9, 18)
 
 
-class FissureEffect(SlicerTest):
+class FissureEffect(CleanLogTest):
     def setUp(self):
         super().setUp()
-        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.image = add_volume(slicer.mrmlScene, stack().image, "Stack")
         self.open(TRUTH, LOBES)
 
@@ -78,7 +77,9 @@ class FissureEffect(SlicerTest):
 
     def test_a_stroke_in_the_other_lung_changes_nothing_and_says_why(self):
         draw(RIGHT_OBLIQUE, PATH)
-        self.assertIn("right oblique fissure is drawn on the wrong side", options().message.label.text)
+        self.assertIn(
+            "right oblique fissure is drawn on the wrong side", options().message.label.text
+        )
         assert_array_equal(self.lobes().voxels, TRUTH.voxels)
 
     def test_masking_settings_cannot_break_the_partition(self):
@@ -132,8 +133,13 @@ class FissureEffect(SlicerTest):
         (segment,) = all_segments(self.node).values()
         segment.SetTerminology("")
         segment.SetName("Segment_1")
+        self.node.CreateClosedSurfaceRepresentation()
         draw(LEFT_OBLIQUE, PATH)
         self.assert_fissure_is_on(PATH)
+        self.assertIn(editor().currentSegmentID(), all_segments(self.node))
+        self.assertEqual(editor().activeEffect().name, "Fissure")
+        self.assertTrue(self.node.GetSegmentation().ContainsRepresentation("Closed surface"))
+        screenshot("fissure-first-stroke")
         drawn = self.lobes().voxels
         editor().undo()
         pause(0.05)
@@ -144,6 +150,24 @@ class FissureEffect(SlicerTest):
         assert_array_equal(self.lobes().voxels, drawn)
         self.assertEqual(len(curves_of(self.node)), 1)
 
+    def test_a_redrawn_stroke_fades_and_all_hide_with_their_segmentation(self):
+        draw(LEFT_OBLIQUE, PATH)
+        draw(LEFT_OBLIQUE, raised(TRUTH, LEFT_OBLIQUE, 9, -12))
+        displays = [curve.GetDisplayNode() for curve in curves_of(self.node).values()]
+        self.assertEqual(sorted(display.GetOpacity() for display in displays), [0.25, 1])
+        for visible in (0, 1):
+            self.node.SetDisplayVisibility(visible)
+            self.assertEqual([display.GetVisibility() for display in displays], [visible] * 2)
+
+    def test_losing_the_segmentation_in_the_middle_of_a_stroke_does_no_harm(self):
+        for mishap in (lambda: slicer.mrmlScene.RemoveNode(self.node), slicer.mrmlScene.Clear):
+            drag(PATH, midway=mishap)
+            self.assertEqual(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode"), [])
+            self.image = add_volume(slicer.mrmlScene, stack().image, "Stack")
+            self.open(TRUTH, LOBES)
+        draw(LEFT_OBLIQUE, PATH)
+        self.assert_fissure_is_on(PATH)
+
     def test_deleting_the_segmentation_takes_its_strokes_along(self):
         draw(LEFT_OBLIQUE, PATH)
         slicer.mrmlScene.RemoveNode(self.node)
@@ -152,7 +176,9 @@ class FissureEffect(SlicerTest):
         self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("Fissure steps"))
 
     def test_lung_painted_with_the_wrong_lobe_is_handed_to_the_right_one(self):
-        beside = PATH[0] + np.array([[-3, 0, -50], [-3, 0, -60]])
+        rows = round(TRUTH.grid.to_indices(PATH[-1])[1]) + np.array([17, 20])
+        pleura = [np.flatnonzero(TRUTH.voxels[9, row])[-1] for row in rows]
+        beside = TRUTH.grid.to_ras(np.c_[[9, 9], rows, np.add(pleura, 1)])
         self.assertEqual(labels_at(TRUTH, beside).tolist(), [0, 0])
         self.paint(segment_ids(self.node)[LOBES[0]], beside)
         editor().setActiveEffectByName("Fissure")

@@ -1,8 +1,8 @@
 from unittest import mock
 
 import slicer
-from driving import SlicerTest, open_module, screenshot
-from fissure_driving import draw, editor, options
+from driving import open_module, screenshot
+from fissure_driving import CleanLogTest, draw, editor, options
 
 # isort: split
 from fissure_drawing import stack, true_strokes, worst_dice
@@ -15,9 +15,8 @@ from LungLobeMRLib.bridge.volumes import add_volume
 TRUTH = stack().lobes
 
 
-class ManualReference(SlicerTest):
+class ManualReference(CleanLogTest):
     def test_a_reader_draws_a_reference_and_is_asked_before_it_is_replaced(self):
-        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         panel = open_module("LobeEvaluation").reference
         self.assertFalse(panel.start.enabled)
         open_module("Data")

@@ -95,6 +95,8 @@ class ReferencePanel:
         form.addRow(self.save)
         form.addRow(self.message.label)
 
+        # The selector also signals when its node is only renamed.
+        self._named = self.reference.currentNode()
         self.reference.connect(_CHANGED, self._on_reference)
         for each in (self.image, self.mask, self.reference):
             each.connect(_CHANGED, lambda node: self._enable_buttons())
@@ -108,6 +110,9 @@ class ReferencePanel:
         if self.reference.currentNode():
             self.box.collapsed = False
 
+    def fold(self) -> None:
+        self.box.collapsed = True
+
     def cleanup(self) -> None:
         for each in (self.image, self.mask, self.reference):
             each.disconnect(_CHANGED)
@@ -117,10 +122,12 @@ class ReferencePanel:
         self.start.enabled = bool(self.image.currentNode() and self.mask.currentNode())
         self.resume.enabled = self.save.enabled = bool(self.reference.currentNode())
 
-    def _on_reference(self, _node: slicer.vtkMRMLNode | None) -> None:
+    def _on_reference(self, node: slicer.vtkMRMLNode | None) -> None:
         # A case name left over from the last exam would file this one under it.
-        self.case.clear()
-        self.message.say("")
+        if node is not self._named:
+            self._named = node
+            self.case.clear()
+            self.message.say("")
 
     def _start(self) -> None:
         with self.message.reporting():

@@ -12,7 +12,7 @@ from lobemr.segmentation.sides import sides_of
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import segmentation_grid
 from LungLobeMRLib.bridge.volumes import volume_of, world_grid
-from LungLobeMRLib.fissures.curves import curves_of, nodes_of
+from LungLobeMRLib.fissures.curves import nodes_of
 from LungLobeMRLib.fissures.segments import LungSegments
 
 IS_REFERENCE = "LungLobeMR.ManualReference"
@@ -51,10 +51,9 @@ def sole_mask_of(image: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSegment
 
 
 def show_alone(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Hide other segmentations and their strokes, so that they cannot sway the reader."""
+    """Hide other segmentations, and so their strokes, since they could sway the reader."""
     for each in nodes_of(node.GetScene(), "vtkMRMLSegmentationNode"):
-        for shown in (each, *curves_of(each).values()):
-            shown.SetDisplayVisibility(each is node)
+        each.SetDisplayVisibility(each is node)
     for view in nodes_of(node.GetScene(), "vtkMRMLSliceCompositeNode"):
         view.SetLabelVolumeID(None)
 

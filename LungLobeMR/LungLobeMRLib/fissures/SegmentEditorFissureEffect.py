@@ -26,7 +26,7 @@ class SegmentEditorFissureEffect(AbstractScriptedSegmentEditorEffect):
         return new_effect()
 
     def icon(self) -> qt.QIcon:
-        return qt.QIcon(str(Path(__file__).with_name("Fissure.svg")))
+        return qt.QIcon(str(Path(__file__).with_name("Fissure.png")))
 
     def helpText(self) -> str:
         return """<html>Choose a fissure and drag a line across the lung in any slice view<br>.

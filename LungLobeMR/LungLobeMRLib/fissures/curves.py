@@ -28,9 +28,11 @@ def nodes_of(scene: slicer.vtkMRMLScene, kind: str) -> list[slicer.vtkMRMLNode]:
 
 def show_strokes(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Add, move and remove curves until they are the segmentation's strokes."""
-    curves = curves_of(node)
-    for stroke in strokes_of(node):
+    curves, strokes = curves_of(node), strokes_of(node)
+    for number, stroke in enumerate(strokes):
         curve = curves.pop(stroke.id, None) or _new_curve(node, stroke)
+        if display := curve.GetDisplayNode():
+            display.SetOpacity(0.25 if any(map(stroke.is_redrawn_by, strokes[number + 1 :])) else 1)
         if curve.GetTransformNodeID() != node.GetTransformNodeID():
             curve.SetAndObserveTransformNodeID(node.GetTransformNodeID())
         if not _same(_points_of(curve), stroke.points):

@@ -104,6 +104,7 @@ def _commit(
     save_for_undo: SaveForUndo,
 ) -> None:
     save_for_undo()
+    written = segments.write(history.labels)
     with slicer.util.NodeModify(node):
-        save_history(node, history, segments.write(history.labels))
+        save_history(node, history, written)
     show_strokes(node)

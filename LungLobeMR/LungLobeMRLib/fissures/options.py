@@ -79,11 +79,13 @@ class FissureOptions:
     def set_defaults(self) -> None:
         self._effect.setParameterDefault("Fissure", LEFT_OBLIQUE.key)
         self._effect.setParameterDefault("OneSlice", 0)
+        self._effect.setParameterDefault(OPENED_BY, "none")
 
     def update(self) -> None:
         self.fissure_buttons[self.fissure.key].checked = True
         self.one_slice.checked = self.is_one_slice
-        opener = slicer.app.moduleManager().module(self._effect.parameter(OPENED_BY))
+        modules, name = slicer.app.moduleManager(), self._effect.parameter(OPENED_BY)
+        opener = modules.module(name) if name in modules.modulesNames() else None
         self.back.visible = opener is not None
         self.back.text = f"Back to {opener.title}" if opener else ""
 

@@ -16,7 +16,8 @@ class Pen:
         # Kept from the start, so that a slip of the mouse wheel cannot split a stroke over slices.
         self._to_world = as_array(view.mrmlSliceNode().GetXYToRAS())
         self._pixels: list[tuple[int, int]] = []
-        self._line = vtk.vtkPolyLineSource()
+        self._points, self._line = vtk.vtkPoints(), vtk.vtkPolyLineSource()
+        self._line.SetPoints(self._points)
         mapper = vtk.vtkPolyDataMapper2D()
         mapper.SetInputConnection(self._line.GetOutputPort())
         self._actor = vtk.vtkActor2D()
@@ -37,8 +38,8 @@ class Pen:
 
     def move_to(self, pixel: tuple[int, int]) -> None:
         self._pixels.append(pixel)
-        self._line.Resize(len(self._pixels))
-        self._line.SetPoint(len(self._pixels) - 1, *pixel, 0)
+        self._points.InsertNextPoint(*pixel, 0)
+        self._points.Modified()
         self._line.Modified()
         self.view.sliceView().scheduleRender()
 

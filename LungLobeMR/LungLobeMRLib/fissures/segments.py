@@ -77,17 +77,21 @@ class LungSegments:
         voxels = labels.voxels
         divided = [lung for lung in LUNGS if any_of(voxels, lobe_labels(lung)).any()]
         waiting = {lung: mask for lung in LUNGS if (mask := voxels == UNDIVIDED[lung]).any()}
+        lobes = tuple(lobe for lung in divided for lobe in LOBES_OF[lung])
+        had_surface = self._node.GetSegmentation().ContainsRepresentation("Closed surface")
+        # Removed after others were added, they would leave rows without icons in the editor.
+        for key in set(self._taken) - set(segment_ids(self._node, (*lobes, *waiting)).values()):
+            self._node.RemoveSegment(key)
         written: list[str] = []
         if divided:
-            lobes = tuple(lobe for lung in divided for lobe in LOBES_OF[lung])
             written += write_labels(self._node, Volume(voxels, self._world), lobes).values()
         if waiting:
             sides = np.zeros_like(voxels)
             for lung, mask in waiting.items():
                 np.copyto(sides, lung.label, where=mask)
             written += write_labels(self._node, Volume(sides, self._world), tuple(waiting)).values()
-        for key in set(self._taken) - set(written):
-            self._node.RemoveSegment(key)
+        if had_surface:
+            self._node.CreateClosedSurfaceRepresentation()
         return written
 
     def _add_undivided(self, voxels: np.ndarray, masks: dict[str, np.ndarray]) -> None:

@@ -70,6 +70,13 @@ class FissureTool:
                 save_for_undo=self._effect.saveStateForUndo,
             )
             self._options.message.say(note, warning=True)
+            self._keep_a_segment_selected()
+
+    def _keep_a_segment_selected(self) -> None:
+        """Lobes may have replaced the selected lung, and Paint is greyed out without one."""
+        settings, segmentation = self._effect.parameterSetNode(), self._node.GetSegmentation()
+        if not segmentation.GetSegment(settings.GetSelectedSegmentID() or ""):
+            settings.SetSelectedSegmentID(segmentation.GetNthSegmentID(0))
 
     def _follow_with_slab(self) -> None:
         if self._options.slab.checked and self._options.fissure.lung != self._slab_lung:
@@ -91,6 +98,7 @@ class FissureTool:
         with self._reporting():
             ml = drawing.hand_over_added_lung(self._node, added, self._effect.saveStateForUndo)
             self._options.message.say(f"{ml:.1f} ml of added lung was moved to its lobes.")
+            self._keep_a_segment_selected()
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

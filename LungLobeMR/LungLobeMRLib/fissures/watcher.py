@@ -26,6 +26,7 @@ class StrokeWatcher:
     ) -> None:
         self._scene, self._undo_savers = scene, undo_savers
         self._shown: dict[str, str] = {}
+        self._visible: dict[str, int] = {}
         self._is_dragging = False
         # Waiting for the event loop makes one step of deleting several curves at once.
         self._soon = qt.QTimer()
@@ -46,6 +47,7 @@ class StrokeWatcher:
             for event in (kind.SegmentModified, kind.SegmentAdded, kind.SegmentRemoved):
                 node.AddObserver(event, self._on_segments)
             node.AddObserver(node.TransformModifiedEvent, self._show)
+            node.AddObserver(node.DisplayModifiedEvent, self._on_display)
         elif node.IsA(CURVE):
             for event in (node.PointModifiedEvent, node.PointAddedEvent, node.PointRemovedEvent):
                 node.AddObserver(event, self._on_points)
@@ -56,7 +58,8 @@ class StrokeWatcher:
     def _on_node_going(self, _scene: Any, _event: Any, node: slicer.vtkMRMLNode) -> None:
         if node.IsA(CURVE):
             self._on_release()
-        elif self._shown.pop(node.GetID(), None) and not self._scene.IsClosing():
+        elif node.IsA(_SEGMENTATION) and not self._scene.IsClosing():
+            self._shown.pop(node.GetID(), None)
             # Left behind, they would be shown on the next patient's images.
             for curve in curves_of(node).values():
                 self._scene.RemoveNode(curve)
@@ -69,11 +72,22 @@ class StrokeWatcher:
     def _on_close(self, *_: Any) -> None:
         self._is_dragging = False
         self._shown.clear()
+        self._visible.clear()
         forget_recent()
 
     def _on_segments(self, node: slicer.vtkMRMLSegmentationNode, _event: Any) -> None:
         if revision_of(node) != self._shown.get(node.GetID(), ""):
             self._show(node)
+
+    def _on_display(self, node: slicer.vtkMRMLSegmentationNode, _event: Any) -> None:
+        """Strokes are hidden and shown with their segmentation."""
+        if not node.GetScene() or self._scene.IsImporting() or self._scene.IsClosing():
+            return
+        visible = node.GetDisplayVisibility()
+        if visible != self._visible.get(node.GetID()):
+            self._visible[node.GetID()] = visible
+            for curve in curves_of(node).values():
+                curve.SetDisplayVisibility(visible)
 
     def _show(self, node: slicer.vtkMRMLSegmentationNode, _event: Any = None) -> None:
         is_busy = self._scene.IsImporting() or self._scene.IsClosing()

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
-from tqdm import tqdm
-
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
 from lobemr.evaluation.folders import Source, find_study
@@ -62,13 +60,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--group-by names a column of the groups file. Give that with --groups.")
     reference = Source(arguments.reference, LabelMapping.parse(arguments.reference_labels))
     study = find_study(reference, _predictions(arguments), arguments.groups, arguments.group_by)
-    with tqdm(total=len(study.cases), unit="case", disable=None, leave=False) as bar:
-        evaluation = evaluate(
-            study,
-            consensus=arguments.consensus,
-            slice_plane=arguments.slice_plane,
-            progress=lambda done, _: bar.update(round(done * bar.total) - bar.n),
-        )
+    evaluation = evaluate(
+        study,
+        consensus=arguments.consensus,
+        slice_plane=arguments.slice_plane,
+        progress=_show_progress if sys.stderr.isatty() else None,
+    )
     tables = tables_of(evaluation) if arguments.report or arguments.tables else {}
     write_rows(list(case_rows(evaluation)), arguments.output)
     if arguments.tables:
@@ -84,6 +81,11 @@ def run(arguments: argparse.Namespace) -> int:
     written = (path for path in (arguments.output, arguments.report, arguments.tables) if path)
     print(f"Cases evaluated: {len(evaluation.cases)}. See {', '.join(map(str, written))}.")
     return int(any(each.refused for each in evaluation.left_out))
+
+
+def _show_progress(_fraction: float, text: str) -> None:
+    # Not tqdm, which Slicer's Python lacks.
+    print(text, end="\r", file=sys.stderr, flush=True)
 
 
 def _mean_dice(evaluation: Evaluation) -> Iterator[str]:

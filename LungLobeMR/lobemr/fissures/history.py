@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.anatomy import LUNGS, Structure
+from lobemr.fissures.added import with_added_lung_undivided
 from lobemr.fissures.correction import corrected
-from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lobe_labels, lung_labels
+from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lung_labels
 from lobemr.fissures.patches import KEEP, Patch
 from lobemr.fissures.replay import Step, patched, replay
 from lobemr.fissures.strokes import Stroke
@@ -70,10 +71,10 @@ class History:
 
     def with_added_lung_shared_out(self) -> "History":
         """Hand lung that is in no lobe, or was painted on to the outline, to the lobe it is by."""
-        voxels, added = self.labels.voxels, self._painted_on()
-        waiting = voxels.copy()
-        for lung in LUNGS:
-            waiting[added & any_of(voxels, lobe_labels(lung))] = UNDIVIDED[lung]
+        voxels, start = self.labels.voxels, self.steps[0]
+        assert isinstance(start, Patch)
+        painted = (self._painted() == voxels) & (voxels > 0)
+        waiting = with_added_lung_undivided(voxels, painted, start.on(self.labels.grid) == KEEP)
         divided = tuple(UNDIVIDED[lung] for lung in LUNGS if not is_undivided(voxels, lung))
         if not divided:
             return self
@@ -113,9 +114,3 @@ class History:
         # Lung that is in no lobe yet is for strokes to divide.
         painted.voxels[any_of(painted.voxels, tuple(UNDIVIDED.values()))] = KEEP
         return painted.voxels
-
-    def _painted_on(self) -> np.ndarray:
-        """Voxels outside the starting outline that were given their lobe with a brush."""
-        start = self.steps[0]
-        assert isinstance(start, Patch)
-        return (start.on(self.labels.grid) == KEEP) & (self._painted() != KEEP)

@@ -54,6 +54,15 @@ class Stroke:
             return np.zeros(len(ras), bool)
         return (self.off_slice(ras, grid) == 0) & (np.abs(self.beyond_ends(ras)) < 2)
 
+    def is_redrawn_by(self, later: "Stroke") -> bool:
+        """Whether nearly all of this line runs alongside a later one in the same plane."""
+        if later.fissure != self.fissure or later.normal is None:
+            return False
+        off_plane = np.abs((self.points - later.points.mean(axis=0)) @ later.normal)
+        return bool(
+            ((off_plane < 0.5) & (np.abs(later.beyond_ends(self.points)) < 10)).mean() > 0.8
+        )
+
 
 def thickness_along(normal: np.ndarray, grid: Grid) -> float:
     """The extent of one voxel in a direction."""
