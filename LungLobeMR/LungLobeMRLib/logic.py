@@ -26,12 +26,13 @@ class LungLobeMRLogic(ScriptedLoadableModuleLogic):
         `volume` is any one node of the exam, or a list of exactly the slices to stack.
         `options` are `lung_only`, `frames` and `model_folders`.
         """
-        from LungLobeMRLib.gathering.frames import frames_of
+        from LungLobeMRLib.gathering.misloaded import parts_of
         from LungLobeMRLib.gathering.siblings import siblings_of
         from LungLobeMRLib.running.run import Run
 
         if isinstance(volume, Sequence):
-            return Run([frames_of(node) for node in volume], lungs, **options).finish()
+            parts = [part for node in volume for part in parts_of(node)]
+            return Run(parts, lungs, **options).finish()
         siblings = siblings_of(volume)
         if siblings.ambiguous:
             raise InputError("It is not clear which slices make up the exam. Give a list of them.")

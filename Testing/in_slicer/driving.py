@@ -20,6 +20,7 @@ class SlicerTest(unittest.TestCase):
 
     def setUp(self):
         slicer.mrmlScene.Clear()
+        slicer.app.errorLogModel().clear()
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         uncaught = []
         self.enterContext(mock.patch.object(sys, "excepthook", lambda *e: uncaught.append(e[1])))
@@ -46,6 +47,18 @@ def wait_until(condition, seconds=180):
         pause(0.05)
 
 
+def logged_errors():
+    """What turns the icon in Slicer's status bar red, since the test began."""
+    pause(0.2)
+    log = slicer.app.errorLogModel()
+    # The model's columns are time, thread, level, origin and description.
+    return [
+        log.logEntryDescription(row)
+        for row in range(log.rowCount())
+        if log.data(log.index(row, 2)) in ("Error", "Critical", "Fatal")
+    ]
+
+
 def open_module(name):
     """Show the module, and return its Python widget."""
     slicer.util.selectModule(name)
@@ -56,6 +69,8 @@ def screenshot(name, widget=None):
     """Save the window or `widget` as NAME.png in the folder LOBEMR_SCREENSHOTS, if that is set."""
     if folder := os.environ.get("LOBEMR_SCREENSHOTS"):
         Path(folder).mkdir(parents=True, exist_ok=True)
+        slicer.util.mainWindow().resize(1500, 1000)
+        slicer.util.setDataProbeVisible(False)
         pause(0.3)
         slicer.util.forceRenderAllViews()
         (widget or slicer.util.mainWindow()).grab().save(str(Path(folder) / f"{name}.png"))

@@ -44,10 +44,13 @@ class PanelTest(SlicerTest):
     def finish(self):
         wait_until(lambda: self.widget.panel.buttons.run is None)
 
-    def segment(self, button="segmentLobes"):
+    def segment(self, button="segmentLobes", answer=lambda dialog: None):
+        answer_next_dialog(answer)
         self.click(button)
+        started = self.widget.panel.buttons.run
         self.finish()
         self.assertEqual(self.text("runMessage"), "")
+        self.assertTrue(started, "The panel asked a question.")
         return self.control("result").currentNode()
 
     def save(self, button, name):
@@ -88,8 +91,8 @@ class DicomTest(PanelTest):
         return exam
 
     def assert_seg_loads_back(self, node, exam, name="lobes"):
-        (self.folder / name).mkdir()
-        path = self.export(".dcm", name).rename(self.folder / name / "seg.dcm")
+        (self.folder / f"{name} alone").mkdir()
+        path = self.export(".dcm", name).rename(self.folder / f"{name} alone" / "seg.dcm")
         seg = pydicom.dcmread(path)
         self.assertEqual(
             {image.ReferencedSOPInstanceUID for image in seg.SourceImageSequence},

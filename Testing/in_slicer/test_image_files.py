@@ -52,4 +52,5 @@ class ImageFiles(PanelTest):
     def test_3d_files_are_left_to_slicer(self):
         for name in ("stack.nii.gz", "stack.nrrd", "stack.mha"):
             write_volume(self.series.frame(0), self.folder / name)
-            self.assertEqual(slicer.app.ioManager().fileType(str(self.folder / name)), "VolumeFile")
+            readers = slicer.app.ioManager().fileDescriptions(str(self.folder / name))
+            self.assertEqual([r for r in readers if "Volume" in r or "LungLobeMR" in r], ["Volume"])

@@ -22,7 +22,7 @@ from LungLobeMRLib.gathering.sources import used_instances
 GRID = coronal_grid((4, 6, 6), (12, 2, 2))
 
 
-def add_slice(scene, number, *, study=None, description="ufSSFP", frames=3, sideways_mm=0):
+def add_slice(scene, number, *, study=None, description="ufSSFP", frames=3, sideways_mm=0, scan=""):
     """A sequence of one slice whose pixels are 10 × its number + the frame's."""
     affine = GRID.affine.copy()
     affine[:3, 3] = GRID.to_ras([number, 0, sideways_mm / 2])
@@ -38,7 +38,7 @@ def add_slice(scene, number, *, study=None, description="ufSSFP", frames=3, side
         )
         for frame in range(frames):
             sequence_of(proxy).GetNthDataNode(frame).SetAttribute(
-                INSTANCE_UIDS, f"{number}.{frame}"
+                INSTANCE_UIDS, f"{scan}{number}.{frame}"
             )
     return proxy
 
@@ -78,11 +78,17 @@ def test_another_patients_slices_are_never_taken_or_offered(scene):
 
 def test_a_second_protocol_on_the_same_slices_needs_no_question(scene):
     first, second = (
-        [add_slice(scene, number, study="1.2", description=name) for number in range(3)]
+        [add_slice(scene, number, study="1.2", description=name, scan=name) for number in range(3)]
         for name in ("ufSSFP_1", "ufSSFP_2")
     )
     assert (likely(first[2]), likely(second[0])) == (first, second)
     assert not siblings_of(first[2]).ambiguous
+
+
+def test_a_series_that_was_loaded_twice_needs_no_question(scene):
+    nodes = [add_slice(scene, number, study="1.2") for number in (0, 0, 1, 1)]
+    assert not siblings_of(nodes[1]).ambiguous
+    assert likely(nodes[1]) == [nodes[1], nodes[2]]
 
 
 def test_descriptions_may_number_the_slices(scene):
@@ -92,7 +98,8 @@ def test_descriptions_may_number_the_slices(scene):
 
 
 def test_a_slice_scanned_twice_is_a_question_and_the_chosen_one_stays(scene):
-    nodes = [add_slice(scene, number, study="1.2") for number in (0, 1, 2, 1)]
+    nodes = [add_slice(scene, number, study="1.2") for number in (0, 1, 2)]
+    nodes.append(add_slice(scene, 1, study="1.2", scan="again"))
     assert siblings_of(nodes[3]).ambiguous
     assert likely(nodes[3]) == [nodes[0], nodes[3], nodes[2]]
 

@@ -9,6 +9,9 @@ from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.segments import GEOMETRY, LABELMAP, all_segments, segment_ids
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image, linear_to_world, voxels_of
 
+# Slicer's 0.5 hides the vessels, by which a fissure is judged.
+FILL_OPACITY = 0.25
+
 
 def add_segmentation(
     scene: slicer.vtkMRMLScene,
@@ -24,6 +27,7 @@ def add_segmentation(
     """
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", scene.GenerateUniqueName(name))
     node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetOpacity2DFill(FILL_OPACITY)
     if source is not None:
         node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), source.GetID())
         if linear_to_world(source) is not None:

@@ -10,7 +10,8 @@ import slicer
 from lobemr.errors import InputError
 from lobemr.exams.stacking import are_parallel, normal_of
 from LungLobeMRLib.gathering.dicom import series_of
-from LungLobeMRLib.gathering.frames import NodeFrames, frames_of
+from LungLobeMRLib.gathering.frames import NodeFrames
+from LungLobeMRLib.gathering.misloaded import parts_of
 
 _SAME_SLICE_MM = 2
 _NOT_GREY = ("vtkMRMLLabelMapVolumeNode", "vtkMRMLTensorVolumeNode")
@@ -27,11 +28,11 @@ class Siblings:
 
 def siblings_of(node: slicer.vtkMRMLScalarVolumeNode) -> Siblings:
     """Slices of another DICOM study are never candidates."""
-    chosen = frames_of(node)
+    chosen, *rest = parts_of(node)
     # Nothing ties one still picture without DICOM tags to another.
     if 1 not in chosen.grid.shape or not (len(chosen.voxels) > 1 or series_of(node).study_uid):
-        return Siblings([chosen], [chosen])
-    candidates = [chosen, *_compatible(chosen)]
+        return Siblings([chosen, *rest], [chosen, *rest])
+    candidates = _without_copies([chosen, *rest, *_compatible(chosen)])
     protocol = _of_same_protocol(chosen, candidates)
 
     # A slice that was scanned twice is taken from the scan that was loaded nearest to the chosen.
@@ -69,14 +70,24 @@ def _compatible(chosen: NodeFrames) -> list[NodeFrames]:
             continue
         # An empty or broken neighbour is no slice of this exam.
         with suppress(InputError):
-            other = frames_of(node)
-            if (
-                1 in other.grid.shape
+            found += [
+                other
+                for other in parts_of(node)
+                if 1 in other.grid.shape
                 and (len(other.voxels) > 1) == (len(chosen.voxels) > 1)
                 and are_parallel(other.world_grid, chosen.world_grid)
-            ):
-                found.append(other)
+            ]
     return found
+
+
+def _without_copies(parts: list[NodeFrames]) -> list[NodeFrames]:
+    """Slicer loads a series once for each tag that could order its frames."""
+    kept: dict[NodeFrames, set[str]] = {}
+    for one in parts:
+        images = {instance for frame in one.instances for instance in frame}
+        if not images or not _repeats(one, [other for other in kept if kept[other] == images]):
+            kept[one] = images
+    return list(kept)
 
 
 def _of_same_protocol(chosen: NodeFrames, candidates: list[NodeFrames]) -> list[NodeFrames]:

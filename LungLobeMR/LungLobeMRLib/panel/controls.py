@@ -48,6 +48,13 @@ def selector(name: str, tip: str, kind: str, *, none: str) -> slicer.qMRMLNodeCo
     widget.addEnabled = widget.removeEnabled = False
     widget.noneEnabled, widget.noneDisplay = True, none
     widget.setMRMLScene(slicer.mrmlScene)
+
+    def let_go(node: slicer.vtkMRMLNode) -> None:
+        # Left alone, it would take the node listed next to the deleted one.
+        if node is widget.currentNode():
+            widget.setCurrentNode(None)
+
+    widget.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", let_go)
     return widget
 
 

@@ -2,6 +2,9 @@
 
 import slicer
 
+from lobemr.anatomy import RIGHT_LOWER, RIGHT_LUNG
+from LungLobeMRLib.bridge.segmentations import FILL_OPACITY
+from LungLobeMRLib.bridge.segments import segment_ids
 from LungLobeMRLib.gathering.frames import browser_of
 from LungLobeMRLib.review.doubt import doubt_of, is_doubt
 from LungLobeMRLib.review.results import results_in, stack_of
@@ -15,7 +18,11 @@ def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
 
 def show_volume(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(volume.GetID())
-    slicer.util.setSliceViewerLayers(background=volume, rotateToVolumePlane=True, fit=True)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        # Loading a lone slice turns every view into its plane, and one of them upside down.
+        view.SetOrientationToDefault()
+        view.RotateToVolumePlane(volume, False)
+    slicer.util.setSliceViewerLayers(background=volume, fit=True)
     # The middle of an even number of slices lies between two of them.
     for logic in slicer.app.applicationLogic().GetSliceLogics():
         logic.SnapSliceOffsetToIJK()
@@ -29,6 +36,16 @@ def show_result(node: slicer.vtkMRMLSegmentationNode | None) -> None:
         other.SetDisplayVisibility(other is node)
     if node and (stack := stack_of(node)):
         show_volume(stack)
+        _cut_through_right_lung(node)
+
+
+def _cut_through_right_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """A sagittal view starts in the midline, where there is no lung."""
+    for segment_id in segment_ids(node, (RIGHT_LOWER, RIGHT_LUNG)).values():
+        centre = node.GetSegmentCenterRAS(segment_id)
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            if centre and abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8:
+                view.JumpSliceByOffsetting(*centre)
 
 
 def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
@@ -37,3 +54,8 @@ def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
     for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         if doubt or is_doubt(slicer.mrmlScene.GetNodeByID(view.GetLabelVolumeID() or "")):
             view.SetLabelVolumeID(doubt and doubt.GetID())
+    # Segments are drawn over the label layer, and their fill would hide it.
+    for result in filter(doubt_of, results_in(slicer.mrmlScene)):
+        display = result.GetDisplayNode()
+        if display and (result is node or not display.GetOpacity2DFill()):
+            display.SetOpacity2DFill(0 if result is node else FILL_OPACITY)

@@ -100,7 +100,7 @@ class Run:
             if given is not None and self._scene.IsNodePresent(given):
                 node.AddNodeReferenceID(INPUTS, given.GetID())
         if len(self._parts) > 1:
-            gathered = f"The stack was gathered from {len(self._parts)} series of one slice each."
+            gathered = f"The stack was gathered from {len(self._parts)} separate slices."
             result = replace(result, notes=(gathered, *result.notes))
         store_record(node, record_of(result))
         add_lobe_table(node)
