@@ -16,6 +16,7 @@ from lobemr.images.separable import axis_weights, transformed, within_axis
 from lobemr.images.volume import Volume
 from lobemr.segmentation.brightness import brightness_range, normalised
 from lobemr.segmentation.models import Network
+from lobemr.segmentation.not_lungs import NO_LUNGS, checked_certainty
 
 _SURVEY_PIXEL_MM, _SURVEY_SLICE_MM = 3.8, 10.0
 _ZOOMED_PIXELS_PER_SPREAD = 30
@@ -23,15 +24,8 @@ _ZOOMED_PIXEL_RANGE_MM = (1.4, 3.3)
 _ZOOMED_MARGIN_PIXELS = 12
 _LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 32
 _SLICES_PER_CALL = 8
-_LEAST_AREA_CM2 = 15
-_LEAST_CERTAINTY = 0.8
 _STRAY_SHARE = 0.15
 _LEAST_LUNG_SHARE = 0.5
-
-_NO_LUNGS = (
-    "No lungs were found. The image should be an MR of the chest that shows both lungs;"
-    " this looks like another part of the body, or like noise."
-)
 
 
 def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
@@ -42,10 +36,12 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     order = [1, 0, 2] if axial else [0, 1, 2]
     stack = _Stack(image.voxels.transpose(order), image.grid.spacing[order], network)
     survey = stack.survey_window()
-    zoomed = stack.zoomed_window(survey, _cleaned(stack.probabilities(survey, mirror=False)))
-    probabilities = stack.probabilities(zoomed, mirror=True)
+    glimpse = stack.probabilities(*stack.pictures(survey), mirror=False)
+    zoomed = stack.zoomed_window(survey, _cleaned(glimpse))
+    pictures, inside = stack.pictures(zoomed)
+    probabilities = stack.probabilities(pictures, inside, mirror=True)
     lung = _cleaned(probabilities) > 0
-    certainty = _certainty(probabilities, lung, zoomed)
+    certainty = checked_certainty(probabilities.sum(axis=0), lung, inside, zoomed.step[1])
     return stack.labels(probabilities * _widened(lung), zoomed).transpose(order), certainty
 
 
@@ -70,7 +66,7 @@ class _Stack:
 
     def zoomed_window(self, survey: _Window, sides: np.ndarray) -> _Window:
         if not sides.any():
-            raise InputError(_NO_LUNGS)
+            raise InputError(NO_LUNGS)
         spread = centre_and_spread(sides > 0, survey.step)[1]
         size = max(spread[2], spread[1])
         pixel = float(np.clip(size / _ZOOMED_PIXELS_PER_SPREAD, *_ZOOMED_PIXEL_RANGE_MM))
@@ -90,8 +86,8 @@ class _Stack:
         start = [first * self._spacing[0], *((low + high)[1:] - (size - 1) * pixel) / 2]
         return _Window(np.array(start), step, np.array([int(last - first) // group + 1, *size]))
 
-    def probabilities(self, window: _Window, *, mirror: bool) -> np.ndarray:
-        """Of the left and the right lung, as (2, slices, rows, columns) of the window."""
+    def pictures(self, window: _Window) -> tuple[np.ndarray, np.ndarray]:
+        """The window's slices on the network's scale, and which pixels the image reaches."""
         matrices, reach = [], []
         for axis, size in enumerate(self._shape):
             at = window.start[axis] + window.step[axis] * np.arange(window.shape[axis])
@@ -101,8 +97,14 @@ class _Stack:
         pictures = transformed(self._voxels, matrices)
         inside = reach[1][:, None] & reach[2]
         self._range = self._range or brightness_range(pictures[:, inside])
-        pictures = (normalised(pictures, *self._range) * inside)[:, None]
-        batches = np.split(pictures, range(_SLICES_PER_CALL, len(pictures), _SLICES_PER_CALL))
+        return normalised(pictures, *self._range) * inside, inside
+
+    def probabilities(
+        self, pictures: np.ndarray, inside: np.ndarray, *, mirror: bool
+    ) -> np.ndarray:
+        """Of the left and the right lung, as (2, slices, rows, columns)."""
+        starts = range(_SLICES_PER_CALL, len(pictures), _SLICES_PER_CALL)
+        batches = np.split(pictures[:, None], starts)
         lungs = np.concatenate([self._predict(batch, mirror) for batch in batches])
         return lungs.swapaxes(0, 1) * inside
 
@@ -143,12 +145,3 @@ def _cleaned(probabilities: np.ndarray) -> np.ndarray:
 def _widened(lung: np.ndarray) -> np.ndarray:
     """One pixel more, so that the soft edge survives for placing the outline between pixels."""
     return ndimage.maximum_filter(lung, (1, 3, 3))
-
-
-def _certainty(probabilities: np.ndarray, lung: np.ndarray, window: _Window) -> float:
-    if lung.sum(axis=(1, 2)).max() * window.step[1] ** 2 < 100 * _LEAST_AREA_CM2:
-        raise InputError(_NO_LUNGS)
-    certainty = float(probabilities.sum(axis=0)[lung].mean())
-    if certainty < _LEAST_CERTAINTY:
-        raise InputError(_NO_LUNGS)
-    return certainty

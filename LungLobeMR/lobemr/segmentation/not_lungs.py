@@ -1,0 +1,34 @@
+"""Telling lungs from what the network makes of a head, an abdomen or noise."""
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.errors import InputError
+
+NO_LUNGS = (
+    "No lungs were found. The image should be an MR of the chest that shows both lungs;"
+    " this looks like another part of the body, or like noise."
+)
+
+_LEAST_AREA_CM2 = 15
+# Air beside a head looks like lung beside a heart, but no chest wall encloses it. So the more
+# of its outline is only the image's edge, the surer the network must be.
+_OPEN_SHARES, _LEAST_CERTAINTIES = (0.1, 0.4), (0.85, 0.93)
+
+
+def checked_certainty(
+    chances: np.ndarray, lung: np.ndarray, inside: np.ndarray, pixel_mm: float
+) -> float:
+    """The mean of `chances` over `lung`, in slices of which the image reaches `inside`."""
+    if lung.sum(axis=(1, 2)).max() * pixel_mm**2 < 100 * _LEAST_AREA_CM2:
+        raise InputError(NO_LUNGS)
+    certainty = float(chances[lung].mean())
+    if certainty < np.interp(_open_share(lung, inside), _OPEN_SHARES, _LEAST_CERTAINTIES):
+        raise InputError(NO_LUNGS)
+    return certainty
+
+
+def _open_share(lung: np.ndarray, inside: np.ndarray) -> float:
+    outline = lung & ~ndimage.minimum_filter(lung, (1, 3, 3), mode="constant")
+    edge = ~ndimage.minimum_filter(inside, 5, mode="constant")
+    return float((outline & edge).sum() / outline.sum())
