@@ -10,13 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.training.process import TrainingProcess
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 SCRIPT = Path(__file__).parents[2] / "train.py"
-SETTINGS = {"widths": [4, 8], "steps": 80, "validate_every": 10, "validation_samples": 2}
+SETTINGS = {"widths": [4, 8], "steps": 500, "validate_every": 50, "validation_samples": 2}
+SETTINGS |= {"window": [1, 16, 16], "spacing_mm": 20}
 needs_slicer = pytest.mark.skipif("SLICER" not in os.environ, reason="needs SLICER, with torch")
 
 
@@ -45,9 +47,9 @@ def test_without_a_config_it_explains_itself_and_fails(tmp_path):
 def test_a_cancelled_run_resumes_under_train_py_to_the_same_model(labelled_mr, tmp_path):
     whole, cut = (write_config(tmp_path / name, labelled_mr) for name in ("whole", "Müller, 2"))
     process = TrainingProcess(cut / "train.toml")
-    while process.running and "Step 20:" not in process.log:
+    while process.running and "Step 100:" not in process.log:
         time.sleep(0.02)
-    assert process.progress.text.startswith(("astley: step", "Step"))
+    assert process.progress.fraction > 0 and process.progress.text
     process.cancel()
     with pytest.raises(InputError, match="cancelled"):
         process.result()
@@ -55,10 +57,12 @@ def test_a_cancelled_run_resumes_under_train_py_to_the_same_model(labelled_mr, t
     resumed = run([sys.executable, SCRIPT], cut)
     assert resumed.returncode == 0
     assert "Resuming after step" in resumed.stdout and " left" in resumed.stdout
-    process = TrainingProcess(whole / "train.toml")
-    (model,) = process.result()
-    assert process.progress.fraction == 1
-    assert (model / "model.onnx").read_bytes() == (cut / "run/model/model.onnx").read_bytes()
+    assert main(["train", str(whole / "train.toml")]) == 0
+    first, second = ((folder / "run/model/model.onnx").read_bytes() for folder in (whole, cut))
+    assert first == second
+    torch.testing.assert_close(
+        last_weights(whole / "run"), last_weights(cut / "run"), atol=0, rtol=0
+    )
 
 
 def test_the_watcher_learns_why_a_run_failed(tmp_path):
@@ -68,8 +72,6 @@ def test_the_watcher_learns_why_a_run_failed(tmp_path):
 
 
 def test_two_processes_learn_what_one_does_from_both_their_batches(labelled_mr, tmp_path):
-    from lobemr.cli.main import main
-
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

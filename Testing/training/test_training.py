@@ -142,7 +142,8 @@ def test_the_3d_unet_trains_and_runs(labelled_mr, tmp_path, chests):
 @pytest.fixture(scope="module")
 def chain(training_set, labelled_mr, tmp_path_factory):
     """The segmentations beside the exams serve as their lung outlines, and no more."""
-    settings = {"widths": [6], "matrix": 16, "steps": 60, "validation_samples": 4}
+    settings = {"widths": [8], "matrix": 16, "steps": 50, "batch_size": 2, "learning_rate": 5}
+    settings["validation_samples"] = 4
     output = tmp_path_factory.mktemp("chain")
     return train("pusterla", training_set, output, mr=labelled_mr, **settings)
 
@@ -219,6 +220,7 @@ def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path)
     models = load_models([tmp_path / "run"])
     assert (models.lung.folder, models.lobes.folder) == (lung, lobes)
     assert description(lung)["training"]["step"] == 1
+    assert description(lobes)["settings"] == {"learnt_from_mr": True}
     found = lobemr.segment(chests[2].image, models=models).labels
     assert dice(found.voxels, chests[2].lobes.voxels) > 0.8
 

@@ -10,6 +10,7 @@ from lobemr.errors import InputError
 from lobemr.training.process import report_to_watcher
 from lobemr.training.progress import Reporter
 from lobemr.training.recipes import read_recipe, shipped_recipes
+from lobemr.training.requirements import check_installed
 
 _DEFAULT_CONFIG = Path("train.toml")
 
@@ -39,8 +40,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(_explanation())
     config = arguments.config or _DEFAULT_CONFIG
     recipe = read_recipe(config, _changes(arguments), small=arguments.small)
-    from lobemr.training.running import check_recipe, run_recipe
-
+    try:
+        from lobemr.training.running import check_recipe, run_recipe
+    except ModuleNotFoundError:
+        check_installed()
+        raise
     if arguments.check:
         check_recipe(recipe, report)
         report.say("The config and the data are fit for training.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from lobemr.ct.set_folder import is_training_set, lung_area_of
 from lobemr.errors import InputError
+from lobemr.segmentation.lobes import FrameSettings
 from lobemr.segmentation.pusterla.pictures import PictureSettings
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import variants_of
@@ -63,6 +64,8 @@ def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], Traini
         settings = asdict(window_settings(config))
     elif config.kind.network == MDGRU:
         settings = asdict(PictureSettings(config.matrix, config.high_pass))
+    elif config.kind.finds_lobes:
+        settings = asdict(FrameSettings(learnt_from_mr=True))
 
     def prepare() -> TrainingData:
         cohort = model_labelled(checked, config, run, say) if config.labels_from else checked

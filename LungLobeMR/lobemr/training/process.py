@@ -16,8 +16,14 @@ from lobemr.errors import InputError
 from lobemr.training.progress import Progress
 from lobemr.training.recipes import MODEL, read_recipe, recipe_file
 
-# What training needs besides torch.
-PACKAGES = ("onnx>=1.16", "safetensors>=0.4", "tensorboard>=2.16")
+# What training needs besides torch and what Slicer bundles.
+PACKAGES = (
+    "onnxruntime>=1.17",
+    "onnx>=1.16",
+    "safetensors>=0.4",
+    "tensorboard>=2.16",
+    "tqdm>=4.60",
+)
 _FOLDER_VARIABLE = "LOBEMR_WATCHER"
 _LIFELINE, _PROGRESS, _LOG = "lifeline", "progress.json", "log.txt"
 _ERROR = "lobemr train: "

@@ -78,17 +78,20 @@ def read_recipe(
     """
     path = recipe_file(name)
     own = _read(path)
-    base, base_folder = own, path.parent
+    base, base_path = own, path
     if "recipe" in own:
-        base = _read(recipe_file(f"{own.pop('recipe')}"))
+        extended = str(own.pop("recipe"))
+        beside = path.parent / extended
+        base_path = beside if beside.is_file() and beside != path else recipe_file(extended)
+        base = _read(base_path)
     if isinstance(own.get("small"), bool):
         small = own.pop("small") or small
     reduced = base.pop("small", None)
     if small and not isinstance(reduced, dict):
         raise InputError(f"{path.name} has no [small] table. Lower its steps and widths instead.")
-    layers = [_checked(base, base_folder, path.name)]
-    layers += [_checked(reduced, base_folder, path.name)] if small else []
-    layers += [_checked(own, base_folder, path.name)] if own is not base else []
+    layers = [_checked(base, base_path.parent, base_path.name)]
+    layers += [_checked(reduced, base_path.parent, base_path.name)] if small else []
+    layers += [_checked(own, path.parent, path.name)] if own is not base else []
     layers += [_checked(dict(changes or {}), Path(), "The command")]
     return _resolved(layers, path)
 

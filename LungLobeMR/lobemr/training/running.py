@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from importlib.util import find_spec
 from pathlib import Path
 
 from lobemr.errors import InputError
@@ -10,9 +9,9 @@ from lobemr.results.destination import check_writable
 from lobemr.segmentation.models import load_models
 from lobemr.training.data import TrainingData, checked_data
 from lobemr.training.locking import locked
-from lobemr.training.process import PACKAGES
 from lobemr.training.progress import Reporter
 from lobemr.training.recipes import MODEL, Recipe
+from lobemr.training.requirements import check_installed
 from lobemr.training.starting import starting_model
 
 _Prepare = Callable[[], TrainingData]
@@ -32,12 +31,7 @@ def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
             load_models([config.labels_from])
         report.say(f"Checking the data of {name}")
         preparers[name] = checked_data(config, recipe.output, report.say)
-    names = ["torch", *(requirement.partition(">")[0] for requirement in PACKAGES)]
-    if absent := [name for name in names if find_spec(name) is None]:
-        raise InputError(
-            f"Training needs {', '.join(absent)}. Run: python -m pip install {' '.join(absent)}"
-            " (in Slicer, with PythonSlicer in place of python)."
-        )
+    check_installed()
     from lobemr.training.checkpoints import saved_state
 
     for config in recipe.stages.values():
@@ -51,6 +45,7 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
     # torch loads slowly, so only once the checks are passed.
     import torch
 
+    from lobemr.training.checkpoints import CHECKPOINT
     from lobemr.training.hardware import best_hardware
     from lobemr.training.loop import train
 
@@ -59,6 +54,9 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
         report.say(f"Training on {hardware}.")
         for done, (name, config) in enumerate(recipe.stages.items()):
             report.begin_stage(name, done, len(recipe.stages))
+            if hardware.leads:
+                for leftover in config.output.glob(f".partial-*-{CHECKPOINT}"):
+                    leftover.unlink()
             # The first process fills the cache, and the others then find it there.
             data = preparers[name]() if hardware.leads else None
             hardware.wait_for_all()

@@ -13,6 +13,7 @@ class StartingModel:
     weights: bytes
     widths: list[int]
     sha256: str
+    settings: dict[str, Any]
     # Its data keeps its credit in the models that follow from it.
     training_data: list[dict[str, Any]]
 
@@ -38,5 +39,6 @@ def starting_model(config: TrainingConfig) -> StartingModel | None:
         read_weights(folder, models[folder]),
         widths,
         models[folder].sha256,
+        description.get("settings", {}),
         description.get("training_data", []),
     )

@@ -86,7 +86,10 @@ class Trainer:
 
     def export(self, folder: Path, dice: float) -> None:
         run = {**self._config.settings, "step": self.step, "validation_dice": dice}
-        sources = credits_for(self._task.subjects)
+        sources, settings = credits_for(self._task.subjects), self._data.model_settings
+        if self._start and not self.step:
+            # It has learnt nothing here yet, so it must be run as it was before.
+            settings = self._start.settings
         if self._start:
             run["started_from"] = self._start.sha256
             sources = self._start.training_data + sources
@@ -97,7 +100,7 @@ class Trainer:
             self._config.kind,
             self._task.input_shape,
             folder,
-            settings=self._data.model_settings,
+            settings=settings,
             training=run,
             training_data=sources,
         )

@@ -46,7 +46,7 @@ class PictureFrame:
     @classmethod
     def whole(cls, shape: tuple[int, ...], spacing: np.ndarray) -> "PictureFrame":
         """The field of view, so that the paper's 256 × 256 ufSSFP stays as it is."""
-        return cls(shape, spacing, (np.array(shape[1:]) - 1) / 2, (shape * spacing)[1:].max())
+        return cls(shape, spacing, (np.array(shape[1:]) - 1) / 2, (spacing * shape)[1:].max())
 
     @classmethod
     def child_scale(cls, lung: np.ndarray, spacing: np.ndarray, area_cm2: float) -> "PictureFrame":

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import softmax
 
+from lobemr.anatomy import LOBES
 from lobemr.images.separable import stretched, transformed
 from lobemr.images.volume import Volume
 from lobemr.segmentation.lobes import Division, divided
@@ -14,6 +15,7 @@ from lobemr.segmentation.models import Network
 from lobemr.segmentation.pusterla.pictures import PictureFrame, PictureSettings, network_input
 
 _PIXELS_PER_CALL = 2 * 256**2
+_CERTAIN = 20
 # Network-3 is asked for the lungs and then for their lobes, and one run answers both.
 _last_run: WeakKeyDictionary[Network, tuple[bytes, np.ndarray]] = WeakKeyDictionary()
 
@@ -51,8 +53,13 @@ def _scores(layers: list[np.ndarray], network: Network) -> np.ndarray:
     key = hashlib.sha256(inputs.tobytes()).digest()
     last = _last_run.get(network)
     if last is None or last[0] != key:
+        scores = np.zeros((len(inputs), 1 + len(LOBES), *inputs.shape[2:]), np.float32)
+        # A slice with an empty mask, or with no picture, is background without asking.
+        scores[:, 0] = _CERTAIN
+        shown = np.flatnonzero(layers[-1].any(axis=(1, 2)))
         size = _PIXELS_PER_CALL // settings.matrix**2
-        batches = np.split(inputs, range(size, len(inputs), size))
-        last = key, np.concatenate(list(map(network.scores, batches))).swapaxes(0, 1)
-        _last_run[network] = last
+        for first in range(0, len(shown), size):
+            batch = shown[first : first + size]
+            scores[batch] = network.scores(inputs[batch])
+        last = _last_run[network] = key, scores.swapaxes(0, 1)
     return last[1]

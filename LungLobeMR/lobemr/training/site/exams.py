@@ -87,8 +87,8 @@ def labelled(image: Volume, entry: Entry, *, with_lobes: bool) -> Labelled:
 def digest_of(*volumes: Volume) -> str:
     digest = hashlib.sha256()
     for volume in volumes:
-        digest.update(np.ascontiguousarray(volume.voxels))
-        digest.update(np.rint(volume.grid.spacing * 100))
+        digest.update(volume.voxels.tobytes())
+        digest.update(np.rint(volume.grid.spacing * 100).tobytes())
     return digest.hexdigest()[:16]
 
 

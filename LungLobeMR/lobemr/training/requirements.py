@@ -1,0 +1,15 @@
+"""Naming every package that training lacks at once, before any slow work."""
+
+from importlib.util import find_spec
+
+from lobemr.errors import InputError
+from lobemr.training.process import PACKAGES
+
+
+def check_installed() -> None:
+    names = ["torch", *(requirement.partition(">")[0] for requirement in PACKAGES)]
+    if absent := [name for name in names if find_spec(name) is None]:
+        raise InputError(
+            f"Training needs {', '.join(absent)}. Run: python -m pip install {' '.join(absent)}. "
+            "In Slicer, the PseudoMRSynth module installs them when you first start training."
+        )
