@@ -110,8 +110,9 @@ class ResultsPanel:
             self.export(report)
 
     def _show_table(self) -> None:
-        if self.nodes and (node := self.nodes.tables.get(self.table_choice.currentText)):
-            self.table.clearSelection()
+        self.table.clearSelection()
+        self.table.setMRMLTableNode(None)
+        if self.nodes and (node := self._chosen(self.nodes.tables, self.table_choice)):
             self.table.setMRMLTableNode(node)
             # The panel is narrow. A scene has just the one case, and a case is in just one group.
             in_scene = self._shown and self._shown[2]
@@ -128,8 +129,17 @@ class ResultsPanel:
             logic.PropagateTableSelection()
 
     def _plot(self) -> None:
-        if self.nodes and (chart := self.nodes.charts.get(self.chart_choice.currentText)):
+        if self.nodes and (chart := self._chosen(self.nodes.charts, self.chart_choice)):
             slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+    def _chosen(
+        self, nodes: dict[str, slicer.vtkMRMLNode], choice: qt.QComboBox
+    ) -> slicer.vtkMRMLNode | None:
+        node = nodes.get(choice.currentText)
+        if node and not node.GetScene():
+            self._message.say(_("That result was deleted. Click Evaluate again."), warning=True)
+            return None
+        return node
 
     def _watch_layout(self, *layout: int) -> None:
         layouts = slicer.app.layoutManager()

@@ -51,7 +51,7 @@ class Evaluating(CleanLogTest):
 
     def click_row(self, table, row):
         pause(0.2)
-        cell = table.model().index(row, 2)
+        cell = table.model().index(row, 1)
         table.scrollTo(cell)
         at = qt.QPointF(table.visualRect(cell).center())
         for kind in (qt.QEvent.MouseButtonPress, qt.QEvent.MouseButtonRelease):
@@ -154,6 +154,33 @@ class Evaluating(CleanLogTest):
         self.assertIsNotNone(job.future.exception())
         self.assertIsNone(self.results.nodes)
         self.assertEqual(self.panel.button.text, "Evaluate")
+
+    def test_nodes_can_be_deleted_and_the_scene_closed_at_any_time(self):
+        scene = slicer.mrmlScene
+        inputs = [add_segmentation(scene, block_lobes(rows), LOBES, "Lobes") for rows in (0, 2)]
+        self.choose_nodes(*inputs)
+        self.panel.button.click()
+        for node in inputs:
+            scene.RemoveNode(node)
+        wait_until(lambda: self.panel.job is None)
+        self.click_row(self.results.table, 0)
+        scene.RemoveNode(self.results.view.node)
+        self.click_row(self.results.table, 1)
+        self.assertTrue(self.results.view.node.GetName().endswith("LL"))
+        for node in (*self.results.nodes.tables.values(), *self.results.nodes.charts.values()):
+            scene.RemoveNode(node)
+        self.results.wide_button.click()
+        self.results.table_choice.currentIndex = 1
+        self.results.plot_button.click()
+        self.assertIn("was deleted", self.panel.status.label.text)
+
+        self.choose_cohort()
+        self.panel.button.click()
+        job = self.panel.job
+        scene.Clear()
+        wait_until(job.future.done)
+        pause(0.1)
+        self.assertEqual(slicer.util.getNodesByClass("vtkMRMLTableNode"), [])
 
     def test_unknown_labels_are_named_until_they_are_mapped(self):
         labels = renumbered(block_lobes(), {label: label + 9 for label in range(1, 6)})
