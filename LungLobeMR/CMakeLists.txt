@@ -227,7 +227,7 @@ set(MODULE_PYTHON_SCRIPTS
   )
 
 set(MODULE_PYTHON_RESOURCES
-  LungLobeMRLib/fissures/Fissure.svg
+  LungLobeMRLib/fissures/Fissure.png
   Resources/Icons/LungLobeMR.png
   lobemr/models/lobes/model.json
   lobemr/models/lobes/model.onnx
