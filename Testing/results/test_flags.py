@@ -87,3 +87,9 @@ def test_the_table_keeps_a_row_for_an_empty_lobe_and_carries_the_flags(result, t
     assert float(rows[0]["volume_ml"]) == pytest.approx(left_upper, abs=0.01)
     assert sum(float(row["share_percent"]) for row in rows) == pytest.approx(100, abs=0.03)
     assert all("missing-lobe" in row["flags"] and "Edited." in row["notes"] for row in rows)
+
+
+def test_a_blank_slice_within_the_lungs_is_flagged():
+    lobes = chest(pixels=64).lobes
+    lobes.voxels[3] = 0
+    assert "empty-slice" in codes(lobes)

@@ -150,3 +150,42 @@ def test_a_mask_that_misses_the_image_is_refused(chest, lungs, models, shift):
 def test_an_image_given_as_the_mask_is_refused(chest, models):
     with pytest.raises(InputError, match="not a mask"):
         segment_volume(chest.image, lung_mask=chest.image, models=models)
+
+
+def test_a_mask_that_lies_beside_the_lungs_is_refused(chest, lungs, models):
+    lowered = lungs.with_voxels(np.roll(lungs.voxels, 30, axis=1))
+    with pytest.raises(InputError, match="misses the image's lungs"):
+        segment_volume(chest.image, lung_mask=lowered, models=models)
+
+
+def test_an_inverted_mask_is_refused(chest, lungs, models):
+    with pytest.raises(InputError, match="litres"):
+        segment_volume(chest.image, lung_mask=lungs.with_voxels(lungs.voxels == 0), models=models)
+
+
+def test_noise_is_refused_with_a_mask_too(lungs, models):
+    noise = lungs.with_voxels(np.random.default_rng(0).random(lungs.grid.shape))
+    with pytest.raises(InputError, match="noise"):
+        segment_volume(noise, lung_mask=lungs, models=models)
+
+
+def test_nan_is_a_masks_background(chest, lungs, models):
+    mask = lungs.with_voxels(np.where(lungs.voxels > 0, 1, np.nan))
+    found = segment_volume(chest.image, lung_mask=mask, lung_only=True, models=models)
+    np.testing.assert_array_equal(found.labels.voxels, lungs.voxels)
+
+
+def test_half_a_chest_never_gets_the_other_sides_lobes(chest, lungs, models):
+    right_half = chest.image.cropped((slice(None), slice(None), slice(None, 64)))
+    with pytest.raises(InputError):
+        segment_volume(right_half, models=models)
+    found = segment_volume(right_half, lung_mask=lungs, models=models).labels
+    np.testing.assert_array_equal(sides(found), lungs.voxels[..., :64])
+
+
+@pytest.mark.parametrize("padding", [-1024, -32768])
+def test_negative_padding_is_black(chest, models, lobes, padding):
+    voxels = chest.image.voxels.astype(np.int16)
+    voxels[:, :6] = padding
+    found = segment_volume(chest.image.with_voxels(voxels), models=models).labels
+    assert mean_lobe_dice(found, lobes) > 0.97

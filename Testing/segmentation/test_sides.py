@@ -4,7 +4,7 @@ import pytest
 from lobemr.errors import InputError
 from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
 from lobemr.images.volume import Volume
-from lobemr.segmentation.pose import contradicted_axes
+from lobemr.segmentation.pose import contradicted_axes, lies_on_its_back
 from lobemr.segmentation.sides import sides_of
 
 
@@ -35,6 +35,20 @@ def test_touching_lungs_are_parted_where_they_are_narrowest():
 def test_a_lone_lung_keeps_its_side(lungs, side):
     one = lungs.voxels == side
     np.testing.assert_array_equal(sides_of(lungs.with_voxels(one)).voxels, one * side)
+
+
+@pytest.mark.parametrize("columns", [slice(None, 64), slice(64, None)])
+def test_one_lung_in_half_a_chest_is_refused_rather_than_guessed(lungs, columns):
+    with pytest.raises(InputError, match="left cannot be told from right"):
+        sides_of(lungs.cropped((slice(None), slice(None), columns)))
+
+
+def test_coronal_slices_under_an_axial_header_are_noticed(lungs):
+    voxels = lungs.voxels.swapaxes(0, 1)
+    assert lies_on_its_back(
+        Volume(voxels, coronal_grid(voxels.shape, lungs.grid.spacing[[1, 0, 2]]))
+    )
+    assert not lies_on_its_back(lungs)
 
 
 def test_one_blob_in_the_middle_is_refused():

@@ -21,6 +21,15 @@ def slices_with_lung(lungs: Volume) -> int:
     return min(int(np.count_nonzero(areas)) for areas in profiles(lungs.voxels > 0))
 
 
+def has_gap(lungs: Volume) -> bool:
+    """Whether a coronal or axial plane without lung has a twentieth of it on each side."""
+    for areas in profiles(reoriented(lungs).voxels > 0)[:2]:
+        passed = np.cumsum(areas) / areas.sum()
+        if ((areas == 0) & (passed > 0.05) & (passed < 0.95)).any():
+            return True
+    return False
+
+
 def cut_edges(lungs: Volume) -> list[str]:
     """The edges of the field of view that run through a lung, in words."""
     upright = reoriented(lungs)

@@ -9,9 +9,9 @@ from scipy import ndimage
 from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, Structure
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
-from lobemr.results.coverage import cut_edges, slices_with_lung
+from lobemr.results.coverage import cut_edges, has_gap, slices_with_lung
 from lobemr.results.volumes import lobe_volumes
-from lobemr.segmentation.pose import contradicted_axes
+from lobemr.segmentation.pose import contradicted_axes, lies_on_its_back
 
 # How much each flag weighs when results are sorted by doubt.
 WEIGHTS = {
@@ -19,6 +19,7 @@ WEIGHTS = {
     "low-certainty": 6,
     "missing-lobe": 5,
     "missing-lung": 5,
+    "empty-slice": 5,
     "fragmented-lobe": 3,
     "fragmented-lung": 3,
     "odd-shares": 2,
@@ -86,7 +87,13 @@ def _orientation(
         return
     if tuple(structures) == LOBES:
         labels = labels.with_voxels(np.array(LUNG_LABEL_OF_LOBE, np.uint8)[labels.voxels])
-    if len(structures) > 1 and (axes := contradicted_axes(labels)):
+    if len(structures) > 1 and lies_on_its_back(labels):
+        yield Flag(
+            "orientation",
+            "The lungs' shape says that the header exchanges head-foot and front-back, as when "
+            "coronal slices are saved as axial. The lobes follow the header and are then wrong.",
+        )
+    elif len(structures) > 1 and (axes := contradicted_axes(labels)):
         causes = "a wrong header, or situs inversus" if "left-right" in axes else "a wrong header"
         yield Flag(
             "orientation",
@@ -101,6 +108,8 @@ def _coverage(
     if edges := cut_edges(labels):
         where = "" if plane_overruled else f" ({', '.join(edges)})"
         yield Flag("cut-off", f"The field of view cuts off lung{where}, so volumes are too small.")
+    if has_gap(labels):
+        yield Flag("empty-slice", "A slice within the lungs holds none, so volumes are too small.")
     if slices < MIN_SLICES:
         count = "one slice holds" if slices == 1 else f"{slices} slices hold"
         guess = ", too few to place fissures" if tuple(structures) == LOBES else ""

@@ -17,6 +17,8 @@ from lobemr.images.volume import Volume
 from lobemr.segmentation.brightness import brightness_range, normalised
 from lobemr.segmentation.models import Network
 from lobemr.segmentation.not_lungs import NO_LUNGS, checked_certainty
+from lobemr.segmentation.sides import check_found_sides
+from lobemr.segmentation.upright import thick_axis
 
 _SURVEY_PIXEL_MM, _SURVEY_SLICE_MM = 3.8, 10.0
 _ZOOMED_PIXELS_PER_SPREAD = 30
@@ -30,10 +32,8 @@ _LEAST_LUNG_SHARE = 0.5
 
 def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     """Side labels and the network's certainty, for an image in coronal order."""
-    thickness = np.where(np.array(image.grid.shape) == 1, np.inf, image.grid.spacing)
     # Thick axial slices are read as they were taken; everything else is read as coronal.
-    axial = thickness[1] > max(5, 1.5 * thickness[0], 1.5 * thickness[2])
-    order = [1, 0, 2] if axial else [0, 1, 2]
+    order = [1, 0, 2] if thick_axis(image.grid) == 1 else [0, 1, 2]
     stack = _Stack(image.voxels.transpose(order), image.grid.spacing[order], network)
     survey = stack.survey_window()
     glimpse = stack.probabilities(*stack.pictures(survey), mirror=False)
@@ -42,7 +42,9 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     probabilities = stack.probabilities(pictures, inside, mirror=True)
     lung = _cleaned(probabilities) > 0
     certainty = checked_certainty(probabilities.sum(axis=0), lung, inside, zoomed.step[1])
-    return stack.labels(probabilities * _widened(lung), zoomed).transpose(order), certainty
+    sides = stack.labels(probabilities * _widened(lung), zoomed).transpose(order)
+    check_found_sides(image.with_voxels(sides))
+    return sides, certainty
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from lobemr.images.orientation import reoriented
 from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
 from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, laid_down, stood_up
-from lobemr.segmentation.inputs import checked_image, given_sides
+from lobemr.segmentation.inputs import checked_image
 from lobemr.segmentation.lobes import Division
+from lobemr.segmentation.masks_given import check_on_the_lungs, given_sides
 from lobemr.segmentation.methods import lobes_by, lungs_by
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.result import Segmentation
@@ -39,6 +40,8 @@ def segment_volume(
         report(0.2, "Finding the lungs")
         hashes["lung"] = models.lung.sha256
         sides, certainty = (_lungs_of_picture if flat else _lungs)(coronal, models)
+    else:
+        check_on_the_lungs(sides, coronal, lambda: _lungs(coronal, models))
 
     def on_input(voxels: np.ndarray) -> Volume:
         turned = resampled(coronal.with_voxels(voxels), image.grid, linear=False)

@@ -26,6 +26,8 @@ TEMPLATE_FILE = SHIPPED_MODELS / "pose" / "templates.json"
 _CELLS = (10, 14, 16)
 # A few slices say less than a whole stack, and one is often odd, so they must be surer.
 _DOUBTED_ABOVE = {"stack": 0.9, "slice": 0.99}
+# In log odds.
+_EXCHANGED_BY = 3
 
 
 def contradicted_axes(lungs: Volume) -> tuple[str, ...]:
@@ -40,6 +42,20 @@ def contradicted_axes(lungs: Volume) -> tuple[str, ...]:
     limit = _DOUBTED_ABOVE[coverage(sides, spacing)]
     chances = mirrored_chances(sides, spacing)
     return tuple(axis for axis, chance in zip(AXES, chances, strict=True) if chance > limit)
+
+
+def lies_on_its_back(lungs: Volume) -> bool:
+    """Whether the lungs look far more like lungs with their height and depth exchanged.
+
+    A coronal stack that was saved without its orientation has a header that says axial.
+    """
+    coronal = reoriented(lungs)
+    sides, spacing = coronal.voxels, coronal.grid.spacing
+    both = (sides, spacing), (sides.swapaxes(0, 1), spacing[[1, 0, 2]])
+    if any(coverage(*each) == "slice" for each in both):
+        return False
+    as_said, exchanged = ((mirrored_outlines(*each) @ _templates()["stack"]).max() for each in both)
+    return bool(exchanged - as_said > _EXCHANGED_BY)
 
 
 def mirrored_chances(sides: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -17,6 +17,11 @@ _STRADDLING_SHARE = 0.2
 # One of the user's own labels is kept whole when this much of it lies in one lung.
 _WHOLE_LABEL_SHARE = 0.9
 
+_ONE_LUNG = (
+    "There is one piece of lung, placed so that left cannot be told from right."
+    " Give an image, and any mask, that spans both sides of the chest."
+)
+
 
 def sides_of(mask: Volume) -> Volume:
     """Label every non-zero voxel 1 (left) or 2 (right), whether or not the lungs touch.
@@ -31,11 +36,25 @@ def sides_of(mask: Volume) -> Volume:
     midline = _midline(profiles(lung[box])[2])
     sides = np.zeros(lung.shape, np.uint8)
     if midline is None:
-        sides[lung] = _side_of_lone_lung(box[2], lung.shape[2])
+        sides[lung] = _side_of_lone_lung(lung)
     else:
         sides[box] = _divided(lung[box], midline, coronal.grid.spacing)
         _keep_labels_whole(sides[box], coronal.voxels[box])
     return resampled(coronal.with_voxels(sides), mask.grid, linear=False)
+
+
+def has_two_lungs(mask: Volume) -> bool:
+    """Whether a non-empty mask has a mediastinum."""
+    return _midline(np.trim_zeros(profiles(reoriented(mask).voxels != 0)[2])) is not None
+
+
+def check_found_sides(sides: Volume) -> None:
+    """A network that is shown one lung may part it in two, or take it for the other."""
+    if has_two_lungs(sides):
+        return
+    lung = sides.voxels > 0
+    if np.mean(sides.voxels[lung] == _side_of_lone_lung(lung)) < _WHOLE_LABEL_SHARE:
+        raise InputError(_ONE_LUNG)
 
 
 def _midline(profile: np.ndarray) -> float | None:
@@ -51,14 +70,25 @@ def _midline(profile: np.ndarray) -> float | None:
     return float(np.median(np.flatnonzero(deepest)))
 
 
-def _side_of_lone_lung(columns: slice, width: int) -> int:
-    offset = (columns.start + columns.stop - width) / 2
-    if abs(offset) < 0.15 * (columns.stop - columns.start):
-        raise InputError(
-            "The mask is one piece in the middle of the image, so left cannot be told from right."
-            " Give a mask that shows both lungs."
-        )
-    return LEFT_LUNG.label if offset > 0 else RIGHT_LUNG.label
+def _side_of_lone_lung(lung: np.ndarray) -> int:
+    """The image must have room for the other lung on one side, and the apex must lean that way."""
+    _, rows, columns = bounding_box(lung)
+    width = columns.stop - columns.start
+    room_on_right, room_on_left = columns.start, lung.shape[2] - columns.stop
+    side, inward = (LEFT_LUNG, -1) if room_on_right > room_on_left else (RIGHT_LUNG, 1)
+    apex, *_, base = np.array_split(lung[:, rows].sum(axis=0), 3)
+    lean = _mean_column(apex) - _mean_column(base) if len(base) else 0
+    if (
+        max(room_on_right, room_on_left) < 0.8 * width
+        or abs(room_on_right - room_on_left) < 0.3 * width
+        or lean * inward < -0.08 * width
+    ):
+        raise InputError(_ONE_LUNG)
+    return side.label
+
+
+def _mean_column(counts: np.ndarray) -> float:
+    return float(np.average(np.arange(counts.shape[1]), weights=counts.sum(axis=0)))
 
 
 def _divided(lung: np.ndarray, midline: float, spacing: np.ndarray) -> np.ndarray:

@@ -13,21 +13,25 @@ _TOLERATED_DEGREES = 10
 _FINEST_SPACING_MM = 2.0
 
 
+def thick_axis(grid: Grid) -> int | None:
+    """The axis across a lone slice or a stack of thick ones; None for a 3D volume."""
+    thickness = np.where(np.array(grid.shape) == 1, np.inf, grid.spacing)
+    return int(thickness.argmax()) if thickness.max() > max(5, 1.5 * thickness.min()) else None
+
+
 def upright_grid(grid: Grid) -> Grid | None:
     """A straight grid over `grid` (in coronal order), or None if that one will do.
 
     Thick slices are only turned within their plane: cutting across them would lose detail.
     """
-    thickness = np.where(np.array(grid.shape) == 1, np.inf, grid.spacing)
-    across = int(thickness.argmax())
-    is_stack = thickness[across] > max(5, 1.5 * thickness.min())
-    directions = _turned_in_plane(grid, across) if is_stack else CORONAL
+    across = thick_axis(grid)
+    directions = CORONAL if across is None else _turned_in_plane(grid, across)
     if np.diag(directions.T @ grid.directions).min() > np.cos(np.radians(_TOLERATED_DEGREES)):
         return None
     spacing = np.full(3, max(grid.spacing.min(), _FINEST_SPACING_MM))
     corners = grid.corners() @ directions
     low, extent = corners.min(axis=0), np.ptp(corners, axis=0)
-    if is_stack:
+    if across is not None:
         spacing[across] = extent[across] / grid.shape[across]
     affine = np.eye(4)
     affine[:3, :3] = directions * spacing

@@ -13,7 +13,7 @@ from lobemr.errors import InputError
 from lobemr.results.destination import holds_work
 from lobemr.results.label_files import read_lung_mask
 from lobemr.results.segmenting import segment
-from lobemr.segmentation.inputs import given_sides
+from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.models import load_models
 from lobemr.tables.writing import write_csv
 from lobemr.training.config import TrainingConfig

@@ -18,7 +18,8 @@ from lobemr.images.volume import Volume
 from lobemr.results.label_files import read_labels, read_lung_mask
 from lobemr.results.record import read_record
 from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, stood_up
-from lobemr.segmentation.inputs import checked_image, given_sides
+from lobemr.segmentation.inputs import checked_image
+from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.upright import upright_grid
 from lobemr.training.site.finding import Entry
 
