@@ -13,6 +13,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import traceback
 import unittest
 from pathlib import Path
@@ -35,10 +36,16 @@ def launch(script, *arguments):
     """Run `script` in a Slicer that has this checkout's modules, and return the exit status."""
     if find_slicer() is None:
         sys.exit("No Slicer found. Put it on PATH, or set SLICER to its executable.")
-    command = [find_slicer(), "--no-splash", "--testing", "--additional-module-paths", *MODULES]
+    command = [Path(find_slicer()).absolute(), "--no-splash", "--testing"]
+    command += ["--additional-module-paths", *MODULES]
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         command[:0] = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1100x24"]
-    return subprocess.call([*command, "--python-script", script.resolve(), *arguments])
+    if pictures := os.environ.get("LOBEMR_SCREENSHOTS"):
+        os.environ["LOBEMR_SCREENSHOTS"] = str(Path(pictures).resolve())
+    command += ["--python-script", script.resolve(), *arguments]
+    # Without a DICOM database in its settings, Slicer leaves one in its working folder.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        return subprocess.call(command, cwd=scratch)
 
 
 def load_missing_modules():
@@ -55,7 +62,7 @@ def load_missing_modules():
 
 def run_tests(names):
     load_missing_modules()
-    sys.path.insert(0, str(TESTS))
+    sys.path[:0] = [str(TESTS), str(TESTS.parent)]
     loader = unittest.TestLoader()
     names = [Path(name).name.removesuffix(".py") for name in names]
     suite = loader.loadTestsFromNames(names) if names else loader.discover(str(TESTS))

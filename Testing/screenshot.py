@@ -32,11 +32,11 @@ def take():
             slicer.util.setModuleHelpSectionVisible(False)
             self.click("loadSample")
             self.segment()
-            pause(0.5)
+            pause(3)
             slicer.util.forceRenderAllViews()
             window.grab().save(str(self.folder / "window.png"))
             with Image.open(self.folder / "window.png") as picture:
-                picture.convert("RGB").quantize(256, dither=Image.Dither.NONE).save(PICTURE)
+                picture.convert("RGB").save(PICTURE, optimize=True)
 
     return unittest.TextTestRunner(stream=sys.stdout).run(Screenshot()).wasSuccessful()
 

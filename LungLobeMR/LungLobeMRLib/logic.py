@@ -13,7 +13,7 @@ from LungLobeMRLib.parameters import LungLobeMRParameterNode
 
 class LungLobeMRLogic(ScriptedLoadableModuleLogic):
     def getParameterNode(self) -> LungLobeMRParameterNode:
-        return LungLobeMRParameterNode(super().getParameterNode())
+        return LungLobeMRParameterNode(super().getParameterNode())  # type: ignore[call-arg]
 
     def segment(
         self,

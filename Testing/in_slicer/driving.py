@@ -20,6 +20,7 @@ class SlicerTest(unittest.TestCase):
 
     def setUp(self):
         slicer.mrmlScene.Clear()
+        pause(0.05)  # Entries reach the log through the event loop.
         slicer.app.errorLogModel().clear()
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         uncaught = []

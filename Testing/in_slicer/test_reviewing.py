@@ -11,8 +11,8 @@ from lobemr.results.result import Result
 from LungLobeMRLib.bridge.records import record_of, store_record
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import segment_ids
-from LungLobeMRLib.bridge.tables import rows_of
 from LungLobeMRLib.bridge.volumes import add_volume
+from table_rows import rows_of
 
 
 class Reviewing(PanelTest):
@@ -39,6 +39,18 @@ class Reviewing(PanelTest):
         self.control("defectDirection").currentText = "above"
         self.control("defectThreshold").value = 140
         self.click("compute")
+
+    def test_the_threshold_follows_the_direction_unless_it_was_changed(self):
+        direction, threshold = self.control("defectDirection"), self.control("defectThreshold")
+
+        def choose(text):
+            direction.currentText = text
+            direction.activated(direction.currentIndex)
+            return threshold.value
+
+        self.assertEqual((choose("above"), choose("below")), (125, 75))
+        threshold.value = 140
+        self.assertEqual(choose("above"), 140)
 
     def clear_middle_lobe(self):
         """With one of Slicer's own effects."""
@@ -127,6 +139,7 @@ class Reviewing(PanelTest):
         self.assertEqual((self.text("frames"), self.control("volumes").visible), ("", False))
         slicer.util.loadScene(str(self.folder / "scene.mrb"))
         self.assertEqual(shown(), before)
+        self.assertEqual(len(self.settings.result.GetDisplayNode().GetVisibleSegmentIDs()), 5)
         self.assertFalse(record_of(self.settings.result)["edited"])
 
         self.click("correctFissures")

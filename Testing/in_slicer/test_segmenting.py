@@ -3,7 +3,7 @@ import os
 import numpy as np
 import qt
 import slicer
-from driving import open_module, screenshot, wait_until
+from driving import logged_errors, open_module, screenshot, wait_until
 from panel_driving import PanelTest, lung_dice
 
 import lobemr
@@ -62,6 +62,7 @@ class Segmenting(PanelTest):
         view = slicer.app.layoutManager().sliceWidget("Green").sliceLogic()
         self.assertEqual(view.GetBackgroundLayer().GetVolumeNode().GetName(), "Segmented stack")
         screenshot("module")
+        self.assertEqual(logged_errors(), [])
 
     def test_the_button_gives_the_librarys_voxels_under_a_transform(self):
         volume = self.add_chest()

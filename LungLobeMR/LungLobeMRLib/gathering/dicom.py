@@ -63,7 +63,8 @@ def instances_of(node: slicer.vtkMRMLNode) -> list[str]:
 
 
 def file_of(instance: str) -> Path | None:
-    path = _database().fileForInstance(instance) if _database() else ""
+    database = _database()
+    path = database.fileForInstance(instance) if database else ""
     return Path(path) if path else None
 
 
@@ -78,7 +79,8 @@ def instance_number(instance: str) -> int:
 
 
 def _value(instance: str, tag: str) -> str:
-    return _database().instanceValue(instance, tag) if file_of(instance) else ""
+    database = _database()
+    return database.instanceValue(instance, tag) if database and file_of(instance) else ""
 
 
 def _database() -> "slicer.ctkDICOMDatabase | None":

@@ -30,4 +30,6 @@ def add_sequence(
     proxy = add_volume(scene, Volume(series.frames[0], series.grid), name)
     browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{name} browser")
     browser.AddProxyNode(proxy, sequence, False)
+    browser.SetIndexDisplayFormat("%.0f")
+    browser.SelectFirstItem()
     return proxy

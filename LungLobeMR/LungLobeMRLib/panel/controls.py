@@ -72,7 +72,9 @@ def show_table(
     """`hidden` are columns that the panel shows in another way, or has no room for."""
     view.setMRMLTableNode(table)
     view.visible = table is not None
-    for column in range(table.GetNumberOfColumns() if table else 0):
+    if table is None:
+        return
+    for column in range(table.GetNumberOfColumns()):
         view.setColumnHidden(column, table.GetColumnName(column) in hidden)
     view.resizeColumnsToContents()
     view.resizeRowsToContents()

@@ -6,7 +6,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from lobemr.results.defects import DefectRule
+from lobemr.results.defects import DEFAULT_THRESHOLDS, DefectRule
 from LungLobeMRLib.panel.controls import (
     Message,
     button,
@@ -20,6 +20,9 @@ from LungLobeMRLib.panel.controls import (
 from LungLobeMRLib.panel.dialogs import ask_for_file
 from LungLobeMRLib.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.review.numbers import numbers_table, quantify_map, save_numbers
+
+# So that the defect percentage is in view. The table node and the CSV have all columns.
+_NO_ROOM_FOR = ("map", "q1", "q3", "iqr")
 
 
 class NumbersSection:
@@ -43,9 +46,13 @@ class NumbersSection:
             qt.QComboBox(), "defectDirection", _("The side of the threshold that is a defect.")
         )
         threshold = described(
-            qt.QDoubleSpinBox(), "defectThreshold", _("The threshold, in percent of the median.")
+            qt.QDoubleSpinBox(),
+            "defectThreshold",
+            _("In percent of the median: by default 75 for below, and 125 for above."),
         )
         threshold.suffix, threshold.decimals = " %", 1
+        # Only on a person's choice: a loaded scene keeps its own threshold.
+        direction.connect("activated(int)", lambda _index: self._follow_direction())
         reference = described(
             qt.QComboBox(),
             "defectReference",
@@ -71,7 +78,12 @@ class NumbersSection:
         self._rule.enabled = settings.countDefects
         self.compute.enabled = bool(settings.result and settings.mapVolume)
         self.save.enabled = self._table() is not None
-        show_table(self.table, self._table())
+        show_table(self.table, self._table(), _NO_ROOM_FOR)
+
+    def _follow_direction(self) -> None:
+        settings = self._settings()
+        if settings.defectThreshold in DEFAULT_THRESHOLDS.values():
+            settings.defectThreshold = DEFAULT_THRESHOLDS[settings.defectDirection]
 
     def _table(self) -> slicer.vtkMRMLTableNode | None:
         node, map_node = self._settings().result, self._settings().mapVolume

@@ -1,5 +1,7 @@
 """The sections put together, and kept in step with the settings and the scene."""
 
+from typing import Any
+
 import qt
 import slicer
 import vtk
@@ -21,7 +23,8 @@ class Panel(VTKObservationMixin):
     def __init__(self, logic: LungLobeMRLogic, layout: qt.QVBoxLayout) -> None:
         super().__init__()
         self._logic, self._entered = logic, False
-        self._settings: LungLobeMRParameterNode | None = None
+        # Slicer's decorator adds methods that a type checker cannot see.
+        self._settings: Any = None
         self.inputs = Inputs(layout, self.settings)
         self.buttons = SegmentButtons(layout, self.settings)
         self.result = ResultSection(layout, self.settings)
@@ -64,7 +67,8 @@ class Panel(VTKObservationMixin):
 
     def _bind(self, *_: object) -> None:
         self._unbind()
-        self._settings = settings = self._logic.getParameterNode()
+        self._settings = self._logic.getParameterNode()
+        settings: Any = self._settings
         sections = (self.inputs, self.result, self.numbers, self.advanced)
         controls = {name: widget for part in sections for name, widget in part.bound.items()}
         self._gui_tag = settings.connectParametersToGui(controls)
