@@ -80,7 +80,7 @@ def find_cases(source: Path, output: Path, say: Callable[[str], None]) -> list[C
     elif not source.exists():
         raise InputError(f"There is no folder or file {source}. Check the path.")
     elif source.suffix.lower() in (".csv", ".tsv", ".txt"):
-        cases = cases_in_list(source)
+        cases = cases_in_list(source, say)
     else:
         raise InputError(
             f"{source.name} is neither a folder nor a CSV list. Save a spreadsheet as "

@@ -9,6 +9,8 @@ from pathlib import Path
 from lobemr.exams.assembly import Frames
 
 MAX_CASES = 100_000
+# A word that says what a label map is, and not whose.
+ROLE = "(lobes?|lungs?|seg(mentation)?|labels?|masks?|ref(erence)?|gt|manual|pred(iction)?|auto)"
 _PORTABLE = re.compile(
     r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w([\w .,()+-]{0,60}[\w)])?", re.IGNORECASE
 )

@@ -4,33 +4,39 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from lobemr.cohort.cases import Case
+from lobemr.cohort.cases import ROLE, Case
 from lobemr.cohort.headers import first_header, image_header
 from lobemr.cohort.layout import is_batch_output
-from lobemr.cohort.privacy import without_patient_name
+from lobemr.cohort.privacy import without_patient_names
 from lobemr.images.files import is_image_file
 from lobemr.results.endings import split_ending
 
 _LABEL_MAP = re.compile(
-    r"lungs?|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE
+    rf"{ROLE}|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE
 )
+_ROLE_SUFFIX = re.compile(rf"[-_. ]{ROLE}$")
+_IMAGE_SUFFIX = re.compile(r"[-_. ](image|img|mri?|ct)$")
 
 
 def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Case]:
     """One case for each image file, and one for each sub-folder that holds a DICOM study."""
     search = _Search(root, output.resolve())
     files, folders = search.entries(root)
-    cases = search.image_cases(files)
-    for folder in folders:
-        # A folder with nothing to read is reported as a failed exam, not left out.
-        cases += search.cases_in(folder) or (
-            [] if search.holds_output(folder) else [search.case(folder)]
-        )
-    cases += _loose_dicom(search, files, alone=not cases)
+    cases = search.image_cases(files, folders)
+    if _are_series(_first_headers(folders)):
+        cases.append(search.case(root))
+    else:
+        for folder in folders:
+            # A folder with nothing to read is reported as a failed exam, not left out.
+            cases += search.cases_in(folder) or (
+                [] if search.holds_output(folder) else [search.case(folder)]
+            )
+        cases += _loose_dicom(search, files, alone=not cases)
     if search.passed_over:
         say(f"Image files taken for label maps or by-products, and left out: {search.passed_over}")
-    return [without_patient_name(case) for case in cases]
+    return without_patient_names(cases)
 
 
 @dataclass
@@ -60,8 +66,14 @@ class _Search:
         ]
         return [path for path in entries if not path.is_dir()], folders
 
-    def image_cases(self, files: list[Path], *, only_named_image: bool = False) -> list[Case]:
-        stems = {file: split_ending(file) for file in files if is_image_file(file)}
+    def image_cases(
+        self, files: list[Path], folders: list[Path], *, only_named_image: bool = False
+    ) -> list[Case]:
+        images = {file: split_ending(file) for file in files if is_image_file(file)}
+        names = {stem.casefold() for stem, _ in images.values()}
+        names |= {folder.name.casefold() for folder in folders}
+        names |= {_IMAGE_SUFFIX.sub("", name) for name in names}
+        stems = {file: split for file, split in images.items() if not _labels_one(split[0], names)}
         named_image = [file for file, (stem, _) in stems.items() if stem.lower() == "image"]
         others = [
             file
@@ -69,7 +81,7 @@ class _Search:
             if not _LABEL_MAP.fullmatch(stem) and ending != ".seg.nrrd"
         ]
         chosen = (named_image if only_named_image else []) or others or list(stems)
-        self.passed_over += len(stems) - len(chosen)
+        self.passed_over += len(images) - len(chosen)
         return [self.case(file) for file in chosen]
 
     def cases_in(self, folder: Path) -> list[Case]:
@@ -81,13 +93,34 @@ class _Search:
             ]
         if any(map(image_header, files)):
             return [self.case(folder)]
-        studies = [h["StudyInstanceUID"] for h in map(first_header, folders) if h]
-        if len(studies) > len(set(studies)):
-            # The sub-folders are series of one study.
+        headers = _first_headers(folders)
+        if _are_series(headers):
             return [self.case(folder)]
-        cases = self.image_cases(files, only_named_image=True) if not studies else []
+        cases = self.image_cases(files, folders, only_named_image=True) if not headers else []
         cases += [case for inner in folders for case in self.cases_in(inner)]
         return [replace(cases[0], name=self.case(folder).name)] if len(cases) == 1 else cases
+
+
+def _labels_one(stem: str, names: set[str]) -> bool:
+    """c1_lung is a label map beside c1. By itself it may be an image of the lung."""
+    stem = stem.casefold()
+    while suffix := _ROLE_SUFFIX.search(stem):
+        if (stem := stem[: suffix.start()]) in names:
+            return True
+    return False
+
+
+def _first_headers(folders: list[Path]) -> list[Any]:
+    return list(filter(None, map(first_header, folders)))
+
+
+def _are_series(headers: list[Any]) -> bool:
+    """Whether folders hold one patient's series, and not studies, or copies of one."""
+    patients, studies, series = (
+        {str(header[key]) for header in headers}
+        for key in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
+    )
+    return len(patients) == 1 and len(series) >= 2 * len(studies)
 
 
 def _loose_dicom(search: _Search, files: list[Path], *, alone: bool) -> list[Case]:

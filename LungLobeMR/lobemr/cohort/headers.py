@@ -9,7 +9,10 @@ from typing import Any
 from lobemr.exams.dicom.files import is_dicom
 from lobemr.images.files import is_image_file
 
-_KEYWORDS = ["PatientName", "PatientID", "Modality", "StudyInstanceUID", "NumberOfFrames", "Rows"]
+_KEYWORDS = [
+    *("PatientName", "PatientID", "StudyInstanceUID", "SeriesInstanceUID"),
+    *("Modality", "NumberOfFrames", "Rows"),
+]
 
 
 def files_under(path: Path) -> Iterator[Path]:
@@ -26,7 +29,18 @@ def first_header(path: Path) -> Any:
     return next(filter(None, map(image_header, files_under(path))), {})
 
 
+def patient_header(path: Path) -> Any:
+    """The same of the first DICOM file with a patient, be it a report or an image cut short."""
+    headers = filter(None, map(_header, files_under(path)))
+    return next((each for each in headers if each["PatientName"] or each["Rows"]), {})
+
+
 def image_header(file: Path) -> Any:
+    header = _header(file)
+    return header if header and header["Rows"] is not None else None
+
+
+def _header(file: Path) -> Any:
     try:
         if is_image_file(file) or not is_dicom(file):
             return None
@@ -37,6 +51,6 @@ def image_header(file: Path) -> Any:
             header = pydicom.dcmread(
                 file, stop_before_pixels=True, specific_tags=_KEYWORDS, force=True
             )
-            return {key: header.get(key) for key in _KEYWORDS} if "Rows" in header else None
+            return {key: header.get(key) for key in _KEYWORDS}
     except Exception:  # A damaged file fails in many ways; reading the exam will say which.
         return None

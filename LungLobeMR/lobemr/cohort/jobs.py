@@ -9,13 +9,13 @@ from pathlib import Path
 
 from lobemr.cohort.cases import Case
 from lobemr.cohort.headers import files_under
-from lobemr.cohort.layout import LABELS, OUTCOME
+from lobemr.cohort.layout import LABELS, OUTCOME, OUTCOME_FORMAT
 from lobemr.cohort.privacy import without_paths
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
 from lobemr.results.destination import holds_work, remove_older_result
 from lobemr.results.flags import WEIGHTS, flag_codes
-from lobemr.results.json_format import JsonFormat, Record
+from lobemr.results.json_format import Record
 from lobemr.results.label_files import read_labels
 from lobemr.results.lobe_table import lobe_rows
 from lobemr.results.page import exam_section
@@ -31,7 +31,6 @@ from lobemr.results.segmenting import segment
 from lobemr.segmentation.models import load_models
 from lobemr.version import VERSION
 
-_FORMAT = JsonFormat("lobemr batch outcome", 1)
 _models = functools.cache(load_models)
 
 
@@ -71,7 +70,7 @@ def run_job(job: Job) -> Report:
 
 def read_outcome(folder: Path) -> Record:
     """The `rows` and the HTML `section` of a finished case; empty for any other."""
-    return _FORMAT.read(folder / OUTCOME) or {}
+    return OUTCOME_FORMAT.read(folder / OUTCOME) or {}
 
 
 def _run(job: Job) -> Report:
@@ -79,9 +78,10 @@ def _run(job: Job) -> Report:
     if case.problem:
         raise InputError(case.problem)
     before = read_outcome(job.folder)
-    exam = _fingerprint(case.name, _stamp(case.path), case.frames, case.series)
+    output = job.folder.parent.parent
+    exam = _fingerprint(case.name, _stamp(case.path, output), case.frames, case.series)
     method = _fingerprint(
-        _stamp(case.lung_mask), job.lung_only, sorted(job.model_hashes.items()), VERSION
+        _stamp(case.lung_mask, output), job.lung_only, sorted(job.model_hashes.items()), VERSION
     )
     made_from = {"exam": exam, "method": method}
     if (
@@ -118,7 +118,7 @@ def _run(job: Job) -> Report:
         "report": asdict(report),
     }
     outcome |= {"rows": lobe_rows(result, case.name), "section": exam_section(result, case.name)}
-    _FORMAT.write(job.folder / OUTCOME, outcome)
+    OUTCOME_FORMAT.write(job.folder / OUTCOME, outcome)
     return report
 
 
@@ -143,11 +143,15 @@ def report_of(result: Result) -> Report:
     )
 
 
-def _stamp(path: Path | None) -> str | None:
+def _stamp(path: Path | None, output: Path) -> str | None:
     """Changes when a file does, but not when the study is moved."""
     if path is None:
         return None
     files = list(files_under(path))
+    if path.resolve() in output.resolve().parents:
+        # Results that are written into the exam's folder do not change the exam.
+        inside = path / output.resolve().relative_to(path.resolve())
+        files = [file for file in files if not file.is_relative_to(inside)]
     if path.suffix.lower() in (".mhd", ".nhdr"):
         files += sorted(
             file for file in path.parent.glob("*.*raw*") if file.name.startswith(path.stem)

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from lobemr.cohort.cases import Case
-from lobemr.cohort.privacy import without_patient_name
+from lobemr.cohort.privacy import without_patient_names
 from lobemr.results.endings import split_ending
 from lobemr.tables.reading import Row, read_csv
 
@@ -16,32 +17,67 @@ ALIASES = {
     ),
     **dict.fromkeys(("input", "image", "image_path", "exam", "exam_path", "dicom"), "path"),
     **dict.fromkeys(("id", "case_id", "subject", "subject_id"), "case"),
-    "mask": "lung_mask",
+    **dict.fromkeys(("mask", "mask_path", "mask_file", "lung", "lungs", "lung_path"), "lung_mask"),
+    **dict.fromkeys(("lungmask", "lung_mask_path", "lung_mask_file"), "lung_mask"),
     "frames": "frame",
 }
+# No aliases of `case`, as a list may have both. A column "patient" may hold names.
+_PATIENT_ID = ("patient_id", "patientid")
 
 
-def cases_in_list(list_file: Path) -> list[Case]:
+def cases_in_list(list_file: Path, say: Callable[[str], None]) -> list[Case]:
     """A case for each row. A row that makes no sense becomes a case with a `problem`."""
     rows = read_csv(list_file, ["path"], ALIASES)
+    used = {"", "series", *ALIASES.values(), *_PATIENT_ID}
+    if ignored := sorted({column for row in rows for column in row.cells} - used):
+        say(
+            f"Columns of the list that are ignored: {', '.join(ignored)}. "
+            "Those read are case, path, lung_mask, frame and series."
+        )
     cases = [_case(row, list_file.parent) for row in rows]
     repeats = Counter(case.name for case in cases)
-    for index, (row, case) in enumerate(zip(rows, cases, strict=True)):
-        if not row["case"] and row["path"]:
-            # a/image.nii.gz and b/image.nii.gz are told apart by their folders.
-            name = case.path.absolute().parent.name if repeats[case.name] > 1 else case.name
-            beside_list = case.path.parent == list_file.parent
-            cases[index] = without_patient_name(case if beside_list else replace(case, name=name))
-    return cases
+    from_paths = [
+        # a/image.nii.gz and b/image.nii.gz are told apart by their folders.
+        replace(case, name=case.path.absolute().parent.name)
+        if repeats[case.name] > 1 and case.path.parent != list_file.parent
+        else case
+        for case in cases
+    ]
+    if not all(row["case"] for row in rows):
+        from_paths = without_patient_names(from_paths)
+    visits = Counter(map(_patient_id, rows))
+    return [
+        replace(case, name=row["case"] or _name(row, case, visits[_patient_id(row)]))
+        for row, case in zip(rows, from_paths, strict=True)
+    ]
+
+
+def _patient_id(row: Row) -> str:
+    return next((row[column] for column in _PATIENT_ID if row[column]), "")
+
+
+def _name(row: Row, case: Case, visits: int) -> str:
+    # A mistyped path may hold a patient's name, and leads to no header that would show it.
+    name = case.name if row["path"] and _exists(case.path) else f"line {row.line}"
+    if patient := _patient_id(row):
+        return patient if visits == 1 else f"{patient}/{name}"
+    return name
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # Not ours to read, or no path at all. Its row will say which.
+        return False
 
 
 def _case(row: Row, folder: Path) -> Case:
     if not row["path"]:
         problem = f"Line {row.line} of the list has no path."
-        return Case(row["case"] or f"line {row.line}", Path("missing"), problem=problem)
+        return Case("", Path("missing"), problem=problem)
     path = located(row["path"], folder)
     case = Case(
-        row["case"] or (path.resolve().name if path.is_dir() else split_ending(path)[0]),
+        path.resolve().name if path.is_dir() else split_ending(path)[0],
         path,
         located(row["lung_mask"], folder) if row["lung_mask"] else None,
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from lobemr.cohort.lists import located
 from lobemr.ct.scans import Scan, folder_name, scan_at, scans_in_folder, stem_of
 from lobemr.errors import InputError
 from lobemr.synthesis.pusterla.manifest import use_named
@@ -62,7 +63,7 @@ def _rows(list_file: Path) -> list[Row]:
 
 
 def _scan(row: Row, root: Path, by_name: Callable[[], dict[str, list[Scan]]], where: str) -> Scan:
-    if row["path"] and (path := _located(row["path"], root)).exists():
+    if row["path"] and (path := located(row["path"], root)).exists():
         found = [scan_at(path, root)]
     else:
         names = [row["path"], row["id"]] if row["path"] or row["id"] else [row["subject"]]
@@ -80,13 +81,9 @@ def _scan(row: Row, root: Path, by_name: Callable[[], dict[str, list[Scan]]], wh
     return replace(
         scan,
         name=folder_name(row["id"]) if row["id"] and row["path"] else scan.name,
-        lobes=_located(row["lobes"], root) if row["lobes"] else scan.lobes,
+        lobes=located(row["lobes"], root) if row["lobes"] else scan.lobes,
         series=int(float(row["series"])) if row["series"] else None,
         subject=row["subject"],
         use=row["use"] and use_named(row["use"], where),
         notes={column: row[column] for column in ("collection", "licence") if row[column]},
     )
-
-
-def _located(cell: str, root: Path) -> Path:
-    return root / cell.strip('"').replace("\\", "/")

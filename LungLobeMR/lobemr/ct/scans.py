@@ -9,7 +9,7 @@ from pathlib import Path
 from lobemr.cohort.cases import Case
 from lobemr.cohort.folders import cases_in_folder
 from lobemr.cohort.headers import first_header
-from lobemr.cohort.privacy import without_patient_name
+from lobemr.cohort.patients import patient_at
 from lobemr.ct.outputs import RECORD
 from lobemr.ct.reading import Series
 from lobemr.images.files import is_image_file
@@ -58,10 +58,10 @@ def scan_at(path: Path, root: Path) -> Scan:
         parts[-1] = stem_of(path)
     telling = [part for part in parts if part != ".." and not _SAYS_NOTHING.fullmatch(part)]
     name = "_".join(telling or parts or [root.resolve().name])
-    private = without_patient_name(Case(name, path)).name
-    if private != name:
+    patient = patient_at(path)
+    if patient.is_named_in(name):
         study = str(first_header(path).get("StudyInstanceUID"))
-        name = f"{private}-{hashlib.sha256(study.encode()).hexdigest()[:6]}"
+        name = f"{patient.alias}-{hashlib.sha256(study.encode()).hexdigest()[:6]}"
     return Scan(folder_name(name), path, _lobes_beside(path))
 
 

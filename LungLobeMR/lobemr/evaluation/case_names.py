@@ -5,8 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 
+from lobemr.cohort.cases import ROLE
+
 _ENDING = re.compile(r"(\.seg)?\.(nii(\.gz)?|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
-_ROLE = "(lobes?|lungs?|seg(mentation)?|labels?|masks?|ref(erence)?|gt|manual|pred(iction)?|auto)"
 
 
 def without_ending(file_name: str) -> str:
@@ -15,7 +16,7 @@ def without_ending(file_name: str) -> str:
 
 def is_role(name: str) -> bool:
     """Whether a name such as "lobes" says what a file is, and not whose."""
-    return re.fullmatch(_ROLE, name, re.IGNORECASE) is not None
+    return re.fullmatch(ROLE, name, re.IGNORECASE) is not None
 
 
 def folded(text: str) -> str:
@@ -41,5 +42,5 @@ def natural_order(name: str) -> list[str]:
 
 def _loosely(name: str) -> str:
     """Without letter case, a role such as "_gt", or the leading zeros that spreadsheets drop."""
-    bare = re.sub(rf"([-_. ]{_ROLE})+$", "", folded(without_ending(name)))
+    bare = re.sub(rf"([-_. ]{ROLE})+$", "", folded(without_ending(name)))
     return re.sub(r"(?<![\d.])0+(?=\d)", "", bare)

@@ -1,14 +1,15 @@
 """Finding the cases in files and folders, and pairing them by name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from lobemr.cohort.layout import CASES, OUTCOME, case_name_of
 from lobemr.errors import InputError
-from lobemr.evaluation.case_names import is_role, matched, natural_order, without_ending
+from lobemr.evaluation.case_names import folded, is_role, matched, natural_order, without_ending
 from lobemr.evaluation.groups import read_groups
 from lobemr.evaluation.mapping import UNSTATED, LabelMapping
 from lobemr.evaluation.masks import Masks, listed
@@ -30,11 +31,12 @@ def find_study(
     if not predictions:
         raise InputError("There is nothing to compare. Add a method's file or folder.")
     methods = _method_names(reference, predictions)
-    references = _cases_in(reference.path)
+    nesting = {name for source in (reference, *predictions) for name in _nesting(source.path)}
+    references = _cases_in(reference.path, nesting)
     paired: dict[str, dict[str, Callable[[], Masks]]] = defaultdict(dict)
     left_out = []
     for method, source in zip(methods, predictions, strict=True):
-        found = _cases_in(source.path)
+        found = _cases_in(source.path, nesting)
         if _is_one_case(reference.path) and _is_one_case(source.path):
             partners = dict(zip(references, found, strict=True))
         else:
@@ -58,26 +60,48 @@ def find_study(
     return replace(study, groups=read_groups(groups, cases, group_by)) if groups else study
 
 
-def _cases_in(path: Path) -> dict[str, list[Path]]:
+def _nesting(path: Path) -> Iterator[str]:
+    """The folders that a batch's cases lay in: a/ and a/b/ for the case a/b/c."""
+    for folder in _folders_in(_batch_cases(path)) if path.is_dir() else ():
+        parts = folded(case_name_of(folder)).split("/")
+        yield from ("/".join(parts[:depth]) + "/" for depth in range(1, len(parts)))
+
+
+def _batch_cases(path: Path) -> Path:
+    return path / CASES if (path / CASES).is_dir() and not label_files(path) else path
+
+
+def _folders_in(path: Path) -> list[Path]:
+    return [each for each in path.iterdir() if each.is_dir() and not each.name.startswith(".")]
+
+
+def _cases_in(path: Path, nesting: set[str]) -> dict[str, list[Path]]:
     """Each case's files; more than one means that it is not clear which to take."""
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
     if _is_one_case(path):
         return {_name_of(path): [path]}
-    if (path / "cases").is_dir() and not label_files(path):
-        path = path / "cases"  # as `lobemr batch` writes them
     found = defaultdict(list)
-    for file in label_files(path):
-        found[without_ending(file.name)].append(file)
-    for folder in path.iterdir():
-        if folder.is_dir() and not folder.name.startswith(".") and (files := _in_case(folder)):
-            found[folder.name] += files
+    for case, file in _named_files(_batch_cases(path), nesting):
+        found[case].append(file)
     if not found:
         raise InputError(
             f"{path} holds no label map (.nii.gz, .nrrd, .seg.nrrd, .mha), by itself or in a "
             "folder for each case. Choose the folder that does."
         )
     return {case: found[case] for case in sorted(found, key=natural_order)}
+
+
+def _named_files(path: Path, nesting: set[str], above: str = "") -> Iterator[tuple[str, Path]]:
+    for file in label_files(path):
+        yield above + without_ending(file.name), file
+    for folder in _folders_in(path):
+        name = above + case_name_of(folder)
+        # A batch's own folder holds one case, even if others are nested under its name.
+        if folded(f"{name}/") in nesting and not (folder / OUTCOME).exists():
+            yield from _named_files(folder, nesting, f"{name}/")
+        else:
+            yield from ((name, file) for file in _in_case(folder))
 
 
 def _in_case(folder: Path) -> list[Path]:
