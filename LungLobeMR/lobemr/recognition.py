@@ -74,11 +74,6 @@ def structure_of(name: str, terminology: str | None = None) -> Structure | None:
     return None if found is WHOLE_LUNG else found
 
 
-def is_whole_lung(name: str, terminology: str | None = None) -> bool:
-    """Whether a segment is both lungs in one."""
-    return recognised(name, terminology) is WHOLE_LUNG
-
-
 def recognised(name: str, terminology: str | None = None) -> Structure | None:
     """One of LOBES, LUNGS or WHOLE_LUNG, or None."""
     named, coded = _from_name(name), _from_terminology(terminology or "")

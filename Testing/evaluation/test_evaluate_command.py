@@ -189,3 +189,19 @@ def test_bad_input_names_its_cause_and_writes_nothing(cohort, capsys, words, cau
     evaluate(words, status=1)
     assert cause in capsys.readouterr().err
     assert {path: path.read_bytes() for path in cohort.rglob("*.*")} == before
+
+
+def test_255_alone_is_lung(cohort):
+    lobes = read_volume(cohort / "reference" / "000.nii.gz")
+    write_volume(lobes.with_voxels((lobes.voxels > 0) * np.uint8(255)), cohort / "mask.nrrd")
+    evaluate("mask.nrrd --reference reference/000.nii.gz")
+    assert [(row["structure"], row["dice"]) for row in rows(cohort / "out.csv")] == [("lung", "1")]
+
+
+def test_a_failed_run_takes_the_older_table_away_and_names_an_edited_report(cohort, capsys):
+    evaluate("good/000.nrrd --reference reference/000.nii.gz")
+    (cohort / "r.html").write_text("my notes")
+    evaluate("missing --report r.html", status=1)
+    assert not (cohort / "out.csv").exists()
+    assert (cohort / "r.html").read_text() == "my notes"
+    assert "left as it is: r.html" in capsys.readouterr().err

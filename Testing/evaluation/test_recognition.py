@@ -2,7 +2,7 @@ import pytest
 
 from lobemr.anatomy import LEFT_LUNG, LEFT_UPPER, LOBES, LUNGS, RIGHT_UPPER
 from lobemr.errors import InputError
-from lobemr.recognition import WHOLE_LUNG, is_whole_lung, structure_of
+from lobemr.recognition import WHOLE_LUNG, recognised, structure_of
 
 TISSUE = "List~SCT^85756007^Tissue~SCT^85756007^Tissue~^^~Anatomic codes~^^~^^"
 
@@ -48,7 +48,7 @@ def test_common_spellings_are_recognised(name, key):
 )
 def test_other_things_are_not_taken_for_lung(name):
     assert structure_of(name, TISSUE) is None
-    assert not is_whole_lung(name, TISSUE)
+    assert recognised(name, TISSUE) is None
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_other_things_are_not_taken_for_lung(name):
     [("Lungs", None), ("whole_lung", TISSUE), ("Lunge", WHOLE_LUNG.terminology)],
 )
 def test_a_whole_lung_segment_is_no_single_structure(name, terminology):
-    assert is_whole_lung(name, terminology)
+    assert recognised(name, terminology) is WHOLE_LUNG
     assert structure_of(name, terminology) is None
 
 

@@ -1,7 +1,11 @@
+import numpy as np
 import pytest
 
 from lobemr.cli.main import main
-from lobemr.images.files import read_volume
+from lobemr.images.files import read_volume, write_volume
+from lobemr.images.orientation import coronal_grid
+from lobemr.images.volume import Volume
+from lobemr.results.result import Result
 
 
 @pytest.mark.parametrize(("text", "expected"), [("1", [101, 201, 301]), ("2,0,1", [102, 200, 301])])
@@ -22,7 +26,7 @@ def test_several_exams_are_listed_and_nothing_is_written(scanner, tmp_path, caps
     assert not (tmp_path / "stack.nrrd").exists()
     assert main([*command, "--series", "2"]) == 0
     assert main(command) == 1
-    assert "not from this run" in capsys.readouterr().err
+    assert "Not from this run" in capsys.readouterr().err
 
 
 def test_the_input_is_never_overwritten(scanner, tmp_path, capsys):
@@ -30,4 +34,25 @@ def test_the_input_is_never_overwritten(scanner, tmp_path, capsys):
     path = str(tmp_path / "stack.nii")
     main(["stack", str(scanner.folder), "-o", path])
     assert main(["stack", path, "-o", path]) == 1
-    assert "overwrite the input" in capsys.readouterr().err
+    assert "is an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_label_map_is_replaced_only_when_asked(scanner, tmp_path, capsys, recorded):
+    scanner.exam()
+    path = tmp_path / "x.nii.gz"
+    labels = Volume(
+        np.arange(24, dtype="u1").reshape(2, 3, 4) % 6, coronal_grid((2, 3, 4), (9, 2, 2))
+    )
+    if recorded:
+        Result(labels).save(path)
+    write_volume(labels.with_voxels(labels.voxels // 2), path)
+    before = path.read_bytes()
+    command = ["stack", str(scanner.folder), "-o", str(path)]
+    assert main(command) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert path.read_bytes() == before
+    assert main([*command, "--overwrite"]) == 0
+    assert read_volume(path).voxels.max() > 300
+    assert not (tmp_path / "x.json").exists()
+    assert main(command) == 0

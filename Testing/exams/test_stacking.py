@@ -50,7 +50,6 @@ def test_a_missing_slice_is_interpolated_and_the_others_are_kept():
     exam = assemble_exam(slices)
     assert exam.stack.grid.spacing[0] == pytest.approx(10)
     assert np.allclose(exam.stack.voxels[[0, 1, 3, 4]], [one.frames[0, 0] for one in slices])
-    assert exam.regridded
     assert "10.0 to 20.0 mm apart" in exam.notes[0]
 
 
@@ -63,7 +62,7 @@ def test_an_uneven_stack_covers_its_slices_and_half_a_gap_beyond(depths):
 
 def test_rounded_positions_count_as_even():
     exam = assemble_exam(ramp_slices([0, 3.3, 6.7, 10]))
-    assert (exam.stack.grid.shape[0], exam.regridded) == (4, False)
+    assert (exam.stack.grid.shape[0], exam.notes) == (4, ())
 
 
 @pytest.mark.parametrize(

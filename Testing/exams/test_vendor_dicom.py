@@ -42,7 +42,7 @@ def test_slices_lie_where_their_tags_say(shared_data, name):
         (grid.directions.T * lps)[[2, 1]].ravel(), tags["orientation_lps"], atol=1e-4
     )
     assert set(exam.frame_counts) == set(tags["frames_per_position"])
-    assert not exam.regridded
+    assert exam.stack.grid.shape[0] == len(exam.frames)
 
 
 def test_a_mosaic_is_refused_by_name(shared_data):

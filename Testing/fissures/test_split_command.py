@@ -32,8 +32,9 @@ def split(tmp_path):
             if text is not None:
                 (tmp_path / f"{key}.mrk.json").write_text(text, encoding="utf-8")
                 words += [f"--{key}", tmp_path / f"{key}.mrk.json"]
+        existed = (tmp_path / output).exists()
         if main([str(word) for word in words]):
-            assert not (tmp_path / "lobes.nii.gz").exists()
+            assert (tmp_path / output).exists() == existed
             return None
         return read_volume(tmp_path / output).voxels
 
@@ -117,3 +118,29 @@ def test_exchanged_files_of_the_right_lung_are_refused(split, capsys):
 def test_the_mask_is_never_overwritten(split, capsys):
     assert split(output="lung.nii.gz") is None
     assert "is an input" in capsys.readouterr().err
+
+
+def test_a_split_outlives_failed_runs_and_is_not_replaced_by_segment(split, tmp_path, capsys):
+    split()
+    path = tmp_path / "lobes.nii.gz"
+    before = path.read_bytes()
+    assert main(["segment", str(tmp_path / "missing.nii.gz"), "-o", str(path)]) == 1
+    assert "was drawn" in capsys.readouterr().err
+    assert split({"horizontal": None}) is None
+    assert "Not from this run" in capsys.readouterr().err
+    assert path.read_bytes() == before
+
+
+def test_a_split_that_was_edited_is_not_split_over(split, tmp_path, capsys):
+    write_volume(LOBES.with_voxels(split() // 2), tmp_path / "lobes.nii.gz")
+    assert split() is None
+    assert "--overwrite" in capsys.readouterr().err
+
+
+def test_a_background_of_nan_is_background(split):
+    assert np.array_equal(split(mask=np.where(LOBES.voxels > 0, 1, np.nan)), split())
+
+
+def test_an_image_is_refused_as_no_mask(split, capsys):
+    assert split(mask=np.random.default_rng(0).uniform(0, 900, LOBES.grid.shape)) is None
+    assert "not a mask" in capsys.readouterr().err

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from lobemr.errors import InputError
 from lobemr.files import written_whole
 from lobemr.images.grid import Grid
-from lobemr.images.itk import from_itk, to_itk
+from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
 from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
 from lobemr.images.resample import resampled, respaced
@@ -52,7 +52,7 @@ def test_simpleitk_puts_each_voxel_in_the_same_place(volume):
     last = [size - 1 for size in volume.grid.shape]
     lps = image.TransformIndexToPhysicalPoint(last[::-1])
     np.testing.assert_allclose(np.multiply(lps, (-1, -1, 1)), volume.grid.to_ras(last), atol=1e-6)
-    assert from_itk(image).grid.matches(volume.grid)
+    assert grid_of(image).matches(volume.grid)
 
 
 def test_coronal_order_runs_to_the_back_the_feet_and_the_patients_left():

@@ -12,7 +12,7 @@ from lobemr.images.files import read_image, read_series, read_volume, write_volu
 from lobemr.images.formats import plain_paths
 from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.grid import Grid
-from lobemr.images.itk import from_itk, to_itk
+from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 
@@ -55,7 +55,7 @@ def test_itk_agrees_on_where_a_nifti_lies(tmp_path_factory, angles, mirror):
     volume = Volume(VOXELS, Grid(VOXELS.shape, affine))
     for without in ("sform_code", "qform_code"):
         path = nifti_with(folder, volume, **{without: 0})
-        assert from_itk(sitk.ReadImage(str(path))).grid.matches(volume.grid)
+        assert grid_of(sitk.ReadImage(str(path))).matches(volume.grid)
         assert read_volume(path).grid.matches(volume.grid)
     sitk.WriteImage(to_itk(volume), str(folder / "itk.nii.gz"))
     assert_same(read_volume(folder / "itk.nii.gz"), volume)
@@ -127,7 +127,9 @@ def test_a_short_image_in_a_sound_gzip_is_refused(tmp_path):
 def test_2d_and_4d_files_are_read(tmp_path, ending):
     path = tmp_path / f"image{ending}"
     sitk.WriteImage(sitk.GetImageFromArray(VOXELS[0]), str(path))
-    assert_same(read_volume(path), from_itk(sitk.ReadImage(str(path))))
+    image = sitk.ReadImage(str(path))
+    grid = grid_of(image)
+    assert_same(read_volume(path), Volume(sitk.GetArrayFromImage(image).reshape(grid.shape), grid))
     sitk.WriteImage(sitk.JoinSeries([to_itk(VOLUME)]), str(path))
     assert_same(read_volume(path))
     sitk.WriteImage(sitk.JoinSeries([to_itk(VOLUME) * 0, to_itk(VOLUME)]), str(path))

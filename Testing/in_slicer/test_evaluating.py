@@ -15,8 +15,8 @@ from lobemr.images.files import write_volume
 from lobemr.phantom import chest
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import all_segments, masks_of
-from LungLobeMRLib.bridge.tables import rows_of
 from LungLobeMRLib.bridge.volumes import add_volume
+from table_rows import rows_of
 
 
 class Evaluating(CleanLogTest):

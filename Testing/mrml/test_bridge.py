@@ -22,9 +22,10 @@ from LungLobeMRLib.bridge.segments import (
     structure_of,
     structures_of,
 )
-from LungLobeMRLib.bridge.tables import fill_table, rows_of
+from LungLobeMRLib.bridge.tables import fill_table
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image
 from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from table_rows import rows_of
 
 TURN_AND_SHIFT = np.array([[0, -1, 0, 10], [1, 0, 0, -20], [0, 0, 1, 30], [0, 0, 0, 1.0]])
 

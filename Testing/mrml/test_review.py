@@ -17,7 +17,6 @@ from lobemr.results.defects import DefectRule
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.records import record_of, store_record
 from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
-from LungLobeMRLib.bridge.tables import rows_of
 from LungLobeMRLib.bridge.volumes import add_volume
 from LungLobeMRLib.review.exporting import export
 from LungLobeMRLib.review.numbers import quantify_map, refresh_numbers, save_numbers
@@ -28,6 +27,7 @@ from LungLobeMRLib.review.results import (
     set_reviewed,
     stack_of,
 )
+from table_rows import rows_of
 
 CHEST = chest(pixels=48)
 PATIENT = "Doe^Jane"

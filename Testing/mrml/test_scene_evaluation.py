@@ -12,9 +12,9 @@ from lobemr.evaluation.outputs import tables_of
 from lobemr.evaluation.study import evaluate
 from lobemr.images.files import write_volume
 from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.tables import rows_of
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image
 from LungLobeMRLib.bridge.volumes import add_volume
+from table_rows import rows_of
 
 REFERENCE, PREDICTION = block_lobes(), block_lobes(fissure=2, base=3)
 EXPECTED = pytest.approx(flat(metrics_of(REFERENCE, PREDICTION)))

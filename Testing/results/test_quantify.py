@@ -11,6 +11,7 @@ from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid, reoriented
 from lobemr.images.resample import resampled
 from lobemr.images.volume import Volume
+from lobemr.phantom import write_exam
 from lobemr.results.defects import DefectRule
 from lobemr.results.quantify import quantify
 
@@ -132,3 +133,37 @@ def test_lungs_are_not_misnamed_as_lobes(run, table, names):
 def test_labels_that_cannot_be_named_are_refused(run, table, capsys):
     assert run(table) is None
     assert "l.nrrd" in capsys.readouterr().err
+
+
+def test_above_has_a_default_threshold_of_its_own(run, capsys):
+    assert DefectRule(direction="above") == DefectRule(125, "above")
+    assert run(range(6), "--direction", "above")[0]["defect_threshold_percent"] == "125"
+    assert "above 125%" in capsys.readouterr().out
+
+
+def test_an_untouched_table_is_replaced_and_does_not_outlive_a_failed_run(run, tmp_path):
+    run(range(6))
+    assert "defect_percent" in run(range(6), "--defects")[0]
+    assert run(range(6), "--threshold", "0") is None
+    assert not list(tmp_path.glob("*.csv"))
+
+
+def test_an_edited_table_is_kept(run, tmp_path, capsys):
+    run(range(6))
+    (table := tmp_path / "out.csv").write_text("my notes")
+    assert main(["quantify", str(tmp_path / "l.nrrd"), "missing.nii", "-o", str(table)]) == 1
+    assert "Not from this run" in capsys.readouterr().err
+    assert table.read_text() == "my notes"
+    assert len(run(range(6))) == 6
+    assert "out-kept-1.csv" in capsys.readouterr().err
+    assert (tmp_path / "out-kept-1.csv").read_text() == "my notes"
+
+
+def test_a_dicom_map_is_named_by_its_series_not_its_folder(phantom, tmp_path, capsys):
+    folder, lobes, table = (tmp_path / name for name in ("Weber_Hans", "l.nrrd", "t.csv"))
+    write_exam(folder, slices=3, frames=1, pixels=32)
+    write_volume(phantom.lobes, lobes)
+    assert main(["quantify", str(lobes), str(folder), str(folder), "-o", str(table)]) == 0
+    names = {row["map"] for row in csv.DictReader(table.read_text().splitlines())}
+    assert names == {f"series 1-3 generated ufSSFP ({number})" for number in (1, 2)}
+    assert "Weber" not in "".join(capsys.readouterr())

@@ -101,6 +101,12 @@ def test_the_output_is_checked_before_the_input_is_read(tmp_path, capsys, name, 
 def test_a_bare_array_is_refused(phantom):
     with pytest.raises(TypeError, match="no left and right"):
         lobemr.segment(sitk.GetArrayFromImage(to_itk(phantom.image)))
+    with pytest.raises(TypeError, match=r"lung_mask.*no left and right"):
+        lobemr.segment(phantom.image, lung_mask=phantom.lobes.voxels)
+
+
+def test_one_model_needs_no_list():
+    assert str(lobemr.load_models("sfcm-4").lung) == "sfcm-4"
 
 
 def test_segmenting_an_image_file_loads_nothing_it_does_not_need(image, tmp_path):

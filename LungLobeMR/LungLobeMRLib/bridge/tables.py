@@ -27,12 +27,3 @@ def fill_table(node: slicer.vtkMRMLTableNode, rows: Sequence[Mapping[str, object
         node.SetAndObserveTable(table)
         node.SetUseColumnTitleAsColumnHeader(True)
         node.SetLocked(True)
-
-
-def rows_of(node: slicer.vtkMRMLTableNode) -> list[dict[str, float | str]]:
-    table = node.GetTable()
-    columns = [table.GetColumn(index) for index in range(table.GetNumberOfColumns())]
-    return [
-        {column.GetName(): column.GetValue(row) for column in columns}
-        for row in range(table.GetNumberOfRows())
-    ]

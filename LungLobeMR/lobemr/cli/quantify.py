@@ -11,6 +11,7 @@ from lobemr.results.defects import DIRECTIONS, REFERENCES, DefectRule
 from lobemr.results.destination import check_writable
 from lobemr.results.endings import split_ending
 from lobemr.results.label_files import read_labels
+from lobemr.results.older_tables import replacing_tables
 from lobemr.results.quantify import columns, quantify
 from lobemr.results.record import read_record, recorded_result
 from lobemr.tables.writing import write_csv
@@ -31,7 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
     defects.add_argument("--defects", action="store_true", help="add the defect percentage")
     defects.add_argument(
-        "--threshold", type=float, metavar="PERCENT", help="percent of the median (default: 75)"
+        "--threshold",
+        type=float,
+        metavar="PERCENT",
+        help="percent of the median (default: 75 for below, 125 for above)",
     )
     defects.add_argument(
         "--direction", choices=DIRECTIONS, help="where a defect lies (default: below)"
@@ -46,12 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
     check_writable(output, [arguments.lobes, *arguments.maps])
     if output.suffix.lower() != ".csv":
         raise InputError(f"The table's name must end in .csv, and {output.name} does not.")
-    try:
+    with replacing_tables([output], lambda message: print(message, file=sys.stderr)):
         _write_table(arguments)
-    except InputError as error:
-        if output.exists():
-            raise InputError(f"{error} The {output.name} from before was left as it is.") from error
-        raise
 
 
 def _write_table(arguments: argparse.Namespace) -> None:
@@ -59,12 +59,20 @@ def _write_table(arguments: argparse.Namespace) -> None:
     labels, structures = read_labels(arguments.lobes)
     # What the network knew of its own result cannot be seen in the labels.
     flags = recorded_result(labels, structures, read_record(arguments.lobes) or {}).flags
+    names, tables = [], []
+    for number, path in enumerate(arguments.maps, start=1):
+        name, values = _read_map(path, number)
+        names.append(name)
+        tables.append(quantify(labels, structures, {name: values}, rule, flags))
     rows = [
-        row
-        for name, path in _named(arguments.maps).items()
-        for row in quantify(labels, structures, {name: _read_map(path)}, rule, flags)
+        row | {"map": name}
+        for name, table in zip(_numbered(names), tables, strict=True)
+        for row in table
     ]
     write_csv(arguments.output, columns(rule), rows)
+    if rule:
+        limit = f"{rule.threshold_percent:g}% of the {rule.reference}'s median"
+        print(f"A defect is a value {rule.direction} {limit}.")
     for flag in flags:
         print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
     for row in rows:
@@ -82,19 +90,22 @@ def _rule(arguments: argparse.Namespace) -> DefectRule | None:
     return DefectRule(**given) if given or arguments.defects else None
 
 
-def _named(paths: list[Path]) -> dict[str, Path]:
-    """By file name without folder or ending; numbered in the order given where those repeat."""
-    stems = [path.resolve().name if path.is_dir() else split_ending(path)[0] for path in paths]
-    return {
-        stem if stems.count(stem) == 1 else f"{stem} ({stems[: index + 1].count(stem)})": path
-        for index, (stem, path) in enumerate(zip(stems, paths, strict=True))
-    }
+def _numbered(names: list[str]) -> list[str]:
+    """Numbered in the order given where they repeat."""
+    return [
+        name if names.count(name) == 1 else f"{name} ({names[: index + 1].count(name)})"
+        for index, name in enumerate(names)
+    ]
 
 
-def _read_map(path: Path) -> Volume:
-    exam = read_exam(path, frames=0)
+def _read_map(path: Path, number: int) -> tuple[str, Volume]:
+    """DICOM is named by its series, as exports name folders and files after the patient."""
+    try:
+        exam = read_exam(path, frames=0)
+    except InputError as error:
+        raise InputError(f"Map {number}: {error}") from error
     if exam.is_time_series:
         raise InputError(
-            f"{path.name} is a time series, not a map. Pick a frame with 'lobemr stack --frame'."
+            f"Map {number} is a time series, not a map. Pick a frame with 'lobemr stack --frame'."
         )
-    return exam.stack
+    return exam.series_name or split_ending(path)[0], exam.stack

@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 
 from lobemr.cli.stack import add_exam_arguments
-from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
-from lobemr.results.destination import check_destination, remove_older_result
+from lobemr.results.destination import replacing_result
 from lobemr.results.endings import DICOM_SEG, EXPORT_ENDINGS, split_ending
 from lobemr.results.label_files import read_lung_mask
 from lobemr.results.lobe_table import volumes_as_text
@@ -39,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="replace LOBES even if it was edited, or is not from lobemr",
+        help="replace LOBES even if it was drawn or edited, or is not from lobemr",
     )
 
 
@@ -63,15 +62,9 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output = arguments.output
     inputs = [path for path in (arguments.input, arguments.lung_mask) if path]
-    check_destination(output, inputs, overwrite=arguments.overwrite)
-    remove_older_result(output)
-    try:
+    with replacing_result(output, inputs, overwrite=arguments.overwrite):
         result = _segmented(arguments)
         result.save(output, overwrite=arguments.overwrite)
-    except InputError as error:
-        if output.exists():
-            raise InputError(f"{error} The {output.name} from before was left as it is.") from error
-        raise
     print(volumes_as_text(result))
     for flag in result.flags:
         print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)

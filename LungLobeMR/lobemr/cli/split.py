@@ -7,10 +7,11 @@ from pathlib import Path
 from lobemr.fissures.dividing import divide_lungs
 from lobemr.fissures.kinds import FISSURES
 from lobemr.fissures.markups import read_strokes
-from lobemr.results.destination import check_destination
+from lobemr.results.destination import holds_untouched_split, replacing_result
 from lobemr.results.label_files import read_lung_mask
 from lobemr.results.lobe_table import volumes_as_text
 from lobemr.results.result import Result
+from lobemr.segmentation.masks_given import checked_mask
 from lobemr.segmentation.sides import sides_of
 
 
@@ -37,11 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     files = [(path, FISSURES[key]) for key in FISSURES for path in getattr(arguments, key)]
     inputs = (arguments.lung, *(path for path, _ in files))
-    check_destination(arguments.output, inputs, overwrite=arguments.overwrite)
-    strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
-    lobes, notes = divide_lungs(sides_of(read_lung_mask(arguments.lung)), strokes)
-    result = Result(lobes, notes=tuple(notes), inputs=inputs, lung_mask_given=True)
-    result.save(arguments.output, overwrite=arguments.overwrite)
+    # Splitting again with better strokes is the usual way to work.
+    overwrite = arguments.overwrite or holds_untouched_split(arguments.output)
+    with replacing_result(arguments.output, inputs, overwrite=overwrite):
+        strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
+        lung = checked_mask(read_lung_mask(arguments.lung))
+        lobes, notes = divide_lungs(sides_of(lung), strokes)
+        result = Result(lobes, notes=tuple(notes), inputs=inputs, lung_mask_given=True, drawn=True)
+        result.save(arguments.output, overwrite=overwrite)
     for note in notes:
         print(f"lobemr split: {note}", file=sys.stderr)
     print(volumes_as_text(result))

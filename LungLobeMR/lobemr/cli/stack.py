@@ -6,7 +6,9 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
-from lobemr.images.files import check_writable, write_volume
+from lobemr.images.files import check_image_name, write_volume
+from lobemr.results.destination import check_writable, naming_older_files, remove_record
+from lobemr.results.label_files import may_hold_labels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the stack: .nii.gz, .nii, .nrrd or .mha",
     )
     add_exam_arguments(parser)
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace IMAGE even if it may be a label map"
+    )
 
 
 def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,16 +58,17 @@ def whole_numbers(text: str) -> list[int]:
 
 def run(arguments: argparse.Namespace) -> None:
     source, output = arguments.input, arguments.output
-    check_writable(output)
-    if output.exists() and source.exists() and output.samefile(source):
-        raise InputError("The output would overwrite the input. Give another name after -o.")
-    try:
+    check_image_name(output)
+    check_writable(output, [source])
+    if not arguments.overwrite and may_hold_labels(output):
+        raise InputError(
+            f"{output.name} exists and may be a label map, so it was left as it is and nothing "
+            "was written. Write to another name, or replace it with --overwrite."
+        )
+    with naming_older_files([output]):
         exam = read_exam(source, frames=arguments.frame, series=arguments.series)
-    except InputError as error:
-        if output.exists():
-            raise InputError(f"{error}\nThe {output.name} there is not from this run.") from error
-        raise
-    write_volume(exam.stack, output)
+        write_volume(exam.stack, output)
+    remove_record(output)
     grid = exam.stack.grid
     sizes = " x ".join(str(size) for size in grid.shape[::-1])
     spacing = " x ".join(f"{step:.3g}" for step in grid.spacing[::-1])

@@ -60,9 +60,8 @@ def masks_from_labels(labels: Volume, mapping: LabelMapping = UNSTATED) -> Masks
     table[0] = 0
     present = np.flatnonzero(table).tolist()
     is_stated = any(key.isdecimal() and meant for key, meant in mapping.meanings.items())
-    meanings = (
-        {} if is_stated else LabelMapping.parse(PRESETS["lobes"]).meanings
-    ) | mapping.meanings
+    usual = "255=lung" if present == [255] else PRESETS["lobes"]
+    meanings = ({} if is_stated else LabelMapping.parse(usual).meanings) | mapping.meanings
     unknown = [str(label) for label in present if str(label) not in meanings]
     if unknown and not mapping.ignores_others:
         advice = "Give the label map, not the image." if len(unknown) > 200 else HOW_TO_MAP

@@ -63,7 +63,7 @@ def stack_films(films: Sequence[Film], frames: Frames = None) -> Exam:
     stack, notes = stack_slices([Volume(film.read([frame]), film.grid) for film, frame in used])
     exam = Exam(stack, chosen, tuple(film.count for film in films))
     sources = tuple(film.sources[frame] for film, frame in used if film.sources)
-    return replace(exam, sources=sources, regridded=bool(notes), notes=tuple(notes))
+    return replace(exam, sources=sources, notes=tuple(notes))
 
 
 def _slice_axis(grid: Grid) -> int:

@@ -24,8 +24,8 @@ class SliceSource:
 class Exam:
     """`frames`, `frame_counts` and `sources` have one entry for each acquired slice, in order.
 
-    The slices of `stack` are those very slices unless `regridded`: an unevenly spaced or
-    sheared stack is interpolated onto an even, rectangular grid.
+    The slices of `stack` are those very slices unless they were unevenly spaced or sheared:
+    those are interpolated onto an even, rectangular grid, with a note.
     """
 
     stack: Volume
@@ -34,7 +34,8 @@ class Exam:
     frame_counts: tuple[int, ...]
     # Empty unless the exam was read from DICOM.
     sources: tuple[SliceSource, ...] = ()
-    regridded: bool = False
+    # Such as "series 12 perfusion"; empty unless the exam was read from DICOM.
+    series_name: str = ""
     # Sentences for the user on what was interpolated or left out. They name no patient.
     notes: tuple[str, ...] = ()
 

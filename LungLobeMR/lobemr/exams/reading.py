@@ -36,6 +36,7 @@ def read_exam(
 
 
 def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) -> Exam:
+    """No message names `path`, which may name the patient: reports keep these messages."""
     # Importing pydicom takes longer than reading most other images.
     from lobemr.exams.dicom.reading import read_dicom
 
@@ -45,7 +46,7 @@ def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) 
             raise InputError("The file is empty or truncated. Copy or export it again.")
         if not is_dicom(path):
             raise InputError(
-                f"{path.name} is not an image. Give DICOM, or a file ending in {endings}."
+                f"The file is not an image. Give DICOM, or a file ending in {endings}."
             )
         return read_dicom([path], frames, series)
     files = files_in(path)
@@ -53,9 +54,9 @@ def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) 
     if images := [file for file in files if is_dicom(file) and file not in stumps]:
         return _noting_stumps(read_dicom(images, frames, series), stumps, images)
     if not any(path.iterdir()):
-        raise InputError(f"The folder {path.name} is empty. Give the folder that holds the exam.")
+        raise InputError("The folder is empty. Give the folder that holds the exam.")
     raise InputError(
-        f"The folder {path.name} holds no DICOM. Unpack any archive in it, "
+        "The folder holds no DICOM. Unpack any archive in it, "
         f"or give one file ending in {endings}."
     )
 

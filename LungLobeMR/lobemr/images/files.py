@@ -68,7 +68,7 @@ def read_image(path: Path) -> sitk.Image:
     return read_nrrd_image(path)
 
 
-def check_writable(path: Path) -> None:
+def check_image_name(path: Path) -> None:
     """Refuse a name that `write_volume` would, so that a command can do so before its work."""
     if image_ending(path) not in _WRITABLE or path.is_dir():
         raise InputError(
@@ -79,7 +79,7 @@ def check_writable(path: Path) -> None:
 
 def write_volume(volume: Volume, path: Path, metadata: Mapping[str, str] | None = None) -> None:
     """`metadata` becomes header fields, for which NIfTI has no room."""
-    check_writable(path)
+    check_image_name(path)
     with written_whole(path) as scratch:
         if image_ending(path).startswith(".nii"):
             write_nifti(volume, scratch)

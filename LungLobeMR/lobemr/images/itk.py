@@ -20,11 +20,6 @@ def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
     return Grid.from_ijk_to_ras((*image.GetSize(), 1)[2::-1], _LPS_RAS @ ijk_to_lps)
 
 
-def from_itk(image: sitk.Image) -> Volume:
-    grid = grid_of(image)
-    return Volume(sitk.GetArrayFromImage(image).reshape(grid.shape), grid)
-
-
 def to_itk(volume: Volume) -> sitk.Image:
     voxels = volume.voxels
     image = sitk.GetImageFromArray(voxels.astype(np.uint8) if voxels.dtype == bool else voxels)

@@ -8,27 +8,42 @@ from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
 
-DIRECTIONS = ("below", "above")
+# In percent of the median, by direction.
+DEFAULT_THRESHOLDS = {"below": 75.0, "above": 125.0}
+DIRECTIONS = tuple(DEFAULT_THRESHOLDS)
 REFERENCES = ("lung", "slice")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class DefectRule:
     """A defect is strictly `direction` `threshold_percent` of the median over `reference`:
-    the whole "lung", or the lung in each "slice" of the map."""
+    the whole "lung", or the lung in each "slice" of the map.
 
-    threshold_percent: float = 75.0
-    direction: str = "below"
-    reference: str = "lung"
+    The threshold is by default 75 for "below" and 125 for "above".
+    """
 
-    def __post_init__(self) -> None:
+    threshold_percent: float
+    direction: str
+    reference: str
+
+    def __init__(
+        self,
+        threshold_percent: float | None = None,
+        direction: str = "below",
+        reference: str = "lung",
+    ) -> None:
+        if direction not in DIRECTIONS:
+            raise InputError(f"A defect is 'below' or 'above', not '{direction}'.")
+        if threshold_percent is None:
+            threshold_percent = DEFAULT_THRESHOLDS[direction]
+        vars(self).update(
+            threshold_percent=threshold_percent, direction=direction, reference=reference
+        )
         if not 2 <= self.threshold_percent <= 10_000:
             raise InputError(
                 "The defect threshold is a percentage of the median, from 2 to 10000, "
                 f"such as 75; {self.threshold_percent:g} is not."
             )
-        if self.direction not in DIRECTIONS:
-            raise InputError(f"A defect is 'below' or 'above', not '{self.direction}'.")
         if self.reference not in REFERENCES:
             raise InputError(f"The median is the 'lung' or 'slice' one, not '{self.reference}'.")
 

@@ -13,13 +13,15 @@ from lobemr.images.masks import centre_and_spread
 from lobemr.images.orientation import reoriented
 from lobemr.images.volume import Volume
 from lobemr.recognition import WHOLE_LUNG, recognised
-from lobemr.results.endings import DICOM_SEG, split_ending
+from lobemr.results.endings import DICOM_SEG, SEG_NRRD, split_ending
 from lobemr.results.record import describes, read_record
 from lobemr.results.segment_files import Segment, read_segments
 
 Labelled = tuple[Volume, tuple[Structure, ...]]
 # A mask that does not tell left from right.
 UNDIVIDED = (replace(WHOLE_LUNG, label=1),)
+# Whole-body label maps have over a hundred values; an MR image has more.
+_MOST_LABELS = 128
 
 
 def read_labels(path: Path) -> Labelled:
@@ -61,6 +63,19 @@ def read_lung_mask(path: Path) -> Volume:
     for value, segment in enumerate(lungs or segments, start=1):
         mask[segment.mask()] = min(value, 255)
     return Volume(mask, grid)
+
+
+def may_hold_labels(path: Path) -> bool:
+    """Whether there is a file at `path` that cannot be shown to be a plain image."""
+    if not path.is_file() or path.stat().st_size == 0:
+        return False
+    if read_record(path) is not None or split_ending(path)[1] == SEG_NRRD:
+        return True
+    try:
+        values = np.unique(np.nan_to_num(read_volume(path).voxels))
+    except InputError:
+        return True
+    return len(values) <= _MOST_LABELS and bool(abs(float(values[0])) <= 1)
 
 
 def _segments_in(path: Path) -> tuple[Grid, list[Segment]] | None:

@@ -36,6 +36,7 @@ def record_of(result: Result) -> Record:
         "lung_certainty": None if result.lung_certainty is None else float(result.lung_certainty),
         "plane_overruled": bool(result.plane_overruled),
         "lung_mask_given": result.lung_mask_given,
+        "drawn": result.drawn,
         "edited": result.edited,
         "reviewed": result.reviewed,
     }
@@ -53,6 +54,7 @@ def recorded_result(labels: Volume, structures: tuple[Structure, ...], record: R
         confidence=record.get("confidence", {}),
         plane_overruled=record.get("plane_overruled", False),
         lung_mask_given=record.get("lung_mask_given", False),
+        drawn=record.get("drawn", False),
     )
 
 

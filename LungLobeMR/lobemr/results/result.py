@@ -41,6 +41,8 @@ class Result:
     doubt: Volume | None = None
     plane_overruled: bool = False
     lung_mask_given: bool = False
+    # Whether a person's strokes, and no network, divided the lungs.
+    drawn: bool = False
     edited: bool = False
     reviewed: bool = False
 

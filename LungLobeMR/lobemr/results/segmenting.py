@@ -18,6 +18,7 @@ from lobemr.segmentation.models import FuzzyClusters, Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
 
 FileName = str | PathLike[str]
+_NOT_PLACED = "Give a path, a SimpleITK image or a Volume: a bare array has no left and right."
 
 
 def segment(
@@ -42,14 +43,14 @@ def segment(
     Raises InputError, which names the cause and the way out, for input it cannot use.
     """
     inputs = tuple(Path(given) for given in (exam, lung_mask) if isinstance(given, str | PathLike))
-    if isinstance(models, str | PathLike):
-        models = [models]
     if not isinstance(models, Models):
-        models = load_models([Path(folder) for folder in models])
+        models = load_models(models)
     if isinstance(lung_mask, str | PathLike):
         lung_mask = read_lung_mask(Path(lung_mask))
     elif isinstance(lung_mask, sitk.Image):
         lung_mask = series_of(lung_mask).frame(0)
+    elif not isinstance(lung_mask, Volume | None):
+        raise TypeError(f"lung_mask: {_NOT_PLACED}")
     if progress and isinstance(exam, str | PathLike):
         progress(0.0, "Reading the exam")
     exam = _as_exam(exam, frames, series)
@@ -87,6 +88,4 @@ def _as_exam(
         return assemble_exam([TimeSeries(exam.voxels[None], exam.grid)], frames)
     if isinstance(exam, sitk.Image):
         return assemble_exam([series_of(exam)], frames)
-    raise TypeError(
-        "Give a path, a SimpleITK image or a Volume: a bare array has no left and right."
-    )
+    raise TypeError(_NOT_PLACED)

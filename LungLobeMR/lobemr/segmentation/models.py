@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
@@ -101,11 +102,15 @@ def is_method_name(folder: Path | str) -> bool:
     return bool(_METHOD_NAME.fullmatch(str(folder))) and not Path(folder, DESCRIPTION).is_file()
 
 
-def load_models(folders: Sequence[Path] = (), threads: int | None = None) -> Models:
+def load_models(
+    folders: str | PathLike[str] | Sequence[str | PathLike[str]] = (), threads: int | None = None
+) -> Models:
     """The shipped models, each replaced by the one among `folders` that has its task.
 
     A folder is a model, a training run or a method's name.
     """
+    if isinstance(folders, str | PathLike):
+        folders = [folders]
     lungs: list[Network | FuzzyClusters] = []
     lobes: list[Network] = []
     for given in map(Path, folders):

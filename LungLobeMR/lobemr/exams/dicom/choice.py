@@ -43,6 +43,15 @@ def series_numbers(candidates: Sequence[Candidate]) -> str:
     return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else f"{span[0]}" for span in spans)
 
 
+def series_name(candidates: Sequence[Candidate]) -> str:
+    """Such as "series 12 perfusion"."""
+    return f"series {series_numbers(candidates)} {_description(candidates[0])}".strip()
+
+
+def _description(candidate: Candidate) -> str:
+    return "".join(filter(str.isprintable, candidate.first.file.description))
+
+
 def _listing(candidates: list[Candidate]) -> str:
     """Patients and studies are told apart by counting them, never by a name or an ID."""
     patients = list(dict.fromkeys(one.first.file.patient_id for one in candidates))
@@ -54,7 +63,7 @@ def _listing(candidates: list[Candidate]) -> str:
         fewest, most = min(map(len, one.slices)), max(map(len, one.slices))
         frames = f"{most}" if fewest == most else f"{fewest} to {most}"
         facts = [
-            "".join(filter(str.isprintable, file.description)),
+            _description(one),
             one.kind,
             plane,
             f"{len(one.slices)} slice" + "s" * (len(one.slices) > 1),

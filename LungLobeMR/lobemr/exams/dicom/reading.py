@@ -9,7 +9,7 @@ from typing import Any
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Film, Frames, stack_films
 from lobemr.exams.dicom.candidates import candidates_of
-from lobemr.exams.dicom.choice import chosen_candidates, series_numbers
+from lobemr.exams.dicom.choice import chosen_candidates, series_name, series_numbers
 from lobemr.exams.dicom.headers import images_in
 from lobemr.exams.dicom.image import DicomImage, UnusableScan
 from lobemr.exams.dicom.pixels import read_pictures
@@ -39,6 +39,7 @@ def read_dicom(paths: Sequence[Path], frames: Frames, series: int | Sequence[int
     _check(slices, unusable, others={image.file.series_uid for image in images})
 
     exam = stack_films([_film(images) for images in slices], frames)
+    exam = replace(exam, series_name=series_name(chosen))
     if aside and series is None:
         note = (
             f"Left out as localisers, derived or lone images: DICOM series {series_numbers(aside)}."
