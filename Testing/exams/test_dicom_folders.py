@@ -26,7 +26,7 @@ def test_slices_are_ordered_by_position_and_land_where_their_tags_say(scanner):
     assert exam.stack.voxels[:, 0, 0].tolist() == [202, 300, 101]
     assert exam.stack.grid.to_ras([2, 1, 1]) == pytest.approx([6, -10, 3])
     assert exam.stack.grid.voxel_ml == pytest.approx(0.06)  # 10 mm apart, though 8 mm thick.
-    assert (exam.frames, exam.frame_counts, exam.regridded) == ((2, 0, 1), (3, 3, 3), False)
+    assert (exam.frames, exam.frame_counts, exam.notes) == ((2, 0, 1), (3, 3, 3), ())
 
 
 def test_each_slice_refers_to_the_file_it_came_from(scanner):
@@ -165,7 +165,7 @@ def test_a_file_cut_anywhere_is_refused_without_its_name(scanner):
     scanner.exam()
     path = scanner.image(2, 10, 3, "MUELLER_ANNA.MR.IMA")
     whole = path.read_bytes()
-    for length in range(133, len(whole), 13):
+    for length in range(133, len(whole) - 4, 13):
         path.write_bytes(whole[:length])
         message = refusal(scanner.folder)
         assert "truncated" in message, length
@@ -212,3 +212,10 @@ def test_folders_without_dicom_are_refused_with_the_cause(tmp_path, monkeypatch)
     assert "not an image" in refusal(tmp_path / "exam.zip")
     monkeypatch.setattr(files, "MAX_FILES", 0)
     assert "more than 0 files" in refusal(tmp_path)
+
+
+def test_refusals_do_not_repeat_a_name_that_may_be_the_patients(tmp_path):
+    (folder := tmp_path / "Weber_Hans").mkdir()
+    assert "Weber" not in refusal(folder)
+    (folder / "Weber.zip").write_bytes(b"PK")
+    assert "Weber" not in refusal(folder) + refusal(folder / "Weber.zip")

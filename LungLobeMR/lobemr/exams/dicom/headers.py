@@ -28,6 +28,8 @@ from lobemr.images.limits import check_size
 _SMALL_FILE_BYTES = 1 << 20
 # After the preamble, the element that gives the length of the file's own header.
 _META_LENGTH = b"DICM\2\0\0\0UL\4\0"
+# Some writers leave that element out. The UIDs that the header must hold still reach past this.
+_SHORTEST_META_END = 200
 _SCAN_CLASSES = (
     uid.MRImageStorage,
     uid.EnhancedMRImageStorage,
@@ -63,6 +65,8 @@ def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
 
 def _ends_in_meta(start: bytes, size: int) -> bool:
     """Whether the file is cut off before it could say what it holds."""
+    if start[128:132] == b"DICM" and 132 < size < _SHORTEST_META_END:
+        return True
     opens = size > 132 and _META_LENGTH.startswith(start[128:140])
     return opens and size < 144 + int.from_bytes(start[140:], "little") < _SMALL_FILE_BYTES
 
