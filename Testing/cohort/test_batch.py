@@ -1,15 +1,18 @@
 import csv
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
+import pydicom
 import pytest
 
 from lobemr.cli.main import main
 from lobemr.cohort.batch import run_batch
 from lobemr.cohort.jobs import report_of
 from lobemr.images.files import read_volume, write_volume
-from lobemr.phantom import chest
+from lobemr.phantom import chest, write_exam
 from lobemr.results.result import Result
 
 
@@ -75,6 +78,37 @@ def test_a_killed_batch_goes_on_where_it_stopped(study, first_run):
     assert (reports["case1"].resumed, reports["Müller 肺, 1"].resumed) == (False, True)
     assert rows_of(study, "case1") == rows_of(first_run, "case1")
     assert not list(study.rglob(".partial-*"))
+
+
+def test_a_nested_case_is_evaluated_against_a_reference_at_the_same_depth(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    body = chest(slices=6, pixels=96)
+    for name in ("x", "y"):
+        write_volume(body.image, tmp_path / "exams" / "p1" / f"{name}.nii.gz")
+    write_volume(body.lobes, tmp_path / "reference" / "p1" / "x" / "lobes.nii.gz")
+    write_volume(body.lobes, tmp_path / "reference" / "p1" / "y_gt.nii.gz")
+    rerun(tmp_path)
+    assert main(["evaluate", "--reference", "reference", "--prediction", "out", "-o", "e.csv"]) == 0
+    with (tmp_path / "e.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert {row["case"] for row in csv.DictReader(file)} == {"p1/x", "p1/y_gt"}
+
+
+def test_one_exam_in_series_folders_resumes_with_the_output_inside_it(tmp_path):
+    write_exam(tmp_path, slices=4, frames=2)
+    for file in list(tmp_path.iterdir()):
+        folder = tmp_path / str(pydicom.dcmread(file).SeriesNumber)
+        folder.mkdir(exist_ok=True)
+        file.rename(folder / file.name)
+    for resumed in (False, True):
+        [(_, report)] = run_batch(tmp_path, tmp_path / "out", workers=1)
+        assert (report.failure, report.resumed) == ("", resumed)
+
+
+def test_a_batch_shows_progress_without_tqdm_as_in_slicers_python(study):
+    script = "import sys; sys.modules['tqdm'] = None; from lobemr.cli.main import main; main()"
+    command = [sys.executable, "-c", script, "batch", study / "exams", "-o", study / "out"]
+    done = subprocess.run([*command, "--jobs", "1"], capture_output=True, check=True)
+    assert b"Exams done: 3/3" in done.stderr
 
 
 def test_other_options_are_not_answered_with_old_results(study):

@@ -1,12 +1,9 @@
 """`lobemr batch`."""
 
 import argparse
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
-from tqdm import tqdm
-
+from lobemr.cli.progress import Progress
 from lobemr.cli.segment import add_segmenting_arguments
 from lobemr.cohort.batch import run_batch
 from lobemr.cohort.layout import PAGE, TABLE
@@ -38,14 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and not 1 <= arguments.jobs <= 60:
         raise InputError("--jobs takes a number from 1 to 60.")
-    with ExitStack() as stack:
-        bars: list[tqdm] = []
-
-        def progress(done: int, total: int) -> None:
-            if not bars:
-                bars.append(stack.enter_context(tqdm(total=total, unit="exam")))
-            bars[0].update(done - bars[0].n)
-
+    with Progress() as progress:
         finished = run_batch(
             arguments.source,
             arguments.output,
@@ -54,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
             series=arguments.series,
             model_folders=arguments.model,
             workers=arguments.jobs,
-            progress=progress,
-            say=lambda message: tqdm.write(message, file=sys.stderr),
+            progress=lambda done, total: progress.show(done / total, f"Exams done: {done}/{total}"),
+            say=progress.say,
         )
     print(tally(finished))
     if resumed := sum(report.resumed for _, report in finished):
