@@ -36,15 +36,17 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
 def rows_for_readers(result: Result) -> list[dict[str, Cell]]:
     """The table of the panel and the page."""
     confidence = result.standing_confidence
-    return [
-        {
+    rows = []
+    for entry in result.volumes:
+        row: dict[str, Cell] = {
             "Structure": entry.structure.name,
             "Volume (ml)": round(entry.ml, 1),
             "Share (%)": round(entry.share_percent, 1),
         }
-        | ({"Confidence": round(confidence.get(entry.structure.key, 0), 2)} if confidence else {})
-        for entry in result.volumes
-    ]
+        if confidence:
+            row["Confidence"] = round(confidence.get(entry.structure.key, 0), 2)
+        rows.append(row)
+    return rows
 
 
 def write_lobe_table(result: Result, path: Path, case: str = "") -> None:

@@ -11,7 +11,7 @@ _FIELD_OF_VIEW_RANGE_MM = (80, 2500)
 
 def checked_image(image: Volume) -> Volume:
     """The image (in coronal order) as float32, with padding and non-numbers made black."""
-    shape, extent = image.grid.shape, image.grid.shape * image.grid.spacing
+    shape, extent = image.grid.shape, image.grid.spacing * image.grid.shape
     if shape[2] == 1 and min(shape[:2]) > 1:
         raise InputError(
             "This is a single sagittal slice, which cannot show both lungs."

@@ -42,7 +42,7 @@ def tube(start: Point, end: Point, radius: float) -> Region:
     box, offsets = _box(np.minimum(start, end) - radius, np.maximum(start, end) + radius, start)
     pairs = list(zip(offsets, end - start, strict=True))
     along = np.clip(sum(at * span for at, span in pairs) / np.sum((end - start) ** 2), 0, 1)
-    return box, sum((at - along * span) ** 2 for at, span in pairs) < radius**2
+    return box, np.less(sum((at - along * span) ** 2 for at, span in pairs), radius**2)
 
 
 def _box(

@@ -56,6 +56,6 @@ class RandomContrast:
         matrices = map(axis_weights, canvas.SHAPE[1:], in_plane, steps[1:])
         pictures = [
             scanned(picture, lobes.grid.spacing[1], copy.deepcopy(scanner), grain)
-            for picture in transformed(brightness, [slabs, *matrices])
+            for picture in transformed(brightness, [np.asarray(slabs), *matrices])
         ]
         return lobes.with_voxels(np.rint(_FULL_SIGNAL * np.stack(pictures)).astype(np.uint16))

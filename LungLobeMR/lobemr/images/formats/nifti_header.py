@@ -25,7 +25,13 @@ _FIELDS = {
     "srow": ("(3,4)<f4", 280),
     "magic": ("S4", 344),
 }
-HEADER = np.dtype({name: (np.dtype(kind), offset) for name, (kind, offset) in _FIELDS.items()})
+HEADER = np.dtype(
+    {
+        "names": list(_FIELDS),
+        "formats": [kind for kind, _ in _FIELDS.values()],
+        "offsets": [offset for _, offset in _FIELDS.values()],
+    }
+)
 
 _SCANNER_SPACE = 1
 _METRE, _MILLIMETRE, _MICRON = 1, 2, 3

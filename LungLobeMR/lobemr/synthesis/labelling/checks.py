@@ -14,7 +14,7 @@ _EXTENT_RANGE_MM = (50, 2500)
 
 def check_ct(ct: Volume) -> None:
     """Hounsfield units put air near -1000, and most of a body within 200 of water."""
-    extent = ct.grid.shape * ct.grid.spacing
+    extent = ct.grid.spacing * ct.grid.shape
     values = _thinned(ct).voxels
     values = values[np.isfinite(values)]
     way_out = (

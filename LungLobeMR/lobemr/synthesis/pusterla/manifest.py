@@ -49,7 +49,8 @@ def read_manifest(folder: Path) -> list[Member]:
         raise InputError(
             f"{folder} is not a training set: it has no {MANIFEST}. Make one with 'lobemr synth'."
         )
-    members, use_of = [], {}
+    members = []
+    use_of: dict[tuple[str, str], str] = {}
     for row in read_csv(path, required=("id", "use")):
         notes = {k: v for k, v in row.cells.items() if k and k not in ("id", "subject", "use")}
         use = use_named(row["use"], f"{path}, line {row.line}")
