@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
+from lobemr.cli.progress import Progress
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
 from lobemr.evaluation.folders import Source, find_study
@@ -15,6 +16,7 @@ from lobemr.evaluation.outputs import TABLES, tables_of, write_rows, write_table
 from lobemr.evaluation.report import cautions, write_report
 from lobemr.evaluation.study import Evaluation, evaluate
 from lobemr.results.destination import check_writable
+from lobemr.results.older_tables import replacing_tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,16 +58,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments)
+    tables = [arguments.tables / f"{name}.csv" for name in TABLES] if arguments.tables else []
+    outputs = filter(None, (arguments.output, arguments.report, *tables))
+    with replacing_tables(outputs, lambda message: print(message, file=sys.stderr)):
+        return _evaluate(arguments)
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
     if arguments.group_by and not arguments.groups:
         raise InputError("--group-by names a column of the groups file. Give that with --groups.")
     reference = Source(arguments.reference, LabelMapping.parse(arguments.reference_labels))
     study = find_study(reference, _predictions(arguments), arguments.groups, arguments.group_by)
-    evaluation = evaluate(
-        study,
-        consensus=arguments.consensus,
-        slice_plane=arguments.slice_plane,
-        progress=_show_progress if sys.stderr.isatty() else None,
-    )
+    with Progress() as progress:
+        evaluation = evaluate(
+            study,
+            consensus=arguments.consensus,
+            slice_plane=arguments.slice_plane,
+            progress=progress.show if sys.stderr.isatty() else None,
+        )
     tables = tables_of(evaluation) if arguments.report or arguments.tables else {}
     write_rows(list(case_rows(evaluation)), arguments.output)
     if arguments.tables:
@@ -81,11 +91,6 @@ def run(arguments: argparse.Namespace) -> int:
     written = (path for path in (arguments.output, arguments.report, arguments.tables) if path)
     print(f"Cases evaluated: {len(evaluation.cases)}. See {', '.join(map(str, written))}.")
     return int(any(each.refused for each in evaluation.left_out))
-
-
-def _show_progress(_fraction: float, text: str) -> None:
-    # Not tqdm, which Slicer's Python lacks.
-    print(text, end="\r", file=sys.stderr, flush=True)
 
 
 def _mean_dice(evaluation: Evaluation) -> Iterator[str]:

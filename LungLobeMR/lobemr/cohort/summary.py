@@ -6,6 +6,7 @@ from pathlib import Path
 from lobemr.cohort.jobs import Job, Report, read_outcome
 from lobemr.cohort.layout import MARKER, MARKER_FORMAT, PAGE, TABLE
 from lobemr.results.lobe_table import COLUMNS
+from lobemr.results.older_tables import set_aside
 from lobemr.results.page import DISCLAIMER
 from lobemr.results.record import sha256_of
 from lobemr.tables.pages import Html, element, table, write_page
@@ -26,10 +27,7 @@ def clear_summary(output: Path) -> list[Path]:
     kept = []
     for path in (output / TABLE, output / PAGE):
         if path.exists() and written.get(path.name) != sha256_of(path):
-            number = 1
-            while (aside := path.with_stem(f"{path.stem}-kept-{number}")).exists():
-                number += 1
-            kept.append(path.rename(aside))
+            kept.append(set_aside(path))
         path.unlink(missing_ok=True)
     _mark(output, {})
     return kept
