@@ -11,6 +11,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/bridge/tables.py
   LungLobeMRLib/bridge/transforms.py
   LungLobeMRLib/bridge/volumes.py
+  LungLobeMRLib/file_reader.py
   LungLobeMRLib/fissures/SegmentEditorFissureEffect.py
   LungLobeMRLib/fissures/__init__.py
   LungLobeMRLib/fissures/curves.py
@@ -21,16 +22,19 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/fissures/pen.py
   LungLobeMRLib/fissures/registration.py
   LungLobeMRLib/fissures/segments.py
+  LungLobeMRLib/fissures/tool.py
   LungLobeMRLib/fissures/views.py
   LungLobeMRLib/fissures/watcher.py
   LungLobeMRLib/gathering/__init__.py
   LungLobeMRLib/gathering/dicom.py
   LungLobeMRLib/gathering/frames.py
+  LungLobeMRLib/gathering/misloaded.py
   LungLobeMRLib/gathering/sample.py
   LungLobeMRLib/gathering/siblings.py
   LungLobeMRLib/gathering/sources.py
   LungLobeMRLib/logic.py
   LungLobeMRLib/panel/__init__.py
+  LungLobeMRLib/panel/advanced.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
   LungLobeMRLib/panel/inputs.py
@@ -41,6 +45,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/panel/views.py
   LungLobeMRLib/parameters.py
   LungLobeMRLib/review/__init__.py
+  LungLobeMRLib/review/doubt.py
   LungLobeMRLib/review/exporting.py
   LungLobeMRLib/review/numbers.py
   LungLobeMRLib/review/results.py
@@ -49,7 +54,9 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/running/installing.py
   LungLobeMRLib/running/job.py
   LungLobeMRLib/running/run.py
+  LungLobeMRLib/running/segmenting.py
   LungLobeMRLib/running/worker.py
+  LungLobeMRLib/sample_data.py
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/anatomy.py
@@ -58,10 +65,13 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/cli/demo.py
   lobemr/cli/evaluate.py
   lobemr/cli/main.py
+  lobemr/cli/progress.py
   lobemr/cli/quantify.py
+  lobemr/cli/score.py
   lobemr/cli/segment.py
   lobemr/cli/split.py
   lobemr/cli/stack.py
+  lobemr/cli/synth.py
   lobemr/cli/train.py
   lobemr/cohort/__init__.py
   lobemr/cohort/batch.py
@@ -71,9 +81,21 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/cohort/jobs.py
   lobemr/cohort/layout.py
   lobemr/cohort/lists.py
+  lobemr/cohort/patients.py
   lobemr/cohort/privacy.py
   lobemr/cohort/summary.py
   lobemr/cohort/workers.py
+  lobemr/ct/__init__.py
+  lobemr/ct/adding.py
+  lobemr/ct/building.py
+  lobemr/ct/lists.py
+  lobemr/ct/outputs.py
+  lobemr/ct/reading.py
+  lobemr/ct/scans.py
+  lobemr/ct/set_folder.py
+  lobemr/ct/splitting.py
+  lobemr/ct/stacks.py
+  lobemr/ct/tasks.py
   lobemr/errors.py
   lobemr/evaluation/__init__.py
   lobemr/evaluation/alignment.py
@@ -117,14 +139,17 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/exams/stacking.py
   lobemr/files.py
   lobemr/fissures/__init__.py
+  lobemr/fissures/added.py
   lobemr/fissures/borders.py
   lobemr/fissures/correction.py
+  lobemr/fissures/course.py
   lobemr/fissures/dividing.py
   lobemr/fissures/history.py
   lobemr/fissures/kinds.py
   lobemr/fissures/markups.py
   lobemr/fissures/patches.py
   lobemr/fissures/placement.py
+  lobemr/fissures/present.py
   lobemr/fissures/reach.py
   lobemr/fissures/replay.py
   lobemr/fissures/splitting.py
@@ -153,7 +178,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/volume.py
   lobemr/phantom/__init__.py
   lobemr/phantom/breathing.py
+  lobemr/phantom/ct.py
   lobemr/phantom/dicom.py
+  lobemr/phantom/perfusion.py
   lobemr/phantom/solids.py
   lobemr/phantom/stack.py
   lobemr/phantom/thorax.py
@@ -172,6 +199,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/results/json_format.py
   lobemr/results/label_files.py
   lobemr/results/lobe_table.py
+  lobemr/results/older_tables.py
   lobemr/results/overlays.py
   lobemr/results/page.py
   lobemr/results/quantify.py
@@ -183,27 +211,57 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/results/segmenting.py
   lobemr/results/volumes.py
   lobemr/segmentation/__init__.py
+  lobemr/segmentation/astley/__init__.py
+  lobemr/segmentation/astley/foreground.py
+  lobemr/segmentation/astley/sfcm.py
+  lobemr/segmentation/astley/windows.py
+  lobemr/segmentation/atlas.py
   lobemr/segmentation/brightness.py
   lobemr/segmentation/flat_pictures.py
   lobemr/segmentation/inputs.py
   lobemr/segmentation/lobe_frame.py
   lobemr/segmentation/lobes.py
   lobemr/segmentation/lungs.py
+  lobemr/segmentation/masked_pictures.py
+  lobemr/segmentation/masks_given.py
+  lobemr/segmentation/methods.py
   lobemr/segmentation/model_folder.py
   lobemr/segmentation/models.py
+  lobemr/segmentation/not_lungs.py
+  lobemr/segmentation/outlines.py
   lobemr/segmentation/pipeline.py
   lobemr/segmentation/pose.py
+  lobemr/segmentation/pusterla/__init__.py
+  lobemr/segmentation/pusterla/pictures.py
+  lobemr/segmentation/pusterla/predicting.py
   lobemr/segmentation/result.py
   lobemr/segmentation/sides.py
   lobemr/segmentation/upright.py
+  lobemr/segmentation/vessel_visibility.py
   lobemr/synthesis/__init__.py
   lobemr/synthesis/bodies.py
   lobemr/synthesis/canvas.py
   lobemr/synthesis/ct_lungs.py
   lobemr/synthesis/fields.py
+  lobemr/synthesis/labelling/__init__.py
+  lobemr/synthesis/labelling/checks.py
+  lobemr/synthesis/labelling/labeller.py
+  lobemr/synthesis/labelling/lungmask_lobes.py
+  lobemr/synthesis/labelling/numbering.py
+  lobemr/synthesis/labelling/own_model.py
   lobemr/synthesis/lesions.py
   lobemr/synthesis/lobe_samples.py
   lobemr/synthesis/lung_samples.py
+  lobemr/synthesis/lung_texture.py
+  lobemr/synthesis/pusterla/__init__.py
+  lobemr/synthesis/pusterla/manifest.py
+  lobemr/synthesis/pusterla/preparation.py
+  lobemr/synthesis/pusterla/pseudo_mr.py
+  lobemr/synthesis/pusterla/slab_labels.py
+  lobemr/synthesis/pusterla/slice_profile.py
+  lobemr/synthesis/pusterla/training_set.py
+  lobemr/synthesis/pusterla/variants.py
+  lobemr/synthesis/random_contrast.py
   lobemr/synthesis/scanner.py
   lobemr/synthesis/tissues.py
   lobemr/synthesis/torso.py
@@ -214,21 +272,54 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/tables/reading.py
   lobemr/tables/writing.py
   lobemr/training/__init__.py
+  lobemr/training/astley_task.py
+  lobemr/training/atlas.py
+  lobemr/training/batches.py
+  lobemr/training/checkpoints.py
   lobemr/training/config.py
+  lobemr/training/data.py
   lobemr/training/export.py
+  lobemr/training/hardware.py
+  lobemr/training/kinds.py
+  lobemr/training/locking.py
   lobemr/training/loop.py
   lobemr/training/loss.py
+  lobemr/training/methods.py
   lobemr/training/muon.py
+  lobemr/training/networks/__init__.py
+  lobemr/training/networks/mdgru.py
+  lobemr/training/networks/mdgru_onnx.py
+  lobemr/training/networks/nonewnet.py
   lobemr/training/pose.py
+  lobemr/training/process.py
+  lobemr/training/progress.py
+  lobemr/training/pusterla_tasks.py
+  lobemr/training/recipes.py
+  lobemr/training/requirements.py
+  lobemr/training/running.py
+  lobemr/training/scoring.py
+  lobemr/training/set_tasks.py
+  lobemr/training/site/__init__.py
+  lobemr/training/site/cohort.py
+  lobemr/training/site/compact_tasks.py
+  lobemr/training/site/exams.py
+  lobemr/training/site/finding.py
+  lobemr/training/site/label_names.py
+  lobemr/training/site/splitting.py
+  lobemr/training/site/stacks.py
+  lobemr/training/starting.py
   lobemr/training/subjects.py
   lobemr/training/tasks.py
+  lobemr/training/trainer.py
   lobemr/training/unet.py
+  lobemr/training/warps.py
   lobemr/version.py
   )
 
 set(MODULE_PYTHON_RESOURCES
   LungLobeMRLib/fissures/Fissure.png
   Resources/Icons/LungLobeMR.png
+  lobemr/models/atlas/lobes.npy
   lobemr/models/lobes/model.json
   lobemr/models/lobes/model.onnx
   lobemr/models/lobes/weights.safetensors
@@ -237,8 +328,15 @@ set(MODULE_PYTHON_RESOURCES
   lobemr/models/lung/weights.safetensors
   lobemr/models/pose/templates.json
   lobemr/py.typed
+  lobemr/recipes/astley-2d.toml
+  lobemr/recipes/astley-3d.toml
+  lobemr/recipes/fine-tune-lung.toml
+  lobemr/recipes/fine-tune.toml
   lobemr/recipes/lobes.toml
   lobemr/recipes/lung.toml
+  lobemr/recipes/network-1.toml
+  lobemr/recipes/pusterla.toml
+  lobemr/recipes/self-training.toml
   lobemr/tables/page.css
   )
 

@@ -15,8 +15,10 @@ from lobemr.segmentation.lobe_frame import LobeFrame, linear_contrast
 from lobemr.segmentation.models import Network
 from lobemr.segmentation.vessel_visibility import vessel_visibility
 
-# From an outline alone, the network reads too much into dents that are only roughness.
+# The atlas steadies the network where that is unsure.
 _ATLAS_SHARE = 0.3
+# Without vessels, the network reads the lung model's dents as the ends of fissures.
+_ATLAS_SHARE_ON_A_FOUND_OUTLINE = 0.7
 
 
 class Division(NamedTuple):
@@ -33,31 +35,35 @@ class FrameSettings:
     learnt_from_mr: bool = False
 
 
-def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
+def find_lobes(image: Volume, sides: np.ndarray, network: Network, outline_given: bool) -> Division:
     """The lobes of an image in coronal order. Each lung keeps exactly its own voxels."""
     if is_cross_section(image.grid):
         # The network has only ever seen coronal slices alone.
         chances = cross_section_chances(sides > 0, image.grid)
         return divided(sides, np.log(chances), [np.eye(n, dtype=np.float32) for n in sides.shape])
     frame = LobeFrame(sides, image.grid.spacing)
-    chances = _chances(frame.network_input(image.voxels), network)
+    chances = _chances(frame.network_input(image.voxels), network, outline_given)
     return divided(sides, np.log(chances + 1e-9), frame.to_stack())
 
 
-def _chances(inputs: np.ndarray, network: Network) -> np.ndarray:
-    """From the image as far as it shows vessels, and else from the outline and the atlas."""
-    lung_share, vessels = inputs[0] + inputs[1], inputs[-1]
-    trust = 1.0
-    if not network.settings(FrameSettings).learnt_from_mr:
-        trust = vessel_visibility(linear_contrast(vessels), lung_share)
-    chances = (1 - trust) * _ATLAS_SHARE * atlas_chances()
-    if trust > 0:
-        chances += trust * chances_by_lung(network.scores(inputs[None])[0])
+def _chances(inputs: np.ndarray, network: Network, outline_given: bool) -> np.ndarray:
+    """From the image as far as it shows vessels, and else from the outline, with the atlas."""
+
+    def predicted(channels: np.ndarray) -> np.ndarray:
+        return chances_by_lung(network.scores(channels[None])[0])
+
+    if network.settings(FrameSettings).learnt_from_mr:
+        return predicted(inputs)
+    trust = vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
+    chances = trust * predicted(inputs) if trust > 0 else 0
     if trust < 1:
-        outline = np.concatenate([inputs[:-1], np.zeros_like(vessels)[None]])
-        by_outline = chances_by_lung(network.scores(outline[None])[0])
-        chances += (1 - trust) * (1 - _ATLAS_SHARE) * by_outline
-    return chances
+        outline = np.concatenate([inputs[:-1], np.zeros_like(inputs[-1:])])
+        # With so little to go on, the answer sways with where the cells fall: shift by one.
+        shifted = np.roll(predicted(np.roll(outline, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
+        chances += (1 - trust) * (predicted(outline) + shifted) / 2
+    without_vessels = _ATLAS_SHARE if outline_given else _ATLAS_SHARE_ON_A_FOUND_OUTLINE
+    share = trust * _ATLAS_SHARE + (1 - trust) * without_vessels
+    return (1 - share) * chances + share * atlas_chances()
 
 
 def chances_by_lung(scores: np.ndarray) -> np.ndarray:

@@ -27,7 +27,8 @@ _ZOOMED_MARGIN_PIXELS = 12
 _LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 32
 _SLICES_PER_CALL = 8
 _STRAY_SHARE = 0.15
-_LEAST_LUNG_SHARE = 0.5
+# A little over half, since training made lesions count double.
+_LEAST_LUNG_SHARE = 0.55
 
 
 def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:

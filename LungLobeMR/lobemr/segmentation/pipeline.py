@@ -51,7 +51,7 @@ def segment_volume(
         return Segmentation(on_input(sides), LUNGS, hashes, certainty, plane_overruled=flat)
     report(0.8, "Placing the fissures")
     hashes["lobes"] = models.lobes.sha256
-    lobes = (_lobes_of_picture if flat else _lobes)(coronal, sides, models)
+    lobes = (_lobes_of_picture if flat else _lobes)(coronal, sides, models, lung_mask is not None)
     return Segmentation(
         on_input(lobes.labels),
         LOBES,
@@ -72,12 +72,12 @@ def _lungs(image: Volume, models: Models) -> tuple[np.ndarray, float]:
     return resampled(straight.with_voxels(sides), image.grid, linear=False).voxels, certainty
 
 
-def _lobes(image: Volume, sides: np.ndarray, models: Models) -> Division:
+def _lobes(image: Volume, sides: np.ndarray, models: Models, outline_given: bool) -> Division:
     if (grid := upright_grid(image.grid)) is None:
-        return lobes_by(image, sides, models.lobes)
+        return lobes_by(image, sides, models.lobes, outline_given)
     straight = resampled(image, grid, linear=True, outside=image.voxels.min())
     straight_sides = resampled(image.with_voxels(sides), grid, linear=False).voxels
-    lobes = lobes_by(straight, straight_sides, models.lobes)
+    lobes = lobes_by(straight, straight_sides, models.lobes, outline_given)
     labels = lobes_carried_over(straight.with_voxels(lobes.labels), image.with_voxels(sides))
     doubt = resampled(straight.with_voxels(lobes.doubt), image.grid, linear=False).voxels
     return Division(labels, doubt * (sides > 0), lobes.confidence)
@@ -93,11 +93,13 @@ def _lungs_of_picture(flat: Volume, models: Models) -> tuple[np.ndarray, float]:
     return laid_down(sides, head_first=False), certainty
 
 
-def _lobes_of_picture(flat: Volume, sides: np.ndarray, models: Models) -> Division:
+def _lobes_of_picture(
+    flat: Volume, sides: np.ndarray, models: Models, outline_given: bool
+) -> Division:
     head_first = is_head_first(flat.with_voxels(sides))
     image, lungs = (
         stood_up(volume, head_first=head_first) for volume in (flat, flat.with_voxels(sides))
     )
-    lobes = lobes_by(image, lungs.voxels, models.lobes)
+    lobes = lobes_by(image, lungs.voxels, models.lobes, outline_given)
     labels, doubt = (laid_down(part, head_first=head_first) for part in (lobes.labels, lobes.doubt))
     return Division(labels, doubt, lobes.confidence)
