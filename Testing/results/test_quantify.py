@@ -167,3 +167,14 @@ def test_a_dicom_map_is_named_by_its_series_not_its_folder(phantom, tmp_path, ca
     names = {row["map"] for row in csv.DictReader(table.read_text().splitlines())}
     assert names == {f"series 1-3 generated ufSSFP ({number})" for number in (1, 2)}
     assert "Weber" not in "".join(capsys.readouterr())
+
+
+def test_a_folder_of_two_maps_asks_which_and_takes_the_answer(phantom, tmp_path, capsys):
+    for slices in (3, 4):
+        write_exam(tmp_path / "maps" / str(slices), slices=slices, frames=1, pixels=32, seed=slices)
+    write_volume(phantom.lobes, tmp_path / "l.nrrd")
+    words = ["quantify", *(str(tmp_path / name) for name in ("l.nrrd", "maps"))]
+    words += ["-o", str(tmp_path / "t.csv")]
+    assert main(words) == 1
+    assert "--series 2" in capsys.readouterr().err
+    assert main([*words, "--series", "2"]) == 0

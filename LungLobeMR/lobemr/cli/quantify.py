@@ -29,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an image file or DICOM folder, on any grid in the same patient space",
     )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="CSV")
+    parser.add_argument(
+        "--series", type=int, metavar="N", help="which map, where a DICOM folder holds several"
+    )
     defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
     defects.add_argument("--defects", action="store_true", help="add the defect percentage")
     defects.add_argument(
@@ -61,7 +64,7 @@ def _write_table(arguments: argparse.Namespace) -> None:
     flags = recorded_result(labels, structures, read_record(arguments.lobes) or {}).flags
     names, tables = [], []
     for number, path in enumerate(arguments.maps, start=1):
-        name, values = _read_map(path, number)
+        name, values = _read_map(path, number, arguments.series)
         names.append(name)
         tables.append(quantify(labels, structures, {name: values}, rule, flags))
     rows = [
@@ -98,10 +101,10 @@ def _numbered(names: list[str]) -> list[str]:
     ]
 
 
-def _read_map(path: Path, number: int) -> tuple[str, Volume]:
+def _read_map(path: Path, number: int, series: int | None) -> tuple[str, Volume]:
     """DICOM is named by its series, as exports name folders and files after the patient."""
     try:
-        exam = read_exam(path, frames=0)
+        exam = read_exam(path, frames=0, series=series if path.is_dir() else None)
     except InputError as error:
         raise InputError(f"Map {number}: {error}") from error
     if exam.is_time_series:

@@ -77,8 +77,8 @@ def write_nifti(volume: Volume, path: Path) -> None:
 
 def _header(file: io.BufferedIOBase) -> np.void:
     start = file.read(HEADER_BYTES)
-    order = "<" if start[:4] == HEADER_BYTES.to_bytes(4, "little") else ">"
-    header = np.frombuffer(start.ljust(HEADER_BYTES, b"\0"), HEADER.newbyteorder(order))[0]
+    layout = HEADER.newbyteorder("<" if start[:4] == HEADER_BYTES.to_bytes(4, "little") else ">")
+    header = np.frombuffer(start.ljust(HEADER_BYTES, b"\0"), layout)[0]
     if len(start) < HEADER_BYTES and (header["sizeof_hdr"] == HEADER_BYTES or not start):
         raise EOFError
     return header
