@@ -66,7 +66,7 @@ def test_sfcm_is_chosen_by_name_and_its_lungs_are_divided(chest, models, tmp_pat
 def test_sfcm_refuses_noise_and_a_senseless_number_of_clusters():
     image = phantom.chest(slices=2, pixels=64).image
     noise = image.with_voxels(np.random.default_rng(0).rayleigh(size=image.grid.shape))
-    with pytest.raises(InputError, match="no pair of lungs"):
+    with pytest.raises(InputError, match="No lungs"):
         lobemr.segment(noise, models="sfcm")
     with pytest.raises(InputError, match="2 to 8 clusters"):
         load_models(["sfcm-1"])

@@ -46,3 +46,14 @@ def test_a_real_abdomen_is_refused(shared_data, models, case):
     below_the_lungs = slice(np.nonzero(lung.voxels)[1].max() + 1, None)
     with pytest.raises(InputError, match="No lungs"):
         segment_volume(image.cropped((slice(None), below_the_lungs, slice(None))), models=models)
+
+
+@pytest.mark.parametrize("case", ["uva2d-0024", "uva2d-0032", "uva3d-0004"])
+def test_the_air_beside_a_real_neck_is_refused(shared_data, models, case):
+    image, lung = (
+        reoriented(read_volume(shared_data / "mr" / case / f"{name}.nii.gz"))
+        for name in ("image", "lung")
+    )
+    above_the_lungs = slice(np.nonzero(lung.voxels)[1].min())
+    with pytest.raises(InputError, match="No lungs"):
+        segment_volume(image.cropped((slice(None), above_the_lungs, slice(None))), models=models)

@@ -13,7 +13,9 @@ NO_LUNGS = (
 _LEAST_AREA_CM2 = 15
 # Air beside a head looks like lung beside a heart, but no chest wall encloses it. So the more
 # of its outline is only the image's edge, the surer the network must be.
-_OPEN_SHARES, _LEAST_CERTAINTIES = (0.1, 0.4), (0.85, 0.93)
+_OPEN_SHARES, _LEAST_CERTAINTIES = (0.1, 0.4), (0.9, 0.93)
+# Lungs may be cut off above and below. What is that open, and at the sides too, is air.
+_MOST_OPEN_SHARE, _MOST_OPEN_AT_THE_SIDES = 0.35, 0.04
 
 
 def checked_certainty(
@@ -23,12 +25,14 @@ def checked_certainty(
     if lung.sum(axis=(1, 2)).max() * pixel_mm**2 < 100 * _LEAST_AREA_CM2:
         raise InputError(NO_LUNGS)
     certainty = float(chances[lung].mean())
-    if certainty < np.interp(_open_share(lung, inside), _OPEN_SHARES, _LEAST_CERTAINTIES):
+    open_share, at_the_sides = (_open_share(lung, inside, reach) for reach in ((5, 5), (1, 5)))
+    is_air = open_share > _MOST_OPEN_SHARE and at_the_sides > _MOST_OPEN_AT_THE_SIDES
+    if is_air or certainty < np.interp(open_share, _OPEN_SHARES, _LEAST_CERTAINTIES):
         raise InputError(NO_LUNGS)
     return certainty
 
 
-def _open_share(lung: np.ndarray, inside: np.ndarray) -> float:
+def _open_share(lung: np.ndarray, inside: np.ndarray, reach: tuple[int, int]) -> float:
     outline = lung & ~ndimage.minimum_filter(lung, (1, 3, 3), mode="constant")
-    edge = ~ndimage.minimum_filter(inside, 5, mode="constant")
+    edge = ~ndimage.minimum_filter(inside, reach, mode="constant")
     return float((outline & edge).sum() / outline.sum())
