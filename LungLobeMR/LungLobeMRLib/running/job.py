@@ -5,17 +5,15 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lobemr.child import start_module
 from lobemr.errors import InputError
 from LungLobeMRLib.running import worker
-
-_MODULE_FOLDER = Path(__file__).resolve().parents[2]
 
 
 class Job:
@@ -30,17 +28,8 @@ class Job:
         self.folder = Path(self._scratch.name)
         with (self.folder / worker.REQUEST).open("wb") as file:
             pickle.dump((function, arguments), file, pickle.HIGHEST_PROTOCOL)
-        with (self.folder / worker.LOG).open("wb") as log:
-            # In Slicer, sys.executable is PythonSlicer. `-m` finds both packages through `cwd`.
-            self._launcher = subprocess.Popen(
-                [sys.executable, "-X", "utf8", "-m", worker.__name__],
-                cwd=_MODULE_FOLDER,
-                env=os.environ | {worker.FOLDER_VARIABLE: str(self.folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
+        variables = {worker.FOLDER_VARIABLE: str(self.folder)}
+        self._launcher = start_module(worker.__name__, [], variables, self.folder / worker.LOG)
 
     @property
     def running(self) -> bool:

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lobemr.child import start_module
 from lobemr.errors import InputError
 from lobemr.training.progress import Progress
 from lobemr.training.recipes import MODEL, read_recipe, recipe_file
@@ -55,17 +55,12 @@ class TrainingProcess:
         self._scratch = tempfile.TemporaryDirectory(prefix="lobemr-", ignore_cleanup_errors=True)
         self._folder, self._progress = Path(self._scratch.name), Progress()
         (self._folder / _LIFELINE).touch()
-        python = [sys.executable, "-X", "utf8", "-m", "lobemr"]
-        with (self._folder / _LOG).open("wb") as log:
-            self._launcher = subprocess.Popen(
-                [*python, "train", str(config), *words, *["--small"] * small],
-                cwd=Path(__file__).resolve().parents[2],
-                env=os.environ | {_FOLDER_VARIABLE: str(self._folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
+        self._launcher = start_module(
+            "lobemr",
+            ["train", str(config), *words, *["--small"] * small],
+            {_FOLDER_VARIABLE: str(self._folder)},
+            self._folder / _LOG,
+        )
 
     @property
     def running(self) -> bool:
