@@ -12,8 +12,8 @@ from lobemr.cohort.headers import first_header
 from lobemr.cohort.patients import patient_at
 from lobemr.ct.outputs import RECORD
 from lobemr.ct.reading import Series
-from lobemr.images.files import is_image_file
-from lobemr.results.endings import split_ending
+from lobemr.images.files import IMAGE_ENDINGS, is_image_file
+from lobemr.results.endings import SEG_NRRD, split_ending
 
 # LUNA16 comes with a folder of lung masks that are named like its CTs.
 _LABEL_FOLDER = re.compile(r"seg-lungs.*|labels?(tr|ts)?|masks?|lobes|segmentations?", re.I)
@@ -107,12 +107,14 @@ def _folders_between(root: Path, path: Path) -> tuple[str, ...]:
 
 
 def _lobes_beside(path: Path) -> Path | None:
-    stem = stem_of(path)
-    places = [path.parent / f"{stem}{joint}lobes" for joint in "_-."]
+    stem = stem_of(path).lower()
+    stems = [f"{stem}{joint}lobes" for joint in "_-."]
     if path.is_dir():
-        places.append(path / "lobes")
-    elif _SAYS_NOTHING.fullmatch(stem):
-        places.append(path.parent / "lobes")
-    endings = (".seg.nrrd", ".nii.gz", ".nii", ".nrrd", ".mha", ".mhd")
-    files = (Path(f"{place}{ending}") for place in places for ending in endings)
-    return next(filter(Path.is_file, files), None)
+        return _label_map_in(path.parent, stems) or _label_map_in(path, ["lobes"])
+    return _label_map_in(path.parent, stems + ["lobes"] * bool(_SAYS_NOTHING.fullmatch(stem)))
+
+
+def _label_map_in(folder: Path, stems: list[str]) -> Path | None:
+    present = {file.name.lower(): file for file in folder.glob("*")}
+    wanted = (stem + ending for stem in stems for ending in (SEG_NRRD, *IMAGE_ENDINGS))
+    return next(filter(None, map(present.get, wanted)), None)

@@ -1,0 +1,18 @@
+import pytest
+
+from lobemr.ct.scans import scan_at
+
+
+@pytest.mark.parametrize(
+    ("ct", "lobes"),
+    [
+        ("p1.nii", "p1_lobes.nii.gz"),
+        ("p1.nii", "P1-Lobes.NII.GZ"),
+        ("p1/CT.nii", "p1/Lobes.seg.nrrd"),
+    ],
+)
+def test_lobes_beside_a_ct_are_found_in_any_letter_case(tmp_path, ct, lobes):
+    for name in (ct, lobes, "p2_lobes.nii"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert scan_at(tmp_path / ct, tmp_path).lobes == tmp_path / lobes
