@@ -9,6 +9,7 @@ from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from lobemr.images.files import write_volume
 from lobemr.phantom.ct import chest_ct
+from lobemr.phantom.dicom import write_dataset
 
 _RAS_TO_LPS = np.array([-1, -1, 1])
 
@@ -52,5 +53,6 @@ def write_dicom_ct(folder, person=0, patient_id="P1", name="Doe^Jane", modality=
         data.SamplesPerPixel, data.PhotometricInterpretation = 1, "MONOCHROME2"
         data.BitsAllocated, data.BitsStored, data.HighBit, data.PixelRepresentation = 16, 12, 11, 0
         data.PixelData = (picture + 1024).astype("<u2").tobytes()
-        data.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+        data.preamble = bytes(128)
+        write_dataset(data, folder / f"{number}.dcm")
     return folder

@@ -44,11 +44,15 @@ def write_exam(
         _set_pixels(dataset, exam.series.frames[frame, number])
         if edit:
             edit(dataset)
-        # pydicom 2 takes the encoding from these two, and pydicom 3 from the transfer syntax.
-        if not hasattr(dataset, "set_pixel_data"):
-            dataset.is_little_endian, dataset.is_implicit_VR = True, False
-        dcmwrite(folder / f"IM{names[number, frame]:05d}.dcm", dataset)
+        write_dataset(dataset, folder / f"IM{names[number, frame]:05d}.dcm")
     return exam
+
+
+def write_dataset(dataset: Dataset, path: Path) -> None:
+    # pydicom 2 takes the encoding from these two, and pydicom 3 from the transfer syntax.
+    if not hasattr(dataset, "set_pixel_data"):
+        dataset.is_little_endian, dataset.is_implicit_VR = True, False
+    dcmwrite(path, dataset)
 
 
 def _identify(dataset: Dataset, study: str, number: int, frame: int) -> None:
