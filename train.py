@@ -15,6 +15,9 @@ def main() -> int:
     here = Path(__file__).resolve().parent
     # The package lies below this file in a checkout, and above it in the built extension.
     sys.path[:0] = [str(p) for p in (here / "LungLobeMR", here.parent) if (p / "lobemr").is_dir()]
+    if "slicer" in sys.modules:
+        # torch imports triton if it can. We use none, and it crashes beside Slicer's OpenGL.
+        sys.modules["triton"] = None  # type: ignore[assignment]
     try:
         from lobemr.cli.main import main as lobemr
 
