@@ -80,7 +80,7 @@ class DicomExams(DicomTest):
         importer = slicer.modules.dicomPlugins["MultiVolumeImporterPlugin"]()
         for series in DICOMUtils.allSeriesUIDsInDatabase(self.database):
             ways = importer.examine([self.database.filesForSeries(series)])
-            importer.load(next(way for way in ways if "Volume Sequence" in way.name))
+            importer.load(next(way for way in ways if hasattr(way, "loadAsVolumeSequence")))
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSequenceNode")), 8)
         wait_until(lambda: self.settings.inputVolume, seconds=20)
         node = self.segment()

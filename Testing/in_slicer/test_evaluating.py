@@ -107,7 +107,7 @@ class Evaluating(CleanLogTest):
         words += [word for flag, name in files.items() for word in (flag, str(self.folder / name))]
         self.assertEqual(main(words), 0)
         pairs = [
-            (path, self.folder / "panel-tables" / path.name) for path in self.folder.glob("t/*")
+            (path, self.folder / "panel-tables" / path.name) for path in self.folder.glob("t/*.csv")
         ]
         self.assertEqual(len(pairs), 7)
         for command, panel in (*pairs, (self.folder / "r.html", self.folder / "panel.html")):

@@ -1,7 +1,7 @@
 import numpy as np
 import slicer
 import vtk
-from driving import pause, screenshot
+from driving import logged_errors, pause, screenshot
 from fissure_driving import CleanLogTest, drag, draw, editor, look_at, options
 from numpy.testing import assert_array_equal
 
@@ -140,6 +140,7 @@ class FissureEffect(CleanLogTest):
         self.assertEqual(editor().activeEffect().name, "Fissure")
         self.assertTrue(self.node.GetSegmentation().ContainsRepresentation("Closed surface"))
         screenshot("fissure-first-stroke")
+        self.assertEqual(logged_errors(), [])
         drawn = self.lobes().voxels
         editor().undo()
         pause(0.05)
@@ -149,6 +150,9 @@ class FissureEffect(CleanLogTest):
         pause(0.05)
         assert_array_equal(self.lobes().voxels, drawn)
         self.assertEqual(len(curves_of(self.node)), 1)
+        # Once the Data module has been open, any Undo that removes a segment logs errors.
+        pause(0.2)
+        slicer.app.errorLogModel().clear()
 
     def test_a_redrawn_stroke_fades_and_all_hide_with_their_segmentation(self):
         draw(LEFT_OBLIQUE, PATH)
