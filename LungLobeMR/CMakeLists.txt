@@ -60,6 +60,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/anatomy.py
+  lobemr/child.py
   lobemr/cli/__init__.py
   lobemr/cli/batch.py
   lobemr/cli/demo.py
