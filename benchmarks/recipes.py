@@ -43,12 +43,13 @@ from lobemr.training.trainer import Trainer
 # The shipped models' recipes have no [small] table.
 SMALL = {
     "lung": {"widths": [12, 16, 24, 32], "steps": 900, "batch_size": 4, "learning_rate": 0.01},
-    "lobes": {"widths": [6, 12, 16], "steps": 60, "batch_size": 1, "validation_samples": 6},
+    "lobes": {"widths": [6, 12, 16], "steps": 800, "batch_size": 1, "validation_samples": 6},
 }
 # These two are stages of pusterla and fine-tune.
 COVERED = ("network-1", "fine-tune-lung")
 CONTRAST_SEED, THICKNESS_MM, STEP_MM = 0, 12, 14
-LEAST_GAIN = 0.2
+# Of the untrained network's error. A gain in Dice would not do: the atlas props up a lobe network.
+MOST_ERROR_LEFT = 0.7
 COLUMNS = (
     *("Recipe", "Parameters", "Steps", "Dice of", "Untrained", "Trained", "SFCM", "Shipped"),
     *("Real MR: trained", "SFCM", "Shipped"),
@@ -141,7 +142,8 @@ def row_of(name: str, config: TrainingConfig, work: Path, data: Path) -> tuple[l
             figures.append(None if idle else mean_dice(model, measure, *cases))
     size = (untrained.parent / "parameters.txt").read_text()
     cells = ["–" if figure is None else f"{figure:.3f}" for figure in figures]
-    return [name, size, str(config.steps), measure, *cells], figures[1] > figures[0] + LEAST_GAIN
+    learnt = 1 - figures[1] < MOST_ERROR_LEFT * (1 - figures[0])
+    return [name, size, str(config.steps), measure, *cells], learnt
 
 
 def main() -> int:
