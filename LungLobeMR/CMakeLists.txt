@@ -263,6 +263,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/pusterla/training_set.py
   lobemr/synthesis/pusterla/variants.py
   lobemr/synthesis/random_contrast.py
+  lobemr/synthesis/reshaping.py
   lobemr/synthesis/scanner.py
   lobemr/synthesis/tissues.py
   lobemr/synthesis/torso.py

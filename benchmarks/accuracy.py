@@ -68,7 +68,8 @@ def lung_figures(data: Path, models: Models) -> Iterator[Figure]:
 
 
 def lesion_figures(data: Path, models: Models) -> Iterator[Figure]:
-    cases = labelled_cases(data, "mr/uva*")
+    # With one draw for each case, the seed alone moves the figure by several points.
+    cases = labelled_cases(data, "mr/uva*") * 8
     for place, at_pleura in (("anywhere", False), ("at the pleura", True)):
         rng = np.random.default_rng(0)
         kept = []

@@ -48,7 +48,7 @@ def test_a_real_abdomen_is_refused(shared_data, models, case):
         segment_volume(image.cropped((slice(None), below_the_lungs, slice(None))), models=models)
 
 
-@pytest.mark.parametrize("case", ["uva2d-0024", "uva2d-0032", "uva3d-0004"])
+@pytest.mark.parametrize("case", ["uva2d-0024", "uva2d-0032", "uva2d-0051", "uva3d-0004"])
 def test_the_air_beside_a_real_neck_is_refused(shared_data, models, case):
     image, lung = (
         reoriented(read_volume(shared_data / "mr" / case / f"{name}.nii.gz"))

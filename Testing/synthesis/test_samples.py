@@ -11,7 +11,7 @@ from lobemr.images.resample import respaced
 from lobemr.synthesis import tissues
 from lobemr.synthesis.bodies import body_from_lobes
 from lobemr.synthesis.ct_lungs import label_ct
-from lobemr.synthesis.lesions import lesion_share
+from lobemr.synthesis.lesions import lesion_share, lookalike_share
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
 from lobemr.synthesis.lung_samples import lung_sample
 from lobemr.synthesis.vessels import vessel_density
@@ -65,6 +65,13 @@ def test_lesions_stay_inside_the_lung(lobes):
     lung = (lobes.voxels[28] > 0).astype(np.float32)
     shares = np.array([lesion_share(lung, 4, np.random.default_rng(seed)) for seed in SEEDS])
     assert shares[:, lung == 0].max() == 0
+    assert shares.max(axis=(1, 2)).min() > 0
+
+
+def test_lookalikes_stay_outside_the_lung(lobes):
+    lung = (lobes.voxels[28] > 0).astype(np.float32)
+    shares = np.array([lookalike_share(lung, 4, np.random.default_rng(seed)) for seed in SEEDS])
+    assert shares[:, lung == 1].max() == 0
     assert shares.max(axis=(1, 2)).min() > 0
 
 

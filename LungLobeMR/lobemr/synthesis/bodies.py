@@ -13,6 +13,7 @@ from lobemr.images.volume import Volume
 from lobemr.synthesis import tissues
 from lobemr.synthesis.canvas import SPACING_MM, placed
 from lobemr.synthesis.ct_lungs import CtLabels, label_ct
+from lobemr.synthesis.reshaping import warped
 from lobemr.synthesis.torso import Torso
 from lobemr.synthesis.vessels import vessel_density
 
@@ -81,6 +82,13 @@ def body_from_lobes(lobes: Volume, rng: np.random.Generator) -> np.ndarray:
         torso.add_stomach_gas()
     _paint_lungs(torso.codes, sides, placed(blood, centre))
     return torso.codes
+
+
+def body_reshaped(body: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """The map `body`, with its lungs in about the shape of those of the map `model`."""
+    last = tissues.UNSURE + tissues.LUNG_LEVELS
+    source, target = ((codes >= tissues.LEFT) & (codes < last) for codes in (body, model))
+    return warped(body, source, target)
 
 
 def _paint_lungs(codes: np.ndarray, sides: np.ndarray, blood: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
-from lobemr.synthesis.lesions import lesion_share
+from lobemr.synthesis.lesions import lesion_share, lookalike_share
 from lobemr.synthesis.scanner import scanned
 
 # Where, within a pixel, each of the planes that are averaged into a slab is read.
@@ -70,6 +70,8 @@ def _slab(
         + smooth_field(rng, (axis, axis), 260, 3) * rng.uniform(2, 11)
         + smooth_field(rng, (axis, axis), 80, 3) * rng.uniform(0, 3)
     )
+    if rng.random() < 0.15:
+        _widen_mediastinum(positions, rng)
     thickness = log_uniform(rng, 3, 22)
     slab = np.zeros((size, size, 5), np.float32)
     last = np.array(canvas.SHAPE)[:, None, None] - 1
@@ -80,6 +82,14 @@ def _slab(
         np.clip(cells, 0, last, out=cells)
         slab += appearance.take(body[tuple(cells)], axis=0)
     return slab / len(_SLAB_DEPTHS)
+
+
+def _widen_mediastinum(positions: np.ndarray, rng: np.random.Generator) -> None:
+    """Push the lungs apart in front and above the heart, as a young child's thymus does."""
+    centre = rng.normal((-40, -45, 0), (8, 12, 8)).astype(np.float32)
+    offsets = positions - centre[:, None, None]
+    nearness = np.exp(-((offsets / np.float32(rng.uniform(50, 70))) ** 2).sum(axis=0))
+    positions[2] -= np.float32(rng.uniform(0.25, 0.6)) * nearness * offsets[2]
 
 
 def _random_plane(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -114,11 +124,18 @@ def _diseased(
     picture: np.ndarray, lung: np.ndarray, pixel_mm: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The picture, in some cases with lesions, and each pixel's share of lesion."""
-    if rng.random() > 0.4:
+    bright = np.percentile(picture[::2, ::2], 92)
+
+    def filled(share: np.ndarray) -> np.ndarray:
+        return picture + share * np.maximum(bright * rng.uniform(0.35, 1.4) - picture, 0)
+
+    if rng.random() < 0.25:
+        # With these, brightness alone does not make a lesion: it must fit the lung's shape.
+        picture = filled(lookalike_share(lung, pixel_mm, rng) * (picture > 0))
+    if rng.random() > 0.5:
         return picture, np.zeros_like(picture)
-    solid = lesion_share(lung, pixel_mm, rng)
-    brightness = np.percentile(picture[::2, ::2], 92) * rng.uniform(0.4, 1.4)
-    return picture + solid * np.maximum(brightness - picture, 0), solid
+    solid = lesion_share(lung, pixel_mm, rng, at_pleura=0.55)
+    return filled(solid), solid
 
 
 def _cut_field_of_view(picture: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> None:

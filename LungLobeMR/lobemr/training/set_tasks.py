@@ -5,7 +5,6 @@ import hashlib
 import numpy as np
 
 from lobemr.images.files import read_volume
-from lobemr.synthesis.bodies import body_from_lobes
 from lobemr.synthesis.lobe_samples import lobe_anatomy
 from lobemr.synthesis.pusterla.manifest import IMAGE, LOBES
 from lobemr.synthesis.pusterla.preparation import PreparedCt
@@ -31,12 +30,7 @@ class SetLungTask(LungTask):
     def __init__(self, config: TrainingConfig, use: str, cts: TrainingSet) -> None:
         self.subjects = subjects_in_set(cts)
         cache = config.output / "cache"
-        self._real = prepared(self.subjects, cache / "ct", _real_body)
-        self._invented = prepared(
-            self.subjects,
-            cache / "shapes",
-            lambda ct, rng: body_from_lobes(read_volume(ct.file), rng),
-        )
+        self._prepare(prepared(self.subjects, cache / "ct", _real_body), self.subjects, cache)
 
 
 class SetLobeTask(LobeTask):

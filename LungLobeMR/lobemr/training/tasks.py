@@ -1,5 +1,6 @@
 """What each model learns from: endless samples, each an input and its target shares."""
 
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ from lobemr.images.files import read_volume
 from lobemr.images.separable import stretched
 from lobemr.segmentation import lobe_frame
 from lobemr.segmentation.brightness import brightness_range, normalised
-from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes
+from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
 from lobemr.synthesis.lung_samples import lung_sample
 from lobemr.training.config import TrainingConfig
@@ -31,12 +32,13 @@ class Task(Protocol):
 
 
 class LungTask:
-    """Half the pictures show real CT anatomy; half, invented bodies around many more shapes."""
+    """Pictures of CT bodies, of those warped around the lobe maps, and of invented bodies."""
 
     input_shape: tuple[int, ...] = (1, 128, 128)
     classes = 3
     scored = slice(1, None)
     _TORSOS_PER_CT = 6
+    _SHARES = (0.2, 0.45, 0.35)
 
     def __init__(self, config: TrainingConfig, use: str) -> None:
         cts = subjects_of(config.data / "ct", use, "image.nii.gz")
@@ -49,15 +51,27 @@ class LungTask:
                 read_volume(ct.file), config.unsure.get(ct.name, []), self._TORSOS_PER_CT, rng
             ),
         )
-        self._real = [body for bodies in by_ct for body in bodies]
-        self._invented = prepared(
-            shapes,
-            config.output / "cache" / "shapes",
-            lambda shape, rng: body_from_lobes(read_volume(shape.file), rng),
+        self._prepare(
+            [body for bodies in by_ct for body in bodies], shapes, config.output / "cache"
         )
 
+    def _prepare(self, real: list[np.ndarray], shapes: list[Subject], cache: Path) -> None:
+        invented = prepared(
+            shapes,
+            cache / "shapes",
+            lambda shape, rng: body_from_lobes(read_volume(shape.file), rng),
+        )
+        warped = prepared(
+            shapes,
+            cache / "warped",
+            lambda shape, rng: body_reshaped(
+                real[rng.integers(len(real))], invented[shapes.index(shape)]
+            ),
+        )
+        self._bodies = real, warped, invented
+
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        bodies = self._real if rng.random() < 0.5 else self._invented
+        bodies = self._bodies[rng.choice(len(self._SHARES), p=self._SHARES)]
         picture, shares = lung_sample(bodies[rng.integers(len(bodies))], self.input_shape[-1], rng)
         dark, bright = brightness_range(picture[::2, ::2])
         # In a stack, other slices set the scale too, so an empty slice stays dark.

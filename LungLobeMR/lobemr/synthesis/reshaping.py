@@ -1,0 +1,49 @@
+"""Warping a CT onto another person's lungs, so that a few CTs give many anatomies."""
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.images.masks import centre_and_spread
+from lobemr.images.separable import stretched
+
+# The warp is found on every fourth voxel, which keeps it smooth and quick.
+_COARSENESS = 4
+_REACH = 4
+# Lungs differ by their breath as much as by their owner's size, so a body stretches part way.
+_STRETCH = 0.7
+# In coarse voxels, for each step: first the lungs as a whole, then their domes and recesses.
+_SMOOTHINGS = (4.0,) * 6 + (2.5,) * 8 + (1.5,) * 10
+
+
+def warped(codes: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """`codes`, warped smoothly so that the mask `source` takes about the shape of `target`."""
+    moving, fixed = _depth(source), _depth(target)
+    cells = np.indices(fixed.shape, np.float32)
+    shifts = stretched(_places(moving, fixed, cells) - cells, _COARSENESS * np.array(fixed.shape))
+    places = np.indices(target.shape, np.float32)
+    places += _COARSENESS * shifts[:, *map(slice, target.shape)]
+    nearest = zip(places, codes.shape, strict=True)
+    return codes[tuple(np.clip(at + 0.5, 0, size - 1).astype(np.int16) for at, size in nearest)]
+
+
+def _depth(mask: np.ndarray) -> np.ndarray:
+    """How deep each coarse voxel lies in the mask; negative outside."""
+    mask = np.pad(mask, [(0, -size % _COARSENESS) for size in mask.shape])
+    coarse = stretched(mask, np.array(mask.shape) // _COARSENESS) > 0.5
+    depth = ndimage.distance_transform_edt(coarse) - ndimage.distance_transform_edt(~coarse)
+    return np.clip(depth, -_REACH, _REACH).astype(np.float32)
+
+
+def _places(moving: np.ndarray, fixed: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Where `cells` of `fixed` lie in `moving`: a stretch by axis, then Thirion's demons."""
+    (origin, size), (centre, spread) = (
+        np.reshape(centre_and_spread(depth > 0, np.ones(3)), (2, 3, 1, 1, 1))
+        for depth in (moving, fixed)
+    )
+    places = (origin + (cells - centre) * (size / spread) ** _STRETCH).astype(np.float32)
+    for smoothing in _SMOOTHINGS:
+        moved = ndimage.map_coordinates(moving, places, order=1, mode="nearest")
+        slope, gap = np.array(np.gradient(moved)), fixed - moved
+        step = 1.5 * slope * gap / ((slope**2).sum(axis=0) + 0.25 * gap**2 + 0.01)
+        places += ndimage.gaussian_filter(step, (0, *[smoothing] * 3), truncate=2.5)
+    return places
