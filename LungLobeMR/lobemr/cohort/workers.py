@@ -1,9 +1,10 @@
 """Worker processes, any of which may die without taking the batch along."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -42,7 +43,8 @@ def answers(
             if pipe is None:
                 pipe, far_end = context.Pipe()
                 process = context.Process(target=_serve, args=(work, far_end))
-                process.start()
+                with _one_blas_thread():
+                    process.start()
                 processes[pipe] = process
                 far_end.close()
             busy[pipe] = job
@@ -55,6 +57,18 @@ def answers(
         for process in processes.values():
             process.terminate()
             process.join()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Else each worker's numpy spins on every core, and a batch takes several times as long."""
+    unset = {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"} - os.environ.keys()
+    os.environ.update(dict.fromkeys(unset, "1"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]
 
 
 def _serve(work: Callable[[Any], Any], pipe: Connection) -> None:
