@@ -52,6 +52,12 @@ def test_the_left_lung_stays_on_the_pictures_right_even_in_a_mirror(labelled_mr,
         assert mean_column(shares[1]) > mean_column(shares[2])
 
 
+def test_fine_tuning_also_looks_beside_the_chest(labelled_mr, tmp_path):
+    targets = samples("fine-tune", "lung", labelled_mr, tmp_path, count=40)[1]
+    columns = [mean_column(shares[1:]) for shares in targets if shares[1:].any()]
+    assert np.ptp(columns) > targets.shape[-1] / 3
+
+
 def test_lobe_targets_fill_their_own_lung(labelled_mr, tmp_path):
     inputs, targets = samples("fine-tune", "lobes", labelled_mr, tmp_path, count=2)
     for lung, lobes in ((inputs[:, 0], targets[:, :2]), (inputs[:, 1], targets[:, 2:])):

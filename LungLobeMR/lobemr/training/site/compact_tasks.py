@@ -17,7 +17,7 @@ from lobemr.training.warps import middle_of, offsets, read_at
 
 # Roughly the scales at which `find_lungs` looks: most pictures zoomed, the rest as in its survey.
 _PIXELS_PER_SPREAD, _PIXEL_RANGE_MM = 30, (1.4, 3.3)
-_SURVEY_SHARE, _SURVEY_PIXEL_MM = 0.2, 3.8
+_SURVEY_SHARE, _SURVEY_PIXEL_MM = 0.3, 3.8
 _LOBE_SPACING_MM = np.array([6.0, 2.5, 2.5])
 _LOBE_MARGIN = 10
 
@@ -33,8 +33,10 @@ class MrLungTask:
         stack = self._stacks.any(rng)
         layers = stack.layers[:, rng.integers(stack.layers.shape[1])]
         positions = offsets(self.input_shape[1:], rng if self._augments else None)
-        if self._augments and rng.random() < _SURVEY_SHARE:
-            positions *= _SURVEY_PIXEL_MM / stack.spacing[2]
+        if rng.random() < _SURVEY_SHARE:
+            # Off centre, or the network would forget that the air beside the body is not lung.
+            shift = rng.uniform(-0.4, 0.4, 2) * layers.shape[1:]
+            positions = positions * _SURVEY_PIXEL_MM / stack.spacing[2] + shift[:, None, None]
         picture, left, right, seen = read_at(layers, middle_of(layers.shape[1:]) + positions)
         if self._augments:
             picture = _rescanned(picture, rng) * seen
@@ -84,7 +86,7 @@ def _rescanned(pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """With another contrast, shading and noise. Bright tissue is at 1."""
     axes = [centred_axis(size, 1 / size) for size in pictures.shape[-2:]]
     shading = np.exp(rng.normal(0, 0.15) + rng.uniform(0, 0.25) * smooth_field(rng, axes, 0.8)[0])
-    noise = rng.uniform(0, 0.03) * rng.standard_normal(pictures.shape, np.float32)
+    noise = max(rng.uniform(-0.015, 0.03), 0) * rng.standard_normal(pictures.shape, np.float32)
     return np.abs(np.maximum(pictures, 0) ** rng.lognormal(0, 0.2) * shading + noise)
 
 
