@@ -32,7 +32,7 @@ def _patches(
     share = np.zeros(region.shape, np.float32)
     if region.sum() * pixel_mm**2 < _LEAST_REGION_MM2 or not rim.any():
         return share
-    axes = [centred_axis(size, pixel_mm) for size in share.shape]
+    axes = [centred_axis(size, pixel_mm) for size in region.shape]
     ragged = smooth_field(rng, axes, rng.uniform(15, 50))[0] * max(rng.uniform(-0.08, 0.25), 0)
     for _ in range(rng.integers(1, 6)):
         place = rng.choice(np.argwhere(rim if rng.random() < on_rim else region))
