@@ -11,13 +11,14 @@ NO_LUNGS = (
 )
 
 _LEAST_AREA_CM2 = 15
-# Air beside a head looks like lung beside a heart, but no chest wall encloses it. So the more
-# of its outline is only the image's edge, the surer the network must be.
-_OPEN_SHARES, _LEAST_CERTAINTIES = (0.1, 0.3), (0.9, 0.955)
+# The less it looks like lung, the surer the network must be: (shares, least certainties).
+# Air beside a head has no chest wall around it, so much of its outline is the image's edge.
+_BY_OPEN_SHARE = (0.1, 0.3), (0.9, 0.955)
+# Bowel gas has no pleura, and fades out in a wide halo of pixels that might be lung.
+_BY_HALO_SHARE = (0.3, 0.45), (0.9, 0.94)
+_HALO_CHANCE = 0.1
 # Lungs may be cut off above and below. What is that open, and at the sides too, is air.
 _MOST_OPEN_SHARE, _MOST_OPEN_AT_THE_SIDES = 0.35, 0.04
-# A lung ends at its pleura. Bowel gas fades out in a wide halo of pixels that might be lung.
-_HALO_CHANCE, _MOST_HALO, _LEAST_CERTAINTY_IN_A_HALO = 0.1, 0.4, 0.94
 
 
 def checked_certainty(
@@ -29,9 +30,9 @@ def checked_certainty(
     certainty = float(chances[lung].mean())
     open_share, at_the_sides = (_open_share(lung, inside, reach) for reach in ((5, 5), (1, 5)))
     is_air = open_share > _MOST_OPEN_SHARE and at_the_sides > _MOST_OPEN_AT_THE_SIDES
-    halo = np.sum((chances > _HALO_CHANCE) & ~lung) / lung.sum()
-    is_gas = halo > _MOST_HALO and certainty < _LEAST_CERTAINTY_IN_A_HALO
-    if is_air or is_gas or certainty < np.interp(open_share, _OPEN_SHARES, _LEAST_CERTAINTIES):
+    halo_share = np.sum((chances > _HALO_CHANCE) & ~lung) / lung.sum()
+    least = max(np.interp(open_share, *_BY_OPEN_SHARE), np.interp(halo_share, *_BY_HALO_SHARE))
+    if is_air or certainty < least:
         raise InputError(NO_LUNGS)
     return certainty
 
