@@ -29,6 +29,10 @@ def written(tmp_path, *values):
         "sep=;\ncase;path\n007;Müller 肺, 1",
         "case\tFILE\r007\tMüller 肺, 1\r",
         'Spring study,,\n,,\n Case , Path ,\n\n007, "Müller 肺, 1",\n',
+        'Exam:,ufSSFP\nFile:,scans\ndate,2024\n,\ncase,path\n007,"Müller 肺, 1"\n',
+        "Spring study, file\n\ncase;path\n007;Müller 肺, 1\n",
+        'File,\ncase,path\n007,"Müller 肺, 1"\n',
+        'case,path,remark\n007,"Müller 肺, 1","two\nlines"\n',
         "path;age, years;case\nMüller 肺, 1;4,5;'007\n",
     ],
 )
@@ -41,6 +45,8 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
     [
         ("case,age\na,4\n", "no header row with the column 'path'"),
         ("case,path\na,Müller, 1\n", "line 2 has more cells"),
+        ('case,path,remark\na,a,"see apex\nb,b,\nc,c,\n', "line 2: a quote is not closed"),
+        ('case,path,remark\na,a,"see apex\nb,b,5" tall\n', "line 2: a quote is not closed"),
         ("path,Path\na,b\n", "two columns both mean 'path'"),
         ("path\nMüller\n".encode("cp1252"), "CSV UTF-8"),
     ],
@@ -48,6 +54,10 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_an_ambiguous_list_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content)
+
+
+def test_a_row_that_looks_like_a_header_is_data(tmp_path):
+    assert read(tmp_path, "file\nfirst\npath\n") == [("", "first"), ("", "path")]
 
 
 def test_ordinary_names_are_written_unchanged(tmp_path):

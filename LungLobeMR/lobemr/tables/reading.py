@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from lobemr.errors import InputError
@@ -13,6 +14,8 @@ from lobemr.tables.cells import unguarded
 MAX_BYTES = 20_000_000
 _SEPARATORS = ",;\t|"
 _Lines = list[tuple[int, list[str]]]
+# Whether the line is no "Label:,value", and how many known columns it has, in all and by own name.
+_Fit = tuple[bool, int, int]
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,21 @@ def read_csv(
     Column names are folded, so "Lung Mask" is `lung_mask`, and then renamed by `aliases`.
     Titles above the header, empty rows and repeats of the header are passed over.
     """
-    text = text_of(path)
+    text, aliases = text_of(path), aliases or {}
     tables = []
     for separator in _SEPARATORS:
         lines = _split(text, separator, path)
-        for index, (line, cells) in enumerate(lines):
-            names = _column_names(cells, aliases or {})
-            if set(required) <= set(names):
-                tables.append((len(names), -line, names, lines[index:]))
-                break
+        if found := _header(lines, required, aliases):
+            fit, index = found
+            tables.append((fit, len(lines[index][1]), -lines[index][0], separator, lines[index:]))
     if not tables:
         raise InputError(
             f"{path.name} has no header row with the column {' and '.join(map(repr, required))}. "
             "Add one above the data."
         )
-    *_, names, lines = max(tables, key=lambda table: table[:2])
-    return _rows(names, lines, {*required, *(aliases or {}).values()}, path)
+    *_, separator, lines = max(tables, key=lambda table: table[:3])
+    _check_quotes(text, separator, lines, path)
+    return _rows(_column_names(lines[0][1], aliases), lines, {*required, *aliases.values()}, path)
 
 
 def text_of(path: Path) -> str:
@@ -74,6 +76,43 @@ def _split(text: str, separator: str, path: Path) -> _Lines:
         raise InputError(
             f"{path.name}, line {reader.line_num}: {error}. Look for an unclosed quote."
         ) from error
+
+
+def _header(
+    lines: _Lines, required: Sequence[str], aliases: Mapping[str, str]
+) -> tuple[_Fit, int] | None:
+    """How well the header fits, and its index. A title such as "Exam:,ufSSFP" names columns too."""
+    known = {*required, *aliases.values()}
+    best = None
+    for index, (_, cells) in enumerate(lines):
+        names = _column_names(cells, aliases)
+        if not any(cells):
+            continue
+        if set(required) <= set(names):
+            labelled = cells[0].endswith(":") and not all(c.endswith(":") for c in cells if c)
+            by_own_name = known & set(_column_names(cells, {}))
+            fit = not labelled, len(known & set(names)), len(by_own_name)
+            if best is None or fit > best[0]:
+                best = fit, index
+                continue
+        # Further down, a row that happens to name columns is data.
+        if best and best[0][0]:
+            break
+    return best
+
+
+def _check_quotes(text: str, separator: str, lines: _Lines, path: Path) -> None:
+    """A stray quote would swallow the rows below it."""
+    raw = text.split("\n")
+    for (before, _), (last, _) in pairwise(lines):
+        if last > before + 1:
+            try:
+                record = raw[before:last]
+                list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error as error:
+                raise InputError(
+                    f"{path.name}, line {before + 1}: a quote is not closed. Close or remove it."
+                ) from error
 
 
 def _column_names(header: list[str], aliases: Mapping[str, str]) -> list[str]:
