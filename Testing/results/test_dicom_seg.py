@@ -108,6 +108,23 @@ def test_an_exam_stripped_by_an_anonymiser_is_exported(tmp_path):
     assert_in_place(saved(result, tmp_path / "a.dcm"), result.labels)
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value for VR")
+def test_values_that_dicom_does_not_allow_are_left_empty(tmp_path):
+    odd = {"PatientSex": "U", "PatientBirthDate": "00000000", "StudyTime": "09:00:00"}
+    write_exam(tmp_path / "exam", slices=1, frames=1, pixels=8, edit=lambda d: d.update(odd))
+    seg = saved(result_for(tmp_path / "exam"), tmp_path / "a.dcm")
+    assert not any(seg[keyword].value for keyword in odd)
+    assert seg.StudyDate
+
+
+def test_an_exam_of_no_study_is_refused(tmp_path):
+    write_exam(
+        tmp_path / "exam", slices=1, frames=1, pixels=8, edit=lambda d: d.pop("StudyInstanceUID")
+    )
+    with pytest.raises(InputError, match="names no study"):
+        saved(result_for(tmp_path / "exam"), tmp_path / "a.dcm")
+
+
 def test_the_patients_name_is_in_the_seg_as_spelled_and_in_no_warning(tmp_path, recwarn):
     person = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller"}
     write_exam(tmp_path / "exam", slices=1, frames=1, pixels=8, edit=lambda d: d.update(person))

@@ -4,12 +4,13 @@ import copy
 
 import highdicom as hd
 import numpy as np
-from pydicom import Dataset
+from pydicom import DataElement, Dataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import MRImageStorage
-from pydicom.valuerep import DSfloat
+from pydicom.valuerep import DA, TM, DSfloat
 
 from lobemr.anatomy import ANATOMICAL_STRUCTURE, Code, Structure
+from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reoriented
 from lobemr.results.dicom_references import replace_references
@@ -70,10 +71,26 @@ def _patient_and_study(header: Dataset) -> Dataset:
         if not tag.is_private and tag.group not in (0x0028, 0x5200):
             kept.add(header[tag])
     for keyword in _MAY_BE_EMPTY:
-        if keyword not in kept:
+        if keyword not in kept or not _is_valid(kept[keyword]):
             setattr(kept, keyword, "")
+    if not kept.get("StudyInstanceUID"):
+        raise InputError(
+            "The exam's DICOM names no study, which a DICOM SEG must belong to. "
+            "Export as .seg.nrrd instead."
+        )
     kept.SOPClassUID, kept.Modality = MRImageStorage, "MR"
     return kept
+
+
+def _is_valid(element: DataElement) -> bool:
+    """Anonymisers write a sex of U and dates of zeros, which highdicom refuses."""
+    if element.keyword == "PatientSex":
+        return element.value in ("F", "M", "O")
+    try:
+        {"DA": DA, "TM": TM}.get(element.VR, str)(element.value)
+    except ValueError:
+        return False
+    return True
 
 
 def _stand_in(patient: Dataset, plane: Grid) -> Dataset:
