@@ -129,7 +129,9 @@ def test_lungs_are_not_misnamed_as_lobes(run, table, names):
     assert [row["lobe"] for row in run(table)] == names
 
 
-@pytest.mark.parametrize("table", [[0, 2, 2, 1, 1, 1], [0, 1, 2, 0, 0, 0], [0, 1, 2, 3, 4, 9]])
+@pytest.mark.parametrize(
+    "table", [[0, 2, 2, 1, 1, 1], [0, 4, 5, 1, 2, 3], [0, 1, 2, 0, 0, 0], [0, 1, 2, 3, 4, 9]]
+)
 def test_labels_that_cannot_be_named_are_refused(run, table, capsys):
     assert run(table) is None
     assert "l.nrrd" in capsys.readouterr().err

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from lobemr.errors import InputError
-from lobemr.exams.reading import read_exam
-from lobemr.images.volume import Volume
+from lobemr.exams.exam import Exam
+from lobemr.exams.reading import read_map
 from lobemr.results.defects import DIRECTIONS, REFERENCES, DefectRule
 from lobemr.results.destination import check_writable
 from lobemr.results.endings import split_ending
@@ -62,14 +62,17 @@ def _write_table(arguments: argparse.Namespace) -> None:
     labels, structures = read_labels(arguments.lobes)
     # What the network knew of its own result cannot be seen in the labels.
     flags = recorded_result(labels, structures, read_record(arguments.lobes) or {}).flags
-    names, tables = [], []
+    names, tables, remarks = [], [], []
     for number, path in enumerate(arguments.maps, start=1):
-        name, values = _read_map(path, number, arguments.series)
-        names.append(name)
-        tables.append(quantify(labels, structures, {name: values}, rule, flags))
+        exam = _read_map(path, number, arguments.series)
+        # DICOM is named by its series, as exports name folders and files after the patient.
+        names.append(name := exam.series_name or split_ending(path)[0])
+        tables.append(quantify(labels, structures, {name: exam.stack}, rule, flags))
+        remarks.append(exam.notes)
+    maps = list(zip(_numbered(names), tables, remarks, strict=True))
     rows = [
-        row | {"map": name}
-        for name, table in zip(_numbered(names), tables, strict=True)
+        row | {"map": name, "notes": " ".join([*notes, str(row["notes"])]).strip()}
+        for name, table, notes in maps
         for row in table
     ]
     write_csv(arguments.output, columns(rule), rows)
@@ -78,9 +81,12 @@ def _write_table(arguments: argparse.Namespace) -> None:
         print(f"A defect is a value {rule.direction} {limit}.")
     for flag in flags:
         print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
-    for row in rows:
-        if row["notes"]:
-            print(f"{row['map']}, {row['lobe']}: {row['notes']}", file=sys.stderr)
+    for name, table, notes in maps:
+        for note in notes:
+            print(f"{name}: {note}", file=sys.stderr)
+        for row in table:
+            if row["notes"]:
+                print(f"{name}, {row['lobe']}: {row['notes']}", file=sys.stderr)
 
 
 def _rule(arguments: argparse.Namespace) -> DefectRule | None:
@@ -101,14 +107,8 @@ def _numbered(names: list[str]) -> list[str]:
     ]
 
 
-def _read_map(path: Path, number: int, series: int | None) -> tuple[str, Volume]:
-    """DICOM is named by its series, as exports name folders and files after the patient."""
+def _read_map(path: Path, number: int, series: int | None) -> Exam:
     try:
-        exam = read_exam(path, frames=0, series=series if path.is_dir() else None)
+        return read_map(path, series)
     except InputError as error:
         raise InputError(f"Map {number}: {error}") from error
-    if exam.is_time_series:
-        raise InputError(
-            f"Map {number} is a time series, not a map. Pick a frame with 'lobemr stack --frame'."
-        )
-    return exam.series_name or split_ending(path)[0], exam.stack

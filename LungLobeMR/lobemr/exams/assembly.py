@@ -54,13 +54,14 @@ def assemble_exam(series: Sequence[TimeSeries], frames: Frames = None) -> Exam:
     return Exam(Volume(voxels, grid), chosen, tuple(film.count for film in films))
 
 
-def stack_films(films: Sequence[Film], frames: Frames = None) -> Exam:
+def stack_films(films: Sequence[Film], frames: Frames = None, *, as_map: bool = False) -> Exam:
     if not films:
         raise InputError("There are no slices to stack. Choose at least one series.")
     films = [films[number] for number in slice_order([film.grid for film in films])]
     chosen = _chosen_frames(films, frames)
     used = list(zip(films, chosen, strict=True))
-    stack, notes = stack_slices([Volume(film.read([frame]), film.grid) for film, frame in used])
+    pictures = [Volume(film.read([frame]), film.grid) for film, frame in used]
+    stack, notes = stack_slices(pictures, as_map=as_map)
     exam = Exam(stack, chosen, tuple(film.count for film in films))
     sources = tuple(film.sources[frame] for film, frame in used if film.sources)
     return replace(exam, sources=sources, notes=tuple(notes))

@@ -6,27 +6,41 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
-from lobemr.exams.dicom.files import files_in, is_dicom, is_stump
+from lobemr.exams.dicom.files import exam_root, files_in, is_dicom, is_stump
 from lobemr.exams.exam import Exam
 from lobemr.images.files import IMAGE_ENDINGS, is_image_file, read_series
 
+_Series = int | Sequence[int] | None
 
-def read_exam(
-    path: Path | str, *, frames: Frames = None, series: int | Sequence[int] | None = None
-) -> Exam:
+
+def read_exam(path: Path | str, *, frames: Frames = None, series: _Series = None) -> Exam:
     """The stack in a DICOM folder or file, or in a NIfTI, NRRD or MetaImage file.
 
     `frames` overrules the choice of a mid-breath frame: one number from 0 for all slices, or one
     for each. Where DICOM holds several exams, the InputError lists them and `series` takes a
     number from that list, or several to join.
     """
-    path = Path(path)
+    return _read(Path(path), frames, series, as_map=False)
+
+
+def read_map(path: Path, series: int | None = None) -> Exam:
+    """A map of measurements, whose values are neither interpolated nor inverted.
+
+    Among several series of a DICOM folder, none is preferred. `series` is for folders alone.
+    """
+    exam = _read(path, 0, series if exam_root(path).is_dir() else None, as_map=True)
+    if exam.is_time_series:
+        raise InputError(
+            "It is a time series, not a map. Pick a frame with 'lobemr stack --frame'."
+        )
+    return exam
+
+
+def _read(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
     if is_image_file(path) or not path.exists():
         return assemble_exam([read_series(path)], frames)
-    if path.name.upper() == "DICOMDIR" and path.is_file():
-        path = path.parent
     try:
-        return _read_dicom(path, frames, series)
+        return _read_dicom(exam_root(path), frames, series, as_map=as_map)
     except OSError as error:
         # The error's own text has the file's name, which may have the patient's.
         raise InputError(
@@ -35,7 +49,7 @@ def read_exam(
         ) from None
 
 
-def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) -> Exam:
+def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
     """No message names `path`, which may name the patient: reports keep these messages."""
     # Importing pydicom takes longer than reading most other images.
     from lobemr.exams.dicom.reading import read_dicom
@@ -48,11 +62,11 @@ def _read_dicom(path: Path, frames: Frames, series: int | Sequence[int] | None) 
             raise InputError(
                 f"The file is not an image. Give DICOM, or a file ending in {endings}."
             )
-        return read_dicom([path], frames, series)
+        return read_dicom([path], frames, series, as_map=as_map)
     files = files_in(path)
     stumps = {file for file in files if is_stump(file)}
     if images := [file for file in files if is_dicom(file) and file not in stumps]:
-        return _noting_stumps(read_dicom(images, frames, series), stumps, images)
+        return _noting_stumps(read_dicom(images, frames, series, as_map=as_map), stumps, images)
     if not any(path.iterdir()):
         raise InputError("The folder is empty. Give the folder that holds the exam.")
     raise InputError(

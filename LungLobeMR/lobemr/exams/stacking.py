@@ -40,10 +40,11 @@ def slice_order(grids: Sequence[Grid]) -> list[int]:
     return [int(number) for number in np.argsort(heights)]
 
 
-def stack_slices(slices: Sequence[Volume]) -> tuple[Volume, list[str]]:
+def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Volume, list[str]]:
     """The stack of (1, rows, columns) slices in `slice_order`, and notes on any interpolation.
 
     The spacing is the distance between slices, not their thickness, so volumes include gaps.
+    With `as_map`, values are only ever copied, and are NaN where nothing was measured.
     """
     if len(slices) == 1:
         return slices[0], []
@@ -61,17 +62,21 @@ def stack_slices(slices: Sequence[Volume]) -> tuple[Volume, list[str]]:
     slices = [_with_step(picture, normal) for picture in slices]
     if not all(grid.matches(picture.grid) for grid, picture in zip(grids, slices, strict=True)):
         notes.append("The slices are shifted against each other and were put on one square grid.")
-        slices = [resampled(s, grid, linear=True) for s, grid in zip(slices, grids, strict=True)]
+        slices = [_shifted(s, grid, as_map) for s, grid in zip(slices, grids, strict=True)]
     voxels = np.concatenate([picture.voxels for picture in slices])
 
     step = planes[1] - planes[0]
     if len(planes) != len(heights) or np.abs(planes - heights).max() > 0.02 * step + SAME_PLACE_MM:
         gaps = np.diff(heights)
-        notes.append(
-            f"The {len(heights)} slices lie {gaps.min():.1f} to {gaps.max():.1f} mm apart and "
-            f"were interpolated to {len(planes)} slices, {step:.1f} mm apart."
-        )
-        voxels = _interpolated(voxels, heights, planes)
+        uneven = f"The {len(heights)} slices lie {gaps.min():.1f} to {gaps.max():.1f} mm apart"
+        if as_map:
+            notes.append(f"{uneven}; what lies in the wider gaps has no value.")
+            voxels = _nearest_measured(voxels, heights, planes)
+        else:
+            notes.append(
+                f"{uneven} and were interpolated to {len(planes)} slices, {step:.1f} mm apart."
+            )
+            voxels = _interpolated(voxels, heights, planes)
     affine = _moved(canvas, normal * planes[0]).affine.copy()
     affine[:3, 0] = normal * step
     return Volume(voxels, Grid(voxels.shape, affine)), notes
@@ -124,6 +129,21 @@ def _with_step(picture: Volume, normal: np.ndarray) -> Volume:
     affine[:3, 1:3] -= np.outer(normal, normal @ affine[:3, 1:3])
     affine[:3, 0] = normal
     return Volume(picture.voxels, Grid(picture.grid.shape, affine))
+
+
+def _shifted(picture: Volume, grid: Grid, as_map: bool) -> Volume:
+    if not as_map:
+        return resampled(picture, grid, linear=True)
+    values = picture.with_voxels(picture.voxels.astype(np.float32))
+    return resampled(values, grid, linear=False, outside=np.nan)
+
+
+def _nearest_measured(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """A slice stands for half the usual distance to either side, and no further."""
+    distances = np.abs(planes[:, None] - heights)
+    result = voxels[distances.argmin(axis=1)].astype(np.float32)
+    result[distances.min(axis=1) > np.median(np.diff(heights)) / 2 + SAME_PLACE_MM] = np.nan
+    return result
 
 
 def _interpolated(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:

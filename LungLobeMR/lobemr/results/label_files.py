@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lobemr.anatomy import LEFT_LUNG, LOBES, LUNGS, RIGHT_LUNG, Structure
+from lobemr.anatomy import LEFT_LUNG, LOBES, LUNG_LABEL_OF_LOBE, LUNGS, RIGHT_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.images.files import read_volume
 from lobemr.images.grid import Grid
@@ -39,6 +39,12 @@ def read_labels(path: Path) -> Labelled:
         )
     labels = labels.with_voxels(labels.voxels.astype(np.uint8))
     if max(values, default=0) > len(LUNGS):
+        if _left_lobes_lie_right(labels):
+            raise InputError(
+                f"In {path.name}, labels 1 and 2 lie on the patient's right. Renumber it as 1 left "
+                "upper, 2 left lower, 3 right upper, 4 right middle, 5 right lower, or give a "
+                ".seg.nrrd with named segments."
+            )
         return labels, LOBES
     if (record := read_record(path)) and describes(record, path):
         return labels, LUNGS if len(record["volumes"]) == len(LUNGS) else LOBES
@@ -108,6 +114,17 @@ def _from_segments(grid: Grid, segments: list[Segment], path: Path) -> Labelled:
     raise InputError(
         f"No segment in {path.name} is a lung or a lobe. Name them as in 'Left upper lobe'."
     )
+
+
+def _left_lobes_lie_right(lobes: Volume) -> bool:
+    """As in the many maps that number the right lung first."""
+    upright = reoriented(lobes)
+    sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[upright.voxels]
+    lungs = [sides == lung.label for lung in (LEFT_LUNG, RIGHT_LUNG)]
+    if not all(lung.any() for lung in lungs):
+        return False
+    left, right = (centre_and_spread(lung, upright.grid.spacing) for lung in lungs)
+    return bool(right[0][2] - left[0][2] > min(left[1][2], right[1][2]))
 
 
 def _left_beside_right(labels: Volume) -> bool:

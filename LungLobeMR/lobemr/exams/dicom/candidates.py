@@ -38,8 +38,13 @@ class Candidate:
         return max(map(len, self.slices)) > 1
 
 
-def candidates_of(runs: Sequence[Run]) -> tuple[list[Candidate], list[Candidate]]:
-    """The exams that the user may mean, and the localisers and derived series beside them."""
+def candidates_of(
+    runs: Sequence[Run], *, as_map: bool = False
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The exams that the user may mean, and the localisers and derived series beside them.
+
+    A map is usually derived, so with `as_map` only localisers are set aside.
+    """
     runs = sorted(runs, key=_scan_order)
     found = [Candidate([run]) for run in runs if len(run.slices) > 1]
     lone = [run for run in runs if len(run.slices) == 1]
@@ -50,6 +55,8 @@ def candidates_of(runs: Sequence[Run]) -> tuple[list[Candidate], list[Candidate]
                 found += [take for named in _split(in_space, names) for take in _takes(named)]
     found.sort(key=lambda candidate: _scan_order(candidate.runs[0]))
     aside = [one for one in found if any(_outranks(other, one) for other in found)]
+    if as_map:
+        aside = [one for one in aside if one.kind == "localiser"]
     return [one for one in found if one not in aside], aside
 
 

@@ -1,6 +1,8 @@
 """Finding DICOM files by their first bytes, since their names can be anything."""
 
 import os
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from lobemr.errors import InputError
@@ -26,6 +28,26 @@ def is_stump(path: Path) -> bool:
     return _OPENING.startswith(path.read_bytes())
 
 
+def exam_root(path: Path) -> Path:
+    """A DICOMDIR stands for its folder."""
+    return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+
+
+def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """The files at any depth, in a fixed order. Links are followed, but none back up the tree."""
+    visited = set(folder.resolve().parents)
+    for parent, subfolders, names in os.walk(folder, onerror=on_error, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        # What is in the bin was deleted for a reason.
+        subfolders[:] = sorted(
+            name for name in subfolders if not name.upper().startswith(("$RECYCLE", ".TRASH"))
+        )
+        yield from (Path(parent, name) for name in sorted(names))
+
+
 def files_in(folder: Path) -> list[Path]:
     """Every file at any depth."""
 
@@ -34,19 +56,10 @@ def files_in(folder: Path) -> list[Path]:
         if Path(error.filename).name not in ("System Volume Information", "lost+found"):
             raise error
 
-    paths: list[Path] = []
-    visited = set()
-    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:
-            subfolders.clear()
-            continue
-        visited.add(real)
-        # What is in the bin was deleted for a reason.
-        subfolders[:] = [n for n in subfolders if not n.upper().startswith(("$RECYCLE", ".TRASH"))]
-        paths += (Path(parent, name) for name in names)
-        if len(paths) > MAX_FILES:
-            raise InputError(
-                f"The folder holds more than {MAX_FILES:,} files. Give the folder of one exam."
-            )
+    paths = list(islice(walk(folder, refuse), MAX_FILES + 1))
+    if len(paths) > MAX_FILES:
+        raise InputError(
+            f"The folder holds more than {MAX_FILES:,} files. Give the folder of one exam."
+        )
     # Shorter names first puts image2 before image10.
     return sorted(paths, key=lambda path: (len(path.name), str(path)))

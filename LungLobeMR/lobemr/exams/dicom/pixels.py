@@ -13,12 +13,18 @@ from lobemr.exams.dicom.compressed import decompressed
 from lobemr.exams.dicom.image import DicomFile, DicomImage, PixelFormat, UnusableScan
 
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
+_FLOAT_TAGS = {b"\xe0\x7f\x08\x00": "<f4", b"\xe0\x7f\x09\x00": "<f8"}
+# An explicit value representation of these kinds makes an element's head four bytes longer.
+_LONG_HEADS = (b"OW\0\0", b"OB\0\0", b"OF\0\0", b"OD\0\0", b"UN\0\0")
 
 
-def read_pictures(images: Sequence[DicomImage]) -> np.ndarray:
-    """(len(images), rows, columns) values, as float32 if any of the images is rescaled."""
+def read_pictures(images: Sequence[DicomImage], *, as_map: bool = False) -> np.ndarray:
+    """(len(images), rows, columns) values, as float32 if any of the images is rescaled.
+
+    MONOCHROME1 is turned so that bright is high, unless the values are a map's measurements.
+    """
     runs = itertools.groupby(images, key=lambda image: image.file.pixels)
-    pictures = np.concatenate([_stored(list(run), pixels) for pixels, run in runs])
+    pictures = np.concatenate([_stored(list(run), pixels, as_map) for pixels, run in runs])
     if all((image.slope, image.intercept) == (1, 0) for image in images):
         return pictures
     pictures = pictures.astype(np.float32)
@@ -28,8 +34,8 @@ def read_pictures(images: Sequence[DicomImage]) -> np.ndarray:
     return pictures
 
 
-def _stored(images: Sequence[DicomImage], pixels: PixelFormat) -> np.ndarray:
-    if pixels.bits_allocated not in (8, 16, 32) or pixels.bits_stored > pixels.bits_allocated:
+def _stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> np.ndarray:
+    if pixels.bits_allocated not in (8, 16, 32, 64) or pixels.bits_stored > pixels.bits_allocated:
         raise InputError(
             f"{images[0].file.label} has {pixels.bits_allocated} bits in a pixel, which no MR "
             "image has. Choose another series."
@@ -42,12 +48,15 @@ def _stored(images: Sequence[DicomImage], pixels: PixelFormat) -> np.ndarray:
         stored = np.concatenate([_whole(file)[[i.index for i in part]] for file, part in parts])
     else:
         stored = decompressed(images)
-    stored = stored.astype(kind, copy=False).reshape(-1, pixels.rows, pixels.columns)
+    stored = stored.reshape(-1, pixels.rows, pixels.columns)
+    if stored.dtype.kind == "f":
+        return stored
+    stored = stored.astype(kind, copy=False)
     # The unused high bits may hold anything. Shifting back also extends the sign.
     if unused := pixels.bits_allocated - pixels.bits_stored:
         stored <<= unused
         stored >>= unused
-    if pixels.inverted:
+    if pixels.inverted and not as_map:
         return ~stored if pixels.signed else (1 << pixels.bits_stored) - 1 - stored
     return stored
 
@@ -59,13 +68,12 @@ def _plain(image: DicomImage, kind: np.dtype) -> np.ndarray:
     with file.path.open("rb") as source:
         source.seek(file.pixel_offset)
         element = source.read(8)
-        # An explicit value representation makes the element's head four bytes longer.
-        head = 12 if element[4:] in (b"OW\0\0", b"OB\0\0", b"UN\0\0") else 8
+        head = 12 if element[4:] in _LONG_HEADS else 8
         source.seek(file.pixel_offset + head + image.index * length)
         data = source.read(length)
-    if element[:4] != _PIXEL_DATA_TAG or len(data) < length:
+    if element[:4] not in (_PIXEL_DATA_TAG, *_FLOAT_TAGS) or len(data) < length:
         raise UnusableScan(file.label)
-    return np.frombuffer(data, kind)
+    return np.frombuffer(data, _FLOAT_TAGS.get(element[:4], kind.str))
 
 
 def _whole(file: DicomFile) -> np.ndarray:

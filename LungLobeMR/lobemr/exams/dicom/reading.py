@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Film, Frames, stack_films
 from lobemr.exams.dicom.candidates import candidates_of
@@ -18,7 +20,9 @@ from lobemr.exams.exam import Exam, SliceSource
 from lobemr.images.limits import check_size
 
 
-def read_dicom(paths: Sequence[Path], frames: Frames, series: int | Sequence[int] | None) -> Exam:
+def read_dicom(
+    paths: Sequence[Path], frames: Frames, series: int | Sequence[int] | None, *, as_map: bool
+) -> Exam:
     images, unusable = [], []
     seen: dict[Hashable, Any] = {}
     for path in paths:
@@ -33,12 +37,12 @@ def read_dicom(paths: Sequence[Path], frames: Frames, series: int | Sequence[int
             "The DICOM holds no grey image with a position in the patient. "
             "Export the MR series themselves, not screenshots or reports."
         )
-    likely, aside = candidates_of(runs_of(images))
+    likely, aside = candidates_of(runs_of(images), as_map=as_map)
     chosen = chosen_candidates(likely, aside, series)
     slices = [images for candidate in chosen for images in candidate.slices]
     _check(slices, unusable, others={image.file.series_uid for image in images})
 
-    exam = stack_films([_film(images) for images in slices], frames)
+    exam = stack_films([_film(images, as_map) for images in slices], frames, as_map=as_map)
     exam = replace(exam, series_name=series_name(chosen))
     if aside and series is None:
         note = (
@@ -76,7 +80,7 @@ def _check(slices: list[list[DicomImage]], unusable: list[UnusableScan], others:
             )
 
 
-def _film(images: list[DicomImage]) -> Film:
+def _film(images: list[DicomImage], as_map: bool) -> Film:
     grid = images[0].grid
     sources = [
         SliceSource(
@@ -87,6 +91,8 @@ def _film(images: list[DicomImage]) -> Film:
         )
         for image in images
     ]
-    return Film(
-        grid, len(images), lambda numbers: read_pictures([images[n] for n in numbers]), sources
-    )
+
+    def read(numbers: Sequence[int]) -> np.ndarray:
+        return read_pictures([images[n] for n in numbers], as_map=as_map)
+
+    return Film(grid, len(images), read, sources)
