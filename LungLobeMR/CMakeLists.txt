@@ -84,6 +84,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/cohort/lists.py
   lobemr/cohort/patients.py
   lobemr/cohort/privacy.py
+  lobemr/cohort/renamed.py
   lobemr/cohort/summary.py
   lobemr/cohort/workers.py
   lobemr/ct/__init__.py

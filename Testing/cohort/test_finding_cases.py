@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -82,6 +83,38 @@ def test_copies_of_an_exam_and_other_patients_are_not_taken_for_its_series(tmp_p
     assert list(found(tmp_path)) == ["group/a", "group/b", "group/copy"]
 
 
+def test_one_series_that_is_spread_over_folders_is_one_case(tmp_path):
+    dicom(tmp_path / "p1" / "0")
+    (tmp_path / "p1" / "1").mkdir()
+    file = next((tmp_path / "p1" / "0").iterdir())
+    file.rename(tmp_path / "p1" / "1" / file.name)
+    dicom(tmp_path / "p2", PatientID="other")
+    assert list(found(tmp_path)) == ["p1", "p2"]
+
+
+def test_image_files_beside_one_patients_series_are_cases_too(tmp_path):
+    for number in range(2):
+        dicom(tmp_path / "study" / f"p1_{number}", SeriesInstanceUID=f"1.{number}")
+    touch(tmp_path, "study/p2/image.nii", "study/viewer/start.exe")
+    assert list(found(tmp_path / "study")) == ["study", "p2"]
+
+
+def test_what_cannot_be_read_among_exams_is_a_case_with_the_cause(tmp_path):
+    touch(tmp_path, "site/p1/image.nii", "site/p2/image.nii", "site/p3/exam.ZIP", "site/p4/x.txt")
+    touch(tmp_path, "p5/2023/image.nii", "p5/2024/exam.tar.gz", "p6.7z")
+    # These hide no exam.
+    touch(tmp_path, "site.zip", "p7/image.nii", "p7/dicom.zip", "p7/notes/x.txt")
+    problems = {case.name: case.problem for case in find_cases(tmp_path, tmp_path / "out", print)}
+    assert {name for name in problems if not problems[name]} == {"site/p1", "site/p2", "p5", "p7"}
+    assert {name for name in problems if "Unpack" in problems[name]} == {
+        "site/p3",
+        "p5/2024",
+        "p6.7z",
+    }
+    assert "no DICOM" in problems["site/p4"]
+    assert len(problems) == 8
+
+
 def test_a_label_map_named_after_the_exam_beside_it_is_no_exam(tmp_path):
     touch(tmp_path, "c1.nii.gz", "c1_lung.nii.gz", "C1-lungs.nrrd", "c1_gt.nii", "c1_lung_gt.nii")
     touch(tmp_path, "c2_image.nii", "c2_lung.nii", "c3_lung.nii", "c4_lung.nii", "c4_lung_gt.nii")
@@ -158,6 +191,39 @@ def test_a_failed_exam_names_its_patient_neither_as_the_case_nor_in_the_cause(tm
     assert list(found(tmp_path)) == ["id-9"]
     case = Case("id-9", tmp_path / "MUELLER")
     assert without_paths(f"{case.path}: MullerH.MR.1.IMA is cut.", case) == "<exam>: <name> is cut."
+
+
+def test_an_unreadable_exam_is_not_named_where_the_others_bear_names(tmp_path):
+    patient(tmp_path / "Weber_Hans", "Weber^Hans")
+    touch(tmp_path, "Smith_John/exam.zip", "Okafor.zip", "Novak/notes.txt")
+    names = sorted(found(tmp_path))
+    assert names[0] == "id-9"
+    assert [bool(re.fullmatch(r"id-unknown-\w{4}", name)) for name in names[1:]] == [True] * 3
+
+
+def test_a_name_is_found_behind_a_dicomdir(tmp_path):
+    for seed, name in enumerate(("Weber", "Smith")):
+        patient(tmp_path / name / "DICOM", name, str(seed), seed)
+        touch(tmp_path, f"{name}/DICOMDIR")
+    (tmp_path / "list.csv").write_text("path\nWeber/DICOMDIR\nSmith/DICOMDIR\n")
+    assert list(found(tmp_path / "list.csv")) == ["id-0", "id-1"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need special rights on Windows")
+def test_a_name_is_found_behind_links_but_no_link_leads_to_another_patient(tmp_path):
+    study = tmp_path / "study"
+    patient(study / "Adams", "Adams", "1", seed=1)
+    (study / "Weber").mkdir()
+    (study / "Weber" / "0").symlink_to(study)
+    for number in (1, 2):
+        dicom(
+            tmp_path / str(number),
+            PatientName="Weber",
+            PatientID="2",
+            SeriesInstanceUID=f"1.{number}",
+        )
+        (study / "Weber" / str(number)).symlink_to(tmp_path / str(number))
+    assert list(found(study)) == ["id-1", "id-2"]
 
 
 def test_a_mistyped_path_is_reported_by_its_line(tmp_path):

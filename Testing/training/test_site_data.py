@@ -83,6 +83,11 @@ def test_a_list_as_a_spreadsheet_saves_it_gives_subjects_and_uses(exams):
     assert uses == ["validate", "validate", "train"]
 
 
+def test_a_backup_beside_the_exams_does_not_stop_the_run(exams, expected):
+    (exams / "backup.zip").touch()
+    assert content(cohort_of(exams)) == expected
+
+
 def test_a_manifest_keeps_test_cases_out(exams):
     (exams / "manifest.csv").write_text("id,use\nAnn Smith,test\nb,train\nc,validate\n")
     cohort = cohort_of(exams)
@@ -134,7 +139,7 @@ def test_lung_masks_train_the_lung_whichever_way_they_are_numbered(exams, chests
 @pytest.mark.parametrize(
     ("numbers", "cause"),
     [
-        ((0, 4, 5, 1, 2, 3), "do not lie where their numbers say"),
+        ((0, 4, 5, 1, 2, 3), "1 and 2 lie on the patient's right"),
         ((0, 2, 1, 5, 4, 3), "do not lie where their numbers say"),
         ((0, 10, 11, 12, 13, 14), "not a label map of lobes"),
         ((0, 0, 0, 0, 0, 0), "empty"),

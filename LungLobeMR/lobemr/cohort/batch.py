@@ -10,6 +10,7 @@ from lobemr.cohort.folders import cases_in_folder
 from lobemr.cohort.jobs import Job, Report, run_job
 from lobemr.cohort.layout import CASES, PAGE, TABLE
 from lobemr.cohort.lists import cases_in_list
+from lobemr.cohort.renamed import move_corrections
 from lobemr.cohort.summary import Finished, clear_summary, write_summary
 from lobemr.cohort.workers import answers
 from lobemr.errors import InputError
@@ -60,6 +61,7 @@ def run_batch(
         )
         for case in cases
     ]
+    move_corrections(output / CASES, jobs, say)
     reports: dict[str, Report] = {}
     progress(0, len(jobs))
     for job, answer in answers(run_job, jobs, workers):

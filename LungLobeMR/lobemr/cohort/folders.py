@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.cohort.cases import ROLE, Case
-from lobemr.cohort.headers import first_header, image_header
+from lobemr.cohort.headers import files_under, first_header, image_header, patient_header
 from lobemr.cohort.layout import is_batch_output
 from lobemr.cohort.privacy import without_patient_names
 from lobemr.images.files import is_image_file
@@ -18,6 +18,11 @@ _LABEL_MAP = re.compile(
 )
 _ROLE_SUFFIX = re.compile(rf"[-_. ]{ROLE}$")
 _IMAGE_SUFFIX = re.compile(r"[-_. ](image|img|mri?|ct)$")
+_ARCHIVE = re.compile(r"(.+)\.(zip|7z|rar|tar|tar\.gz|tgz|iso)", re.IGNORECASE)
+_PACKED = "The exam is in an archive. Unpack it."
+_NOTHING_TO_READ = "The folder holds no DICOM and no image file. Copy the exam into it again."
+# The problems of what may be an exam, and may as well be a backup or a folder of notes.
+UNREAD = (_PACKED, _NOTHING_TO_READ)
 
 
 def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Case]:
@@ -27,13 +32,11 @@ def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> lis
     cases = search.image_cases(files, folders)
     if _are_series(_first_headers(folders)):
         cases.append(search.case(root))
+        others = [folder for folder in folders if not first_header(folder)]
+        cases += [case for folder in others for case in search.cases_in(folder) if not case.problem]
     else:
-        for folder in folders:
-            # A folder with nothing to read is reported as a failed exam, not left out.
-            cases += search.cases_in(folder) or (
-                [] if search.holds_output(folder) else [search.case(folder)]
-            )
-        cases += _loose_dicom(search, files, alone=not cases)
+        cases += search.cases_among(files, {folder: search.cases_in(folder) for folder in folders})
+        cases += _loose_dicom(search, files, alone=all(case.problem for case in cases))
     if search.passed_over:
         say(f"Image files taken for label maps or by-products, and left out: {search.passed_over}")
     return without_patient_names(cases)
@@ -95,10 +98,40 @@ class _Search:
             return [self.case(folder)]
         headers = _first_headers(folders)
         if _are_series(headers):
+            self.passed_over += sum(map(is_image_file, files_under(folder)))
             return [self.case(folder)]
         cases = self.image_cases(files, folders, only_named_image=True) if not headers else []
-        cases += [case for inner in folders for case in self.cases_in(inner)]
-        return [replace(cases[0], name=self.case(folder).name)] if len(cases) == 1 else cases
+        inside = {inner: self.cases_in(inner) for inner in folders}
+        if sum(map(bool, inside.values())) > 1 and not cases:
+            cases = self.cases_among(files, inside)
+        else:
+            cases += [case for found in inside.values() for case in found]
+            cases = cases or self.archives(files, folders)
+        # A visit that cannot be read does not rename the one that can.
+        if len(main := [case for case in cases if not case.problem] or cases) == 1:
+            name = self.case(folder).name
+            return [replace(case, name=name) if case is main[0] else case for case in cases]
+        return cases
+
+    def cases_among(self, files: list[Path], inside: dict[Path, list[Case]]) -> list[Case]:
+        """In a folder of exams, what cannot be read is a failed exam, and is not left out."""
+        cases = []
+        for folder, found in inside.items():
+            if found or self.holds_output(folder):
+                cases += found
+            else:
+                # If there is damaged DICOM, reading it will name the damage.
+                problem = "" if patient_header(folder) else _NOTHING_TO_READ
+                cases.append(replace(self.case(folder), problem=problem))
+        return cases + self.archives(files, list(inside))
+
+    def archives(self, files: list[Path], folders: list[Path]) -> list[Case]:
+        unpacked = {folder.name.casefold() for folder in folders}
+        return [
+            replace(self.case(file), problem=_PACKED)
+            for file in files
+            if (packed := _ARCHIVE.fullmatch(file.name)) and packed[1].casefold() not in unpacked
+        ]
 
 
 def _labels_one(stem: str, names: set[str]) -> bool:
@@ -116,11 +149,12 @@ def _first_headers(folders: list[Path]) -> list[Any]:
 
 def _are_series(headers: list[Any]) -> bool:
     """Whether folders hold one patient's series, and not studies, or copies of one."""
-    patients, studies, series = (
-        {str(header[key]) for header in headers}
-        for key in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
+    patients, studies = (
+        {str(header[key]) for header in headers} for key in ("PatientID", "StudyInstanceUID")
     )
-    return len(patients) == 1 and len(series) >= 2 * len(studies)
+    # CD exports also spread one series over several folders.
+    images = {(header["SeriesInstanceUID"], header["SOPInstanceUID"]) for header in headers}
+    return len(patients) == 1 and len(images) >= 2 * len(studies)
 
 
 def _loose_dicom(search: _Search, files: list[Path], *, alone: bool) -> list[Case]:

@@ -1,27 +1,23 @@
 """A quick look at the DICOM in a folder, without reading the exam."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lobemr.exams.dicom.files import is_dicom
+from lobemr.exams.dicom.files import exam_root, is_dicom, walk
 from lobemr.images.files import is_image_file
 
 _KEYWORDS = [
-    *("PatientName", "PatientID", "StudyInstanceUID", "SeriesInstanceUID"),
+    *("PatientName", "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"),
     *("Modality", "NumberOfFrames", "Rows"),
 ]
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """`path` if it is a file, else all files below it, in a fixed order."""
-    if path.is_file():
-        yield path
-    for folder, subfolders, names in os.walk(path):
-        subfolders.sort()
-        yield from (Path(folder, name) for name in sorted(names))
+    """The files that reading `path` as an exam looks at, in a fixed order."""
+    path = exam_root(path)
+    return iter([path]) if path.is_file() else walk(path)
 
 
 def first_header(path: Path) -> Any:

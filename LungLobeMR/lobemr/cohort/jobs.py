@@ -7,12 +7,16 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from lobemr.cohort.cases import Case
 from lobemr.cohort.headers import files_under
 from lobemr.cohort.layout import LABELS, OUTCOME, OUTCOME_FORMAT
 from lobemr.cohort.privacy import without_paths
 from lobemr.errors import InputError
+from lobemr.exams.dicom.files import is_dicom, is_stump
 from lobemr.exams.reading import read_exam
+from lobemr.images.volume import Volume
 from lobemr.results.destination import holds_work, remove_older_result
 from lobemr.results.flags import WEIGHTS, flag_codes
 from lobemr.results.json_format import Record
@@ -73,17 +77,21 @@ def read_outcome(folder: Path) -> Record:
     return OUTCOME_FORMAT.read(folder / OUTCOME) or {}
 
 
+def source_of(case: Case) -> str:
+    """As a finished case's outcome has it under `source`. The case's name plays no part."""
+    return _fingerprint(_stamp(case.path), case.frames, case.series)
+
+
 def _run(job: Job) -> Report:
     case, labels = job.case, job.folder / LABELS
     if case.problem:
         raise InputError(case.problem)
     before = read_outcome(job.folder)
-    output = job.folder.parent.parent
-    exam = _fingerprint(case.name, _stamp(case.path, output), case.frames, case.series)
+    stamp = _stamp(case.path)
     method = _fingerprint(
-        _stamp(case.lung_mask, output), job.lung_only, sorted(job.model_hashes.items()), VERSION
+        _stamp(case.lung_mask), job.lung_only, sorted(job.model_hashes.items()), VERSION
     )
-    made_from = {"exam": exam, "method": method}
+    made_from = {"exam": _fingerprint(case.name, stamp, case.frames, case.series), "method": method}
     if (
         labels.is_file()
         and before.get("made_from") == made_from
@@ -93,19 +101,20 @@ def _run(job: Job) -> Report:
     for leftover in job.folder.glob(".partial-*"):
         leftover.unlink(missing_ok=True)
 
-    if not holds_work(labels):
+    corrected = holds_work(labels)
+    if not corrected:
         remove_older_result(labels)
-        result = segment(
-            case.path,
-            lung_mask=case.lung_mask,
-            lung_only=job.lung_only,
-            frames=case.frames,
-            series=case.series,
-            models=_models(job.model_folders, job.threads),
-        )
+    exam = read_exam(case.path, frames=case.frames, series=case.series)
+    stack = _digest(exam.stack)
+    if not corrected:
+        models = _models(job.model_folders, job.threads)
+        result = segment(exam, lung_mask=case.lung_mask, lung_only=job.lung_only, models=models)
         result.save(labels)
-    elif before.get("made_from", {}).get("exam") == exam:
-        result = _corrected(case, labels)
+    # Copying a study changes its files' times, but not the images that were corrected.
+    elif (
+        before.get("stack") == stack or before.get("made_from", {}).get("exam") == made_from["exam"]
+    ):
+        result = _corrected(exam.stack, labels)
     else:
         raise InputError(
             f"{LABELS} in this case's output folder was edited, and not for the exam as it is "
@@ -114,6 +123,8 @@ def _run(job: Job) -> Report:
     report = report_of(result)
     outcome: Record = {
         "made_from": made_from,
+        "source": _fingerprint(stamp, case.frames, case.series),
+        "stack": stack,
         "labels": sha256_of(labels),
         "report": asdict(report),
     }
@@ -122,11 +133,10 @@ def _run(job: Job) -> Report:
     return report
 
 
-def _corrected(case: Case, path: Path) -> Result:
+def _corrected(stack: Volume, path: Path) -> Result:
     """A label map that someone has worked on is measured as it stands, and never redone."""
     record = read_record(path) or {}
-    exam = read_exam(case.path, frames=case.frames, series=case.series)
-    result = replace(recorded_result(*read_labels(path), record), image=exam.stack, edited=True)
+    result = replace(recorded_result(*read_labels(path), record), image=stack, edited=True)
     if describes(record, path):
         result = replace(result, edited=record["edited"], reviewed=record["reviewed"])
     write_record(result, path, sha256_of(path))
@@ -143,15 +153,20 @@ def report_of(result: Result) -> Report:
     )
 
 
-def _stamp(path: Path | None, output: Path) -> str | None:
-    """Changes when a file does, but not when the study is moved."""
+def _digest(stack: Volume) -> str:
+    digest = hashlib.sha256(np.ascontiguousarray(stack.voxels).data)
+    digest.update(np.rint(stack.grid.affine * 100).astype(np.int64).tobytes())
+    return digest.hexdigest()
+
+
+def _stamp(path: Path | None) -> str | None:
+    """Changes when a file of the exam does, but not when the study is moved."""
     if path is None:
         return None
     files = list(files_under(path))
-    if path.resolve() in output.resolve().parents:
-        # Results that are written into the exam's folder do not change the exam.
-        inside = path / output.resolve().relative_to(path.resolve())
-        files = [file for file in files if not file.is_relative_to(inside)]
+    if path.is_dir():
+        # Stray files, and results that are written into the exam's folder, are no part of it.
+        files = [file for file in files if is_dicom(file) or is_stump(file)]
     if path.suffix.lower() in (".mhd", ".nhdr"):
         files += sorted(
             file for file in path.parent.glob("*.*raw*") if file.name.startswith(path.stem)

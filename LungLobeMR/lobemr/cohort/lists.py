@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lobemr.cohort.cases import Case
 from lobemr.cohort.privacy import without_patient_names
+from lobemr.exams.dicom.files import exam_root
 from lobemr.results.endings import split_ending
 from lobemr.tables.reading import Row, read_csv
 
@@ -75,7 +76,7 @@ def _case(row: Row, folder: Path) -> Case:
     if not row["path"]:
         problem = f"Line {row.line} of the list has no path."
         return Case("", Path("missing"), problem=problem)
-    path = located(row["path"], folder)
+    path = exam_root(located(row["path"], folder))
     case = Case(
         path.resolve().name if path.is_dir() else split_ending(path)[0],
         path,

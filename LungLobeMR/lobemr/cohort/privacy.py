@@ -14,19 +14,30 @@ from lobemr.cohort.patients import Patient, patient_at
 def without_patient_names(cases: Sequence[Case]) -> list[Case]:
     """`cases`, with the patient ID for each part of a name that holds a patient's name.
 
-    A case with no name in a header of its own goes by what the others show a part to mean.
+    A case with no name in a header of its own goes by what the others show a part to mean. One
+    that cannot be read is taken to be named after a patient if those beside it are.
     """
     patients = [patient_at(case.path) for case in cases]
     named_by: dict[str, set[Patient]] = defaultdict(set)
+    folders_of_names = set()
     for case, patient in zip(cases, patients, strict=True):
-        for part in filter(patient.is_named_in, case.name.split("/")):
-            named_by[part.casefold()].add(patient)
+        parts = case.name.split("/")
+        for depth, part in enumerate(parts):
+            if patient.is_named_in(part):
+                named_by[part.casefold()].add(patient)
+                folders_of_names.add(tuple(parts[:depth]))
     private = []
     for case, patient in zip(cases, patients, strict=True):
         parts = case.name.split("/")
         if not patient.words:
             patient = _one_of({p for part in parts for p in named_by.get(part.casefold(), ())})
-        private.append(replace(case, name="/".join(_private(part, patient) for part in parts)))
+        hidden = [_private(part, patient) for part in parts]
+        if case.problem and not patient.words:
+            hidden = [
+                f"id-unknown-{_digits(part)}" if tuple(parts[:depth]) in folders_of_names else part
+                for depth, part in enumerate(parts)
+            ]
+        private.append(replace(case, name="/".join(hidden)))
     return private
 
 
@@ -52,7 +63,11 @@ def _private(part: str, patient: Patient) -> str:
     if patient.is_all_of(part):
         return patient.alias
     # The rest tells visits apart, but may be a date of birth. Four digits give neither away.
-    return f"{patient.alias}-{hashlib.sha256(part.encode(errors='replace')).hexdigest()[:4]}"
+    return f"{patient.alias}-{_digits(part)}"
+
+
+def _digits(part: str) -> str:
+    return hashlib.sha256(part.encode(errors="replace")).hexdigest()[:4]
 
 
 def _forms(path: Path | None) -> list[str]:

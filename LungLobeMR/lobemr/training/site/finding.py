@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lobemr.cohort.batch import find_cases
 from lobemr.cohort.cases import Case
+from lobemr.cohort.folders import UNREAD
 from lobemr.cohort.layout import CASES
 from lobemr.cohort.lists import ALIASES, located
 from lobemr.errors import InputError
@@ -52,7 +53,8 @@ def find_entries(data: Path, labels: Path | None, output: Path) -> list[Entry]:
         return _with_labels_from([labels], entries) if labels else entries
 
     apart = [labels] if labels else [p for p in data.iterdir() if _is_label_folder(p)]
-    cases = _exams_among([case for case in cases if not _within(case.path, apart)])
+    cases = [case for case in cases if not (_within(case.path, apart) or _is_stray(case, data))]
+    cases = _exams_among(cases)
     if apart:
         entries = _with_labels_from(apart, [Entry(case) for case in cases])
     else:
@@ -79,6 +81,12 @@ def _with_manifest(entries: list[Entry], manifest: Path) -> list[Entry]:
             entry = replace(entry, case=replace(entry.case, problem=problem))
         described.append(entry if name is None else _described(entry, rows[name], manifest))
     return described
+
+
+def _is_stray(case: Case, data: Path) -> bool:
+    """A backup beside the exams, or a folder of notes within one, is no reason to stop a run."""
+    beside = case.path.parent == data and case.path.is_file()
+    return case.problem in UNREAD and (beside or "/" in case.name)
 
 
 def _exams_among(cases: list[Case]) -> list[Case]:
