@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pydicom
 import qt
@@ -32,8 +34,13 @@ def without_times(image):
 
 
 class DicomExams(DicomTest):
-    def load(self, frames=4, keep=lambda image: True, **options):
-        write_exam(self.exam, frames=frames, pixels=64, **options)
+    def write(self, frames=4, study=0, **options):
+        # Slicer remembers tags by an image's UID across databases, so no two tests share one.
+        seed = zlib.crc32(self.id().encode()) + study
+        write_exam(self.exam, frames=frames, pixels=64, seed=seed, **options)
+
+    def load(self, keep=lambda image: True, **options):
+        self.write(**options)
         for path in list(self.exam.iterdir()):
             if not keep(pydicom.dcmread(path, stop_before_pixels=True)):
                 path.unlink()
@@ -75,7 +82,7 @@ class DicomExams(DicomTest):
         self.assertNotIn(family_name, (self.folder / "report.html").read_text("utf-8"))
 
     def test_one_sequence_for_each_slice(self):
-        write_exam(self.exam, frames=4, pixels=64)
+        self.write()
         DICOMUtils.importDicom(str(self.exam), self.database)
         importer = slicer.modules.dicomPlugins["MultiVolumeImporterPlugin"]()
         for series in DICOMUtils.allSeriesUIDsInDatabase(self.database):
@@ -105,7 +112,7 @@ class DicomExams(DicomTest):
         self.load(frames=1, edit=in_one_series)
         first = self.settings.inputVolume
         self.exam = self.folder / "next"
-        self.load(frames=1, seed=1, edit=of_another_patient)
+        self.load(frames=1, study=1, edit=of_another_patient)
         self.assertNotIn(self.settings.inputVolume, (first, None))
 
     def test_a_slice_scanned_twice_is_asked_about(self):
