@@ -35,6 +35,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/logic.py
   LungLobeMRLib/panel/__init__.py
   LungLobeMRLib/panel/advanced.py
+  LungLobeMRLib/panel/binding.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
   LungLobeMRLib/panel/inputs.py

@@ -1,15 +1,12 @@
 """The sections put together, and kept in step with the settings and the scene."""
 
-from typing import Any
-
 import qt
 import slicer
-import vtk
-from slicer.util import VTKObservationMixin
 
 from LungLobeMRLib.gathering.dicom import of_different_patients
 from LungLobeMRLib.logic import LungLobeMRLogic
 from LungLobeMRLib.panel.advanced import Advanced
+from LungLobeMRLib.panel.binding import BoundPanel
 from LungLobeMRLib.panel.inputs import Inputs
 from LungLobeMRLib.panel.numbers import NumbersSection
 from LungLobeMRLib.panel.result import ResultSection
@@ -19,12 +16,10 @@ from LungLobeMRLib.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.review.watcher import edit_watcher
 
 
-class Panel(VTKObservationMixin):
+class Panel(BoundPanel[LungLobeMRParameterNode]):
     def __init__(self, logic: LungLobeMRLogic, layout: qt.QVBoxLayout) -> None:
-        super().__init__()
-        self._logic, self._entered = logic, False
-        # Slicer's decorator adds methods that a type checker cannot see.
-        self._settings: Any = None
+        super().__init__(logic.getParameterNode)
+        self._entered = False
         self.inputs = Inputs(layout, self.settings)
         self.buttons = SegmentButtons(layout, self.settings)
         self.result = ResultSection(layout, self.settings)
@@ -39,15 +34,9 @@ class Panel(VTKObservationMixin):
         self._soon.timeout.connect(self._offer_volume)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
-        self.addObserver(scene, scene.StartCloseEvent, self._on_close)
-        self.addObserver(scene, scene.StartImportEvent, self._unbind)
-        self.addObserver(scene, scene.EndCloseEvent, self._bind)
-        self.addObserver(scene, scene.EndImportEvent, self._bind)
         edit_watcher().listeners.append(self._on_edited)
-        self._bind()
-
-    def settings(self) -> LungLobeMRParameterNode:
-        return self._settings or self._logic.getParameterNode()
+        parts = (self.inputs, self.result, self.numbers, self.advanced)
+        self._follow_scene({name: widget for part in parts for name, widget in part.bound.items()})
 
     def enter(self) -> None:
         self._entered = True
@@ -65,28 +54,15 @@ class Panel(VTKObservationMixin):
         self.removeObservers()
         edit_watcher().listeners.remove(self._on_edited)
 
-    def _bind(self, *_: object) -> None:
-        self._unbind()
-        self._settings = self._logic.getParameterNode()
-        settings: Any = self._settings
-        sections = (self.inputs, self.result, self.numbers, self.advanced)
-        controls = {name: widget for part in sections for name, widget in part.bound.items()}
-        self._gui_tag = settings.connectParametersToGui(controls)
-        self.addObserver(settings.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_settings)
+    def _on_bound(self, settings: LungLobeMRParameterNode) -> None:
         self._volume, self._result = settings.inputVolume, settings.result
         self.result.take_up(show=False)
         self.result.update()
         self._on_settings()
 
-    def _unbind(self, *_: object) -> None:
-        if settings := self._settings:
-            self._settings = None
-            settings.disconnectGui(self._gui_tag)
-            self.removeObservers(self._on_settings)
-
     def _on_close(self, *_: object) -> None:
         self.buttons.cancel()
-        self._unbind()
+        super()._on_close()
         for message in (self.buttons.message, self.numbers.message):
             message.say("")
 

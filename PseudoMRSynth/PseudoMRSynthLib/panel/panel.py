@@ -2,9 +2,8 @@
 
 import qt
 import slicer
-import vtk
-from slicer.util import VTKObservationMixin
 
+from LungLobeMRLib.panel.binding import BoundPanel
 from PseudoMRSynthLib.chest import Chest
 from PseudoMRSynthLib.logic import PseudoMRSynthLogic
 from PseudoMRSynthLib.panel.activity import Activity
@@ -15,13 +14,11 @@ from PseudoMRSynthLib.panel.training import TrainingSection
 from PseudoMRSynthLib.parameters import PseudoMRSynthParameterNode
 
 
-class Panel(VTKObservationMixin):
+class Panel(BoundPanel[PseudoMRSynthParameterNode]):
     """Saving, adding to a set and training work on copies, and so outlast the scene."""
 
     def __init__(self, logic: PseudoMRSynthLogic, layout: qt.QVBoxLayout) -> None:
-        super().__init__()
-        self._logic = logic
-        self._settings: PseudoMRSynthParameterNode | None = None
+        super().__init__(logic.getParameterNode)
         self._ct = self._lobes = None
         self.labelling = LabellingSection(layout, self.settings, lambda: self.pictures.prepare())
         self.pictures = PicturesSection(layout, self.settings, self.chest)
@@ -30,21 +27,12 @@ class Panel(VTKObservationMixin):
         )
         self.training = TrainingSection(layout, self.collecting.folder)
         layout.addStretch(1)
-
-        scene = slicer.mrmlScene
-        self.addObserver(scene, scene.StartCloseEvent, self._on_close)
-        self.addObserver(scene, scene.StartImportEvent, self._unbind)
-        self.addObserver(scene, scene.EndCloseEvent, self._bind)
-        self.addObserver(scene, scene.EndImportEvent, self._bind)
-        self._bind()
+        self._follow_scene(self.labelling.bound | self.pictures.bound)
 
     @property
     def activities(self) -> list[Activity]:
         sections = (self.labelling, self.pictures, self.collecting, self.training)
         return [*(part.activity for part in sections), self.pictures.saving]
-
-    def settings(self) -> PseudoMRSynthParameterNode:
-        return self._settings or self._logic.getParameterNode()
 
     def chest(self) -> Chest | None:
         return Chest(self._ct, self._lobes) if self._ct and self._lobes else None
@@ -61,21 +49,11 @@ class Panel(VTKObservationMixin):
         for activity in self.activities:
             activity.cancel()
 
-    def _bind(self, *_: object) -> None:
-        self._unbind()
-        self._settings = settings = self._logic.getParameterNode()
-        self._gui_tag = settings.connectParametersToGui(self.labelling.bound | self.pictures.bound)
-        self.addObserver(settings.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_settings)
+    def _on_bound(self, settings: PseudoMRSynthParameterNode) -> None:
         self._take_up(settings.ctVolume, settings.lobes)
 
-    def _unbind(self, *_: object) -> None:
-        if settings := self._settings:
-            self._settings = None
-            settings.disconnectGui(self._gui_tag)
-            self.removeObservers(self._on_settings)
-
     def _on_close(self, *_: object) -> None:
-        self._unbind()
+        super()._on_close()
         self._take_up(None, None)
 
     def _on_settings(self, *_: object) -> None:
