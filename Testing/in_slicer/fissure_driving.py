@@ -49,21 +49,22 @@ def drag(path, view="Green", midway=lambda: None):
     """Send Qt's own mouse events along RAS positions, with the left button held."""
     widget = look_at(path[0], view)
     canvas = widget.sliceView().VTKWidget()
-    to_pixels = np.linalg.inv(slicer.util.arrayFromVTKMatrix(widget.mrmlSliceNode().GetXYToRAS()))
-    pixels = np.rint(np.asarray(path) @ to_pixels[:2, :3].T + to_pixels[:2, 3])
     left, none = qt.Qt.LeftButton, qt.Qt.NoButton
 
-    def send(kind, pixel, button, held):
+    def send(kind, ras, button, held):
+        # Aim anew each time: the Data Probe's text can widen the panel, which moves the views.
+        to_ras = slicer.util.arrayFromVTKMatrix(widget.mrmlSliceNode().GetXYToRAS())
+        pixel = np.rint(np.linalg.solve(to_ras, [*ras, 1]))
         at = qt.QPointF(pixel[0], canvas.height - 1 - pixel[1])
         qt.QApplication.sendEvent(canvas, qt.QMouseEvent(kind, at, button, held, qt.Qt.NoModifier))
 
-    send(qt.QEvent.MouseMove, pixels[0], none, none)
-    send(qt.QEvent.MouseButtonPress, pixels[0], left, left)
-    for number, pixel in enumerate(pixels[1:]):
-        if number == len(pixels) // 2:
+    send(qt.QEvent.MouseMove, path[0], none, none)
+    send(qt.QEvent.MouseButtonPress, path[0], left, left)
+    for number, ras in enumerate(path[1:]):
+        if number == len(path) // 2:
             midway()
-        send(qt.QEvent.MouseMove, pixel, none, left)
-    send(qt.QEvent.MouseButtonRelease, pixels[-1], left, none)
+        send(qt.QEvent.MouseMove, ras, none, left)
+    send(qt.QEvent.MouseButtonRelease, path[-1], left, none)
     pause(0.05)
 
 

@@ -163,6 +163,14 @@ class FissureEffect(CleanLogTest):
             self.node.SetDisplayVisibility(visible)
             self.assertEqual([display.GetVisibility() for display in displays], [visible] * 2)
 
+    def test_a_stroke_stays_on_its_anatomy_and_its_slice_when_the_view_moves_meanwhile(self):
+        view = slicer.app.layoutManager().sliceWidget("Green").mrmlSliceNode()
+        options().fissure_buttons[LEFT_OBLIQUE.key].click()
+        drag(PATH, midway=lambda: view.JumpSliceByCentering(*PATH[0] + [-30, 24, 40]))
+        [curve] = curves_of(self.node).values()
+        points = slicer.util.arrayFromMarkupsControlPoints(curve, world=True)
+        self.assertLess(np.abs(points[:, None] - PATH).max(axis=2).min(axis=1).max(), 3)
+
     def test_losing_the_segmentation_in_the_middle_of_a_stroke_does_no_harm(self):
         for mishap in (lambda: slicer.mrmlScene.RemoveNode(self.node), slicer.mrmlScene.Clear):
             drag(PATH, midway=mishap)

@@ -13,9 +13,8 @@ class Pen:
 
     def __init__(self, effect: Any, view: Any) -> None:
         self.view, self._effect = view, effect
-        # Kept from the start, so that a slip of the mouse wheel cannot split a stroke over slices.
-        self._to_world = as_array(view.mrmlSliceNode().GetXYToRAS())
-        self._pixels: list[tuple[int, int]] = []
+        self._plane = self._to_world()
+        self._positions: list[np.ndarray] = []
         self._points, self._line = vtk.vtkPoints(), vtk.vtkPolyLineSource()
         self._line.SetPoints(self._points)
         mapper = vtk.vtkPolyDataMapper2D()
@@ -29,15 +28,18 @@ class Pen:
     @property
     def path(self) -> np.ndarray:
         """World positions of the mouse so far."""
-        return np.array(self._pixels) @ self._to_world[:3, :2].T + self._to_world[:3, 3]
+        positions = np.array(self._positions)
+        # A slip of the mouse wheel must not split a stroke over slices.
+        return positions - np.outer((positions - self._plane[:, 3]) @ self.normal, self.normal)
 
     @property
     def normal(self) -> np.ndarray:
-        normal = np.cross(self._to_world[:3, 0], self._to_world[:3, 1])
+        normal = np.cross(self._plane[:, 0], self._plane[:, 1])
         return normal / np.linalg.norm(normal)
 
     def move_to(self, pixel: tuple[int, int]) -> None:
-        self._pixels.append(pixel)
+        # The view may have been zoomed or resized since the stroke began.
+        self._positions.append(self._to_world() @ [*pixel, 0, 1])
         self._points.InsertNextPoint(*pixel, 0)
         self._points.Modified()
         self._line.Modified()
@@ -45,3 +47,6 @@ class Pen:
 
     def lift(self) -> None:
         self._effect.removeActor2D(self.view, self._actor)
+
+    def _to_world(self) -> np.ndarray:
+        return as_array(self.view.mrmlSliceNode().GetXYToRAS())[:3]
