@@ -22,6 +22,8 @@ Labelled = tuple[Volume, tuple[Structure, ...]]
 UNDIVIDED = (replace(WHOLE_LUNG, label=1),)
 # Whole-body label maps have over a hundred values; an MR image has more.
 _MOST_LABELS = 128
+# In spreads: the centres of two lungs lie further apart, and those of one lung's lobes do not.
+_APART = 1
 
 
 def read_labels(path: Path) -> Labelled:
@@ -39,7 +41,9 @@ def read_labels(path: Path) -> Labelled:
         )
     labels = labels.with_voxels(labels.voxels.astype(np.uint8))
     if max(values, default=0) > len(LUNGS):
-        if _left_lobes_lie_right(labels):
+        sides = labels.with_voxels(np.array(LUNG_LABEL_OF_LOBE, np.uint8)[labels.voxels])
+        # Many maps number the right lung first, which puts 1 and 2 right of the rest.
+        if _leftward(sides) < -_APART:
             raise InputError(
                 f"In {path.name}, labels 1 and 2 lie on the patient's right. Renumber it as 1 left "
                 "upper, 2 left lower, 3 right upper, 4 right middle, 5 right lower, or give a "
@@ -50,7 +54,7 @@ def read_labels(path: Path) -> Labelled:
         return labels, LUNGS if len(record["volumes"]) == len(LUNGS) else LOBES
     if values == {1}:
         return labels, UNDIVIDED
-    if values and not (len(values) == 2 and _left_beside_right(labels)):
+    if values and _leftward(labels) <= _APART:
         raise InputError(
             f"{path.name} has no label above 2, but 1 and 2 do not lie where the left and the "
             "right lung do. Renumber it so, or give a .seg.nrrd with named segments."
@@ -116,22 +120,13 @@ def _from_segments(grid: Grid, segments: list[Segment], path: Path) -> Labelled:
     )
 
 
-def _left_lobes_lie_right(lobes: Volume) -> bool:
-    """As in the many maps that number the right lung first."""
-    upright = reoriented(lobes)
-    sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[upright.voxels]
-    lungs = [sides == lung.label for lung in (LEFT_LUNG, RIGHT_LUNG)]
+def _leftward(sides: Volume) -> float:
+    """How far the left lung lies to the left of the right one, in spreads; 0 for one lung."""
+    upright = reoriented(sides)
+    lungs = [upright.voxels == lung.label for lung in (LEFT_LUNG, RIGHT_LUNG)]
     if not all(lung.any() for lung in lungs):
-        return False
-    left, right = (centre_and_spread(lung, upright.grid.spacing) for lung in lungs)
-    return bool(right[0][2] - left[0][2] > min(left[1][2], right[1][2]))
-
-
-def _left_beside_right(labels: Volume) -> bool:
-    """True of two lungs; not of two left lobes, nor of lungs numbered the other way round."""
-    upright = reoriented(labels)
+        return 0
     (left, left_spread), (right, right_spread) = (
-        centre_and_spread(upright.voxels == lung.label, upright.grid.spacing)
-        for lung in (LEFT_LUNG, RIGHT_LUNG)
+        centre_and_spread(lung, upright.grid.spacing) for lung in lungs
     )
-    return bool(left[2] - right[2] > (left_spread[2] + right_spread[2]) / 2)
+    return float(2 * (left[2] - right[2]) / max(left_spread[2] + right_spread[2], 1e-6))
