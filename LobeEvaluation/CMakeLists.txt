@@ -5,16 +5,16 @@ set(MODULE_PYTHON_SCRIPTS
   LobeEvaluation.py
   LobeEvaluationLib/__init__.py
   LobeEvaluationLib/disagreement_view.py
-  LobeEvaluationLib/inputs.py
-  LobeEvaluationLib/job.py
-  LobeEvaluationLib/panel.py
+  LobeEvaluationLib/evaluation_panel.py
+  LobeEvaluationLib/method_inputs.py
   LobeEvaluationLib/reference/__init__.py
-  LobeEvaluationLib/reference/panel.py
-  LobeEvaluationLib/reference/saving.py
-  LobeEvaluationLib/reference/starting.py
+  LobeEvaluationLib/reference/blank_reference.py
+  LobeEvaluationLib/reference/reference_files.py
+  LobeEvaluationLib/reference/reference_section.py
   LobeEvaluationLib/result_nodes.py
   LobeEvaluationLib/results_panel.py
   LobeEvaluationLib/scene_study.py
+  LobeEvaluationLib/thread_job.py
   )
 
 set(MODULE_PYTHON_RESOURCES

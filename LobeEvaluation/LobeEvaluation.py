@@ -28,8 +28,8 @@ class LobeEvaluation(ScriptedLoadableModule):
 class LobeEvaluationWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         # Imported here, since SciPy's statistics would slow every start of Slicer.
-        from LobeEvaluationLib.panel import EvaluationPanel
-        from LobeEvaluationLib.reference.panel import ReferencePanel
+        from LobeEvaluationLib.evaluation_panel import EvaluationPanel
+        from LobeEvaluationLib.reference.reference_section import ReferencePanel
 
         super().setup()
         self.reference = ReferencePanel(self.layout)

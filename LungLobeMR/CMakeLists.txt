@@ -5,100 +5,85 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMR.py
   LungLobeMRLib/__init__.py
   LungLobeMRLib/bridge/__init__.py
+  LungLobeMRLib/bridge/dicom_database.py
+  LungLobeMRLib/bridge/misloaded.py
+  LungLobeMRLib/bridge/node_frames.py
   LungLobeMRLib/bridge/records.py
+  LungLobeMRLib/bridge/sample_exam.py
   LungLobeMRLib/bridge/segmentations.py
   LungLobeMRLib/bridge/segments.py
+  LungLobeMRLib/bridge/siblings.py
+  LungLobeMRLib/bridge/stack_sources.py
   LungLobeMRLib/bridge/tables.py
   LungLobeMRLib/bridge/transforms.py
   LungLobeMRLib/bridge/volumes.py
   LungLobeMRLib/file_reader.py
   LungLobeMRLib/fissures/SegmentEditorFissureEffect.py
   LungLobeMRLib/fissures/__init__.py
+  LungLobeMRLib/fissures/curve_watcher.py
   LungLobeMRLib/fissures/curves.py
   LungLobeMRLib/fissures/drawing.py
+  LungLobeMRLib/fissures/drawing_views.py
   LungLobeMRLib/fissures/editor.py
   LungLobeMRLib/fissures/journal.py
+  LungLobeMRLib/fissures/lobe_segments.py
   LungLobeMRLib/fissures/options.py
   LungLobeMRLib/fissures/pen.py
   LungLobeMRLib/fissures/registration.py
-  LungLobeMRLib/fissures/segments.py
   LungLobeMRLib/fissures/tool.py
-  LungLobeMRLib/fissures/views.py
-  LungLobeMRLib/fissures/watcher.py
-  LungLobeMRLib/gathering/__init__.py
-  LungLobeMRLib/gathering/dicom.py
-  LungLobeMRLib/gathering/frames.py
-  LungLobeMRLib/gathering/misloaded.py
-  LungLobeMRLib/gathering/sample.py
-  LungLobeMRLib/gathering/siblings.py
-  LungLobeMRLib/gathering/sources.py
-  LungLobeMRLib/logic.py
+  LungLobeMRLib/logic/__init__.py
+  LungLobeMRLib/logic/doubt.py
+  LungLobeMRLib/logic/exporting.py
+  LungLobeMRLib/logic/installing.py
+  LungLobeMRLib/logic/job.py
+  LungLobeMRLib/logic/module_logic.py
+  LungLobeMRLib/logic/node_results.py
+  LungLobeMRLib/logic/numbers.py
+  LungLobeMRLib/logic/result_watcher.py
+  LungLobeMRLib/logic/segment_run.py
+  LungLobeMRLib/logic/segment_work.py
+  LungLobeMRLib/logic/worker.py
   LungLobeMRLib/panel/__init__.py
   LungLobeMRLib/panel/advanced.py
   LungLobeMRLib/panel/binding.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
-  LungLobeMRLib/panel/inputs.py
-  LungLobeMRLib/panel/numbers.py
-  LungLobeMRLib/panel/panel.py
-  LungLobeMRLib/panel/result.py
-  LungLobeMRLib/panel/segmenting.py
+  LungLobeMRLib/panel/input_section.py
+  LungLobeMRLib/panel/lobes_panel.py
+  LungLobeMRLib/panel/numbers_section.py
+  LungLobeMRLib/panel/result_section.py
+  LungLobeMRLib/panel/segment_section.py
   LungLobeMRLib/panel/views.py
   LungLobeMRLib/parameters.py
-  LungLobeMRLib/review/__init__.py
-  LungLobeMRLib/review/doubt.py
-  LungLobeMRLib/review/exporting.py
-  LungLobeMRLib/review/numbers.py
-  LungLobeMRLib/review/results.py
-  LungLobeMRLib/review/watcher.py
-  LungLobeMRLib/running/__init__.py
-  LungLobeMRLib/running/installing.py
-  LungLobeMRLib/running/job.py
-  LungLobeMRLib/running/run.py
-  LungLobeMRLib/running/segmenting.py
-  LungLobeMRLib/running/worker.py
   LungLobeMRLib/sample_data.py
   lobemr/__init__.py
   lobemr/__main__.py
-  lobemr/anatomy.py
-  lobemr/child.py
+  lobemr/anatomy/__init__.py
+  lobemr/anatomy/lobe_frame.py
+  lobemr/anatomy/orientation_check.py
+  lobemr/anatomy/recognition.py
+  lobemr/anatomy/sides.py
+  lobemr/anatomy/structures.py
   lobemr/cli/__init__.py
-  lobemr/cli/batch.py
-  lobemr/cli/demo.py
-  lobemr/cli/evaluate.py
+  lobemr/cli/batch_command.py
+  lobemr/cli/demo_command.py
+  lobemr/cli/evaluate_command.py
   lobemr/cli/main.py
   lobemr/cli/progress.py
-  lobemr/cli/quantify.py
-  lobemr/cli/score.py
-  lobemr/cli/segment.py
-  lobemr/cli/split.py
-  lobemr/cli/stack.py
-  lobemr/cli/synth.py
-  lobemr/cli/train.py
-  lobemr/cohort/__init__.py
-  lobemr/cohort/batch.py
-  lobemr/cohort/cases.py
-  lobemr/cohort/folders.py
-  lobemr/cohort/headers.py
-  lobemr/cohort/jobs.py
-  lobemr/cohort/layout.py
-  lobemr/cohort/lists.py
-  lobemr/cohort/patients.py
-  lobemr/cohort/privacy.py
-  lobemr/cohort/renamed.py
-  lobemr/cohort/summary.py
-  lobemr/cohort/workers.py
-  lobemr/ct/__init__.py
-  lobemr/ct/adding.py
-  lobemr/ct/building.py
-  lobemr/ct/lists.py
-  lobemr/ct/outputs.py
-  lobemr/ct/reading.py
-  lobemr/ct/scans.py
-  lobemr/ct/set_folder.py
-  lobemr/ct/splitting.py
-  lobemr/ct/stacks.py
-  lobemr/ct/tasks.py
+  lobemr/cli/quantify_command.py
+  lobemr/cli/score_command.py
+  lobemr/cli/segment_command.py
+  lobemr/cli/split_command.py
+  lobemr/cli/stack_command.py
+  lobemr/cli/synth_command.py
+  lobemr/cli/train_command.py
+  lobemr/datasets/__init__.py
+  lobemr/datasets/cases.py
+  lobemr/datasets/first_headers.py
+  lobemr/datasets/folders.py
+  lobemr/datasets/lists.py
+  lobemr/datasets/patients.py
+  lobemr/datasets/privacy.py
   lobemr/errors.py
   lobemr/evaluation/__init__.py
   lobemr/evaluation/alignment.py
@@ -108,17 +93,17 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/evaluation/describe.py
   lobemr/evaluation/disagreement.py
   lobemr/evaluation/distances.py
-  lobemr/evaluation/folders.py
   lobemr/evaluation/groups.py
+  lobemr/evaluation/lobe_masks.py
   lobemr/evaluation/mapping.py
-  lobemr/evaluation/masks.py
   lobemr/evaluation/metric_tables.py
   lobemr/evaluation/outputs.py
   lobemr/evaluation/overlap.py
+  lobemr/evaluation/pairing.py
   lobemr/evaluation/paper_tables.py
   lobemr/evaluation/plots.py
-  lobemr/evaluation/reading.py
   lobemr/evaluation/report.py
+  lobemr/evaluation/segmentation_files.py
   lobemr/evaluation/significance.py
   lobemr/evaluation/statistics.py
   lobemr/evaluation/study.py
@@ -129,18 +114,17 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/exams/dicom/candidates.py
   lobemr/exams/dicom/choice.py
   lobemr/exams/dicom/compressed.py
-  lobemr/exams/dicom/files.py
+  lobemr/exams/dicom/dicom_exam.py
   lobemr/exams/dicom/headers.py
   lobemr/exams/dicom/image.py
   lobemr/exams/dicom/pixels.py
-  lobemr/exams/dicom/reading.py
   lobemr/exams/dicom/runs.py
   lobemr/exams/dicom/tags.py
+  lobemr/exams/dicom/walking.py
   lobemr/exams/exam.py
   lobemr/exams/frame_choice.py
   lobemr/exams/reading.py
   lobemr/exams/stacking.py
-  lobemr/files.py
   lobemr/fissures/__init__.py
   lobemr/fissures/added.py
   lobemr/fissures/borders.py
@@ -159,8 +143,10 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/storage.py
   lobemr/fissures/strokes.py
   lobemr/fissures/surface.py
+  lobemr/functional/__init__.py
+  lobemr/functional/defects.py
+  lobemr/functional/quantify.py
   lobemr/images/__init__.py
-  lobemr/images/files.py
   lobemr/images/formats/__init__.py
   lobemr/images/formats/channels.py
   lobemr/images/formats/checksums.py
@@ -171,6 +157,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/formats/plain_paths.py
   lobemr/images/formats/quiet.py
   lobemr/images/grid.py
+  lobemr/images/image_files.py
   lobemr/images/itk.py
   lobemr/images/limits.py
   lobemr/images/masks.py
@@ -179,71 +166,89 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/separable.py
   lobemr/images/series.py
   lobemr/images/volume.py
+  lobemr/jobs/__init__.py
+  lobemr/jobs/child.py
+  lobemr/jobs/pool.py
+  lobemr/labels/__init__.py
+  lobemr/labels/endings.py
+  lobemr/labels/label_files.py
+  lobemr/labels/segment_files.py
   lobemr/phantom/__init__.py
   lobemr/phantom/breathing.py
+  lobemr/phantom/contrast.py
   lobemr/phantom/ct.py
-  lobemr/phantom/dicom.py
   lobemr/phantom/perfusion.py
+  lobemr/phantom/scanner_export.py
   lobemr/phantom/solids.py
   lobemr/phantom/stack.py
   lobemr/phantom/thorax.py
-  lobemr/phantom/tissues.py
-  lobemr/phantom/vessels.py
-  lobemr/recognition.py
+  lobemr/phantom/vessel_trees.py
   lobemr/results/__init__.py
   lobemr/results/coverage.py
-  lobemr/results/defects.py
   lobemr/results/destination.py
   lobemr/results/dicom_references.py
   lobemr/results/dicom_seg.py
   lobemr/results/dicom_sources.py
-  lobemr/results/endings.py
   lobemr/results/flags.py
-  lobemr/results/json_format.py
-  lobemr/results/label_files.py
   lobemr/results/lobe_table.py
-  lobemr/results/older_tables.py
+  lobemr/results/lobe_volumes.py
   lobemr/results/overlays.py
   lobemr/results/page.py
-  lobemr/results/quantify.py
   lobemr/results/record.py
   lobemr/results/result.py
   lobemr/results/saving.py
   lobemr/results/seg_nrrd.py
-  lobemr/results/segment_files.py
-  lobemr/results/segmenting.py
-  lobemr/results/volumes.py
   lobemr/segmentation/__init__.py
   lobemr/segmentation/astley/__init__.py
   lobemr/segmentation/astley/foreground.py
   lobemr/segmentation/astley/sfcm.py
   lobemr/segmentation/astley/windows.py
-  lobemr/segmentation/atlas.py
+  lobemr/segmentation/average_lobes.py
   lobemr/segmentation/brightness.py
   lobemr/segmentation/flat_pictures.py
-  lobemr/segmentation/inputs.py
-  lobemr/segmentation/lobe_frame.py
+  lobemr/segmentation/image_checks.py
   lobemr/segmentation/lobes.py
   lobemr/segmentation/lungs.py
   lobemr/segmentation/masked_pictures.py
   lobemr/segmentation/masks_given.py
-  lobemr/segmentation/methods.py
   lobemr/segmentation/model_folder.py
+  lobemr/segmentation/model_kinds.py
   lobemr/segmentation/models.py
   lobemr/segmentation/not_lungs.py
+  lobemr/segmentation/outcome.py
   lobemr/segmentation/outlines.py
   lobemr/segmentation/pipeline.py
-  lobemr/segmentation/pose.py
   lobemr/segmentation/pusterla/__init__.py
   lobemr/segmentation/pusterla/pictures.py
   lobemr/segmentation/pusterla/predicting.py
-  lobemr/segmentation/result.py
-  lobemr/segmentation/sides.py
+  lobemr/segmentation/segment.py
   lobemr/segmentation/upright.py
   lobemr/segmentation/vessel_visibility.py
+  lobemr/storage/__init__.py
+  lobemr/storage/json_format.py
+  lobemr/storage/locking.py
+  lobemr/storage/older_tables.py
+  lobemr/storage/staging.py
+  lobemr/study/__init__.py
+  lobemr/study/batch.py
+  lobemr/study/case_work.py
+  lobemr/study/layout.py
+  lobemr/study/renamed.py
+  lobemr/study/summary.py
   lobemr/synthesis/__init__.py
   lobemr/synthesis/bodies.py
   lobemr/synthesis/canvas.py
+  lobemr/synthesis/ct/__init__.py
+  lobemr/synthesis/ct/adding.py
+  lobemr/synthesis/ct/building.py
+  lobemr/synthesis/ct/ct_files.py
+  lobemr/synthesis/ct/panel_steps.py
+  lobemr/synthesis/ct/people.py
+  lobemr/synthesis/ct/scan_lists.py
+  lobemr/synthesis/ct/scans.py
+  lobemr/synthesis/ct/set_folder.py
+  lobemr/synthesis/ct/stack_folder.py
+  lobemr/synthesis/ct/synthesiser.py
   lobemr/synthesis/ct_lungs.py
   lobemr/synthesis/fields.py
   lobemr/synthesis/labelling/__init__.py
@@ -272,9 +277,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/vessels.py
   lobemr/tables/__init__.py
   lobemr/tables/cells.py
+  lobemr/tables/csv_reading.py
+  lobemr/tables/csv_writing.py
   lobemr/tables/pages.py
-  lobemr/tables/reading.py
-  lobemr/tables/writing.py
   lobemr/training/__init__.py
   lobemr/training/astley_task.py
   lobemr/training/atlas.py
@@ -284,8 +289,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/data.py
   lobemr/training/export.py
   lobemr/training/hardware.py
-  lobemr/training/kinds.py
-  lobemr/training/locking.py
   lobemr/training/loop.py
   lobemr/training/loss.py
   lobemr/training/methods.py
@@ -296,9 +299,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/networks/nonewnet.py
   lobemr/training/pose.py
   lobemr/training/process.py
-  lobemr/training/progress.py
   lobemr/training/pusterla_tasks.py
   lobemr/training/recipes.py
+  lobemr/training/reporter.py
   lobemr/training/requirements.py
   lobemr/training/running.py
   lobemr/training/scoring.py
@@ -309,10 +312,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/site/exams.py
   lobemr/training/site/finding.py
   lobemr/training/site/label_names.py
-  lobemr/training/site/splitting.py
-  lobemr/training/site/stacks.py
+  lobemr/training/site/prepared_exams.py
+  lobemr/training/site/uses.py
   lobemr/training/starting.py
   lobemr/training/subjects.py
+  lobemr/training/task_kinds.py
   lobemr/training/tasks.py
   lobemr/training/trainer.py
   lobemr/training/unet.py

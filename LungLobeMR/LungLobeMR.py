@@ -7,7 +7,7 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
 from LungLobeMRLib.file_reader import LungLobeMRFileReader
-from LungLobeMRLib.logic import LungLobeMRLogic
+from LungLobeMRLib.logic.module_logic import LungLobeMRLogic
 
 __all__ = ["LungLobeMR", "LungLobeMRFileReader", "LungLobeMRLogic", "LungLobeMRWidget"]
 
@@ -40,7 +40,7 @@ class LungLobeMR(ScriptedLoadableModule):
 def start_services() -> None:
     """What must work even if the panel is never opened, as after loading a saved scene."""
     from LungLobeMRLib.fissures.registration import register_effect
-    from LungLobeMRLib.review.watcher import edit_watcher
+    from LungLobeMRLib.logic.result_watcher import edit_watcher
     from LungLobeMRLib.sample_data import register_sample
 
     edit_watcher()
@@ -50,7 +50,7 @@ def start_services() -> None:
 
 class LungLobeMRWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
-        from LungLobeMRLib.panel.panel import Panel
+        from LungLobeMRLib.panel.lobes_panel import Panel
 
         super().setup()
         self.logic = LungLobeMRLogic()

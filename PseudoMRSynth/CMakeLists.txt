@@ -6,19 +6,19 @@ set(MODULE_PYTHON_SCRIPTS
   PseudoMRSynthLib/__init__.py
   PseudoMRSynthLib/chest.py
   PseudoMRSynthLib/dependencies.py
-  PseudoMRSynthLib/logic.py
   PseudoMRSynthLib/panel/__init__.py
   PseudoMRSynthLib/panel/activity.py
   PseudoMRSynthLib/panel/collecting.py
-  PseudoMRSynthLib/panel/fields.py
+  PseudoMRSynthLib/panel/ct_views.py
+  PseudoMRSynthLib/panel/input_fields.py
   PseudoMRSynthLib/panel/labelling.py
-  PseudoMRSynthLib/panel/panel.py
-  PseudoMRSynthLib/panel/pictures.py
+  PseudoMRSynthLib/panel/preview_section.py
+  PseudoMRSynthLib/panel/synth_panel.py
   PseudoMRSynthLib/panel/training.py
-  PseudoMRSynthLib/panel/views.py
-  PseudoMRSynthLib/parameters.py
   PseudoMRSynthLib/preview.py
-  PseudoMRSynthLib/runs.py
+  PseudoMRSynthLib/slow_steps.py
+  PseudoMRSynthLib/synth_logic.py
+  PseudoMRSynthLib/synth_parameters.py
   )
 
 set(MODULE_PYTHON_RESOURCES

@@ -5,7 +5,7 @@ from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
-from PseudoMRSynthLib.logic import PseudoMRSynthLogic
+from PseudoMRSynthLib.synth_logic import PseudoMRSynthLogic
 
 
 class PseudoMRSynth(ScriptedLoadableModule):
@@ -27,7 +27,7 @@ class PseudoMRSynth(ScriptedLoadableModule):
 
 class PseudoMRSynthWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
-        from PseudoMRSynthLib.panel.panel import Panel
+        from PseudoMRSynthLib.panel.synth_panel import Panel
 
         super().setup()
         self.logic = PseudoMRSynthLogic()

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.comparison import compare
-from lobemr.evaluation.masks import masks_from_labels
-from lobemr.images.files import write_volume
+from lobemr.evaluation.lobe_masks import masks_from_labels
+from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.fissures.kinds import FISSURES, any_of
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.orientation import coronal_grid

@@ -14,17 +14,17 @@ from cases import Case, in_slabs, labelled_cases, outline_case, shrunk, without_
 from lesions import with_lesions
 from scipy.stats import spearmanr
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, RIGHT_MIDDLE
+from lobemr.anatomy.lobe_frame import LobeFrame
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, RIGHT_MIDDLE
 from lobemr.errors import InputError
 from lobemr.evaluation.distances import Boundaries, hausdorff_by_slice
 from lobemr.evaluation.overlap import dice
 from lobemr.exams.reading import read_exam
-from lobemr.images.orientation import CORONAL, reoriented
+from lobemr.images.orientation import CORONAL, reorient
 from lobemr.images.volume import Volume
 from lobemr.results.overlays import overlay
-from lobemr.segmentation.atlas import atlas_chances
-from lobemr.segmentation.lobe_frame import LobeFrame
-from lobemr.segmentation.lobes import divided
+from lobemr.segmentation.average_lobes import atlas_chances
+from lobemr.segmentation.lobes import divide_into_lobes
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
 
@@ -139,12 +139,12 @@ def agreement_figures(data: Path, models: Models) -> Iterator[Figure]:
     originals = [segment_volume(image, models=models).labels for image in images]
     other_order = CORONAL[:, [2, 0, 1]] * [1, -1, -1]
     for measure, altered, least in (
-        ("another axis order", lambda image: reoriented(image, other_order), 0.995),
+        ("another axis order", lambda image: reorient(image, other_order), 0.995),
         ("another intensity scale", lambda image: image.with_voxels(image.voxels * 0.0137), 0.995),
         ("62% of the size", lambda image: shrunk(image, 0.62), 0.93),
     ):
         scores = [
-            _dice_by_lobe(before, reoriented(segment_volume(altered(image), models=models).labels))
+            _dice_by_lobe(before, reorient(segment_volume(altered(image), models=models).labels))
             for image, before in zip(images, originals, strict=True)
         ]
         yield Figure(f"Agreement at {measure}, lowest", np.mean(scores, axis=1).min(), least)
@@ -178,7 +178,7 @@ def _by_atlas(found: Volume) -> Volume:
     """The outline of the lobes `found`, divided by the average atlas alone."""
     sides = np.array(LUNG_LABEL_OF_LOBE)[found.voxels]
     to_stack = LobeFrame(sides, found.grid.spacing).to_stack()
-    return found.with_voxels(divided(sides, np.log(atlas_chances()), to_stack).labels)
+    return found.with_voxels(divide_into_lobes(sides, np.log(atlas_chances()), to_stack).labels)
 
 
 def _slice_distances(reference: Volume, found: Volume) -> np.ndarray:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.phantom import chest
 
 # The kernel counts the parent's memory in a child's peak unless the child reports its own.

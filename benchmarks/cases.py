@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
-from lobemr.images.files import read_volume
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import reoriented
+from lobemr.images.image_files import read_volume
+from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 
 SLAB_MM = 12
@@ -27,7 +27,7 @@ def labelled_cases(data: Path, pattern: str) -> list[Case]:
     cases = []
     for folder in sorted(path.parent for path in data.glob(f"{pattern}/lung.nii.gz")):
         image, lungs, lobes = (
-            reoriented(read_volume(path)) if path.exists() else None
+            reorient(read_volume(path)) if path.exists() else None
             for path in (folder / f"{name}.nii.gz" for name in ("image", "lung", "lobes"))
         )
         cases.append(Case(folder.name, image, lungs, lobes))
@@ -36,7 +36,7 @@ def labelled_cases(data: Path, pattern: str) -> list[Case]:
 
 def outline_case(path: Path) -> Case:
     """A lobe map in slabs, with an image that shows its outline and noise but no vessels."""
-    lobes = _label_slabs(reoriented(read_volume(path)))
+    lobes = _label_slabs(reorient(read_volume(path)))
     return without_vessels(Case(path.parent.name, lobes, _lungs_of(lobes), lobes))
 
 

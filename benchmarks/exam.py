@@ -17,7 +17,7 @@ from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
 
 from lobemr.exams.reading import read_exam
-from lobemr.images.files import read_volume
+from lobemr.images.image_files import read_volume
 from lobemr.phantom import write_exam
 
 

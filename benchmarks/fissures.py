@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
-from lobemr.fissures.correction import corrected
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.dividing import divide_lungs
 from lobemr.fissures.kinds import FISSURES, RIGHT_OBLIQUE, Fissure, any_of
-from lobemr.fissures.placement import traced
+from lobemr.fissures.placement import trace_stroke
 from lobemr.fissures.strokes import Stroke, length_of
-from lobemr.images.files import read_volume
+from lobemr.images.image_files import read_volume
 from lobemr.images.masks import nearest_labels
-from lobemr.images.orientation import coronal_grid, reoriented
+from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest
 
@@ -33,7 +33,7 @@ FRONT = np.array([0.0, 1.0, 0.0])
 
 def in_slabs(lobes: Volume) -> Volume:
     """Coronal slabs, each pixel with the label that most of its planes have."""
-    coronal = reoriented(lobes)
+    coronal = reorient(lobes)
     planes = round(SLAB_MM / coronal.grid.spacing[0])
     count, rows, columns = coronal.grid.shape[0] // planes, *coronal.grid.shape[1:]
     grouped = coronal.voxels[: count * planes].reshape(count, planes, rows, columns)
@@ -96,7 +96,7 @@ def errors_around_strokes(lobes: Volume, fissure: Fissure, mm: float) -> Iterato
     start = misplaced(lobes, fissure, mm)
     truth = any_of(lobes.voxels, fissure.above)
     for path in list(traces(lobes, fissure, 25))[1::EVERY]:
-        after = corrected(start, traced(start, fissure, path, FRONT, one_slice=False))
+        after = correct_fissure(start, trace_stroke(start, fissure, path, FRONT, one_slice=False))
         number = round(lobes.grid.to_indices(path[0])[0])
         wrong = [
             (any_of(each.voxels, fissure.above) != truth).sum((1, 2)) for each in (start, after)

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNGS
-from lobemr.images.files import read_volume
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.images.grid import Grid
+from lobemr.images.image_files import read_volume
 from lobemr.images.masks import bounding_box
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.results.flags import flags_of
 
@@ -55,7 +55,7 @@ def main() -> None:
         names = [row["id"] for row in csv.DictReader(manifest) if row["use"] != "train"]
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for name in names:
-        lobes = reoriented(read_volume(shapes / name / "lobes.nii.gz")).cropped(np.s_[:, ::2, ::2])
+        lobes = reorient(read_volume(shapes / name / "lobes.nii.gz")).cropped(np.s_[:, ::2, ::2])
         for variant, labels in variants(lobes.cropped(bounding_box(lobes.voxels > 0))):
             codes = {
                 flag.code for flag in flags_of(labels, LOBES if labels.voxels.max() > 2 else LUNGS)

@@ -4,7 +4,7 @@ import numpy as np
 from cases import Case
 from scipy import ndimage
 
-from lobemr.anatomy import LUNGS
+from lobemr.anatomy.structures import LUNGS
 from lobemr.images.volume import Volume
 
 DIAMETERS_MM = (10, 40)

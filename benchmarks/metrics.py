@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from monai import metrics
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.comparison import compare
-from lobemr.evaluation.masks import masks_from_labels
+from lobemr.evaluation.lobe_masks import masks_from_labels
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest

@@ -17,10 +17,10 @@ import numpy as np
 import torch
 from cases import Case, labelled_cases
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.errors import InputError
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.segmentation.model_folder import IMAGE_ALONE
 from lobemr.segmentation.models import load_models
 from lobemr.segmentation.pipeline import segment_volume
@@ -29,15 +29,15 @@ from lobemr.synthesis.pusterla.manifest import LOBES as LOBES_FILE
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.pusterla.pseudo_mr import PseudoMr
 from lobemr.synthesis.random_contrast import RandomContrast
-from lobemr.tables.writing import write_csv
+from lobemr.tables.csv_writing import write_csv
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import checked_data
 from lobemr.training.hardware import Hardware
-from lobemr.training.kinds import CT
-from lobemr.training.progress import Reporter
 from lobemr.training.recipes import MODEL, Recipe, RecipeInfo, read_recipe, shipped_recipes
+from lobemr.training.reporter import Reporter
 from lobemr.training.running import run_recipe
 from lobemr.training.starting import starting_model
+from lobemr.training.task_kinds import CT
 from lobemr.training.trainer import Trainer
 
 # The shipped models' recipes have no [small] table.

@@ -19,9 +19,9 @@ import torch
 from processes import keep_to_two_cores, measured
 
 from lobemr import phantom
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
-from lobemr.images.resample import respaced
+from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
 from lobemr.segmentation.astley.windows import WindowSettings, window_starts
 from lobemr.segmentation.models import Models, load_models
@@ -85,7 +85,7 @@ def whole_commands(stack: Volume, folder: Path) -> Iterator[Line]:
 
 def _ute() -> Volume:
     coarse = phantom.chest(grid=coronal_grid((80, 80, 80), (5, 5, 5))).image
-    fine = respaced(coarse, np.full(3, 1.25), linear=True)
+    fine = respace(coarse, np.full(3, 1.25), linear=True)
     noise = np.random.default_rng(0).standard_normal(fine.grid.shape, np.float32)
     return fine.with_voxels(np.abs(fine.voxels + 15 * noise).astype(np.uint16))
 

@@ -18,11 +18,11 @@ import numpy as np
 import SimpleITK as sitk
 from exam import measured
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume, write_volume
-from lobemr.images.orientation import AXIAL, reoriented
-from lobemr.images.resample import resampled, respaced
+from lobemr.images.image_files import read_volume, write_volume
+from lobemr.images.orientation import AXIAL, reorient
+from lobemr.images.resample import resample, respace
 from lobemr.images.volume import Volume
 from lobemr.phantom.ct import chest_ct
 from lobemr.synthesis.labelling.labeller import MODEL, Labeller
@@ -33,8 +33,8 @@ SAMPLES = 200
 
 
 def enlarged(volume: Volume, *, linear: bool) -> Volume:
-    axial = reoriented(volume, AXIAL)
-    return respaced(axial, axial.grid.spacing * axial.grid.shape / SHAPE, linear=linear)
+    axial = reorient(volume, AXIAL)
+    return respace(axial, axial.grid.spacing * axial.grid.shape / SHAPE, linear=linear)
 
 
 def write_inputs(ct: Volume, lobes: Volume, folder: Path) -> tuple[Path, Path]:
@@ -50,7 +50,7 @@ def write_inputs(ct: Volume, lobes: Volume, folder: Path) -> tuple[Path, Path]:
 
 def labelling_dice(ct: Volume, lobes: Volume) -> str:
     found = Labeller(MODEL, say=lambda step: None).lobes(ct)
-    labels = resampled(found, lobes.grid, linear=False).voxels
+    labels = resample(found, lobes.grid, linear=False).voxels
     return ", ".join(
         f"{lobe.key} {dice(labels == lobe.label, lobes.voxels == lobe.label):.2f}" for lobe in LOBES
     )

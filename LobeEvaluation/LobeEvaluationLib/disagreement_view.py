@@ -6,7 +6,7 @@ from functools import partial
 
 import slicer
 
-from lobemr.anatomy import Code, Structure
+from lobemr.anatomy.structures import Code, Structure
 from lobemr.evaluation.disagreement import AGREED, EXTRA, MISSED, Disagreement
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.volumes import add_volume

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import slicer
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.metric_tables import agreement
 from lobemr.evaluation.outputs import TABLES, Tables
 from lobemr.evaluation.paper_tables import ASTLEY

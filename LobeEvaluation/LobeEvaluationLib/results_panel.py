@@ -12,7 +12,7 @@ from LobeEvaluationLib.disagreement_view import KINDS, DisagreementView
 from LobeEvaluationLib.result_nodes import ResultNodes
 from lobemr.errors import InputError
 from lobemr.evaluation.disagreement import disagreement
-from lobemr.evaluation.masks import STRUCTURES
+from lobemr.evaluation.lobe_masks import STRUCTURES
 from lobemr.evaluation.outputs import Tables, write_tables
 from lobemr.evaluation.report import write_report
 from lobemr.evaluation.study import Evaluation

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import slicer
 
+from lobemr.anatomy.recognition import recognise_structure
 from lobemr.errors import InputError
+from lobemr.evaluation.lobe_masks import Masks, Segment, masks_from_labels, masks_from_segments
 from lobemr.evaluation.mapping import UNSTATED, LabelMapping
-from lobemr.evaluation.masks import Masks, Segment, masks_from_labels, masks_from_segments
 from lobemr.evaluation.study import Case, Study, distinct
 from lobemr.images.orientation import coronal_grid
-from lobemr.recognition import recognised
 from LungLobeMRLib.bridge.segments import LABELMAP, all_segments, masks_of, segmentation_grid
 from LungLobeMRLib.bridge.volumes import volume_of
 
@@ -78,6 +78,6 @@ def _from_label_map(node: slicer.vtkMRMLLabelMapVolumeNode, mapping: LabelMappin
             Segment(colours.GetColorName(int(value)), "", partial(np.equal, labels.voxels, value))
             for value in np.unique(labels.voxels[labels.voxels > 0])
         ]
-        if any(recognised(segment.name) for segment in named):
+        if any(recognise_structure(segment.name) for segment in named):
             return masks_from_segments(named, labels.grid)
     return masks_from_labels(labels, mapping)

@@ -31,7 +31,7 @@ class LungLobeMRFileReader:
     def canLoadFileConfidence(self, name: str) -> float:
         if not name.lower().endswith(_ENDINGS):
             return 0.0
-        from lobemr.images.files import has_time_axis
+        from lobemr.images.image_files import has_time_axis
 
         try:
             return _CONFIDENCE if has_time_axis(Path(name)) else 0.0
@@ -39,9 +39,9 @@ class LungLobeMRFileReader:
             return 0.0
 
     def load(self, properties: dict[str, str]) -> bool:
-        from lobemr.images.files import read_series
-        from lobemr.results.endings import split_ending
-        from LungLobeMRLib.gathering.sample import add_sequence
+        from lobemr.images.image_files import read_series
+        from lobemr.labels.endings import split_ending
+        from LungLobeMRLib.bridge.sample_exam import add_sequence
         from LungLobeMRLib.panel.views import show_volume
 
         path = Path(properties["fileName"])

@@ -26,7 +26,7 @@ def register_sample() -> None:
 def load_sample() -> None:
     """Show it, which also makes it the volume that the panel offers."""
     # Imported late, so that Slicer's start-up does not wait for scipy.
-    from LungLobeMRLib.gathering.sample import add_sample_exam
+    from LungLobeMRLib.bridge.sample_exam import add_sample_exam
     from LungLobeMRLib.panel.views import show_volume
 
     with slicer.util.tryWithErrorDisplay(waitCursor=True):

@@ -11,13 +11,13 @@ from lobemr.errors import InputError
 from lobemr.version import VERSION
 
 if TYPE_CHECKING:
+    from lobemr.functional.defects import DefectRule
+    from lobemr.functional.quantify import quantify
     from lobemr.images.grid import Grid
     from lobemr.images.volume import Volume
-    from lobemr.results.defects import DefectRule
-    from lobemr.results.quantify import quantify
     from lobemr.results.result import Result
-    from lobemr.results.segmenting import segment
     from lobemr.segmentation.models import load_models
+    from lobemr.segmentation.segment import segment
 
 __version__ = VERSION
 __all__ = [
@@ -33,13 +33,13 @@ __all__ = [
 
 # Loaded at first use, so that Slicer starts quickly and without onnxruntime.
 _HOMES = {
-    "DefectRule": "results.defects",
+    "DefectRule": "functional.defects",
     "Grid": "images.grid",
     "Result": "results.result",
     "Volume": "images.volume",
     "load_models": "segmentation.models",
-    "quantify": "results.quantify",
-    "segment": "results.segmenting",
+    "quantify": "functional.quantify",
+    "segment": "segmentation.segment",
 }
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import slicer
 import vtk
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 from lobemr.synthesis.labelling.labeller import GIVEN
 from lobemr.synthesis.labelling.numbering import WHOLE_LUNGS, lobe_labels, lobes_by_number
+from LungLobeMRLib.bridge.dicom_database import check_same_patient, file_beside
 from LungLobeMRLib.bridge.records import fingerprint
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import (
@@ -23,7 +24,6 @@ from LungLobeMRLib.bridge.segments import (
     structures_of,
 )
 from LungLobeMRLib.bridge.volumes import volume_of
-from LungLobeMRLib.gathering.dicom import check_same_patient, file_beside
 
 _LOBES_BY, _AS_LABELLED = "PseudoMRSynth.LobesBy", "PseudoMRSynth.FingerprintAsLabelled"
 

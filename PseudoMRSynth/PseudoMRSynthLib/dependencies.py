@@ -6,7 +6,7 @@ from collections.abc import Callable
 from lobemr.errors import InputError
 from lobemr.synthesis.labelling.labeller import LUNGMASK
 from lobemr.training.process import PACKAGES
-from LungLobeMRLib.running.installing import ONNXRUNTIME, ensure_installed, is_installed
+from LungLobeMRLib.logic.installing import ONNXRUNTIME, ensure_installed, is_installed
 
 Confirm = Callable[[str], bool]
 

@@ -3,8 +3,8 @@
 import numpy as np
 import slicer
 
-from lobemr.anatomy import LOBES
-from lobemr.ct.stacks import AnyVariant, Synthesiser
+from lobemr.anatomy.structures import LOBES
+from lobemr.synthesis.ct.synthesiser import AnyVariant, Synthesiser
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from LungLobeMRLib.bridge.volumes import add_volume, set_volume
 from PseudoMRSynthLib.chest import Chest, state_of

@@ -9,11 +9,11 @@ import pydicom
 import pytest
 
 from lobemr.cli.main import main
-from lobemr.cohort.batch import run_batch
-from lobemr.cohort.jobs import report_of
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.phantom import chest, write_exam
 from lobemr.results.result import Result
+from lobemr.study.batch import run_batch
+from lobemr.study.case_work import report_of
 
 
 @pytest.fixture(scope="module")

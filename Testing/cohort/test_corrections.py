@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
-from lobemr.cohort.batch import run_batch
-from lobemr.cohort.jobs import read_outcome
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.phantom import write_exam
+from lobemr.study.batch import run_batch
+from lobemr.study.case_work import read_outcome
 
 
 def run(root, say=lambda message: None):

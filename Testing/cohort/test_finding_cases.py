@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from lobemr.cohort.batch import find_cases
-from lobemr.cohort.cases import Case
-from lobemr.cohort.privacy import without_paths
+from lobemr.datasets.cases import Case
+from lobemr.datasets.privacy import without_paths
 from lobemr.errors import InputError
 from lobemr.phantom import write_exam
+from lobemr.study.batch import find_cases
 
 
 def touch(root, *names):

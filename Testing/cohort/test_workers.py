@@ -1,6 +1,6 @@
 import os
 
-from lobemr.cohort.workers import answers
+from lobemr.jobs.pool import answers
 
 
 def test_a_worker_that_dies_costs_only_its_own_job():

@@ -11,9 +11,9 @@ import SimpleITK as sitk
 
 from ct_files import small_ct, write_ct
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume, write_volume
-from lobemr.images.orientation import reoriented
-from lobemr.images.resample import resampled, respaced
+from lobemr.images.image_files import read_volume, write_volume
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import resample, respace
 from lobemr.synthesis.labelling import labeller
 from lobemr.synthesis.labelling.lungmask_lobes import Lungmask
 
@@ -97,7 +97,7 @@ def weights(monkeypatch, tmp_path):
 def truth():
     """Fine in plane, so that lungmask's resizing mixes few densities."""
     coarse = small_ct().lobes.cropped(np.s_[::3, :, :])
-    return respaced(coarse, np.array([24, 1.5, 1.5]), linear=False)
+    return respace(coarse, np.array([24, 1.5, 1.5]), linear=False)
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_the_command_labels_with_local_weights(synth, ct, truth, weights, output
     write_volume(ct, path := weights.with_name("ct.nii"))
     synth(path, "--lungmask-weights", weights, *ONE)
     found = read_volume(output / "fwhm12-sigma1" / "lobes.nii.gz")
-    expected = resampled(truth, found.grid, linear=False).voxels
+    expected = resample(truth, found.grid, linear=False).voxels
     assert min(dice(found.voxels == n, expected == n) for n in range(1, 6)) > 0.7
     assert "lungmask" in (output / "fwhm12-sigma1" / "synthesis.json").read_text()
     assert offline[1] == []
@@ -119,7 +119,7 @@ def test_the_command_labels_with_local_weights(synth, ct, truth, weights, output
 
 def test_any_storage_order_gives_lungmasks_own_fused_result(ct, weights, tmp_path):
     # The network's skew shows whether it was given the slices the right way round.
-    slab = reoriented(ct.cropped(np.s_[7:9, :, :]), np.eye(3))
+    slab = reorient(ct.cropped(np.s_[7:9, :, :]), np.eye(3))
     write_volume(slab, tmp_path / "ct.nrrd")
     lobes, lungs = sorted(weights.iterdir())
     theirs = mask.LMInferer(modelpath=str(lobes), fillmodel_path=str(lungs), tqdm_disable=True)

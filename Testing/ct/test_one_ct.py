@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from ct_files import small_ct, write_ct, write_dicom_ct
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume, write_volume
 from lobemr.images.grid import Grid
-from lobemr.images.resample import resampled
+from lobemr.images.image_files import read_volume, write_volume
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest
 from lobemr.phantom.ct import chest_ct
@@ -69,7 +69,7 @@ def test_our_own_model_labels_a_ct_and_the_record_says_so(synth, output, tmp_pat
     write_volume(truth.image, tmp_path / "ct.nii")
     synth(tmp_path / "ct.nii", "--labeller", "model", *ONE)
     found = read_volume(output / NAME / "lobes.nii.gz")
-    expected = resampled(truth.lobes, found.grid, linear=False).voxels
+    expected = resample(truth.lobes, found.grid, linear=False).voxels
     assert dice(found.voxels > 0, expected > 0) > 0.9
     assert np.mean([dice(found.voxels == n, expected == n) for n in range(1, 6)]) > 0.7
     record = json.loads((output / NAME / "synthesis.json").read_text())

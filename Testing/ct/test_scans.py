@@ -1,6 +1,6 @@
 import pytest
 
-from lobemr.ct.scans import scan_at
+from lobemr.synthesis.ct.scans import scan_at
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import pytest
 
 from ct_files import small_ct, write_ct, write_dicom_ct
 from lobemr.cli.main import main
-from lobemr.ct import outputs
-from lobemr.ct.adding import add_volumes
-from lobemr.ct.lists import scans_in_list
-from lobemr.ct.splitting import next_use, person_in
 from lobemr.errors import InputError
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
+from lobemr.synthesis.ct import stack_folder
+from lobemr.synthesis.ct.adding import add_volumes
+from lobemr.synthesis.ct.people import next_use, person_in
+from lobemr.synthesis.ct.scan_lists import scans_in_list
 from lobemr.synthesis.pusterla.manifest import Member, read_manifest
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import Variant
@@ -159,7 +159,7 @@ def test_a_stopped_run_resumes_to_the_same_set(synth, cts, output, tmp_path, mon
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(outputs, "write_volume", write_then_stop)
+        patch.setattr(stack_folder, "write_volume", write_then_stop)
         assert main(["synth", str(cts), "-o", str(output)]) == 130
     assert len(uses(output)) == 1
     assert "Prepared: 2. From an earlier run: 1" in synth(cts)

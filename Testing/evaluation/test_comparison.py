@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from evaluation_cases import as_lungs, block_lobes, flat, lobe_masks, metrics_of, renumbered
-from lobemr.anatomy import LEFT_UPPER, RIGHT_MIDDLE
+from lobemr.anatomy.structures import LEFT_UPPER, RIGHT_MIDDLE
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import compare
 from lobemr.evaluation.disagreement import EXTRA, MISSED, disagreement
+from lobemr.evaluation.lobe_masks import Segment, masks_from_labels, masks_from_segments
 from lobemr.evaluation.mapping import LabelMapping
-from lobemr.evaluation.masks import Segment, masks_from_labels, masks_from_segments
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import coronal_grid, reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.orientation import coronal_grid, reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 
 REFERENCE, PREDICTION = block_lobes(), block_lobes(fissure=2, base=3)
@@ -72,8 +72,8 @@ def test_swapped_lobes_score_zero():
 def test_every_axis_order_and_flip_gives_the_same_numbers():
     for order, signs in zip(itertools.permutations(range(3)), np.ndindex(2, 2, 2), strict=False):
         directions = np.eye(3)[:, order] * (1 - 2 * np.array(signs))
-        assert flat(metrics_of(REFERENCE, reoriented(PREDICTION, directions))) == EXPECTED
-        assert flat(metrics_of(reoriented(REFERENCE, directions), PREDICTION)) == EXPECTED
+        assert flat(metrics_of(REFERENCE, reorient(PREDICTION, directions))) == EXPECTED
+        assert flat(metrics_of(reorient(REFERENCE, directions), PREDICTION)) == EXPECTED
 
 
 def test_header_rounding_and_cropping_are_not_resampling():
@@ -88,7 +88,7 @@ def test_prediction_beyond_a_cropped_reference_still_counts():
 
 
 def test_another_grid_is_resampled_and_says_so():
-    fine = resampled(PREDICTION, coronal_grid((12, 96, 72), (4, 2 / 3, 0.5)), linear=False)
+    fine = resample(PREDICTION, coronal_grid((12, 96, 72), (4, 2 / 3, 0.5)), linear=False)
     found, numbers = against_reference(masks_from_labels(fine))
     assert found.resampled
     assert numbers == EXPECTED

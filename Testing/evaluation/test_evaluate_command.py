@@ -6,7 +6,7 @@ import pytest
 
 from evaluation_cases import as_lungs, block_lobes, lobe_masks, renumbered, write_cohort
 from lobemr.cli.main import main
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from lobemr.anatomy import LEFT_LUNG, LEFT_UPPER, LOBES, LUNGS, RIGHT_UPPER
+from lobemr.anatomy.recognition import WHOLE_LUNG, recognise_structure, structure_of
+from lobemr.anatomy.structures import LEFT_LUNG, LEFT_UPPER, LOBES, LUNGS, RIGHT_UPPER
 from lobemr.errors import InputError
-from lobemr.recognition import WHOLE_LUNG, recognised, structure_of
 
 TISSUE = "List~SCT^85756007^Tissue~SCT^85756007^Tissue~^^~Anatomic codes~^^~^^"
 
@@ -48,7 +48,7 @@ def test_common_spellings_are_recognised(name, key):
 )
 def test_other_things_are_not_taken_for_lung(name):
     assert structure_of(name, TISSUE) is None
-    assert recognised(name, TISSUE) is None
+    assert recognise_structure(name, TISSUE) is None
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_other_things_are_not_taken_for_lung(name):
     [("Lungs", None), ("whole_lung", TISSUE), ("Lunge", WHOLE_LUNG.terminology)],
 )
 def test_a_whole_lung_segment_is_no_single_structure(name, terminology):
-    assert recognised(name, terminology) is WHOLE_LUNG
+    assert recognise_structure(name, terminology) is WHOLE_LUNG
     assert structure_of(name, terminology) is None
 
 

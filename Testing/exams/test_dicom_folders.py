@@ -5,7 +5,7 @@ import pytest
 from pydicom import uid
 
 from lobemr.errors import InputError
-from lobemr.exams.dicom import files
+from lobemr.exams.dicom import walking
 from lobemr.exams.reading import read_exam
 
 
@@ -210,7 +210,7 @@ def test_folders_without_dicom_are_refused_with_the_cause(tmp_path, monkeypatch)
     (tmp_path / "exam.zip").write_bytes(b"PK")
     assert "holds no DICOM" in refusal(tmp_path)
     assert "not an image" in refusal(tmp_path / "exam.zip")
-    monkeypatch.setattr(files, "MAX_FILES", 0)
+    monkeypatch.setattr(walking, "MAX_FILES", 0)
     assert "more than 0 files" in refusal(tmp_path)
 
 

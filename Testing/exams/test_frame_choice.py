@@ -5,8 +5,8 @@ from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
 from lobemr.exams.frame_choice import mid_breath_frame
 from lobemr.exams.reading import read_exam
-from lobemr.images.files import read_series
-from lobemr.images.orientation import coronal_grid, reoriented
+from lobemr.images.image_files import read_series
+from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.series import TimeSeries
 from lobemr.phantom import breathing_exam, write_exam
 
@@ -57,9 +57,9 @@ def test_frames_that_show_nothing_still_give_a_frame(value, count):
 
 def test_the_choice_does_not_depend_on_axis_order_or_intensity_scale(breathing):
     series = breathing.series
-    turned = [reoriented(series.frame(n), np.eye(3)) for n in range(80)]
+    turned = [reorient(series.frame(n), np.eye(3)) for n in range(80)]
     other = TimeSeries(np.stack([volume.voxels for volume in turned]) / 1e6, turned[0].grid)
-    stack = reoriented(assemble_exam([other]).stack)
+    stack = reorient(assemble_exam([other]).stack)
     assert np.allclose(stack.voxels * 1e6, assemble_exam([series]).stack.voxels)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lobemr.cli.main import main
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 from lobemr.results.result import Result

@@ -5,7 +5,7 @@ import pytest
 
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
-from lobemr.images.files import read_series
+from lobemr.images.image_files import read_series
 from lobemr.images.resample import same_voxels_on
 
 WITH_REFERENCE = [

@@ -3,11 +3,11 @@ import pytest
 
 from fissure_drawing import FRONT, height_on, line_on, raised, stack
 from lobemr.errors import InputError
-from lobemr.fissures.correction import corrected
+from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, RIGHT_OBLIQUE
-from lobemr.fissures.placement import labels_at, traced
+from lobemr.fissures.placement import labels_at, trace_stroke
 from lobemr.fissures.splitting import positions_of
-from lobemr.images.orientation import coronal_grid, reoriented
+from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.phantom import chest
 
 LOBES = stack().lobes
@@ -15,8 +15,8 @@ UP = np.array([0, 0, 1.0])
 
 
 def draw(lobes, fissure, path, normal=FRONT, one_slice=False, earlier=()):
-    stroke = traced(lobes, fissure, np.asarray(path, float), normal, one_slice=one_slice)
-    return corrected(lobes, stroke, earlier)
+    stroke = trace_stroke(lobes, fissure, np.asarray(path, float), normal, one_slice=one_slice)
+    return correct_fissure(lobes, stroke, earlier)
 
 
 def changed_slices(after, before=LOBES):
@@ -94,8 +94,10 @@ def test_a_missing_middle_lobe_is_made_by_one_stroke():
 
 
 def test_correcting_the_next_slice_keeps_the_fissure_on_the_earlier_stroke():
-    first = traced(LOBES, LEFT_OBLIQUE, raised(LOBES, LEFT_OBLIQUE, 9, 15), FRONT, one_slice=False)
-    before = corrected(LOBES, first)
+    first = trace_stroke(
+        LOBES, LEFT_OBLIQUE, raised(LOBES, LEFT_OBLIQUE, 9, 15), FRONT, one_slice=False
+    )
+    before = correct_fissure(LOBES, first)
     path = raised(LOBES, LEFT_OBLIQUE, 10, -15)
     after = draw(before, LEFT_OBLIQUE, path, earlier=[first])
     assert divides(after, LEFT_OBLIQUE, path)
@@ -167,8 +169,8 @@ def test_on_a_3d_scan_the_fissure_moves_without_a_step_between_slices():
 
 def test_the_order_of_the_axes_does_not_matter():
     path = raised(LOBES, LEFT_OBLIQUE, 9, 14)
-    axial = reoriented(LOBES, np.eye(3)[:, ::-1])
-    turned_back = reoriented(draw(axial, LEFT_OBLIQUE, path))
+    axial = reorient(LOBES, np.eye(3)[:, ::-1])
+    turned_back = reorient(draw(axial, LEFT_OBLIQUE, path))
     assert np.count_nonzero(turned_back.voxels != draw(LOBES, LEFT_OBLIQUE, path).voxels) < 5
 
 

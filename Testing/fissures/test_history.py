@@ -5,17 +5,17 @@ import pytest
 
 from fissure_drawing import FRONT, height_on, raised, sides_in, stack, true_strokes, worst_dice
 from lobemr.fissures.history import History
-from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, undivided
-from lobemr.fissures.placement import traced
+from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, mark_undivided
+from lobemr.fissures.placement import trace_stroke
 from lobemr.fissures.strokes import Stroke
 
 LOBES = stack().lobes
-LUNGS = LOBES.with_voxels(undivided(sides_in(LOBES).voxels))
+LUNGS = LOBES.with_voxels(mark_undivided(sides_in(LOBES).voxels))
 
 
 def stroke_at(number, mm, one_slice=False):
     path = raised(LOBES, LEFT_OBLIQUE, number, mm)
-    return traced(LOBES, LEFT_OBLIQUE, path, FRONT, one_slice=one_slice)
+    return trace_stroke(LOBES, LEFT_OBLIQUE, path, FRONT, one_slice=one_slice)
 
 
 def drawn_from_nothing(lungs=LUNGS):

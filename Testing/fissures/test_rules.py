@@ -9,8 +9,15 @@ from hypothesis import strategies as st
 from fissure_drawing import sides_in
 from lobemr.errors import InputError
 from lobemr.fissures.history import History
-from lobemr.fissures.kinds import FISSURES, HORIZONTAL, any_of, lobe_labels, lung_labels, undivided
-from lobemr.fissures.placement import traced
+from lobemr.fissures.kinds import (
+    FISSURES,
+    HORIZONTAL,
+    any_of,
+    lobe_labels,
+    lung_labels,
+    mark_undivided,
+)
+from lobemr.fissures.placement import trace_stroke
 from lobemr.fissures.splitting import positions_of
 from lobemr.fissures.storage import step_from_text, step_to_text
 from lobemr.images.orientation import coronal_grid
@@ -29,7 +36,9 @@ CHESTS = [
 @st.composite
 def starts(draw):
     lobes = draw(st.sampled_from(CHESTS))
-    return lobes if draw(st.booleans()) else lobes.with_voxels(undivided(sides_in(lobes).voxels))
+    return (
+        lobes if draw(st.booleans()) else lobes.with_voxels(mark_undivided(sides_in(lobes).voxels))
+    )
 
 
 @st.composite
@@ -46,7 +55,9 @@ def scribbles(draw, labels):
 
 def any_stroke(data, labels):
     try:
-        return traced(labels, *data.draw(scribbles(labels)), one_slice=data.draw(st.booleans()))
+        return trace_stroke(
+            labels, *data.draw(scribbles(labels)), one_slice=data.draw(st.booleans())
+        )
     except InputError:
         assume(False)
 
@@ -84,7 +95,7 @@ def test_a_stroke_drawn_backwards_gives_the_same_lobes(start, data):
     fissure, path, normal = data.draw(scribbles(start))
     try:
         strokes = [
-            traced(start, fissure, way, normal, one_slice=False) for way in (path, path[::-1])
+            trace_stroke(start, fissure, way, normal, one_slice=False) for way in (path, path[::-1])
         ]
     except InputError:
         assume(False)

@@ -6,7 +6,7 @@ import pytest
 from fissure_drawing import line_on, sides_in, stack, true_strokes, worst_dice
 from lobemr.cli.main import main
 from lobemr.fissures.kinds import FISSURES, HORIZONTAL
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 
 LOBES = stack().lobes
 LINES = {

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
-from lobemr.files import written_whole
 from lobemr.images.grid import Grid
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
-from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
-from lobemr.images.resample import resampled, respaced
+from lobemr.images.orientation import CORONAL, coronal_grid, reorient
+from lobemr.images.resample import resample, respace
 from lobemr.images.volume import Volume
+from lobemr.storage.staging import staged_file
 
 
 @st.composite
@@ -36,13 +36,13 @@ def places_by_value(volume):
 @given(numbered_volumes())
 def test_reorienting_moves_no_voxel_in_the_patient(volume):
     np.testing.assert_allclose(
-        places_by_value(reoriented(volume)), places_by_value(volume), atol=1e-9
+        places_by_value(reorient(volume)), places_by_value(volume), atol=1e-9
     )
 
 
 @given(numbered_volumes())
 def test_a_reoriented_volume_comes_back_voxel_for_voxel(volume):
-    back = resampled(reoriented(volume), volume.grid, linear=False)
+    back = resample(reorient(volume), volume.grid, linear=False)
     np.testing.assert_array_equal(back.voxels, volume.voxels)
 
 
@@ -64,15 +64,15 @@ def test_coronal_order_runs_to_the_back_the_feet_and_the_patients_left():
 def test_the_outer_slices_of_a_stack_keep_their_whole_thickness():
     stack = Volume(np.array([1, 3], np.uint8).reshape(2, 1, 1), coronal_grid((2, 1, 1), (10, 1, 1)))
     fine = coronal_grid((6, 1, 1), (5, 1, 1))
-    assert resampled(stack, fine, linear=False).voxels.ravel().tolist() == [0, 1, 1, 3, 3, 0]
-    linear = resampled(stack, fine, linear=True, outside=-1).voxels
+    assert resample(stack, fine, linear=False).voxels.ravel().tolist() == [0, 1, 1, 3, 3, 0]
+    linear = resample(stack, fine, linear=True, outside=-1).voxels
     assert linear.ravel().tolist() == [-1, 1, 1.5, 2.5, 3, -1]
 
 
 def test_respacing_keeps_a_ramp_in_its_place():
     grid = coronal_grid((1, 1, 24), (1, 1, 1))
     ramp = Volume(grid.to_ras(np.argwhere(np.ones(grid.shape)))[:, 0].reshape(grid.shape), grid)
-    coarse = respaced(ramp, np.array([1, 1, 2.0]), linear=True)
+    coarse = respace(ramp, np.array([1, 1, 2.0]), linear=True)
     assert coarse.voxels[0, 0, 3] == pytest.approx(coarse.grid.to_ras([0, 0, 3])[0])
 
 
@@ -96,7 +96,7 @@ def test_small_islands_are_dropped():
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("old")
-    with pytest.raises(ZeroDivisionError), written_whole(path) as scratch:
+    with pytest.raises(ZeroDivisionError), staged_file(path) as scratch:
         scratch.write_text("half")
         scratch.write_text(str(1 / 0))
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("table.csv", "old")]

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
-from lobemr.images.files import read_image, read_series, read_volume, write_volume
 from lobemr.images.formats import plain_paths
 from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.grid import Grid
+from lobemr.images.image_files import read_image, read_series, read_volume, write_volume
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume

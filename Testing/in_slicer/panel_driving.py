@@ -13,7 +13,7 @@ from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest
 from LungLobeMRLib.bridge.segments import labels_of
 from LungLobeMRLib.bridge.volumes import add_volume, volume_of
-from LungLobeMRLib.review.results import stack_of
+from LungLobeMRLib.logic.node_results import stack_of
 
 
 class PanelTest(SlicerTest):

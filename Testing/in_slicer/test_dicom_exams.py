@@ -9,12 +9,12 @@ from driving import open_module, screenshot, wait_until
 from panel_driving import DicomTest, answer_next_dialog, import_and_load
 
 from lobemr.phantom import write_exam
-from lobemr.phantom.dicom import PATIENT_NAME
+from lobemr.phantom.scanner_export import PATIENT_NAME
 from LungLobeMRLib.bridge.records import record_of
 from LungLobeMRLib.bridge.segmentations import write_labels
 from LungLobeMRLib.bridge.segments import labels_of
 from LungLobeMRLib.bridge.transforms import as_matrix
-from LungLobeMRLib.review.results import stack_of
+from LungLobeMRLib.logic.node_results import stack_of
 
 
 def in_one_series(image):

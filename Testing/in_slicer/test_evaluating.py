@@ -8,10 +8,10 @@ from driving import open_module, pause, screenshot, wait_until
 from fissure_driving import CleanLogTest
 
 from evaluation_cases import block_lobes, renumbered, write_cohort
-from LobeEvaluationLib import panel as panel_module
-from lobemr.anatomy import LOBES
+from LobeEvaluationLib import evaluation_panel as panel_module
+from lobemr.anatomy.structures import LOBES
 from lobemr.cli.main import main
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.phantom import chest
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import all_segments, masks_of

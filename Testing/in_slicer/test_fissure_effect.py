@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 # isort: split
 from fissure_drawing import height_on, raised, sides_in, stack
-from lobemr.anatomy import LEFT_LOWER, LOBES, LUNGS, RIGHT_LOWER
+from lobemr.anatomy.structures import LEFT_LOWER, LOBES, LUNGS, RIGHT_LOWER
 from lobemr.fissures.kinds import LEFT_OBLIQUE, RIGHT_OBLIQUE
 from lobemr.fissures.placement import labels_at
 from lobemr.images.orientation import coronal_grid

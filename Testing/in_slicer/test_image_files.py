@@ -5,13 +5,13 @@ from driving import wait_until
 from panel_driving import PanelTest
 
 from lobemr.exams.reading import read_exam
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import breathing_exam
+from LungLobeMRLib.bridge.node_frames import frames_of
 from LungLobeMRLib.bridge.volumes import volume_of
-from LungLobeMRLib.gathering.frames import frames_of
-from LungLobeMRLib.review.results import stack_of
+from LungLobeMRLib.logic.node_results import stack_of
 
 
 def add_data(path):

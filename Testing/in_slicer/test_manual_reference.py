@@ -6,9 +6,9 @@ from fissure_driving import CleanLogTest, draw, editor, options
 
 # isort: split
 from fissure_drawing import stack, true_strokes, worst_dice
-from LobeEvaluationLib.reference import panel as panel_module
-from lobemr.anatomy import LOBES
-from lobemr.images.files import read_volume
+from LobeEvaluationLib.reference import reference_section as panel_module
+from lobemr.anatomy.structures import LOBES
+from lobemr.images.image_files import read_volume
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.volumes import add_volume
 

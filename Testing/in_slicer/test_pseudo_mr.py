@@ -9,21 +9,21 @@ import slicer
 from driving import SlicerTest, open_module, pause, screenshot, wait_until
 
 from lobemr.cli.main import main
-from lobemr.ct.adding import add_volumes
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest
 from lobemr.phantom.ct import chest_ct
+from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.manifest import read_manifest
 from lobemr.training.process import PACKAGES
 from LungLobeMRLib.bridge.segmentations import write_labels
 from LungLobeMRLib.bridge.segments import labels_of
 from LungLobeMRLib.bridge.volumes import add_volume, volume_of
-from LungLobeMRLib.running.installing import is_installed
+from LungLobeMRLib.logic.installing import is_installed
 from PseudoMRSynthLib import dependencies
-from PseudoMRSynthLib.panel import pictures
+from PseudoMRSynthLib.panel import preview_section
 
 CHEST = chest_ct(voxel_mm=5)
 SIDE_BY_SIDE = slicer.vtkMRMLLayoutNode.SlicerLayoutSideBySideView
@@ -136,7 +136,9 @@ class Previewing(PseudoMrTest):
             shown = same_voxels_on(volume_of(node), expected.grid)
             np.testing.assert_allclose(shown.voxels, expected.voxels, atol=1e-6)
 
-        with mock.patch.object(pictures, "ask_for_folder", return_value=self.folder / "saved"):
+        with mock.patch.object(
+            preview_section, "ask_for_folder", return_value=self.folder / "saved"
+        ):
             self.click("saveVariants")
         self.finish()
         self.assertEqual(len(list(self.folder.glob("saved/*/image.nii.gz"))), 9)
@@ -258,7 +260,7 @@ class MissingPackages(PseudoMrTest):
         with mock.patch.dict(sys.modules, torch=None, lungmask=None, onnxruntime=None):
             for name in ours:
                 del sys.modules[name]
-            from PseudoMRSynthLib.panel.panel import Panel
+            from PseudoMRSynthLib.panel.synth_panel import Panel
 
             holder = qt.QWidget()
             panel = Panel(self.widget.logic, qt.QVBoxLayout(holder))

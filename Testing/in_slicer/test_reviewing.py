@@ -5,7 +5,7 @@ import slicer
 from driving import open_module, pause, screenshot, wait_until
 from panel_driving import PanelTest
 
-from lobemr.anatomy import LOBES, RIGHT_MIDDLE
+from lobemr.anatomy.structures import LOBES, RIGHT_MIDDLE
 from lobemr.results import record as records
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.records import record_of, store_record

@@ -7,7 +7,7 @@ from driving import logged_errors, open_module, screenshot, wait_until
 from panel_driving import PanelTest, lung_dice
 
 import lobemr
-from lobemr.anatomy import LOBES, LUNGS
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.phantom import chest
 from LungLobeMRLib.bridge.records import record_of
 from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels

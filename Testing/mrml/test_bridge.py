@@ -5,8 +5,8 @@ slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 import vtk
 
-from lobemr import anatomy
-from lobemr.anatomy import LOBES, LUNGS
+from lobemr.anatomy import structures
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.errors import InputError
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
@@ -142,7 +142,7 @@ def test_terminology_survives_a_rename_but_may_not_contradict_it(scene, lobes):
     node = add_segmentation(scene, lobes, LOBES, "Lobes")
     segment = node.GetSegmentation().GetNthSegment(0)
     segment.SetName("Oberlappen")
-    assert structure_of(segment) == anatomy.LEFT_UPPER
+    assert structure_of(segment) == structures.LEFT_UPPER
     segment.SetName("Right upper lobe")
     with pytest.raises(InputError, match="terminology of the left upper lobe"):
         labels_of(node)

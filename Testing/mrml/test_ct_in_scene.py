@@ -4,7 +4,7 @@ import pytest
 slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 from ct_files import small_ct
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.errors import InputError
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest
@@ -14,7 +14,7 @@ from lobemr.synthesis.pusterla.variants import Variant
 from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
 from LungLobeMRLib.bridge.segments import all_segments
 from LungLobeMRLib.bridge.volumes import add_volume, volume_of
-from PseudoMRSynthLib import runs
+from PseudoMRSynthLib import slow_steps
 from PseudoMRSynthLib.chest import Chest, add_labelled
 from PseudoMRSynthLib.preview import Preview
 
@@ -89,11 +89,11 @@ def test_redrawing_reuses_its_nodes_but_never_one_that_was_changed(scene, previe
 def test_an_mr_is_refused_before_anything_is_installed(scene):
     mr = add_volume(scene, chest(pixels=48).image, "MR")
     with pytest.raises(InputError, match="Hounsfield"):
-        runs.labelling(mr, "lungmask", install=pytest.fail)
+        slow_steps.labelling(mr, "lungmask", install=pytest.fail)
 
 
 def test_removing_the_ct_ends_its_labelling(scene, ct):
-    run = runs.labelling(ct, "model")
+    run = slow_steps.labelling(ct, "model")
     scene.RemoveNode(ct)
     assert not run.running
     with pytest.raises(InputError, match="removed"):
@@ -103,7 +103,7 @@ def test_removing_the_ct_ends_its_labelling(scene, ct):
 
 def test_a_ct_joins_a_set_without_its_nodes_name_even_after_the_scene_closes(scene, ct, tmp_path):
     lobes = add_segmentation(scene, TRUTH, LOBES, "Doe Jane lobes")
-    run = runs.adding_one(tmp_path, Chest(ct, lobes), "CF012", 120)
+    run = slow_steps.adding_one(tmp_path, Chest(ct, lobes), "CF012", 120)
     scene.Clear(True)
     assert "CTs in the set: 1" in run.finish()
     (member,) = read_manifest(tmp_path)

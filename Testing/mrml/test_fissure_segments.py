@@ -4,8 +4,8 @@ import pytest
 slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 from fissure_drawing import FRONT, height_on, raised, sides_in, stack, true_strokes, worst_dice
-from lobemr import anatomy
-from lobemr.anatomy import LOBES
+from lobemr.anatomy import structures
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import LEFT_OBLIQUE
 from lobemr.images.orientation import coronal_grid
@@ -133,7 +133,7 @@ def test_paint_that_overlaps_another_lobe_wins_at_the_next_stroke(node):
     voxels = lobes_in(node).voxels
     assert (voxels[11, 60:63, 70:73] == 2).all()
     voxels[11, 60:63, 70:73] = 1
-    write_labels(node, TRUTH.with_voxels(voxels), (anatomy.LEFT_UPPER,))
+    write_labels(node, TRUTH.with_voxels(voxels), (structures.LEFT_UPPER,))
     draw_stroke(node, LEFT_OBLIQUE, raised(TRUTH, LEFT_OBLIQUE, 5, 9), FRONT)
     assert (lobes_in(node).voxels[11, 60:63, 70:73] == 1).all()
 

@@ -11,13 +11,13 @@ from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
+from LungLobeMRLib.bridge.dicom_database import INSTANCE_UIDS, check_same_patient
+from LungLobeMRLib.bridge.node_frames import frames_of, sequence_of
+from LungLobeMRLib.bridge.sample_exam import add_sequence
+from LungLobeMRLib.bridge.siblings import siblings_of
+from LungLobeMRLib.bridge.stack_sources import used_instances
 from LungLobeMRLib.bridge.transforms import fill_image
 from LungLobeMRLib.bridge.volumes import add_volume
-from LungLobeMRLib.gathering.dicom import INSTANCE_UIDS, check_same_patient
-from LungLobeMRLib.gathering.frames import frames_of, sequence_of
-from LungLobeMRLib.gathering.sample import add_sequence
-from LungLobeMRLib.gathering.siblings import siblings_of
-from LungLobeMRLib.gathering.sources import used_instances
 
 GRID = coronal_grid((4, 6, 6), (12, 2, 2))
 

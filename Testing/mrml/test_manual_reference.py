@@ -6,13 +6,13 @@ import pytest
 slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 from fissure_drawing import FRONT, raised, sides_in, stack, true_strokes
-from LobeEvaluationLib.reference.saving import Destination, save_reference
-from LobeEvaluationLib.reference.starting import start_reference
-from lobemr.anatomy import LOBES, LUNGS
+from LobeEvaluationLib.reference.blank_reference import start_reference
+from LobeEvaluationLib.reference.reference_files import Destination, save_reference
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.segments import labels_of, structures_of
 from LungLobeMRLib.bridge.volumes import add_volume

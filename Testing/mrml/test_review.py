@@ -8,25 +8,25 @@ slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 import vtk
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
-from lobemr.images.files import read_volume
+from lobemr.functional.defects import DefectRule
+from lobemr.images.image_files import read_volume
 from lobemr.phantom import chest
 from lobemr.results import record as records
-from lobemr.results.defects import DefectRule
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.records import record_of, store_record
 from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
 from LungLobeMRLib.bridge.volumes import add_volume
-from LungLobeMRLib.review.exporting import export
-from LungLobeMRLib.review.numbers import quantify_map, refresh_numbers, save_numbers
-from LungLobeMRLib.review.results import (
+from LungLobeMRLib.logic.exporting import export
+from LungLobeMRLib.logic.node_results import (
     add_lobe_table,
     is_of_another_exam,
     refresh_result,
     set_reviewed,
     stack_of,
 )
+from LungLobeMRLib.logic.numbers import quantify_map, refresh_numbers, save_numbers
 from table_rows import rows_of
 
 CHEST = chest(pixels=48)

@@ -14,15 +14,15 @@ import lobemr
 from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
 from lobemr.phantom import breathing_exam, chest
+from LungLobeMRLib.bridge.node_frames import frames_of
 from LungLobeMRLib.bridge.records import record_of
+from LungLobeMRLib.bridge.sample_exam import add_sequence
 from LungLobeMRLib.bridge.segments import labels_of
 from LungLobeMRLib.bridge.transforms import as_matrix
 from LungLobeMRLib.bridge.volumes import add_volume, volume_of
-from LungLobeMRLib.gathering.frames import frames_of
-from LungLobeMRLib.gathering.sample import add_sequence
-from LungLobeMRLib.review.results import stack_of
-from LungLobeMRLib.running import installing
-from LungLobeMRLib.running.run import Run, frames_from_text
+from LungLobeMRLib.logic import installing
+from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.segment_run import Run, frames_from_text
 
 
 @pytest.fixture

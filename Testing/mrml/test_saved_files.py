@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lobemr.images.files import read_series, write_volume
+from lobemr.images.image_files import read_series, write_volume
 from lobemr.phantom import breathing_exam
 
 slicer = pytest.importorskip("slicer")

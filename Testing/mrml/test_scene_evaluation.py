@@ -6,11 +6,11 @@ slicer = pytest.importorskip("slicer")
 from evaluation_cases import block_lobes, flat, metrics_of
 from LobeEvaluationLib.result_nodes import ResultNodes
 from LobeEvaluationLib.scene_study import SceneSource, scene_study
-from lobemr.anatomy import LOBES
-from lobemr.evaluation.folders import Source, find_study
+from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.outputs import tables_of
+from lobemr.evaluation.pairing import Source, find_study
 from lobemr.evaluation.study import evaluate
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image
 from LungLobeMRLib.bridge.volumes import add_volume

@@ -5,10 +5,10 @@ import pytest
 
 pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
-from lobemr.anatomy import LOBES
-from lobemr.images.resample import resampled
+from lobemr.anatomy.structures import LOBES
+from lobemr.images.resample import resample
+from lobemr.labels.label_files import read_labels
 from lobemr.phantom import chest
-from lobemr.results.label_files import read_labels
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.segments import all_segments, labels_of
 
@@ -30,4 +30,4 @@ def test_slicer_reads_names_colours_and_place_and_we_read_what_it_saves(scene, t
     storage.SetFileName(str(tmp_path / "theirs.seg.nrrd"))
     assert storage.WriteData(node)
     labels, _ = read_labels(tmp_path / "theirs.seg.nrrd")
-    assert np.array_equal(resampled(labels, lobes.grid, linear=False).voxels, lobes.voxels)
+    assert np.array_equal(resample(labels, lobes.grid, linear=False).voxels, lobes.voxels)

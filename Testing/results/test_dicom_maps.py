@@ -5,7 +5,7 @@ import pytest
 
 from lobemr.cli.main import main
 from lobemr.exams.reading import read_map
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.phantom import write_exam
 
 PIXELS = 32

@@ -4,12 +4,12 @@ import numpy as np
 import pydicom
 import pytest
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.phantom import write_exam
 from lobemr.results.result import Result
@@ -34,7 +34,7 @@ def assert_in_place(seg, labels):
     volume = seg.get_volume(combine_segments=True, relabel=False)
     grid = Grid(volume.array.shape, np.diag([-1, -1, 1, 1]) @ volume.affine)
     assert np.array_equal(
-        resampled(Volume(volume.array, grid), labels.grid, linear=False).voxels, labels.voxels
+        resample(Volume(volume.array, grid), labels.grid, linear=False).voxels, labels.voxels
     )
 
 
@@ -95,7 +95,7 @@ def test_it_is_automatic_only_if_no_person_drew(result, tmp_path, change, expect
 
 def test_bare_files_in_any_order_and_labels_in_any_axis_order_will_do(result, tmp_path):
     files = tuple(source.path for source in result.sources[::-1])
-    turned = replace(result, sources=files, labels=reoriented(result.labels, np.eye(3)))
+    turned = replace(result, sources=files, labels=reorient(result.labels, np.eye(3)))
     assert_in_place(saved(turned, tmp_path / "a.dcm"), result.labels)
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest
 from lobemr.results.flags import flag_codes, flags_of
@@ -44,7 +44,7 @@ def test_an_ordinary_stack_has_no_flag(slices):
 def test_a_lung_cut_off_is_flagged_with_the_edge_in_any_axis_order(phantom, box, edge):
     cut = phantom.lobes.cropped(box)
     assert edge in messages(cut)
-    assert edge in messages(reoriented(cut, np.eye(3)))
+    assert edge in messages(reorient(cut, np.eye(3)))
 
 
 def test_a_missing_lobe_is_named(phantom):

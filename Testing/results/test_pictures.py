@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lobemr.anatomy import LEFT_UPPER, LOBES, RIGHT_LOWER
-from lobemr.images.orientation import coronal_grid, reoriented
+from lobemr.anatomy.structures import LEFT_UPPER, LOBES, RIGHT_LOWER
+from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.volume import Volume
 from lobemr.results.overlays import overlay, overlay_of
 from lobemr.results.page import write_exam_page
@@ -20,7 +20,7 @@ def test_the_patients_right_is_on_the_left_and_the_head_up_in_any_axis_order(pha
     )
     assert right_lower[1] < left_upper[1]
     assert left_upper[0] < right_lower[0]
-    assert np.array_equal(pixels, overlay(reoriented(image, np.eye(3)), lobes, LOBES))
+    assert np.array_equal(pixels, overlay(reorient(image, np.eye(3)), lobes, LOBES))
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -3,17 +3,17 @@ import csv
 import numpy as np
 import pytest
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
-from lobemr.images.files import write_volume
+from lobemr.functional.defects import DefectRule
+from lobemr.functional.quantify import quantify
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import coronal_grid, reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.image_files import write_volume
+from lobemr.images.orientation import coronal_grid, reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.phantom import write_exam
-from lobemr.results.defects import DefectRule
-from lobemr.results.quantify import quantify
 
 # Two slices; each lobe is a bar of four voxels in both.
 GRID = coronal_grid((2, 5, 4), (10, 2, 2))
@@ -38,15 +38,15 @@ def test_statistics_are_those_of_each_lobes_voxels():
 @pytest.mark.parametrize("spacing", [(4.1, 4.1, 4.1), (26, 11, 11)])
 def test_a_finer_or_coarser_map_in_another_axis_order_gives_the_same_numbers(phantom, spacing):
     grid = coronal_grid(tuple(round(420 / mm) for mm in spacing), spacing)
-    lobes = resampled(phantom.lobes, grid, linear=False)
-    values = reoriented(lobes.with_voxels(10.0 * lobes.voxels), np.eye(3))
+    lobes = resample(phantom.lobes, grid, linear=False)
+    values = reorient(lobes.with_voxels(10.0 * lobes.voxels), np.eye(3))
     rows = by_lobe(values, labels=phantom.lobes)
     assert [rows[lobe.key]["mean"] for lobe in LOBES] == pytest.approx([10, 20, 30, 40, 50], 0.02)
 
 
 def test_centres_on_the_border_of_two_lobes_go_the_same_way_in_any_axis_order():
     values = Volume(np.arange(32.0).reshape(2, 4, 4), coronal_grid((2, 4, 4), (10, 2, 2)))
-    assert by_lobe(values) == by_lobe(reoriented(values, np.eye(3)))
+    assert by_lobe(values) == by_lobe(reorient(values, np.eye(3)))
 
 
 def test_nan_and_what_the_map_does_not_reach_are_left_out_and_stated():
@@ -85,7 +85,7 @@ def test_defects_lie_strictly_beyond_the_threshold_in_the_chosen_direction():
 def test_each_slices_own_median_takes_out_a_gradient_between_slices():
     values = Volume(np.ones(GRID.shape) * np.array([10, 100])[:, None, None], GRID)
     assert by_lobe(values, DefectRule())["lung"]["defect_percent"] == 50
-    row = by_lobe(reoriented(values, np.eye(3)), DefectRule(reference="slice"))["lung"]
+    row = by_lobe(reorient(values, np.eye(3)), DefectRule(reference="slice"))["lung"]
     assert (row["defect_percent"], row["defect_median_of"]) == (0, "each coronal slice")
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.itk import to_itk
-from lobemr.results.label_files import read_labels, read_lung_mask
+from lobemr.labels.label_files import read_labels, read_lung_mask
+from lobemr.labels.segment_files import read_segments
 from lobemr.results.record import read_record
-from lobemr.results.segment_files import read_segments
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.nrrd", "a.mha", "a.seg.nrrd", "A.NRRD"])

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 import lobemr
 from lobemr.cli.main import main
-from lobemr.images.files import read_volume, write_volume
+from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.itk import to_itk
 from lobemr.phantom import write_exam
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lobemr import phantom
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.segmentation.models import load_models
 
 

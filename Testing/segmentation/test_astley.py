@@ -10,8 +10,8 @@ from lobemr import phantom
 from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import write_volume
-from lobemr.images.orientation import AXIAL, reoriented
+from lobemr.images.image_files import write_volume
+from lobemr.images.orientation import AXIAL, reorient
 from lobemr.segmentation.astley.foreground import otsu_threshold, z_scored
 from lobemr.segmentation.astley.sfcm import bilateral, memberships_of, spatial_fuzzy_c_means
 from lobemr.segmentation.astley.windows import WindowSettings, slid, window_starts
@@ -49,8 +49,8 @@ def test_neighbours_overrule_a_noisy_pixel():
 
 @pytest.mark.parametrize("name", ["sfcm", "SFCM-2", "sfcm-5"])
 def test_sfcm_finds_each_lung_in_any_axis_order(chest, lungs, name):
-    found = lobemr.segment(reoriented(chest.image, AXIAL), models=name, lung_only=True)
-    labels = reoriented(found.labels).voxels
+    found = lobemr.segment(reorient(chest.image, AXIAL), models=name, lung_only=True)
+    labels = reorient(found.labels).voxels
     assert all(dice(labels == side, lungs.voxels == side) > 0.85 for side in (1, 2))
 
 

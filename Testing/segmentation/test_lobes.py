@@ -6,11 +6,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lobemr import phantom
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.evaluation.overlap import dice
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid
-from lobemr.segmentation.lobes import divided
+from lobemr.segmentation.lobes import divide_into_lobes
 from lobemr.segmentation.pipeline import segment_volume
 
 
@@ -43,7 +43,7 @@ def test_confidence_is_the_dice_that_the_chances_lead_one_to_expect():
     upper = np.array([1.0, 0.8, 0.4, 0.0, 0.5])
     scores = np.zeros((5, 1, 1, 5))
     scores[:2, 0, 0] = np.log(np.array([upper, 1 - upper]) + 1e-12)
-    division = divided(sides, scores, [np.eye(n) for n in sides.shape])
+    division = divide_into_lobes(sides, scores, [np.eye(n) for n in sides.shape])
     assert division.labels.ravel().tolist() == [1, 1, 2, 2, 0]
     assert division.doubt.ravel().tolist() == [0, 20, 40, 0, 0]
     expected = {"LU": 2 * 1.8 / 4.2, "LL": 2 * 1.6 / 3.8, "RU": 0, "RM": 0, "RL": 0}

@@ -5,11 +5,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from lobemr import phantom
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.errors import InputError
 from lobemr.evaluation.overlap import dice
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
+from lobemr.images.orientation import CORONAL, coronal_grid, reorient
 from lobemr.images.volume import Volume
 from lobemr.segmentation.pipeline import segment_volume
 
@@ -53,8 +53,8 @@ def test_lungs_alone_are_the_outline_of_the_lobes(chest, models, lobes):
     "directions", [CORONAL[:, [2, 0, 1]] * [-1, 1, 1], CORONAL * -1, CORONAL[:, [1, 0, 2]]]
 )
 def test_axis_order_changes_no_voxel(chest, models, lobes, directions):
-    found = segment_volume(reoriented(chest.image, directions), models=models).labels
-    np.testing.assert_array_equal(reoriented(found).voxels, lobes.voxels)
+    found = segment_volume(reorient(chest.image, directions), models=models).labels
+    np.testing.assert_array_equal(reorient(found).voxels, lobes.voxels)
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(1e-6, 0), (4e5, 0), (1, -1000)])

@@ -1,23 +1,23 @@
 import numpy as np
 import pytest
 
+from lobemr.anatomy.orientation_check import contradicted_axes, lies_on_its_back
+from lobemr.anatomy.sides import label_sides
 from lobemr.errors import InputError
-from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
+from lobemr.images.orientation import CORONAL, coronal_grid, reorient
 from lobemr.images.volume import Volume
-from lobemr.segmentation.pose import contradicted_axes, lies_on_its_back
-from lobemr.segmentation.sides import sides_of
 
 
 def test_sides_come_from_position_however_the_mask_numbers_them(lungs):
     for numbering in ([0, 1, 2], [0, 2, 1], [0, 255, 255]):
         mask = lungs.with_voxels(np.array(numbering, np.uint8)[lungs.voxels])
-        np.testing.assert_array_equal(sides_of(mask).voxels, lungs.voxels)
+        np.testing.assert_array_equal(label_sides(mask).voxels, lungs.voxels)
 
 
 def test_sides_follow_the_header_in_any_axis_order(lungs):
-    turned = reoriented(lungs, CORONAL[:, [2, 0, 1]] * [-1, 1, -1])
+    turned = reorient(lungs, CORONAL[:, [2, 0, 1]] * [-1, 1, -1])
     np.testing.assert_array_equal(
-        sides_of(turned.with_voxels(turned.voxels > 0)).voxels, turned.voxels
+        label_sides(turned.with_voxels(turned.voxels > 0)).voxels, turned.voxels
     )
 
 
@@ -25,7 +25,7 @@ def test_touching_lungs_are_parted_where_they_are_narrowest():
     mask = np.zeros((3, 40, 60), bool)
     mask[:, 5:35, 4:32] = mask[:, 5:35, 38:56] = True
     mask[:, 8:11, 32:38] = True
-    sides = sides_of(Volume(mask, coronal_grid(mask.shape, (12, 3, 3)))).voxels
+    sides = label_sides(Volume(mask, coronal_grid(mask.shape, (12, 3, 3)))).voxels
     np.testing.assert_array_equal(sides > 0, mask)
     assert set(sides[..., :32].ravel()) == {0, 2}
     assert set(sides[..., 38:].ravel()) == {0, 1}
@@ -34,13 +34,13 @@ def test_touching_lungs_are_parted_where_they_are_narrowest():
 @pytest.mark.parametrize("side", [1, 2])
 def test_a_lone_lung_keeps_its_side(lungs, side):
     one = lungs.voxels == side
-    np.testing.assert_array_equal(sides_of(lungs.with_voxels(one)).voxels, one * side)
+    np.testing.assert_array_equal(label_sides(lungs.with_voxels(one)).voxels, one * side)
 
 
 @pytest.mark.parametrize("columns", [slice(None, 64), slice(64, None)])
 def test_one_lung_in_half_a_chest_is_refused_rather_than_guessed(lungs, columns):
     with pytest.raises(InputError, match="left cannot be told from right"):
-        sides_of(lungs.cropped((slice(None), slice(None), columns)))
+        label_sides(lungs.cropped((slice(None), slice(None), columns)))
 
 
 def test_coronal_slices_under_an_axial_header_are_noticed(lungs):
@@ -54,7 +54,7 @@ def test_coronal_slices_under_an_axial_header_are_noticed(lungs):
 def test_one_blob_in_the_middle_is_refused():
     mask = np.pad(np.ones((3, 10, 10), bool), 5)
     with pytest.raises(InputError, match="left cannot be told from right"):
-        sides_of(Volume(mask, coronal_grid(mask.shape, (3, 3, 3))))
+        label_sides(Volume(mask, coronal_grid(mask.shape, (3, 3, 3))))
 
 
 def test_an_upright_chest_contradicts_nothing(lungs):
@@ -63,4 +63,4 @@ def test_an_upright_chest_contradicts_nothing(lungs):
 
 @pytest.mark.parametrize(("axis", "name"), [(0, "front-back"), (1, "head-foot"), (2, "left-right")])
 def test_a_mirrored_chest_contradicts_that_axis(lungs, axis, name):
-    assert contradicted_axes(sides_of(lungs.with_voxels(np.flip(lungs.voxels, axis)))) == (name,)
+    assert contradicted_axes(label_sides(lungs.with_voxels(np.flip(lungs.voxels, axis)))) == (name,)

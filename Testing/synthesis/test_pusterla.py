@@ -4,13 +4,13 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ct_files import small_ct
-from lobemr.ct.stacks import RandomVariant, Synthesiser
 from lobemr.evaluation.overlap import dice
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import coronal_grid, reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.orientation import coronal_grid, reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.segmentation.masked_pictures import CHILD_PIXEL_MM, masked_and_normalised
+from lobemr.segmentation.masked_pictures import CHILD_PIXEL_MM, mask_and_normalise
+from lobemr.synthesis.ct.synthesiser import RandomVariant, Synthesiser
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.preparation import PreparedCt, prepare
 from lobemr.synthesis.pusterla.pseudo_mr import PseudoMr
@@ -60,7 +60,7 @@ def test_a_slice_equals_the_papers_steps_written_out(prepared):
     blurred = [ndimage.convolve(hu + 1024.0, kernel) for hu in prepared.ct.voxels[slab]]
     votes = [np.average(prepared.lobes.voxels[slab] == n, 0, weights) for n in range(6)]
     labels = ndimage.median_filter(np.argmax(votes, axis=0), 7)
-    picture = masked_and_normalised(np.average(blurred, 0, weights), labels > 0)
+    picture = mask_and_normalise(np.average(blurred, 0, weights), labels > 0)
 
     np.testing.assert_array_equal(stack.lobes.voxels[1], labels)
     np.testing.assert_allclose(stack.image.voxels[1], picture, atol=1e-4)
@@ -69,9 +69,9 @@ def test_a_slice_equals_the_papers_steps_written_out(prepared):
 def test_the_lung_is_log_scaled_whatever_the_gain_and_the_rest_is_zero():
     picture = np.append(np.repeat([10.0, 100, 1000], 50), 5000)[None]
     lung = picture < 5000
-    result = masked_and_normalised(picture, lung)
+    result = mask_and_normalise(picture, lung)
     np.testing.assert_allclose(result[0, [0, 50, 100, 150]], [0.05, 0.525, 1, 0], atol=1e-6)
-    np.testing.assert_allclose(masked_and_normalised(7 * picture, lung), result, atol=1e-6)
+    np.testing.assert_allclose(mask_and_normalise(7 * picture, lung), result, atol=1e-6)
 
 
 @pytest.mark.parametrize(("size", "area_cm2"), [(1, 120), (0.7, 120), (1, 80)])
@@ -90,7 +90,7 @@ def test_the_stack_overlays_the_ct_and_has_lung_in_every_slice(prepared):
     assert lobes.grid.spacing[0] == pytest.approx(20)
     assert lobes.voxels.any(axis=(1, 2)).all()
     np.testing.assert_array_equal(image.voxels > 0, lobes.voxels > 0)
-    truth = resampled(small_ct().lobes, lobes.grid, linear=False).voxels
+    truth = resample(small_ct().lobes, lobes.grid, linear=False).voxels
     assert min(dice(truth == n, lobes.voxels == n) for n in range(1, 6)) > 0.85
 
 
@@ -109,7 +109,7 @@ def test_storage_order_and_padding_change_nothing(few_planes):
     ct, lobes = small_ct().image, small_ct().lobes
     ct = ct.with_voxels(np.where(ct.voxels < -990, -1024, ct.voxels))
     padded = ct.with_voxels(np.where(ct.voxels == -1024, -3024, ct.voxels))
-    first, second = prepare(ct, lobes), prepare(reoriented(padded, np.eye(3)), reoriented(lobes))
+    first, second = prepare(ct, lobes), prepare(reorient(padded, np.eye(3)), reorient(lobes))
     np.testing.assert_array_equal(first.ct.voxels, second.ct.voxels)
     np.testing.assert_array_equal(first.lobes.voxels, second.lobes.voxels)
 
@@ -121,7 +121,7 @@ def test_a_tilted_ct_gives_upright_slices_in_the_right_place(few_planes, monkeyp
     grid = Grid(small_ct().image.grid.shape, turn @ small_ct().image.grid.affine)
     lobes = Volume(small_ct().lobes.voxels, grid)
     result = prepare(Volume(small_ct().image.voxels, grid), lobes)
-    truth = resampled(lobes, result.lobes.grid, linear=False).voxels
+    truth = resample(lobes, result.lobes.grid, linear=False).voxels
     assert dice(truth > 0, result.lobes.voxels > 0) > 0.9
     assert np.median(result.ct.voxels[truth > 0]) < -700
 

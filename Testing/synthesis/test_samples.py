@@ -3,11 +3,11 @@ import pytest
 from scipy import ndimage
 
 from lobemr import phantom
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume
-from lobemr.images.orientation import coronal_grid, reoriented
-from lobemr.images.resample import respaced
+from lobemr.images.image_files import read_volume
+from lobemr.images.orientation import coronal_grid, reorient
+from lobemr.images.resample import respace
 from lobemr.synthesis import tissues
 from lobemr.synthesis.bodies import body_from_lobes
 from lobemr.synthesis.ct_lungs import label_ct
@@ -87,7 +87,7 @@ def test_a_lobe_samples_lobes_lie_in_the_lung_of_their_side(lobes):
 
 def test_ct_labelling_agrees_with_another_models(shared_data):
     ct, lobes = (
-        respaced(reoriented(read_volume(path)), np.full(3, 2.5), linear=linear)
+        respace(reorient(read_volume(path)), np.full(3, 2.5), linear=linear)
         for path, linear in (
             (shared_data / "ct/lidc-0001/image.nii.gz", True),
             (shared_data / "ct/lidc-0001/lobes.nii.gz", False),

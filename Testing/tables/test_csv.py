@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lobemr.errors import InputError
-from lobemr.tables.reading import read_csv
-from lobemr.tables.writing import write_csv
+from lobemr.tables.csv_reading import read_csv
+from lobemr.tables.csv_writing import write_csv
 
 
 def read(tmp_path, content):

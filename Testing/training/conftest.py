@@ -1,9 +1,9 @@
 import pytest
 
 from lobemr import phantom
-from lobemr.ct.adding import add_volumes
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.phantom.ct import chest_ct
+from lobemr.synthesis.ct.adding import add_volumes
 
 
 @pytest.fixture(scope="package")

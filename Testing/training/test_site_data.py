@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from lobemr import phantom
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
-from lobemr.images.files import write_volume
-from lobemr.images.orientation import AXIAL, reoriented
+from lobemr.images.image_files import write_volume
+from lobemr.images.orientation import AXIAL, reorient
 from lobemr.results.result import Result
 from lobemr.training.recipes import read_recipe
 from lobemr.training.site.cohort import checked_cohort
@@ -54,7 +54,7 @@ def exams(labelled_mr, tmp_path):
 )
 def test_common_layouts_give_the_same_cohort(tmp_path, chests, expected, image, labels):
     for number, chest in enumerate(chests):
-        write_volume(reoriented(chest.image, AXIAL), tmp_path / "in" / image.format(f"e{number}"))
+        write_volume(reorient(chest.image, AXIAL), tmp_path / "in" / image.format(f"e{number}"))
         corrected(chest).save(tmp_path / "in" / labels.format(f"e{number}"))
     assert content(cohort_of(tmp_path / "in")) == expected
 
@@ -127,7 +127,7 @@ def test_a_time_series_is_read_at_the_frames_that_were_segmented(exams):
     lobes = film.truth.lobes
     Result(lobes, frames=chosen.frames, edited=True).save(exams / "d" / "lobes.seg.nrrd")
     exam = cohort_of(exams).exams[-1]
-    np.testing.assert_array_equal(exam.read().image.voxels, reoriented(chosen.stack).voxels)
+    np.testing.assert_array_equal(exam.read().image.voxels, reorient(chosen.stack).voxels)
 
 
 def test_lung_masks_train_the_lung_whichever_way_they_are_numbered(exams, chests):

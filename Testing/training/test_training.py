@@ -7,16 +7,16 @@ import pytest
 
 import lobemr
 from lobemr import phantom
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
-from lobemr.training.locking import locked
-from lobemr.training.progress import Reporter
+from lobemr.storage.locking import locked
 from lobemr.training.recipes import read_recipe
+from lobemr.training.reporter import Reporter
 from lobemr.training.running import check_recipe, run_recipe
 
 torch = pytest.importorskip("torch", reason="needs the train extra")

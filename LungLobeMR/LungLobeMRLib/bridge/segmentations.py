@@ -3,7 +3,7 @@
 import numpy as np
 import slicer
 
-from lobemr.anatomy import LOBES, Structure
+from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.segments import GEOMETRY, LABELMAP, all_segments, segment_ids

@@ -8,11 +8,11 @@ import numpy as np
 import slicer
 import vtk
 
-from lobemr.anatomy import LOBES, LUNGS, Structure
+from lobemr.anatomy.recognition import recognise_structure
+from lobemr.anatomy.structures import LOBES, LUNGS, Structure
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
-from lobemr.recognition import recognised
 from LungLobeMRLib.bridge.transforms import (
     as_array,
     covering,
@@ -33,7 +33,7 @@ def all_segments(node: slicer.vtkMRMLSegmentationNode) -> dict[str, slicer.vtkSe
 
 def structure_of(segment: slicer.vtkSegment) -> Structure | None:
     """The lobe, the lung or the whole lung that its terminology or name makes it."""
-    return recognised(segment.GetName() or "", segment.GetTerminology())
+    return recognise_structure(segment.GetName() or "", segment.GetTerminology())
 
 
 def segment_ids(

@@ -6,7 +6,7 @@ import vtk
 from vtkmodules.util import numpy_support
 
 from lobemr.images.grid import Grid
-from lobemr.images.resample import resampled
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 
 
@@ -85,7 +85,7 @@ def sampled_in_world(
 ) -> Volume:
     """`local`, which is in the node's own coordinates, on a world grid."""
     if linear_to_world(node) is not None:
-        return resampled(Volume(local.voxels, grid_in_world(local.grid, node)), grid, linear=linear)
+        return resample(Volume(local.voxels, grid_in_world(local.grid, node)), grid, linear=linear)
     from_world = vtk.vtkGeneralTransform()
     node.GetParentTransformNode().GetTransformFromWorld(from_world)
     to_source = vtk.vtkGeneralTransform()

@@ -79,12 +79,12 @@ def add_volume_like(
     """At `volume`'s place in the world, and from then on moving with `other`'s linear transform."""
     if (to_world := linear_to_world(other)) is None:
         return add_volume(other.GetScene(), volume, name, kind)
-    node = add_volume(other.GetScene(), moved(volume, np.linalg.inv(to_world)), name, kind)
+    node = add_volume(other.GetScene(), move_volume(volume, np.linalg.inv(to_world)), name, kind)
     node.SetAndObserveTransformNodeID(other.GetTransformNodeID())
     return node
 
 
-def moved(volume: Volume, matrix: np.ndarray) -> Volume:
+def move_volume(volume: Volume, matrix: np.ndarray) -> Volume:
     return Volume(volume.voxels, Grid(volume.grid.shape, matrix @ volume.grid.affine))
 
 

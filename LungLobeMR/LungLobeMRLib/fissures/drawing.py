@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import slicer
 
-from lobemr.anatomy import LOBES, RIGHT_LOWER
+from lobemr.anatomy.structures import LOBES, RIGHT_LOWER
 from lobemr.errors import InputError
 from lobemr.fissures.history import History
 from lobemr.fissures.kinds import HORIZONTAL, Fissure
-from lobemr.fissures.placement import check_side, labels_at, traced
+from lobemr.fissures.placement import check_side, labels_at, trace_stroke
 from lobemr.fissures.strokes import evenly_spaced
 from LungLobeMRLib.bridge.segments import segment_ids
 from LungLobeMRLib.fissures.curves import changed_strokes, show_strokes
 from LungLobeMRLib.fissures.journal import load_history, revision_of, save_history
-from LungLobeMRLib.fissures.segments import LungSegments
+from LungLobeMRLib.fissures.lobe_segments import LungSegments
 
 # Called just before the segments change, for the Segment Editor to save its state.
 SaveForUndo = Callable[[], None]
@@ -41,7 +41,9 @@ def draw_stroke(
     turn, shift = segments.from_world[:3, :3], segments.from_world[:3, 3]
     normal = np.linalg.solve(turn.T, normal)
     normal /= np.linalg.norm(normal)
-    stroke = traced(history.labels, fissure, path @ turn.T + shift, normal, one_slice=one_slice)
+    stroke = trace_stroke(
+        history.labels, fissure, path @ turn.T + shift, normal, one_slice=one_slice
+    )
     history = history.with_stroke(stroke)
     _commit(node, segments, history, save_for_undo)
     under = labels_at(history.labels, stroke.points)

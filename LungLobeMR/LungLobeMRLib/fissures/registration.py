@@ -36,7 +36,7 @@ def new_effect() -> Any:
 @cache
 def watch_strokes() -> object:
     """From now on, keep curves and lobes in step. Further calls do nothing."""
-    from LungLobeMRLib.fissures.watcher import StrokeWatcher
+    from LungLobeMRLib.fissures.curve_watcher import StrokeWatcher
 
     return StrokeWatcher(slicer.mrmlScene, undo_savers)
 

@@ -7,7 +7,7 @@ from typing import Any
 import slicer
 import vtk
 
-from LungLobeMRLib.fissures import drawing, views
+from LungLobeMRLib.fissures import drawing, drawing_views
 from LungLobeMRLib.fissures.curves import is_hovering
 from LungLobeMRLib.fissures.options import FissureOptions
 from LungLobeMRLib.fissures.pen import Pen
@@ -27,7 +27,7 @@ class FissureTool:
         options.hand_over.connect("clicked()", self._hand_over)
 
     def begin(self) -> None:
-        self._options.slab.checked = views.is_slab_shown()
+        self._options.slab.checked = drawing_views.is_slab_shown()
         with self._reporting():
             drawing.remember_lobes(self._node)
 
@@ -64,7 +64,7 @@ class FissureTool:
             note = drawing.draw_stroke(
                 self._node,
                 self._options.fissure,
-                views.centre_on_slice(pen.view.sliceLogic(), pen.path, pen.normal),
+                drawing_views.centre_on_slice(pen.view.sliceLogic(), pen.path, pen.normal),
                 pen.normal,
                 one_slice=self._options.is_one_slice,
                 save_for_undo=self._effect.saveStateForUndo,
@@ -87,10 +87,12 @@ class FissureTool:
         self._slab_lung = options.fissure.lung
         with self._reporting():
             if options.slab.checked:
-                views.show_slab(self._node, self._slab_lung, options.slab_volume.currentNode())
+                drawing_views.show_slab(
+                    self._node, self._slab_lung, options.slab_volume.currentNode()
+                )
             else:
-                views.hide_slab()
-        options.slab.checked = views.is_slab_shown()
+                drawing_views.hide_slab()
+        options.slab.checked = drawing_views.is_slab_shown()
 
     def _hand_over(self) -> None:
         selected = self._effect.parameterSetNode().GetSelectedSegmentID()

@@ -6,8 +6,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LungLobeMRLib.gathering.frames import NodeFrames, sequence_of
-from LungLobeMRLib.gathering.siblings import Siblings, offset_mm
+from LungLobeMRLib.bridge.node_frames import NodeFrames, sequence_of
+from LungLobeMRLib.bridge.siblings import Siblings, offset_mm
 
 
 def confirm(question: str) -> bool:

@@ -2,12 +2,12 @@
 
 import slicer
 
-from lobemr.anatomy import RIGHT_LOWER, RIGHT_LUNG
+from lobemr.anatomy.structures import RIGHT_LOWER, RIGHT_LUNG
+from LungLobeMRLib.bridge.node_frames import browser_of
 from LungLobeMRLib.bridge.segmentations import FILL_OPACITY
 from LungLobeMRLib.bridge.segments import segment_ids
-from LungLobeMRLib.gathering.frames import browser_of
-from LungLobeMRLib.review.doubt import doubt_of, is_doubt
-from LungLobeMRLib.review.results import results_in, stack_of
+from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
+from LungLobeMRLib.logic.node_results import results_in, stack_of
 
 
 def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         # Importing only the chosen command keeps start-up short.
         if words[:1] == [name]:
-            command = importlib.import_module(f"lobemr.cli.{name}")
+            command = importlib.import_module(f"lobemr.cli.{name}_command")
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     try:

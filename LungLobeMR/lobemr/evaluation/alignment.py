@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.evaluation.masks import Masks
+from lobemr.evaluation.lobe_masks import Masks
 from lobemr.images.grid import Grid
-from lobemr.images.resample import resampled, same_voxels_on
+from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 
 MAX_VOXELS = 500_000_000
@@ -62,7 +62,7 @@ def aligned(reference: Masks, prediction: Masks) -> Pair:
 
     target = _part(field, boxes[1])
     unchanged = same_voxels_on(prediction.bits, target)
-    moved = unchanged or resampled(prediction.bits, target, linear=False)
+    moved = unchanged or resample(prediction.bits, target, linear=False)
     pair = Pair(placed(reference.bits, boxes[0]), placed(moved, boxes[1]), grid, not unchanged)
     # On one grid, no overlap is a total miss and must count; on two, it is the wrong file.
     if not same_field and not (pair.reference & pair.prediction).any():

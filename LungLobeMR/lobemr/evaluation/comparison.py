@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, Structure
+from lobemr.anatomy.recognition import WHOLE_LUNG
+from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.evaluation.alignment import Pair, aligned
 from lobemr.evaluation.content import settled
 from lobemr.evaluation.describe import median, quartile
 from lobemr.evaluation.distances import Boundaries, distances, hausdorff_by_slice
-from lobemr.evaluation.masks import LUNG_BIT, STRUCTURES, Content, Masks, bit_of, listed
+from lobemr.evaluation.lobe_masks import LUNG_BIT, STRUCTURES, Content, Masks, bit_of, listed
 from lobemr.evaluation.overlap import dice, xor
 from lobemr.images.grid import Grid
-from lobemr.recognition import WHOLE_LUNG
 
 # The slices along each axis of an array in CORONAL order.
 PLANES = ("coronal", "axial", "sagittal")

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lobemr.anatomy import LEFT_LOWER, LEFT_UPPER
+from lobemr.anatomy.structures import LEFT_LOWER, LEFT_UPPER
 from lobemr.evaluation.alignment import Pair
-from lobemr.evaluation.masks import LUNG_BIT, Content, bit_of
+from lobemr.evaluation.lobe_masks import LUNG_BIT, Content, bit_of
 
 _LEFT_LOBES = bit_of(LEFT_UPPER) | bit_of(LEFT_LOWER)
 

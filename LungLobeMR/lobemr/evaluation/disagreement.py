@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.comparison import compared_pair
-from lobemr.evaluation.masks import Masks, bit_of
+from lobemr.evaluation.lobe_masks import Masks, bit_of
 from lobemr.images.masks import large_parts
 from lobemr.images.volume import Volume
 

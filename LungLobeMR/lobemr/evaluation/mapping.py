@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from lobemr.anatomy import LOBES, Structure
+from lobemr.anatomy.recognition import recognise_structure
+from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.errors import InputError
-from lobemr.recognition import recognised
 
 PRESETS = {
     "lobes": ",".join(f"{lobe.label}={lobe.key}" for lobe in LOBES),
@@ -34,7 +34,7 @@ class LabelMapping:
         for entry in filter(str.strip, expanded.split(",")):
             key, _, target = (part.strip() for part in entry.rpartition("="))
             key = str(int(key)) if key.isdecimal() else key.casefold()
-            structure = recognised(target)
+            structure = recognise_structure(target)
             if not key or (structure is None and target.lower() != "ignore"):
                 raise InputError(f"'{entry.strip()}' is no label mapping. {HOW_TO_MAP}")
             if structure and key in ("0", "other"):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, Structure
+from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.study import ALL_CASES, Evaluation
-from lobemr.tables.writing import Cell
+from lobemr.tables.csv_writing import Cell
 
 Row = dict[str, Cell]
 

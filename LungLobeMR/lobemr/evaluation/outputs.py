@@ -13,7 +13,7 @@ from lobemr.evaluation.metric_tables import (
 from lobemr.evaluation.paper_tables import table1_rows, table4_rows
 from lobemr.evaluation.significance import significance_rows
 from lobemr.evaluation.study import Evaluation
-from lobemr.tables.writing import write_csv
+from lobemr.tables.csv_writing import write_csv
 
 Tables = dict[str, list[Row]]
 # File name, without .csv: title and rows.

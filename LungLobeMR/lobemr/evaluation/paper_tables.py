@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.recognition import WHOLE_LUNG
+from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.metric_tables import Row
 from lobemr.evaluation.study import ALL_CASES, Evaluation
-from lobemr.recognition import WHOLE_LUNG
-from lobemr.tables.writing import Cell
+from lobemr.tables.csv_writing import Cell
 
 # Astley's three metrics: heading and decimals.
 ASTLEY = {"dice": ("Dice", 3), "avg_hd_mm": ("Average HD (mm)", 2), "xor": ("XOR", 3)}

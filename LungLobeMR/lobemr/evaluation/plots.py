@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from scipy import stats
 
-from lobemr.anatomy import LOBES, LUNGS
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.evaluation import describe
 from lobemr.evaluation.metric_tables import Agreement
 from lobemr.evaluation.svg import Figure

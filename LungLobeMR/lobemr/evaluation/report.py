@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.evaluation import plots
-from lobemr.evaluation.masks import listed
+from lobemr.evaluation.lobe_masks import listed
 from lobemr.evaluation.metric_tables import Row, agreement
 from lobemr.evaluation.outputs import TABLES, Tables
 from lobemr.evaluation.paper_tables import ASTLEY
 from lobemr.evaluation.statistics import ALPHA
 from lobemr.evaluation.study import ALL_CASES, NO_GROUP, Evaluation
+from lobemr.tables.csv_writing import Cell
 from lobemr.tables.pages import Html, element, table, write_page
-from lobemr.tables.writing import Cell
 from lobemr.version import VERSION
 
 _NOTES = {

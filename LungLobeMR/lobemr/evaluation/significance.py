@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.evaluation import statistics
 from lobemr.evaluation.metric_tables import Row
 from lobemr.evaluation.paper_tables import ASTLEY

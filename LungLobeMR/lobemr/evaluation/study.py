@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.recognition import WHOLE_LUNG
+from lobemr.anatomy.structures import Structure
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import Comparison, Score, compare
-from lobemr.evaluation.masks import STRUCTURES, Masks
-from lobemr.recognition import WHOLE_LUNG
+from lobemr.evaluation.lobe_masks import STRUCTURES, Masks
 
 ALL_CASES = "all cases"
 NO_GROUP = "no group"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
-from lobemr.exams.dicom.files import exam_root, files_in, is_dicom, is_stump
+from lobemr.exams.dicom.walking import exam_root, files_in, is_dicom, is_stump
 from lobemr.exams.exam import Exam
-from lobemr.images.files import IMAGE_ENDINGS, is_image_file, read_series
+from lobemr.images.image_files import IMAGE_ENDINGS, is_image_file, read_series
 
 _Series = int | Sequence[int] | None
 
@@ -52,7 +52,7 @@ def _read(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
 def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
     """No message names `path`, which may name the patient: reports keep these messages."""
     # Importing pydicom takes longer than reading most other images.
-    from lobemr.exams.dicom.reading import read_dicom
+    from lobemr.exams.dicom.dicom_exam import read_dicom
 
     endings = ", ".join(IMAGE_ENDINGS)
     if not path.is_dir():

@@ -7,7 +7,7 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.limits import check_size
-from lobemr.images.resample import resampled
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 
 # Sine of the largest angle between planes that count as parallel: 1 mm across 400 mm.
@@ -133,9 +133,9 @@ def _with_step(picture: Volume, normal: np.ndarray) -> Volume:
 
 def _shifted(picture: Volume, grid: Grid, as_map: bool) -> Volume:
     if not as_map:
-        return resampled(picture, grid, linear=True)
+        return resample(picture, grid, linear=True)
     values = picture.with_voxels(picture.voxels.astype(np.float32))
-    return resampled(values, grid, linear=False, outside=np.nan)
+    return resample(values, grid, linear=False, outside=np.nan)
 
 
 def _nearest_measured(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:

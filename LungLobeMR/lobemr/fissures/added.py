@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LUNGS
+from lobemr.anatomy.structures import LUNGS
 from lobemr.fissures.kinds import UNDIVIDED, any_of, lobe_labels
 from lobemr.images.masks import bounding_box
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.fissures.kinds import FISSURES_OF, Fissure, any_of, lobe_labels
 from lobemr.fissures.splitting import lobes_by, positions_of
 from lobemr.fissures.surface import Surface

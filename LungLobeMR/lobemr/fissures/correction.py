@@ -18,7 +18,7 @@ from lobemr.fissures.placement import labels_at
 from lobemr.fissures.present import PresentFissure, thick_axis
 from lobemr.fissures.reach import REACH_MM, Reach
 from lobemr.fissures.splitting import positions_of
-from lobemr.fissures.strokes import Stroke, subdivided, thickness_along
+from lobemr.fissures.strokes import Stroke, subdivide, thickness_along
 from lobemr.fissures.surface import Surface
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
@@ -27,11 +27,11 @@ from lobemr.images.volume import Volume
 _ACROSS_SLICES = 4.0
 
 
-def corrected(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = ()) -> Volume:
+def correct_fissure(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = ()) -> Volume:
     """`labels` with the fissure moved to `stroke`. It stays put on the `earlier` strokes."""
     fissure = stroke.fissure
     beside = (*fissure.above, *fissure.below)
-    if not any_of(labels_at(labels, subdivided(stroke.points, 1.0)), beside).any():
+    if not any_of(labels_at(labels, subdivide(stroke.points, 1.0)), beside).any():
         return labels
     box = bounding_box(any_of(labels.voxels, beside))
     lobes = labels.cropped(box)

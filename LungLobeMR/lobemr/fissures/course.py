@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from lobemr.fissures.kinds import any_of
 from lobemr.fissures.placement import labels_at
-from lobemr.fissures.strokes import Stroke, length_of, subdivided
+from lobemr.fissures.strokes import Stroke, length_of, subdivide
 from lobemr.images.volume import Volume
 
 # A stroke that stops within this share of its length from the pleura was meant to get there.
@@ -22,7 +22,7 @@ class Course:
 
     def __init__(self, stroke: Stroke, lobes: Volume, *, right_across: bool) -> None:
         assert stroke.normal is not None
-        drawn = subdivided(stroke.points, 1.0)
+        drawn = subdivide(stroke.points, 1.0)
         furthest = np.inf if right_across else _STOPPED_SHORT * length_of(drawn)
         beside = (*stroke.fissure.above, *stroke.fissure.below)
         ends = []

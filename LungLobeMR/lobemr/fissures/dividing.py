@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNGS
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import (
     FISSURES_OF,
@@ -13,7 +13,7 @@ from lobemr.fissures.kinds import (
     UNDIVIDED,
     Fissure,
     lung_labels,
-    undivided,
+    mark_undivided,
 )
 from lobemr.fissures.placement import MIN_LENGTH_MM, check_side, near
 from lobemr.fissures.splitting import points_of, split_lung
@@ -25,7 +25,7 @@ MIN_POINTS = 3
 
 def divide_lungs(sides: Volume, strokes: Sequence[Stroke]) -> tuple[Volume, list[str]]:
     """Lobes from a map of the left (1) and right (2) lung, and notes on doubtful fissures."""
-    labels = sides.with_voxels(undivided(sides.voxels))
+    labels = sides.with_voxels(mark_undivided(sides.voxels))
     present = [lung for lung in LUNGS if (labels.voxels == UNDIVIDED[lung]).any()]
     fissures = [fissure for lung in present for fissure in FISSURES_OF[lung]]
     notes = []

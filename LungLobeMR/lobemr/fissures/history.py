@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lobemr.anatomy import LUNGS, Structure
+from lobemr.anatomy.structures import LUNGS, Structure
 from lobemr.fissures.added import with_added_lung_undivided
-from lobemr.fissures.correction import corrected
+from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lung_labels
 from lobemr.fissures.patches import KEEP, Patch
-from lobemr.fissures.replay import Step, patched, replay
+from lobemr.fissures.replay import Step, apply_patch, replay
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
@@ -53,7 +53,7 @@ class History:
             return self._replaying((*steps, *self._paint_in_the_way_of(stroke)), [lung])
         if is_undivided(self.labels.voxels, lung):
             return self._replaying(steps, [lung])
-        return History(steps, corrected(self.labels, stroke, self.strokes), self.drawn)
+        return History(steps, correct_fissure(self.labels, stroke, self.strokes), self.drawn)
 
     def with_strokes_changed(self, changes: Mapping[str, Stroke | None]) -> "History":
         """Replace strokes by ID, or delete those given as None. Painted voxels stay."""
@@ -83,7 +83,7 @@ class History:
         )
         if patch is None:
             return self
-        return History((*self.steps, patch), patched(self.labels, patch), self.drawn)
+        return History((*self.steps, patch), apply_patch(self.labels, patch), self.drawn)
 
     def _replaying(self, steps: Sequence[Step], lungs: Sequence[Structure]) -> "History":
         """The outcome of other steps, which differ from ours only for `lungs`."""
@@ -99,7 +99,7 @@ class History:
         painted = self._painted() == self.labels.voxels
         if stroke.one_slice or not painted.any():
             return []
-        moved = corrected(self.labels, stroke, self.strokes)
+        moved = correct_fissure(self.labels, stroke, self.strokes)
         patch = Patch.of(moved, painted & (moved.voxels != self.labels.voxels), yields_to=stroke.id)
         return [patch] if patch else []
 

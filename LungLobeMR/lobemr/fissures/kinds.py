@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lobemr.anatomy import (
+from lobemr.anatomy.structures import (
     LEFT_LOWER,
     LEFT_LUNG,
     LEFT_UPPER,
@@ -78,7 +78,7 @@ def any_of(voxels: np.ndarray, labels: tuple[int, ...]) -> np.ndarray:
     return mask
 
 
-def undivided(sides: np.ndarray) -> np.ndarray:
+def mark_undivided(sides: np.ndarray) -> np.ndarray:
     """A map of 1 (left) and 2 (right), relabelled as lung that is in no lobe yet."""
     return np.array([0, UNDIVIDED[LEFT_LUNG], UNDIVIDED[RIGHT_LUNG]], np.uint8)[sides]
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.files import written_whole
 from lobemr.fissures.kinds import Fissure
 from lobemr.fissures.strokes import Stroke, length_of
+from lobemr.storage.staging import staged_file
 
 MAX_MEGABYTES = 100
 MAX_MARKUPS = 1000
@@ -57,7 +57,7 @@ def write_strokes(strokes: Sequence[Stroke], path: Path) -> None:
         }
         for stroke in strokes
     ]
-    with written_whole(path) as scratch:
+    with staged_file(path) as scratch:
         content = json.dumps({"@schema": SCHEMA, "markups": curves}, indent=1)
         scratch.write_text(content, encoding="utf-8")
 

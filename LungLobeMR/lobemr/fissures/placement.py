@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LUNGS
+from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import Fissure, any_of, lung_labels
 from lobemr.fissures.strokes import Stroke, evenly_spaced
@@ -52,7 +52,7 @@ def check_side(labels: Volume, fissure: Fissure, ras: np.ndarray, *, ratio: floa
         )
 
 
-def traced(
+def trace_stroke(
     labels: Volume, fissure: Fissure, path: np.ndarray, normal: np.ndarray, *, one_slice: bool
 ) -> Stroke:
     """The stroke meant by a mouse path: the part over the lung, as a few points to drag."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lobemr.anatomy import LUNGS, Structure
+from lobemr.anatomy.structures import LUNGS, Structure
 from lobemr.fissures.borders import lobes_continued
-from lobemr.fissures.correction import corrected
+from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lobe_labels
 from lobemr.fissures.patches import KEEP, Patch
 from lobemr.fissures.splitting import positions_of, split_lung
@@ -24,7 +24,7 @@ def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, 
     defining: list[Stroke] = []
     for step in steps:
         if isinstance(step, Patch):
-            labels = patched(labels, step, [lung])
+            labels = apply_patch(labels, step, [lung])
             if step.yields_to:
                 freed = (step.on(grid) != KEEP) & any_of(labels.voxels, lobe_labels(lung))
                 freed &= any_of(by_surfaces.voxels, lobe_labels(lung))
@@ -36,7 +36,7 @@ def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, 
                 defining = _defining(strokes[len(earlier) :])
                 labels = by_surfaces = split_lung(labels, lung, defining)
             if step not in defining:
-                labels = corrected(labels, step, earlier)
+                labels = correct_fissure(labels, step, earlier)
     return labels, bool(defining)
 
 
@@ -46,7 +46,7 @@ def _defining(strokes: Sequence[Stroke]) -> list[Stroke]:
     return [s for s in strokes if not s.one_slice or s is first[s.fissure]]
 
 
-def patched(labels: Volume, patch: Patch, lungs: Sequence[Structure] = LUNGS) -> Volume:
+def apply_patch(labels: Volume, patch: Patch, lungs: Sequence[Structure] = LUNGS) -> Volume:
     labels = labels.with_voxels(labels.voxels.copy())
     patch.paste_into(labels)
     for lung in lungs if patch.shared_out else ():

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lobemr.anatomy import LOBES_OF, Structure
+from lobemr.anatomy.structures import LOBES_OF, Structure
 from lobemr.fissures.kinds import FISSURES_OF, UNDIVIDED, Fissure, any_of, lung_labels
 from lobemr.fissures.placement import near
-from lobemr.fissures.strokes import Stroke, subdivided
+from lobemr.fissures.strokes import Stroke, subdivide
 from lobemr.fissures.surface import Surface
 from lobemr.images.volume import Volume
 
@@ -48,7 +48,7 @@ def points_of(fissure: Fissure, strokes: Sequence[Stroke], labels: Volume) -> np
     for stroke in strokes:
         if stroke.fissure == fissure:
             is_line = stroke.normal is not None
-            added = subdivided(stroke.points, _LONGEST_GAP_MM) if is_line else stroke.points
+            added = subdivide(stroke.points, _LONGEST_GAP_MM) if is_line else stroke.points
             points = np.vstack([points[~stroke.covers(points, labels.grid)], added])
     return points
 

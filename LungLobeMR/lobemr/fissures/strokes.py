@@ -80,7 +80,7 @@ def evenly_spaced(line: np.ndarray, step_mm: float) -> np.ndarray:
     return np.column_stack([np.interp(stops, travelled, values) for values in line.T])
 
 
-def subdivided(line: np.ndarray, step_mm: float) -> np.ndarray:
+def subdivide(line: np.ndarray, step_mm: float) -> np.ndarray:
     """The line's own points, with more put into any gap longer than `step_mm`."""
     gaps = [evenly_spaced(line[at : at + 2], step_mm)[1:] for at in range(len(line) - 1)]
     return np.vstack([line[:1], *gaps])

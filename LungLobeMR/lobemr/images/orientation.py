@@ -14,7 +14,7 @@ CORONAL = np.array([[0.0, 0.0, -1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 AXIAL = np.array([[0.0, 0.0, -1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])
 
 
-def reoriented(volume: Volume, directions: np.ndarray = CORONAL) -> Volume:
+def reorient(volume: Volume, directions: np.ndarray = CORONAL) -> Volume:
     """A view of `volume` whose axes point as nearly as possible along `directions`' columns."""
     cosines = directions.T @ volume.grid.directions
     order = max(

@@ -4,18 +4,18 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import reoriented
-from lobemr.images.separable import axis_weights, transformed
+from lobemr.images.orientation import reorient
+from lobemr.images.separable import axis_weights, resample_axes
 from lobemr.images.volume import Volume
 
 
 def same_voxels_on(volume: Volume, grid: Grid) -> Volume | None:
     """`volume` on `grid` if the two differ only in axis order and rounding, else None."""
-    turned = reoriented(volume, grid.directions)
+    turned = reorient(volume, grid.directions)
     return Volume(turned.voxels, grid) if grid.matches(turned.grid) else None
 
 
-def resampled(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) -> Volume:
+def resample(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) -> Volume:
     """`volume` on `grid`: by nearest voxel (for labels), or `linear` as float32.
 
     A voxel reaches half its spacing each way, so the outer slices of a thick stack keep
@@ -39,7 +39,7 @@ def resampled(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) -
     return Volume(values, grid)
 
 
-def respaced(volume: Volume, spacing: np.ndarray, *, linear: bool) -> Volume:
+def respace(volume: Volume, spacing: np.ndarray, *, linear: bool) -> Volume:
     """`volume` along its own axes at another spacing: by nearest voxel, or averaged as float32."""
     steps = spacing / volume.grid.spacing
     shape = np.maximum(np.rint(volume.grid.shape / steps), 1).astype(int)
@@ -51,7 +51,7 @@ def respaced(volume: Volume, spacing: np.ndarray, *, linear: bool) -> Volume:
     ]
     if linear:
         matrices = [axis_weights(*axis, step) for axis, step in zip(axes, steps, strict=True)]
-        voxels = transformed(volume.voxels, matrices)
+        voxels = resample_axes(volume.voxels, matrices)
     else:
         nearest = (np.clip(np.rint(at), 0, size - 1).astype(int) for size, at in axes)
         voxels = volume.voxels[np.ix_(*nearest)]

@@ -21,7 +21,7 @@ def within_axis(size: int, positions: np.ndarray) -> np.ndarray:
     return (positions >= -0.5) & (positions <= size - 0.5)
 
 
-def transformed(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
+def resample_axes(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Apply one matrix to each of the last two or three axes of `values`."""
     *slices, rows, columns = matrices
     result = np.asarray(values, dtype=np.float32)
@@ -32,10 +32,10 @@ def transformed(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarra
     return rows @ (result @ columns.T)
 
 
-def stretched(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+def stretch_axes(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Resize the last axes of `values` to `shape`, keeping the field of view."""
     matrices = [
         axis_weights(old, (np.arange(new) + 0.5) * old / new - 0.5, old / new)
         for old, new in zip(values.shape[-len(shape) :], shape, strict=True)
     ]
-    return transformed(values, matrices)
+    return resample_axes(values, matrices)

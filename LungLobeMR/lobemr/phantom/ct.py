@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lobemr.images.orientation import AXIAL, coronal_grid, reoriented
+from lobemr.images.orientation import AXIAL, coronal_grid, reorient
 from lobemr.phantom.stack import Chest, chest
 
 
@@ -14,4 +14,4 @@ def chest_ct(voxel_mm: float = 5.0, size: float = 1.0, seed: int = 0) -> Chest:
     lung = np.interp(signal, (0, 90, 900), (-900, -850, 40))
     rest = np.interp(signal, (50, 170, 550, 800), (-1000, 30, 50, -90))
     hu = mr.image.with_voxels(np.where(mr.lobes.voxels > 0, lung, rest).astype(np.int16))
-    return Chest(reoriented(hu, AXIAL), reoriented(mr.lobes, AXIAL))
+    return Chest(reorient(hu, AXIAL), reorient(mr.lobes, AXIAL))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import RIGHT_UPPER
+from lobemr.anatomy.structures import RIGHT_UPPER
 from lobemr.images.volume import Volume
 
 _DEFECT_RADIUS_MM = 40

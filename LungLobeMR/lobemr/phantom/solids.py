@@ -19,7 +19,7 @@ class Points(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return np.broadcast_shapes(self.x.shape, self.y.shape, self.z.shape)
 
-    def mirrored(self) -> "Points":
+    def mirror(self) -> "Points":
         """Points at which a solid on the right stands for a pair."""
         return Points(np.abs(self.x), self.y, self.z)
 

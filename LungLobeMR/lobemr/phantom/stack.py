@@ -8,9 +8,9 @@ from scipy import ndimage
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
+from lobemr.phantom.contrast import signal_at
 from lobemr.phantom.solids import Points
 from lobemr.phantom.thorax import lobes_at
-from lobemr.phantom.tissues import signal_at
 
 # A slice is this share of the distance to the next; the rest is a gap.
 THICKNESS_SHARE = 0.7

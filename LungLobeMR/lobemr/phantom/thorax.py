@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lobemr import anatomy
+from lobemr.anatomy import structures
 from lobemr.phantom.solids import Points, ellipsoid, tube
 
 # How far the diaphragm moves either way from mid-breath.
@@ -71,9 +71,11 @@ def lobes_at(at: Points, breath: float) -> np.ndarray:
     )
     x, y, z = moved
     bow = ((np.abs(x) - 60) / 60) ** 2
-    left = np.where(z > -10 - 1.2 * y - 6 * bow, anatomy.LEFT_UPPER.label, anatomy.LEFT_LOWER.label)
-    front = np.where(
-        z > 6 - 5 * bow - 0.1 * y, anatomy.RIGHT_UPPER.label, anatomy.RIGHT_MIDDLE.label
+    left = np.where(
+        z > -10 - 1.2 * y - 6 * bow, structures.LEFT_UPPER.label, structures.LEFT_LOWER.label
     )
-    right = np.where(z > -2 - 1.0 * y - 6 * bow, front, anatomy.RIGHT_LOWER.label)
+    front = np.where(
+        z > 6 - 5 * bow - 0.1 * y, structures.RIGHT_UPPER.label, structures.RIGHT_MIDDLE.label
+    )
+    right = np.where(z > -2 - 1.0 * y - 6 * bow, front, structures.RIGHT_LOWER.label)
     return (np.where(x > 0, right, left) * lung).astype(np.uint8)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lobemr.images.masks import profiles
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 
 # The two ends of each axis in CORONAL order.
@@ -23,7 +23,7 @@ def slices_with_lung(lungs: Volume) -> int:
 
 def has_gap(lungs: Volume) -> bool:
     """Whether a coronal or axial plane without lung has a twentieth of it on each side."""
-    for areas in profiles(reoriented(lungs).voxels > 0)[:2]:
+    for areas in profiles(reorient(lungs).voxels > 0)[:2]:
         passed = np.cumsum(areas) / areas.sum()
         if ((areas == 0) & (passed > 0.05) & (passed < 0.95)).any():
             return True
@@ -32,7 +32,7 @@ def has_gap(lungs: Volume) -> bool:
 
 def cut_edges(lungs: Volume) -> list[str]:
     """The edges of the field of view that run through a lung, in words."""
-    upright = reoriented(lungs)
+    upright = reorient(lungs)
     spacing = upright.grid.spacing
     thick = (spacing >= max(6, 1.5 * spacing.min())) | (np.array(upright.grid.shape) <= 16)
     return [

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lobemr.errors import InputError
-from lobemr.results.endings import EXPORT_ENDINGS, split_ending
-from lobemr.results.json_format import Record
+from lobemr.labels.endings import EXPORT_ENDINGS, split_ending
 from lobemr.results.record import describes, read_record, record_path
+from lobemr.storage.json_format import Record
 
 
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:

@@ -9,10 +9,10 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import MRImageStorage
 from pydicom.valuerep import DA, TM, DSfloat
 
-from lobemr.anatomy import ANATOMICAL_STRUCTURE, Code, Structure
+from lobemr.anatomy.structures import ANATOMICAL_STRUCTURE, Code, Structure
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import reorient
 from lobemr.results.dicom_references import replace_references
 from lobemr.results.dicom_sources import LPS_RAS, read_sources, sources_by_slice
 from lobemr.results.result import Result
@@ -33,7 +33,7 @@ def dicom_seg(result: Result) -> Dataset:
     either. So it is given a stand-in for each slice, and the references are put right after.
     """
     images = read_sources(result.source_frames)
-    labels = reoriented(result.labels, images[0].grid.directions)
+    labels = reorient(result.labels, images[0].grid.directions)
     by_slice = sources_by_slice(labels.grid, images)
     planes = [labels.cropped(np.s_[n : n + 1, :, :]).grid for n in range(len(by_slice))]
     patient = _patient_and_study(images[0].header)

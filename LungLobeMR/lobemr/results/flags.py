@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, Structure
+from lobemr.anatomy.orientation_check import contradicted_axes, lies_on_its_back
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, Structure
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
 from lobemr.results.coverage import cut_edges, has_gap, slices_with_lung
-from lobemr.results.volumes import lobe_volumes
-from lobemr.segmentation.pose import contradicted_axes, lies_on_its_back
+from lobemr.results.lobe_volumes import lobe_volumes
 
 # How much each flag weighs when results are sorted by doubt.
 WEIGHTS = {

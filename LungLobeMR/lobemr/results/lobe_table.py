@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lobemr.results.flags import flag_codes
 from lobemr.results.result import Result
-from lobemr.tables.writing import Cell, write_csv
+from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.version import VERSION
 
 COLUMNS = (

@@ -6,14 +6,14 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
-from lobemr.images.orientation import reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.result import Result
-from lobemr.segmentation.flat_pictures import is_head_first, stood_up
+from lobemr.segmentation.flat_pictures import is_head_first, stand_up
 
 _TILE_PIXELS = 280
 _TILES_IN_A_ROW = 4
@@ -29,10 +29,10 @@ def overlay_of(result: Result) -> Image.Image | None:
     """None without an image. A slice whose header was overruled is hung as it was read."""
     if result.image is None:
         return None
-    image, labels = reoriented(result.image), reoriented(result.labels)
+    image, labels = reorient(result.image), reorient(result.labels)
     if result.plane_overruled and labels.grid.shape[1] == 1 and labels.voxels.any():
         head_first = is_head_first(labels)
-        image, labels = (stood_up(flat, head_first=head_first) for flat in (image, labels))
+        image, labels = (stand_up(flat, head_first=head_first) for flat in (image, labels))
     return overlay(image, labels, result.structures)
 
 
@@ -41,8 +41,8 @@ def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> I
 
     A volume of thin slices is shown in the coronal plane.
     """
-    image = reoriented(image)
-    labels = resampled(labels, image.grid, linear=False)
+    image = reorient(image)
+    labels = resample(labels, image.grid, linear=False)
     across = _viewing_axis(image.grid)
     down, sideways, letters = _VIEWS[across]
     box, spacing = _region(labels, across), image.grid.spacing

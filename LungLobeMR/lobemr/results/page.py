@@ -3,7 +3,7 @@
 import io
 from pathlib import Path
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.overlays import overlay_of
 from lobemr.results.result import Result

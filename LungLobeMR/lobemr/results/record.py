@@ -4,11 +4,11 @@ import hashlib
 from dataclasses import asdict
 from pathlib import Path
 
-from lobemr.anatomy import Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.images.volume import Volume
-from lobemr.results.endings import split_ending
-from lobemr.results.json_format import JsonFormat, Record
+from lobemr.labels.endings import split_ending
 from lobemr.results.result import Result
+from lobemr.storage.json_format import JsonFormat, Record
 from lobemr.version import VERSION
 
 _FORMAT = JsonFormat("lobemr record", 1)
@@ -42,7 +42,7 @@ def record_of(result: Result) -> Record:
     }
 
 
-def recorded_result(labels: Volume, structures: tuple[Structure, ...], record: Record) -> Result:
+def result_from_record(labels: Volume, structures: tuple[Structure, ...], record: Record) -> Result:
     """`labels` as they are now, with what only their record, which may be empty, can tell."""
     return Result(
         labels,

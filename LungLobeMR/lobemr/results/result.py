@@ -6,11 +6,11 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
-from lobemr.anatomy import LOBES, Structure
+from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.exams.exam import SliceSource
 from lobemr.images.volume import Volume
 from lobemr.results.flags import Flag, flags_of
-from lobemr.results.volumes import LobeVolume, lobe_volumes
+from lobemr.results.lobe_volumes import LobeVolume, lobe_volumes
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.files import written_whole
-from lobemr.images.files import write_volume
+from lobemr.images.image_files import write_volume
+from lobemr.labels.endings import DICOM_SEG, SEG_NRRD, split_ending
 from lobemr.results.destination import check_destination
-from lobemr.results.endings import DICOM_SEG, SEG_NRRD, split_ending
 from lobemr.results.record import sha256_of, write_record
 from lobemr.results.result import Result
 from lobemr.results.seg_nrrd import segment_fields
+from lobemr.storage.staging import staged_file
 
 
 def save_result(result: Result, path: Path, *, overwrite: bool = False) -> Path:
@@ -23,7 +23,7 @@ def save_result(result: Result, path: Path, *, overwrite: bool = False) -> Path:
     check_destination(path, inputs, overwrite=overwrite)
     labels = result.labels.with_voxels(result.labels.voxels.astype(np.uint8, copy=False))
     ending = split_ending(path)[1]
-    with written_whole(path) as scratch:
+    with staged_file(path) as scratch:
         if ending == DICOM_SEG:
             check_dicom_seg(result.sources)
             from lobemr.results.dicom_seg import dicom_seg

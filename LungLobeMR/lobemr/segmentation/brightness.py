@@ -9,6 +9,6 @@ def brightness_range(voxels: np.ndarray) -> tuple[float, float]:
     return float(dark), float(bright if bright > dark else voxels.max())
 
 
-def normalised(voxels: np.ndarray, dark: float, bright: float) -> np.ndarray:
+def normalise_brightness(voxels: np.ndarray, dark: float, bright: float) -> np.ndarray:
     """0 for black and 1 for bright tissue. The root spreads out the dark end, where lung is."""
     return np.sqrt(np.clip((voxels - dark) / max(bright - dark, 1e-30), 0, 2), dtype=np.float32)

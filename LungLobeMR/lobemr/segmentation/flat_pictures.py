@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from lobemr.anatomy.orientation_check import AXES, mirrored_chances
 from lobemr.images.grid import Grid
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.orientation import CORONAL
 from lobemr.images.volume import Volume
-from lobemr.segmentation.brightness import brightness_range, normalised
-from lobemr.segmentation.pose import AXES, mirrored_chances
+from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 
 # An axial body is at most about 0.8 as deep as it is wide.
 _LEAST_HEIGHT_TO_WIDTH = 0.88
@@ -17,17 +17,17 @@ def is_coronal_picture(image: Volume) -> bool:
     """Whether an image in coronal order is one exactly axial slice with too tall a body."""
     if image.grid.shape[1] != 1 or not np.allclose(image.grid.directions, CORONAL, atol=1e-3):
         return False
-    body = normalised(image.voxels, *brightness_range(image.voxels)) > 0.35
+    body = normalise_brightness(image.voxels, *brightness_range(image.voxels)) > 0.35
     height, _, width = centre_and_spread(body, image.grid.spacing)[1]
     return bool(height > _LEAST_HEIGHT_TO_WIDTH * width)
 
 
 def is_head_first(flat_lungs: Volume) -> bool:
-    lungs = stood_up(flat_lungs, head_first=True)
+    lungs = stand_up(flat_lungs, head_first=True)
     return bool(mirrored_chances(lungs.voxels, lungs.grid.spacing)[AXES.index("head-foot")] < 0.5)
 
 
-def stood_up(flat: Volume, *, head_first: bool) -> Volume:
+def stand_up(flat: Volume, *, head_first: bool) -> Volume:
     """The slice as a coronal one, with the head at its first or last row. Sides are kept."""
     voxels = flat.voxels.swapaxes(0, 1)[:, :: 1 if head_first else -1]
     affine = np.eye(4)
@@ -35,6 +35,6 @@ def stood_up(flat: Volume, *, head_first: bool) -> Volume:
     return Volume(voxels, Grid(voxels.shape, affine))
 
 
-def laid_down(voxels: np.ndarray, *, head_first: bool) -> np.ndarray:
+def lay_down(voxels: np.ndarray, *, head_first: bool) -> np.ndarray:
     """The reverse of `stood_up`."""
     return voxels[:, :: 1 if head_first else -1].swapaxes(0, 1)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from lobemr.anatomy import LOBES, LOBES_OF
+from lobemr.anatomy.lobe_frame import LobeFrame, linear_contrast
+from lobemr.anatomy.structures import LOBES, LOBES_OF
 from lobemr.images.masks import bounding_box
-from lobemr.images.separable import transformed
+from lobemr.images.separable import resample_axes
 from lobemr.images.volume import Volume
-from lobemr.segmentation.atlas import atlas_chances, cross_section_chances, is_cross_section
-from lobemr.segmentation.lobe_frame import LobeFrame, linear_contrast
+from lobemr.segmentation.average_lobes import atlas_chances, cross_section_chances, is_cross_section
 from lobemr.segmentation.models import Network
 from lobemr.segmentation.vessel_visibility import vessel_visibility
 
@@ -40,27 +40,29 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network, outline_given
     if is_cross_section(image.grid):
         # The network has only ever seen coronal slices alone.
         chances = cross_section_chances(sides > 0, image.grid)
-        return divided(sides, np.log(chances), [np.eye(n, dtype=np.float32) for n in sides.shape])
+        return divide_into_lobes(
+            sides, np.log(chances), [np.eye(n, dtype=np.float32) for n in sides.shape]
+        )
     frame = LobeFrame(sides, image.grid.spacing)
     chances = _chances(frame.network_input(image.voxels), network, outline_given)
-    return divided(sides, np.log(chances + 1e-9), frame.to_stack())
+    return divide_into_lobes(sides, np.log(chances + 1e-9), frame.to_stack())
 
 
 def _chances(inputs: np.ndarray, network: Network, outline_given: bool) -> np.ndarray:
     """From the image as far as it shows vessels, and else from the outline, with the atlas."""
 
-    def predicted(channels: np.ndarray) -> np.ndarray:
+    def predict_lobes(channels: np.ndarray) -> np.ndarray:
         return chances_by_lung(network.scores(channels[None])[0])
 
     if network.settings(FrameSettings).learnt_from_mr:
-        return predicted(inputs)
+        return predict_lobes(inputs)
     trust = vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
-    chances = trust * predicted(inputs) if trust > 0 else 0
+    chances = trust * predict_lobes(inputs) if trust > 0 else 0
     if trust < 1:
         outline = np.concatenate([inputs[:-1], np.zeros_like(inputs[-1:])])
         # With so little to go on, the answer sways with where the cells fall: shift by one.
-        shifted = np.roll(predicted(np.roll(outline, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
-        chances += (1 - trust) * (predicted(outline) + shifted) / 2
+        shifted = np.roll(predict_lobes(np.roll(outline, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
+        chances += (1 - trust) * (predict_lobes(outline) + shifted) / 2
     without_vessels = _ATLAS_SHARE if outline_given else _ATLAS_SHARE_ON_A_FOUND_OUTLINE
     share = trust * _ATLAS_SHARE + (1 - trust) * without_vessels
     return (1 - share) * chances + share * atlas_chances()
@@ -72,7 +74,9 @@ def chances_by_lung(scores: np.ndarray) -> np.ndarray:
     return np.concatenate([softmax(scores[channels], axis=0) for channels in by_lung])
 
 
-def divided(sides: np.ndarray, scores: np.ndarray, to_stack: list[np.ndarray]) -> Division:
+def divide_into_lobes(
+    sides: np.ndarray, scores: np.ndarray, to_stack: list[np.ndarray]
+) -> Division:
     """Share out the lungs by five lobes' logits, which a matrix by axis brings onto `sides`."""
     lobes, doubt = np.zeros((2, *sides.shape), np.uint8)
     confidence = dict.fromkeys((lobe.key for lobe in LOBES), 0.0)
@@ -83,7 +87,7 @@ def divided(sides: np.ndarray, scores: np.ndarray, to_stack: list[np.ndarray]) -
         box = bounding_box(lung)
         inside = lung[box]
         labels = np.array([lobe.label for lobe in its_lobes], np.uint8)
-        chances = transformed(
+        chances = resample_axes(
             softmax(scores[labels - 1], axis=0),
             [matrix[part] for matrix, part in zip(to_stack, box, strict=True)],
         )[:, inside]

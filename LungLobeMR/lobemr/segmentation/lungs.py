@@ -9,15 +9,15 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
-from lobemr.anatomy import LUNGS
+from lobemr.anatomy.sides import check_found_sides
+from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
 from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
-from lobemr.images.separable import axis_weights, transformed, within_axis
+from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.images.volume import Volume
-from lobemr.segmentation.brightness import brightness_range, normalised
+from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 from lobemr.segmentation.models import Network
-from lobemr.segmentation.not_lungs import NO_LUNGS, checked_certainty
-from lobemr.segmentation.sides import check_found_sides
+from lobemr.segmentation.not_lungs import NO_LUNGS, check_certainty
 from lobemr.segmentation.upright import thick_axis
 
 _SURVEY_PIXEL_MM, _SURVEY_SLICE_MM = 3.8, 10.0
@@ -42,7 +42,7 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     pictures, inside = stack.pictures(zoomed)
     probabilities = stack.probabilities(pictures, inside, mirror=True)
     lung = _cleaned(probabilities) > 0
-    certainty = checked_certainty(probabilities.sum(axis=0), lung, inside, zoomed.step[1])
+    certainty = check_certainty(probabilities.sum(axis=0), lung, inside, zoomed.step[1])
     sides = stack.labels(probabilities * _widened(lung), zoomed).transpose(order)
     check_found_sides(image.with_voxels(sides))
     return sides, certainty
@@ -97,10 +97,10 @@ class _Stack:
             at, width = at / self._spacing[axis], window.step[axis] / self._spacing[axis]
             matrices.append(axis_weights(size, at, 0.8 * width))
             reach.append(within_axis(size, at))
-        pictures = transformed(self._voxels, matrices)
+        pictures = resample_axes(self._voxels, matrices)
         inside = reach[1][:, None] & reach[2]
         self._range = self._range or brightness_range(pictures[:, inside])
-        return normalised(pictures, *self._range) * inside, inside
+        return normalise_brightness(pictures, *self._range) * inside, inside
 
     def probabilities(
         self, pictures: np.ndarray, inside: np.ndarray, *, mirror: bool
@@ -127,7 +127,7 @@ class _Stack:
             box.append(slice(covered[0], covered[-1] + 1))
             matrices.append(axis_weights(window.shape[axis], at[covered]))
         sides = np.zeros(self._voxels.shape, np.uint8)
-        sides[tuple(box)] = _most_likely(transformed(probabilities, matrices))
+        sides[tuple(box)] = _most_likely(resample_axes(probabilities, matrices))
         return sides
 
 

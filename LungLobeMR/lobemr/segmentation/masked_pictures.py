@@ -23,7 +23,7 @@ def child_scale_pixel_mm(
     return CHILD_PIXEL_MM * (mean_lung_area_cm2(lung, spacing) / area_cm2) ** 0.5
 
 
-def masked_and_normalised(picture: np.ndarray, lung: np.ndarray) -> np.ndarray:
+def mask_and_normalise(picture: np.ndarray, lung: np.ndarray) -> np.ndarray:
     """One slice: 0 outside the boolean `lung`, and the logarithm from 0.05 to 1 inside it.
 
     The scanner's gain cancels. Lung never reaches 0, so its outline stays in the picture.

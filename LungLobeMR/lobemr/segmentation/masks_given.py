@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LUNGS
+from lobemr.anatomy.sides import has_two_lungs, label_sides
+from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
-from lobemr.images.resample import resampled, same_voxels_on
+from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
-from lobemr.segmentation.sides import has_two_lungs, sides_of
 
 _MOST_VALUES = 8
 _LARGEST_LUNGS_ML = 15_000
@@ -22,7 +22,7 @@ _LEAST_OVERLAP = 0.6
 _WAY_OUT = "Choose the mask that was made for this image."
 
 
-def checked_mask(mask: Volume) -> Volume:
+def check_mask(mask: Volume) -> Volume:
     """The mask with NaN as background."""
     if mask.voxels.dtype.kind == "f":
         mask = mask.with_voxels(np.nan_to_num(mask.voxels, nan=0))
@@ -44,8 +44,8 @@ def checked_mask(mask: Volume) -> Volume:
 
 def given_sides(mask: Volume, image: Volume) -> np.ndarray:
     """The mask as side labels on the image's grid."""
-    mask = checked_mask(mask)
-    on_image = resampled(mask, image.grid, linear=False)
+    mask = check_mask(mask)
+    on_image = resample(mask, image.grid, linear=False)
     if not on_image.voxels.any() or _share_in_view(mask, image) < 0.5:
         raise InputError(
             "The lung mask misses the image: they lie in different places in the patient. "
@@ -53,8 +53,8 @@ def given_sides(mask: Volume, image: Volume) -> np.ndarray:
         )
     if same_voxels_on(mask, image.grid) is None and has_two_lungs(mask):
         # The image may show less than the mask does.
-        return resampled(sides_of(mask), image.grid, linear=False).voxels
-    return sides_of(on_image).voxels
+        return resample(label_sides(mask), image.grid, linear=False).voxels
+    return label_sides(on_image).voxels
 
 
 def check_on_the_lungs(

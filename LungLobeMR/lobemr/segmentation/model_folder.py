@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.files import written_whole
+from lobemr.storage.staging import staged_file
 from lobemr.version import VERSION
 
 FORMAT_VERSION = 1
@@ -86,7 +86,7 @@ def write_model_folder(
     }
     files[DESCRIPTION] = json.dumps(description, indent=1).encode() + b"\n"
     for name, content in files.items():
-        with written_whole(folder / name) as scratch:
+        with staged_file(folder / name) as scratch:
             scratch.write_bytes(content)
 
 

@@ -21,7 +21,7 @@ _HALO_CHANCE = 0.1
 _MOST_OPEN_SHARE, _MOST_OPEN_AT_THE_SIDES = 0.35, 0.04
 
 
-def checked_certainty(
+def check_certainty(
     chances: np.ndarray, lung: np.ndarray, inside: np.ndarray, pixel_mm: float
 ) -> float:
     """The mean of `chances` over `lung`, in slices of which the image reaches `inside`."""

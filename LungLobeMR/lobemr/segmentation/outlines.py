@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from lobemr.anatomy.sides import label_sides
 from lobemr.errors import InputError
 from lobemr.images.masks import large_parts, profiles
 from lobemr.images.volume import Volume
-from lobemr.segmentation.sides import sides_of
 
 _STRAY_SHARE = 0.15
 _LEAST_AREA_CM2 = 15
@@ -26,7 +26,7 @@ def sides_from_chances(chances: Volume) -> tuple[np.ndarray, float]:
     if largest_section < 100 * _LEAST_AREA_CM2:
         raise InputError(_NO_LUNGS)
     try:
-        sides = sides_of(chances.with_voxels(lung)).voxels
+        sides = label_sides(chances.with_voxels(lung)).voxels
     except InputError as error:
         raise InputError(_NO_LUNGS) from error
     return sides, float(chances.voxels[lung].mean())

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lobemr.anatomy import LOBES_OF
+from lobemr.anatomy.structures import LOBES_OF
 from lobemr.images.grid import Grid
 from lobemr.images.masks import nearest_labels
 from lobemr.images.orientation import CORONAL
-from lobemr.images.resample import resampled
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 
 _TOLERATED_DEGREES = 10
@@ -64,6 +64,6 @@ def lobes_carried_over(lobes: Volume, sides: Volume) -> np.ndarray:
         everywhere = lobes.with_voxels(
             nearest_labels(own, lobes.grid.spacing) if own.any() else own
         )
-        carried = resampled(everywhere, sides.grid, linear=False).voxels
+        carried = resample(everywhere, sides.grid, linear=False).voxels
         np.copyto(result, np.maximum(carried, labels[0]), where=sides.voxels == side.label)
     return result

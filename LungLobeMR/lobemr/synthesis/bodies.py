@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LEFT_LUNG, LUNG_LABEL_OF_LOBE, RIGHT_LUNG
+from lobemr.anatomy.structures import LEFT_LUNG, LUNG_LABEL_OF_LOBE, RIGHT_LUNG
 from lobemr.images.masks import centre_and_spread
-from lobemr.images.orientation import reoriented
-from lobemr.images.resample import respaced
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
 from lobemr.synthesis import tissues
-from lobemr.synthesis.canvas import SPACING_MM, placed
+from lobemr.synthesis.canvas import SPACING_MM, place_on_canvas
 from lobemr.synthesis.ct_lungs import CtLabels, label_ct
-from lobemr.synthesis.reshaping import warped
+from lobemr.synthesis.reshaping import warp_body
 from lobemr.synthesis.torso import Torso
 from lobemr.synthesis.vessels import vessel_density
 
@@ -28,7 +28,7 @@ def bodies_from_ct(
 
     `unsure` lists balls (R, A, S, radius in mm) around disease that the labelling misses.
     """
-    ct = respaced(reoriented(ct), _SPACING, linear=True)
+    ct = respace(reorient(ct), _SPACING, linear=True)
     return bodies_from_labelled_ct(ct, label_ct(ct), unsure, count, rng)
 
 
@@ -57,9 +57,9 @@ def bodies_from_labelled_ct(
     codes[~labels.body] = tissues.AIR
 
     centre = centre_and_spread(labels.sides > 0, np.ones(3))[0]
-    chest, lungs = placed(codes, centre), placed(labels.sides > 0, centre)
+    chest, lungs = place_on_canvas(codes, centre), place_on_canvas(labels.sides > 0, centre)
     # Near the skin, the CT's own partial volume would draw a dark seam inside a wider torso.
-    core = placed(ndimage.binary_erosion(labels.body, iterations=2), centre) | lungs
+    core = place_on_canvas(ndimage.binary_erosion(labels.body, iterations=2), centre) | lungs
     bodies = []
     for _ in range(count):
         torso = Torso(lungs, rng)
@@ -72,15 +72,15 @@ def bodies_from_labelled_ct(
 
 def body_from_lobes(lobes: Volume, rng: np.random.Generator) -> np.ndarray:
     """A map whose lungs have this shape, with everything in and around them invented."""
-    labels = respaced(reoriented(lobes), _SPACING, linear=False).voxels.astype(np.uint8)
+    labels = respace(reorient(lobes), _SPACING, linear=False).voxels.astype(np.uint8)
     blood = vessel_density(labels, _SPACING, rng)
     sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[labels]
     centre = centre_and_spread(sides > 0, np.ones(3))[0]
-    sides = placed(sides, centre)
+    sides = place_on_canvas(sides, centre)
     torso = Torso(sides > 0, rng)
     if rng.random() < 0.75:
         torso.add_stomach_gas()
-    _paint_lungs(torso.codes, sides, placed(blood, centre))
+    _paint_lungs(torso.codes, sides, place_on_canvas(blood, centre))
     return torso.codes
 
 
@@ -88,7 +88,7 @@ def body_reshaped(body: np.ndarray, model: np.ndarray) -> np.ndarray:
     """The map `body`, with its lungs in about the shape of those of the map `model`."""
     last = tissues.UNSURE + tissues.LUNG_LEVELS
     source, target = ((codes >= tissues.LEFT) & (codes < last) for codes in (body, model))
-    return warped(body, source, target)
+    return warp_body(body, source, target)
 
 
 def _paint_lungs(codes: np.ndarray, sides: np.ndarray, blood: np.ndarray) -> None:

@@ -17,7 +17,7 @@ Point = Sequence[float] | np.ndarray
 Region = tuple[tuple[slice, ...], np.ndarray]
 
 
-def placed(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def place_on_canvas(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """`values` on the canvas, with their voxel `centre` at the lungs' place."""
     shift = LUNG_CENTRE - np.rint(centre).astype(int)
     starts, stops = np.maximum(shift, 0), np.minimum(shift + values.shape, SHAPE)

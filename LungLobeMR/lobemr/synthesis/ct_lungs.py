@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LUNGS
+from lobemr.anatomy.sides import label_sides
+from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
 from lobemr.images.masks import large_parts
 from lobemr.images.volume import Volume
-from lobemr.segmentation.sides import sides_of
 
 _AIR_BELOW_HU = -400
 _LARGEST_AIRWAY_ML = 110
@@ -35,7 +35,7 @@ def label_ct(ct: Volume) -> CtLabels:
     if air.sum() * ct.grid.voxel_ml < 200:
         raise InputError("No lungs were found. Is this a chest CT in Hounsfield units?")
     lung = large_parts(air & ~ndimage.binary_dilation(airways), 0.05)
-    sides = sides_of(ct.with_voxels(lung)).voxels.copy()
+    sides = label_sides(ct.with_voxels(lung)).voxels.copy()
     for side in LUNGS:
         closed = _closed(sides == side.label, spacing)
         sides[closed & (sides == 0) & ~airways] = side.label

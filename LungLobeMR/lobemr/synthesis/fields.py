@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lobemr.images.separable import transformed
+from lobemr.images.separable import resample_axes
 
 
 def smooth_field(
@@ -38,7 +38,7 @@ class RandomField:
             offsets = (np.clip(axis, knots[0], knots[-1])[:, None] - knots) / self._step
             weights = np.exp(-np.minimum(offsets**2, 30), dtype=np.float32)
             matrices.append(weights / np.linalg.norm(weights, axis=1, keepdims=True))
-        return transformed(self._values, matrices)
+        return resample_axes(self._values, matrices)
 
 
 def centred_axis(size: int, spacing_mm: float) -> np.ndarray:

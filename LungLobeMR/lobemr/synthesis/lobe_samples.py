@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.images.masks import bounding_box, nearest_labels
-from lobemr.images.orientation import reoriented
-from lobemr.images.resample import respaced
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
 from lobemr.synthesis.fields import RandomField, centred_axis, log_uniform, smooth_field
 from lobemr.synthesis.lung_texture import acquired, blurred, lung_signal
@@ -22,7 +22,7 @@ _MARGIN = 8
 
 def lobe_anatomy(lobes: Volume, trees: int, rng: np.random.Generator) -> np.ndarray:
     """Layers of bytes: the sides, the lobes continued past the pleura, then each vessel tree."""
-    labels = respaced(reoriented(lobes), _SPACING, linear=False).voxels.astype(np.uint8)
+    labels = respace(reorient(lobes), _SPACING, linear=False).voxels.astype(np.uint8)
     labels = np.pad(labels[bounding_box(labels > 0)], _MARGIN)
     coarse = nearest_labels(labels[::2, ::2, ::2], _SPACING)
     continued = coarse[np.ix_(*(np.arange(size) // 2 for size in labels.shape))]

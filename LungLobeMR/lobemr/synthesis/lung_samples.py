@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
 from lobemr.synthesis.lesions import lesion_share, lookalike_share
-from lobemr.synthesis.scanner import scanned
+from lobemr.synthesis.scanner import simulate_scan
 
 # Where, within a pixel, each of the planes that are averaged into a slab is read.
 _SUBPIXELS = np.array([[-0.375, 0.125], [0.125, 0.375], [-0.125, -0.375], [0.375, -0.125]])
@@ -32,7 +32,7 @@ def lung_sample(
     picture, solid = _diseased(
         _textured(picture, left + right, pixel_mm, rng), left + right, pixel_mm, rng
     )
-    picture = scanned(picture, pixel_mm, rng)
+    picture = simulate_scan(picture, pixel_mm, rng)
     left, right = _without_rim(left, right)
     # Gas is the likeliest leak and disease the likeliest loss. Both are small, so they count more.
     shares = np.stack([1 - left - right + 2 * gas, left * (1 + solid), right * (1 + solid)])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lobemr.images.separable import stretched
+from lobemr.images.separable import stretch_axes
 from lobemr.synthesis.fields import log_uniform, smooth_field
 from lobemr.synthesis.lesions import lesion_share
 
@@ -44,14 +44,14 @@ def acquired(
         grain_mm = rng.permutation([log_uniform(rng, 4, 9), log_uniform(rng, 5, 30)])
         cells = _coarser(stack.shape[1:], spacing[1:], grain_mm)
         ghosts = rng.standard_normal((len(stack), *cells), np.float32)
-        stack += stretched(ghosts, stack.shape[1:]) * log_uniform(rng, 0.006, 0.045)
+        stack += stretch_axes(ghosts, stack.shape[1:]) * log_uniform(rng, 0.006, 0.045)
     return blurred(stack, spacing, rng.uniform(3, 5)) if rng.random() < 0.5 else stack
 
 
 def blurred(stack: np.ndarray, spacing: np.ndarray, resolution_mm: float) -> np.ndarray:
     """Each slice as if it had been taken with pixels of this size."""
     shape = stack.shape[1:]
-    return stretched(stretched(stack, _coarser(shape, spacing[1:], resolution_mm)), shape)
+    return stretch_axes(stretch_axes(stack, _coarser(shape, spacing[1:], resolution_mm)), shape)
 
 
 def _coarser(shape: Sequence[int], spacing: np.ndarray, cell_mm: np.ndarray | float) -> list[int]:

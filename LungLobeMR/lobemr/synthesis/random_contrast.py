@@ -4,17 +4,17 @@ import copy
 
 import numpy as np
 
-from lobemr.anatomy import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.images.masks import centre_and_spread
-from lobemr.images.resample import resampled, respaced
-from lobemr.images.separable import axis_weights, transformed
+from lobemr.images.resample import resample, respace
+from lobemr.images.separable import axis_weights, resample_axes
 from lobemr.images.volume import Volume
 from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.bodies import bodies_from_labelled_ct
 from lobemr.synthesis.ct_lungs import CtLabels, body_of
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.pusterla.slice_profile import slice_weights
-from lobemr.synthesis.scanner import scanned
+from lobemr.synthesis.scanner import simulate_scan
 
 _FULL_SIGNAL = 1000
 
@@ -23,8 +23,8 @@ class RandomContrast:
     """The CT's chest, continued by an invented neck and abdomen."""
 
     def __init__(self, prepared: PreparedCt) -> None:
-        self._ct = respaced(prepared.ct, np.full(3, canvas.SPACING_MM), linear=True)
-        lobes = resampled(prepared.lobes, self._ct.grid, linear=False).voxels
+        self._ct = respace(prepared.ct, np.full(3, canvas.SPACING_MM), linear=True)
+        lobes = resample(prepared.lobes, self._ct.grid, linear=False).voxels
         sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[lobes]
         body = body_of(self._ct.voxels) | (sides > 0)
         self._labels = CtLabels(body, airways=body & (sides == 0), sides=sides)
@@ -55,7 +55,7 @@ class RandomContrast:
         )
         matrices = map(axis_weights, canvas.SHAPE[1:], in_plane, steps[1:])
         pictures = [
-            scanned(picture, lobes.grid.spacing[1], copy.deepcopy(scanner), grain)
-            for picture in transformed(brightness, [np.asarray(slabs), *matrices])
+            simulate_scan(picture, lobes.grid.spacing[1], copy.deepcopy(scanner), grain)
+            for picture in resample_axes(brightness, [np.asarray(slabs), *matrices])
         ]
         return lobes.with_voxels(np.rint(_FULL_SIGNAL * np.stack(pictures)).astype(np.uint16))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.images.masks import centre_and_spread
-from lobemr.images.separable import stretched
+from lobemr.images.separable import stretch_axes
 
 # The warp is found on every fourth voxel, which keeps it smooth and quick.
 _COARSENESS = 4
@@ -15,11 +15,13 @@ _STRETCH = 0.7
 _SMOOTHINGS = (4.0,) * 6 + (2.5,) * 8 + (1.5,) * 10
 
 
-def warped(codes: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+def warp_body(codes: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """`codes`, warped smoothly so that the mask `source` takes about the shape of `target`."""
     moving, fixed = _depth(source), _depth(target)
     cells = np.indices(fixed.shape, np.float32)
-    shifts = stretched(_places(moving, fixed, cells) - cells, _COARSENESS * np.array(fixed.shape))
+    shifts = stretch_axes(
+        _places(moving, fixed, cells) - cells, _COARSENESS * np.array(fixed.shape)
+    )
     places = np.indices(target.shape, np.float32)
     places += _COARSENESS * shifts[:, *map(slice, target.shape)]
     nearest = zip(places, codes.shape, strict=True)
@@ -29,7 +31,7 @@ def warped(codes: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndar
 def _depth(mask: np.ndarray) -> np.ndarray:
     """How deep each coarse voxel lies in the mask; negative outside."""
     mask = np.pad(mask, [(0, -size % _COARSENESS) for size in mask.shape])
-    coarse = stretched(mask, np.array(mask.shape) // _COARSENESS) > 0.5
+    coarse = stretch_axes(mask, np.array(mask.shape) // _COARSENESS) > 0.5
     depth = ndimage.distance_transform_edt(coarse) - ndimage.distance_transform_edt(~coarse)
     return np.clip(depth, -_REACH, _REACH).astype(np.float32)
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from lobemr.images.separable import stretched
+from lobemr.images.separable import stretch_axes
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
 
 
-def scanned(
+def simulate_scan(
     picture: np.ndarray,
     pixel_mm: float,
     rng: np.random.Generator,
@@ -56,7 +56,7 @@ def _blurred(picture: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> 
     if rng.random() < 0.06:
         # Thick slices seen from the side.
         rows = max(int(size * pixel_mm / rng.uniform(6, 16)), 8)
-        picture = stretched(stretched(picture, (rows, size)), (size, size))
+        picture = stretch_axes(stretch_axes(picture, (rows, size)), (size, size))
     sigma = log_uniform(rng, 0.7, 4.0) / pixel_mm * rng.uniform(0.8, 1.2, 2)
     blurred = ndimage.gaussian_filter(picture, sigma, truncate=3)
     if rng.random() < 0.3:
@@ -73,6 +73,6 @@ def _noisy(picture: np.ndarray, rng: np.random.Generator, grain: np.random.Gener
     noise = grain.standard_normal((2, *picture.shape), dtype=np.float32)
     if rng.random() < 0.6:
         coarse = int(len(picture) / rng.uniform(1.1, 2.5))
-        noise = 1.4 * stretched(noise[:, :coarse, :coarse], picture.shape)
+        noise = 1.4 * stretch_axes(noise[:, :coarse, :coarse], picture.shape)
     noise *= log_uniform(rng, 0.003, 0.06)
     return np.hypot(picture + noise[0], noise[1])

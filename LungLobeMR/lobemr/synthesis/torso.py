@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.images.masks import bounding_box
-from lobemr.images.separable import stretched
+from lobemr.images.separable import stretch_axes
 from lobemr.synthesis import tissues
 from lobemr.synthesis.canvas import AXES_MM, SHAPE, SPACING_MM, Point, Region, ellipsoid, tube
 from lobemr.synthesis.fields import smooth_field
@@ -58,7 +58,7 @@ class Torso:
             )
         cage = np.logical_or.accumulate(cage, axis=1)
         distance = ndimage.distance_transform_edt(~cage) * _COARSE * SPACING_MM
-        return stretched(ndimage.uniform_filter(distance.astype(np.float32), 3), SHAPE)
+        return stretch_axes(ndimage.uniform_filter(distance.astype(np.float32), 3), SHAPE)
 
     def _draw_limbs_and_head(self) -> None:
         rng, apex, middle = self._rng, self._apex, self._middle

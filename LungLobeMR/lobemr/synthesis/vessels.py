@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LEFT_LUNG, LOBES_OF
+from lobemr.anatomy.structures import LEFT_LUNG, LOBES_OF
 
 _POINTS_PER_ML = 3.0
 

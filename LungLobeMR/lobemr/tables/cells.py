@@ -19,11 +19,11 @@ _CHANGED_BY_SPREADSHEETS = re.compile(
 )
 
 
-def guarded(text: str) -> str:
+def guard_formula(text: str) -> str:
     """`text`, after an apostrophe if a spreadsheet would run it or make a number or date of it."""
     return f"'{text}" if _CHANGED_BY_SPREADSHEETS.fullmatch(text) else text
 
 
-def unguarded(cell: str) -> str:
+def unguard_formula(cell: str) -> str:
     """The text that `guarded` was given."""
-    return cell[1:] if guarded(cell[1:]) == cell else cell
+    return cell[1:] if guard_formula(cell[1:]) == cell else cell

@@ -6,8 +6,8 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 
-from lobemr.files import written_whole
-from lobemr.tables.writing import Cell, cell_text
+from lobemr.storage.staging import staged_file
+from lobemr.tables.csv_writing import Cell, cell_text
 
 # A page about patients loads nothing from outside itself and runs nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -47,7 +47,7 @@ def write_page(path: Path, title: str, parts: Iterable[str]) -> None:
     """Write a page whole. `parts` may be a generator, so a long page is never all in memory."""
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     with (
-        written_whole(path) as scratch,
+        staged_file(path) as scratch,
         scratch.open("w", encoding="utf-8", errors="replace") as page,
     ):
         page.write(

@@ -8,7 +8,7 @@ from lobemr.segmentation.astley.foreground import z_scored
 from lobemr.segmentation.astley.windows import WindowSettings
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
-from lobemr.training.site.stacks import Stack, Stacks
+from lobemr.training.site.prepared_exams import Stack, Stacks
 
 _DEGREES, _SCALE = 10, 0.1
 _OUTSIDE = -1

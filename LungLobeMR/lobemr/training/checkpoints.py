@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from lobemr.errors import InputError
-from lobemr.files import written_whole
 from lobemr.segmentation.model_folder import DESCRIPTION
+from lobemr.storage.staging import staged_file
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.recipes import MODEL
@@ -68,5 +68,5 @@ class Checkpoint:
 
     def write(self, state: dict[str, Any]) -> None:
         heading = {"format_version": FORMAT_VERSION, "settings": json.dumps(self._config.settings)}
-        with written_whole(self._config.output / CHECKPOINT) as scratch, scratch.open("wb") as file:
+        with staged_file(self._config.output / CHECKPOINT) as scratch, scratch.open("wb") as file:
             torch.save({**heading, **self._origins, **state}, file)

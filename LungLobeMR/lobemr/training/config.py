@@ -9,7 +9,7 @@ from lobemr.errors import InputError
 from lobemr.segmentation.masked_pictures import MATRIX
 from lobemr.segmentation.model_folder import SLICES
 from lobemr.synthesis.pusterla.variants import SIGMAS, THICKNESSES_MM, variants_of
-from lobemr.training.kinds import COMPACT, KINDS, MDGRU, NONEWNET, Kind
+from lobemr.training.task_kinds import COMPACT, KINDS, MDGRU, NONEWNET, Kind
 
 PATHS = ("data", "output", "labels", "start_from", "labels_from")
 

@@ -5,20 +5,20 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lobemr.ct.set_folder import is_training_set, lung_area_of
 from lobemr.errors import InputError
 from lobemr.segmentation.lobes import FrameSettings
 from lobemr.segmentation.pusterla.pictures import PictureSettings
+from lobemr.synthesis.ct.set_folder import is_training_set, lung_area_of
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import variants_of
 from lobemr.training.astley_task import WindowTask, window_settings
 from lobemr.training.config import TrainingConfig
-from lobemr.training.kinds import MDGRU, MR, NONEWNET
 from lobemr.training.pusterla_tasks import MrPictureTask, PseudoMrTask
 from lobemr.training.set_tasks import SetLobeTask, SetLungTask
 from lobemr.training.site.cohort import Cohort, Say, checked_cohort, model_labelled
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
 from lobemr.training.subjects import subjects_of
+from lobemr.training.task_kinds import MDGRU, MR, NONEWNET
 from lobemr.training.tasks import TASK_TYPES, Task
 
 _USES = ("train", "validate")

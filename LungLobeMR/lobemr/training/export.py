@@ -10,9 +10,9 @@ import safetensors.torch
 import torch
 
 from lobemr.segmentation.model_folder import write_model_folder
-from lobemr.training.kinds import Kind
 from lobemr.training.methods import METHODS
 from lobemr.training.subjects import Subject
+from lobemr.training.task_kinds import Kind
 
 
 def export_model(

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from lobemr.cohort.batch import usable_cores
 from lobemr.errors import InputError
+from lobemr.study.batch import usable_cores
 from lobemr.training.batches import training_batches, validation_batch
 from lobemr.training.checkpoints import Checkpoint
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.hardware import Hardware
-from lobemr.training.progress import Reporter
 from lobemr.training.recipes import MODEL
+from lobemr.training.reporter import Reporter
 from lobemr.training.starting import starting_model
 from lobemr.training.trainer import Trainer
 

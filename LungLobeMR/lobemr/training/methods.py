@@ -8,12 +8,12 @@ from typing import NamedTuple
 import torch
 
 from lobemr.training.config import TrainingConfig
-from lobemr.training.kinds import COMPACT, MDGRU, NONEWNET
 from lobemr.training.loss import cross_entropy, segmentation_loss
 from lobemr.training.muon import Muon
 from lobemr.training.networks.mdgru import MdGru
 from lobemr.training.networks.mdgru_onnx import mdgru_as_onnx
 from lobemr.training.networks.nonewnet import NoNewNet
+from lobemr.training.task_kinds import COMPACT, MDGRU, NONEWNET
 from lobemr.training.unet import CompactUNet
 
 _Optimisers = list[torch.optim.Optimizer]

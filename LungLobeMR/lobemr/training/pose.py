@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize, special
 
-from lobemr.files import written_whole
-from lobemr.images.files import read_volume
-from lobemr.segmentation.pose import coverage, mirrored_outlines
+from lobemr.anatomy.orientation_check import coverage, mirrored_outlines
+from lobemr.images.image_files import read_volume
+from lobemr.storage.staging import staged_file
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
 from lobemr.training.subjects import subjects_of
 
@@ -53,5 +53,5 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
-    with written_whole(arguments.output) as scratch:
+    with staged_file(arguments.output) as scratch:
         scratch.write_text(json.dumps(fit_templates(arguments.data)) + "\n", encoding="utf-8")

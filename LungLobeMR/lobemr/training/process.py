@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lobemr.child import start_module
 from lobemr.errors import InputError
-from lobemr.training.progress import Progress
+from lobemr.jobs.child import start_module
 from lobemr.training.recipes import MODEL, read_recipe, recipe_file
+from lobemr.training.reporter import Progress
 
 # What training needs besides torch and what Slicer bundles.
 PACKAGES = (

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from lobemr.anatomy import LOBES
-from lobemr.images.separable import stretched
+from lobemr.anatomy.structures import LOBES
+from lobemr.images.separable import stretch_axes
 from lobemr.segmentation.model_folder import IMAGE_AND_MASK
 from lobemr.segmentation.pusterla.pictures import PictureFrame, network_input
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.training.config import TrainingConfig
 from lobemr.training.set_tasks import subjects_in_set
 from lobemr.training.site.exams import Labelled, SiteExam
-from lobemr.training.site.stacks import Stack, Stacks
-from lobemr.training.warps import warped
+from lobemr.training.site.prepared_exams import Stack, Stacks
+from lobemr.training.warps import warp_picture
 
 # The noise's SD is drawn up to this share of the picture's own.
 _NOISE = 0.1
@@ -32,9 +32,9 @@ class _PictureTask:
         self, picture: np.ndarray, labels: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         layers = np.stack([picture, *(labels == _LABELS[:, None, None])])
-        layers = stretched(layers, self.input_shape[1:])
+        layers = stretch_axes(layers, self.input_shape[1:])
         if self._augments:
-            layers = warped(layers, rng)
+            layers = warp_picture(layers, rng)
             noise = rng.uniform(0, _NOISE) * layers[0].std()
             layers[0] += noise * rng.standard_normal(layers[0].shape, np.float32)
         lung = layers[1:].sum(axis=0)

@@ -10,7 +10,7 @@ from typing import Any
 from lobemr.errors import InputError
 from lobemr.segmentation.models import SHIPPED_MODELS
 from lobemr.training.config import PATHS, TrainingConfig, kind_of
-from lobemr.training.kinds import CT, MR
+from lobemr.training.task_kinds import CT, MR
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 MODEL = "model"

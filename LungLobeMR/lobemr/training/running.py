@@ -7,10 +7,10 @@ from pathlib import Path
 from lobemr.errors import InputError
 from lobemr.results.destination import check_writable
 from lobemr.segmentation.models import load_models
+from lobemr.storage.locking import locked
 from lobemr.training.data import TrainingData, checked_data
-from lobemr.training.locking import locked
-from lobemr.training.progress import Reporter
 from lobemr.training.recipes import MODEL, Recipe
+from lobemr.training.reporter import Reporter
 from lobemr.training.requirements import check_installed
 from lobemr.training.starting import starting_model
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.evaluation.overlap import dice
-from lobemr.images.files import read_volume
+from lobemr.images.image_files import read_volume
 from lobemr.images.masks import bounding_box
 from lobemr.segmentation.models import Models
 from lobemr.segmentation.pipeline import segment_volume
@@ -14,7 +14,7 @@ from lobemr.synthesis.pusterla import manifest
 from lobemr.synthesis.pusterla.pseudo_mr import Stack
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import Variant
-from lobemr.tables.writing import Cell
+from lobemr.tables.csv_writing import Cell
 
 SLICES = 8
 COLUMNS = (

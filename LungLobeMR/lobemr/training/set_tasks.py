@@ -4,14 +4,14 @@ import hashlib
 
 import numpy as np
 
-from lobemr.images.files import read_volume
+from lobemr.images.image_files import read_volume
 from lobemr.synthesis.lobe_samples import lobe_anatomy
 from lobemr.synthesis.pusterla.manifest import IMAGE, LOBES
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.random_contrast import RandomContrast
 from lobemr.training.config import TrainingConfig
-from lobemr.training.subjects import Subject, prepared
+from lobemr.training.subjects import Subject, prepare_subjects
 from lobemr.training.tasks import LobeTask, LungTask
 
 
@@ -30,13 +30,15 @@ class SetLungTask(LungTask):
     def __init__(self, config: TrainingConfig, use: str, cts: TrainingSet) -> None:
         self.subjects = subjects_in_set(cts)
         cache = config.output / "cache"
-        self._prepare(prepared(self.subjects, cache / "ct", _real_body), self.subjects, cache)
+        self._prepare(
+            prepare_subjects(self.subjects, cache / "ct", _real_body), self.subjects, cache
+        )
 
 
 class SetLobeTask(LobeTask):
     def __init__(self, config: TrainingConfig, use: str, cts: TrainingSet) -> None:
         self.subjects = subjects_in_set(cts)
-        self._anatomies = prepared(
+        self._anatomies = prepare_subjects(
             self.subjects,
             config.output / "cache" / "lobes",
             lambda ct, rng: lobe_anatomy(read_volume(ct.file), self._TREES_PER_SHAPE, rng),

@@ -9,8 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from lobemr.errors import InputError
-from lobemr.files import written_whole
-from lobemr.tables.reading import read_csv
+from lobemr.storage.staging import staged_file
+from lobemr.tables.csv_reading import read_csv
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def subjects_of(folder: Path, use: str, file_name: str) -> list[Subject]:
     return subjects
 
 
-def prepared(
+def prepare_subjects(
     subjects: list[Subject],
     cache: Path,
     prepare: Callable[[Subject, np.random.Generator], np.ndarray],
@@ -53,7 +53,7 @@ def prepared(
         path = cache / f"{subject.name}.npy"
         if not path.exists():
             rng = np.random.default_rng(zlib.crc32(subject.name.encode()))
-            with written_whole(path) as scratch:
+            with staged_file(path) as scratch:
                 np.save(scratch, prepare(subject, rng))
         arrays.append(np.asarray(np.load(path, mmap_mode="r")))
     return arrays

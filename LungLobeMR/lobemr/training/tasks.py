@@ -5,16 +5,16 @@ from typing import Protocol
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE
-from lobemr.images.files import read_volume
-from lobemr.images.separable import stretched
-from lobemr.segmentation import lobe_frame
-from lobemr.segmentation.brightness import brightness_range, normalised
+from lobemr.anatomy import lobe_frame
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
+from lobemr.images.image_files import read_volume
+from lobemr.images.separable import stretch_axes
+from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
 from lobemr.synthesis.lung_samples import lung_sample
 from lobemr.training.config import TrainingConfig
-from lobemr.training.subjects import Subject, prepared, subjects_of
+from lobemr.training.subjects import Subject, prepare_subjects, subjects_of
 
 
 class Task(Protocol):
@@ -44,7 +44,7 @@ class LungTask:
         cts = subjects_of(config.data / "ct", use, "image.nii.gz")
         shapes = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
         self.subjects = cts + shapes
-        by_ct = prepared(
+        by_ct = prepare_subjects(
             cts,
             config.output / "cache" / "ct",
             lambda ct, rng: bodies_from_ct(
@@ -56,12 +56,12 @@ class LungTask:
         )
 
     def _prepare(self, real: list[np.ndarray], shapes: list[Subject], cache: Path) -> None:
-        invented = prepared(
+        invented = prepare_subjects(
             shapes,
             cache / "shapes",
             lambda shape, rng: body_from_lobes(read_volume(shape.file), rng),
         )
-        warped = prepared(
+        warped = prepare_subjects(
             shapes,
             cache / "warped",
             lambda shape, rng: body_reshaped(
@@ -76,7 +76,7 @@ class LungTask:
         dark, bright = brightness_range(picture[::2, ::2])
         # In a stack, other slices set the scale too, so an empty slice stays dark.
         bright = max(bright, rng.uniform(0, 1.1)) * rng.lognormal(0.05, 0.2)
-        return normalised(picture, dark, bright)[None], shares
+        return normalise_brightness(picture, dark, bright)[None], shares
 
 
 class LobeTask:
@@ -87,7 +87,7 @@ class LobeTask:
 
     def __init__(self, config: TrainingConfig, use: str) -> None:
         self.subjects = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
-        self._anatomies = prepared(
+        self._anatomies = prepare_subjects(
             self.subjects,
             config.output / "cache" / "lobes",
             lambda shape, rng: lobe_anatomy(read_volume(shape.file), self._TREES_PER_SHAPE, rng),
@@ -100,7 +100,7 @@ class LobeTask:
         frame = lobe_frame.LobeFrame(stack.sides, stack.spacing)
         inputs = frame.network_input(stack.image)
         lobes = stack.lobes_at(frame.positions(lobe_frame.OUTPUT_SHAPE))
-        lungs = stretched(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
+        lungs = stretch_axes(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
         return inputs, np.stack(
             [(lobes == lobe.label) * lungs[LUNG_LABEL_OF_LOBE[lobe.label] - 1] for lobe in LOBES]
         )

@@ -12,10 +12,10 @@ from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.export import credits_for, export_model
 from lobemr.training.hardware import Hardware
-from lobemr.training.kinds import MR
 from lobemr.training.loss import dice_by_class
 from lobemr.training.methods import METHODS
 from lobemr.training.starting import StartingModel
+from lobemr.training.task_kinds import MR
 
 
 class Trainer:

@@ -46,6 +46,6 @@ def read_at(pictures: np.ndarray, positions: np.ndarray, *, linear: bool = True)
     return np.reshape(values, (*pictures.shape[:-2], *positions.shape[1:]))
 
 
-def warped(pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def warp_picture(pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     shape = pictures.shape[-2:]
     return read_at(pictures, middle_of(shape) + offsets(shape, rng))

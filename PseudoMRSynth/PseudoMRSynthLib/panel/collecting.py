@@ -8,11 +8,11 @@ from slicer.i18n import tr as _
 
 from lobemr.synthesis.labelling.labeller import LabellerUnavailable
 from LungLobeMRLib.panel.controls import button, described, row, section
-from PseudoMRSynthLib import runs
+from PseudoMRSynthLib import slow_steps
 from PseudoMRSynthLib.chest import Chest
 from PseudoMRSynthLib.dependencies import has_labeller
 from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.fields import PathField
+from PseudoMRSynthLib.panel.input_fields import PathField
 from PseudoMRSynthLib.panel.labelling import LabellingSection
 
 
@@ -87,15 +87,15 @@ class CollectingSection:
         self._add_many.enabled = self.activity.run is None
         self._add_one.enabled = self.activity.run is None and self._chest() is not None
 
-    def _adding_one(self) -> runs.Run:
+    def _adding_one(self) -> slow_steps.Run:
         chest = self._chest()
         assert chest is not None
-        return runs.adding_one(self.folder(), chest, self.person.text.strip(), self._area())
+        return slow_steps.adding_one(self.folder(), chest, self.person.text.strip(), self._area())
 
-    def _adding_many(self) -> runs.Run:
+    def _adding_many(self) -> slow_steps.Run:
         cts = self._cts.required(_("Choose the folder of CTs."))
         labeller = self._labelling.kind, self._labelling.weights
-        return runs.adding_many(
+        return slow_steps.adding_many(
             self.folder(), cts, self._list.path, self._lobes.path, *labeller, self._area()
         )
 

@@ -11,11 +11,11 @@ from slicer.parameterNodeWrapper import createGuiConnector
 from lobemr.synthesis.labelling.labeller import LUNGMASK, MODEL
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import button, described, row, section, selector
-from PseudoMRSynthLib import runs
+from PseudoMRSynthLib import slow_steps
 from PseudoMRSynthLib.dependencies import ensure_labeller
 from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.fields import PathField, show_row
-from PseudoMRSynthLib.parameters import PseudoMRSynthParameterNode
+from PseudoMRSynthLib.panel.input_fields import PathField, show_row
+from PseudoMRSynthLib.synth_parameters import PseudoMRSynthParameterNode
 
 
 class LabellingSection:
@@ -104,7 +104,7 @@ class LabellingSection:
     def _start(self) -> None:
         ct = self._settings().ctVolume
         self.activity.start(
-            lambda: runs.labelling(ct, self.kind, self.weights, self.install), self._take_up
+            lambda: slow_steps.labelling(ct, self.kind, self.weights, self.install), self._take_up
         )
 
     def _take_up(self, lobes: slicer.vtkMRMLSegmentationNode) -> None:

@@ -7,15 +7,15 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from lobemr.training.kinds import CT
 from lobemr.training.process import TrainingProcess
 from lobemr.training.recipes import RecipeInfo, shipped_recipes
+from lobemr.training.task_kinds import CT
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import Message, button, described, row, section
 from PseudoMRSynthLib.dependencies import ensure_training
 from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.fields import PathField, show_row
-from PseudoMRSynthLib.runs import Training
+from PseudoMRSynthLib.panel.input_fields import PathField, show_row
+from PseudoMRSynthLib.slow_steps import Training
 
 _FIRST_RECIPE = "network-1"
 _LOG_CHARACTERS = 20_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.exams.dicom.image import DicomImage
-from lobemr.exams.dicom.runs import Run, by_orientation, format_of, grouped, kind_of
+from lobemr.exams.dicom.runs import Run, by_orientation, format_of, group_by, kind_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def candidates_of(
     found = [Candidate([run]) for run in runs if len(run.slices) > 1]
     lone = [run for run in runs if len(run.slices) == 1]
     for plane in by_orientation(lone, lambda run: run.first):
-        for pool in grouped(plane, _protocol):
+        for pool in group_by(plane, _protocol):
             for in_space in _split(pool, [run.first.file.space_uid for run in pool]):
                 names = [re.sub(r"[\W\d_]+", "", run.first.file.description) for run in in_space]
                 found += [take for named in _split(in_space, names) for take in _takes(named)]
@@ -76,7 +76,7 @@ def _split(runs: list[Run], values: list[str]) -> list[list[Run]]:
     """Runs by their value, unless each has its own: it then names the slice, not the exam."""
     if len(set(values)) == len(values):
         return [runs]
-    return grouped(runs, lambda run: values[runs.index(run)])
+    return group_by(runs, lambda run: values[runs.index(run)])
 
 
 def _takes(runs: list[Run]) -> list[Candidate]:

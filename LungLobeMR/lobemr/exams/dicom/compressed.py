@@ -22,7 +22,7 @@ _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _ELEMENT_HEAD_BYTES = 12
 
 
-def decompressed(images: Sequence[DicomImage]) -> np.ndarray:
+def decompress(images: Sequence[DicomImage]) -> np.ndarray:
     """The stored values of images that share one pixel format."""
     streams = []
     for file, part in itertools.groupby(images, key=lambda image: image.file):

@@ -9,7 +9,7 @@ from pydicom import uid
 from pydicom.filereader import dcmread
 
 from lobemr.errors import InputError
-from lobemr.exams.dicom.compressed import decompressed
+from lobemr.exams.dicom.compressed import decompress
 from lobemr.exams.dicom.image import DicomFile, DicomImage, PixelFormat, UnusableScan
 
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
@@ -47,7 +47,7 @@ def _stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> 
         parts = itertools.groupby(images, key=lambda image: image.file)
         stored = np.concatenate([_whole(file)[[i.index for i in part]] for file, part in parts])
     else:
-        stored = decompressed(images)
+        stored = decompress(images)
     stored = stored.reshape(-1, pixels.rows, pixels.columns)
     if stored.dtype.kind == "f":
         return stored

@@ -35,7 +35,7 @@ class Run:
         return self.slices[0][0]
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def group_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -46,7 +46,7 @@ def by_orientation(
     items: Iterable[Item], image_of: Callable[[Item], DicomImage]
 ) -> list[list[Item]]:
     groups: list[list[Item]] = []
-    for same in grouped(items, lambda item: image_of(item).orientation):
+    for same in group_by(items, lambda item: image_of(item).orientation):
         cosines = np.array(image_of(same[0]).orientation)
         for group in groups:
             if np.abs(cosines - image_of(group[0]).orientation).max() < PARALLEL / 2:
@@ -82,14 +82,14 @@ def runs_of(images: Sequence[DicomImage]) -> list[Run]:
         return (file.patient_id, file.study_uid), (file.series_number, file.series_uid)
 
     runs = []
-    for series in grouped(images, identity):
+    for series in group_by(images, identity):
         planes = by_orientation(series, lambda image: image)
         first = series[0]
         named = _LOCALISER.search(" ".join([first.file.description, *first.image_type]))
         # A few pictures in each of several planes.
         localiser = bool(named) or (len(planes) > 2 and max(map(len, planes)) <= 15)
         for plane in planes:
-            for like in grouped(plane, lambda image: (format_of(image), image.echo_time)):
+            for like in group_by(plane, lambda image: (format_of(image), image.echo_time)):
                 runs.append(Run(_slices(like), identity(first)[0], localiser))
     return runs
 
@@ -101,7 +101,7 @@ def _without_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
         uid = file.sop_instance_uid or file.path
         return uid, file.study_uid, file.series_uid, image.index, image.position, image.moment
 
-    copies = grouped(images, identity)
+    copies = group_by(images, identity)
     return [min(same, key=lambda image: image.file.truncated) for same in copies]
 
 

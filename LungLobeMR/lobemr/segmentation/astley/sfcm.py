@@ -8,10 +8,10 @@ import itertools
 import numpy as np
 from scipy import ndimage
 
-from lobemr.images.resample import resampled, respaced
+from lobemr.images.resample import resample, respace
 from lobemr.images.volume import Volume
 from lobemr.segmentation.astley.foreground import otsu_threshold
-from lobemr.segmentation.brightness import brightness_range, normalised
+from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 
 WINDOW = 5
 _MOST_ITERATIONS, _LEAST_CHANGE = 20, 0.02
@@ -26,15 +26,15 @@ def lung_by_clusters(image: Volume, clusters: int) -> np.ndarray:
     thickness = np.where(np.array(image.grid.shape) == 1, np.inf, image.grid.spacing)
     across = 1 if thickness[1] > 1.5 * thickness[0] else 0
     least = np.where(np.arange(3) == across, _THINNEST_SLICE_MM, _FINEST_PIXEL_MM)
-    coarse = respaced(image, np.maximum(image.grid.spacing, least), linear=True)
+    coarse = respace(image, np.maximum(image.grid.spacing, least), linear=True)
     slices = coarse.voxels.swapaxes(0, across)
     if _is_noise(slices):
         return np.zeros(image.grid.shape, np.float32)
-    pictures = bilateral(np.minimum(normalised(slices, *brightness_range(slices)), 1))
+    pictures = bilateral(np.minimum(normalise_brightness(slices, *brightness_range(slices)), 1))
     centres, memberships = spatial_fuzzy_c_means(pictures, clusters)
     dark = memberships[centres <= max(otsu_threshold(pictures), centres.min())].sum(axis=0)
     lung = dark * _enclosed(dark > 0.5, coarse.grid.spacing[2])
-    return resampled(coarse.with_voxels(lung.swapaxes(0, across)), image.grid, linear=True).voxels
+    return resample(coarse.with_voxels(lung.swapaxes(0, across)), image.grid, linear=True).voxels
 
 
 def bilateral(pictures: np.ndarray) -> np.ndarray:

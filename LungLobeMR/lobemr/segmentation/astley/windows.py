@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from lobemr.images.limits import check_size
-from lobemr.images.separable import axis_weights, transformed
+from lobemr.images.separable import axis_weights, resample_axes
 from lobemr.images.volume import Volume
 from lobemr.segmentation.astley.foreground import z_scored
 from lobemr.segmentation.models import Network
@@ -58,7 +58,9 @@ def lung_by_windows(image: Volume, network: Network) -> np.ndarray:
         return expit(lung - other).reshape(window.shape)
 
     voxels = z_scored(image.voxels)
-    return transformed(slid(transformed(voxels, forth), voxels.min(), settings, chances_of), back)
+    return resample_axes(
+        slid(resample_axes(voxels, forth), voxels.min(), settings, chances_of), back
+    )
 
 
 def slid(

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.images.masks import bounding_box
-from lobemr.images.separable import axis_weights, transformed, within_axis
+from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.segmentation.masked_pictures import (
     CHILD_LUNG_AREA_CM2,
     MATRIX,
     child_scale_pixel_mm,
     is_normalised,
-    masked_and_normalised,
+    mask_and_normalise,
 )
 
 # Thinner slices are averaged into slabs, as thick as those of ufSSFP.
@@ -63,7 +63,7 @@ class PictureFrame:
             axis_weights(size, at, width) * within_axis(size, at)[:, None]
             for size, (at, _), width in zip(self._shape, self._axes(MATRIX), widths, strict=True)
         ]
-        return transformed(voxels, matrices)
+        return resample_axes(voxels, matrices)
 
     def masked_pictures(self, image: np.ndarray, lung: np.ndarray) -> np.ndarray:
         """Network-1's input, from an MR or from a pseudo-MR that is on this scale already."""
@@ -74,7 +74,7 @@ class PictureFrame:
             pictures /= np.maximum(share, 0.5)
             if is_normalised(image[lung]):
                 return pictures * inside
-        return np.stack(list(map(masked_and_normalised, pictures, inside)))
+        return np.stack(list(map(mask_and_normalise, pictures, inside)))
 
     def to_stack(self, matrix: int) -> list[np.ndarray]:
         """By axis, the matrix from pictures of this size back to the stack."""

@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import softmax
 
-from lobemr.anatomy import LOBES
-from lobemr.images.separable import stretched, transformed
+from lobemr.anatomy.structures import LOBES
+from lobemr.images.separable import resample_axes, stretch_axes
 from lobemr.images.volume import Volume
-from lobemr.segmentation.lobes import Division, divided
+from lobemr.segmentation.lobes import Division, divide_into_lobes
 from lobemr.segmentation.model_folder import IMAGE_AND_MASK, MASKED
 from lobemr.segmentation.models import Network
 from lobemr.segmentation.pusterla.pictures import PictureFrame, PictureSettings, network_input
@@ -30,14 +30,14 @@ def lobes_by_pictures(image: Volume, sides: np.ndarray, network: Network) -> Div
         frame, layers = _whole_pictures(image)
         if network.preprocessing == IMAGE_AND_MASK:
             layers.append(frame.pictures(lung))
-    return divided(sides, _scores(layers, network)[1:], frame.to_stack(settings.matrix))
+    return divide_into_lobes(sides, _scores(layers, network)[1:], frame.to_stack(settings.matrix))
 
 
 def lung_by_pictures(image: Volume, network: Network) -> np.ndarray:
     """Each voxel's chance of being in any lobe."""
     frame, layers = _whole_pictures(image)
     scores = _scores(layers, network)
-    return transformed(1 - softmax(scores, axis=0)[0], frame.to_stack(scores.shape[-1]))
+    return resample_axes(1 - softmax(scores, axis=0)[0], frame.to_stack(scores.shape[-1]))
 
 
 def _whole_pictures(image: Volume) -> tuple[PictureFrame, list[np.ndarray]]:
@@ -48,7 +48,7 @@ def _whole_pictures(image: Volume) -> tuple[PictureFrame, list[np.ndarray]]:
 def _scores(layers: list[np.ndarray], network: Network) -> np.ndarray:
     """Logits of the background and the lobes, as (classes, slices, rows, columns)."""
     settings = network.settings(PictureSettings)
-    pictures = stretched(np.stack(layers, axis=1), (settings.matrix, settings.matrix))
+    pictures = stretch_axes(np.stack(layers, axis=1), (settings.matrix, settings.matrix))
     inputs = np.stack([network_input(each, high_pass=settings.high_pass) for each in pictures])
     key = hashlib.sha256(inputs.tobytes()).digest()
     last = _last_run.get(network)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lobemr.anatomy import LEFT_LUNG, LOBES, LOBES_OF, RIGHT_LUNG, Structure
+from lobemr.anatomy.structures import LEFT_LUNG, LOBES, LOBES_OF, RIGHT_LUNG, Structure
 from lobemr.errors import InputError
-from lobemr.images.orientation import reoriented
+from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.synthesis.labelling.numbering import NUMBERING
 
@@ -86,4 +86,4 @@ def check_lobes(lobes: Volume, ct: Volume) -> None:
 def _thinned(volume: Volume) -> Volume:
     """Every few voxels: the same ones whatever the order of the axes."""
     step = max(round((volume.voxels.size / _SAMPLES) ** (1 / 3)), 1)
-    return reoriented(volume).cropped((slice(None, None, step),) * 3)
+    return reorient(volume).cropped((slice(None, None, step),) * 3)

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
-from lobemr.files import written_whole
-from lobemr.images.orientation import AXIAL, reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.orientation import AXIAL, reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
+from lobemr.storage.staging import staged_file
 
 _MODELS = ("LTRCLobes", "R231")
 # Its default of 20 slices at once takes gigabytes.
@@ -59,13 +59,13 @@ class Lungmask:
     def lobes(self, ct: Volume) -> Volume:
         """On the CT's grid."""
         # lungmask takes an array as it comes, and learnt from this order.
-        axial = reoriented(ct, AXIAL)
+        axial = reorient(ct, AXIAL)
         hu = np.nan_to_num(axial.voxels, nan=-1024)
         with warnings.catch_warnings(action="ignore"):
             labels = self._inferer.apply(hu)
         # In some versions, fusing can leave its temporary label behind.
         labels[labels > len(LOBES)] = 0
-        return resampled(axial.with_voxels(labels), ct.grid, linear=False)
+        return resample(axial.with_voxels(labels), ct.grid, linear=False)
 
 
 def _local(weights: tuple[Path, ...], known: dict[str, Any]) -> list[Path]:
@@ -91,7 +91,7 @@ def _fetched(url: str, say: Callable[[str], None]) -> Path:
         return path
     say(f"Downloading lungmask's weights, once: {url}")
     try:
-        with written_whole(path) as scratch:
+        with staged_file(path) as scratch:
             with (
                 urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as answer,
                 scratch.open("wb") as file,

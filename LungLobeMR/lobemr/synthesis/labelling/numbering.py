@@ -4,7 +4,7 @@ from collections.abc import Set
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNGS
+from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 

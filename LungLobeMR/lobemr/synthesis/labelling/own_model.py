@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lobemr.images.resample import respaced
+from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
 from lobemr.segmentation.models import Models
 from lobemr.segmentation.pipeline import segment_volume
@@ -16,7 +16,7 @@ _BLOOD_HU = 60
 def working_copy(ct: Volume) -> Volume:
     """The CT as the labelling by rule wants it."""
     ct = upright(ct, linear=True)
-    return respaced(ct.with_voxels(in_hu_range(ct.voxels)), _SPACING, linear=True)
+    return respace(ct.with_voxels(in_hu_range(ct.voxels)), _SPACING, linear=True)
 
 
 def model_lobes(ct: Volume, models: Models) -> Volume:

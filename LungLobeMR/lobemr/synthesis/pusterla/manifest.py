@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lobemr.errors import InputError
-from lobemr.tables.reading import read_csv
-from lobemr.tables.writing import write_csv
+from lobemr.tables.csv_reading import read_csv
+from lobemr.tables.csv_writing import write_csv
 
 MANIFEST, IMAGE, LOBES = "manifest.csv", "image.nii.gz", "lobes.nii.gz"
 USES = ("train", "validate", "test")

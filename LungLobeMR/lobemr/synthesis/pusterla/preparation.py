@@ -7,8 +7,8 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box, centre_and_spread
-from lobemr.images.orientation import CORONAL, coronal_grid, reoriented
-from lobemr.images.resample import resampled, respaced
+from lobemr.images.orientation import CORONAL, coronal_grid, reorient
+from lobemr.images.resample import resample, respace
 from lobemr.images.separable import axis_weights, within_axis
 from lobemr.images.volume import Volume
 from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2, MATRIX, child_scale_pixel_mm
@@ -39,22 +39,22 @@ def prepare(ct: Volume, lobes: Volume, lung_area_cm2: float = CHILD_LUNG_AREA_CM
     check_lung_area(lung_area_cm2)
     lobes = upright(lobes, linear=False)
     grid = _field_of_view(lobes, lung_area_cm2)
-    labels = resampled(lobes, grid, linear=False)
+    labels = resample(lobes, grid, linear=False)
     return PreparedCt(_cubic(upright(ct, linear=True), grid), labels)
 
 
 def upright(volume: Volume, *, linear: bool) -> Volume:
     """In coronal order, and resampled only if it is oblique or sheared, as by a tilted gantry."""
-    volume = reoriented(volume)
+    volume = reorient(volume)
     if np.allclose(volume.grid.directions, CORONAL, atol=1e-4):
         return volume
     if linear:
         volume = volume.with_voxels(in_hu_range(volume.voxels))
-        volume = respaced(volume, np.maximum(volume.grid.spacing, _STRAIGHTENED_MM), linear=True)
+        volume = respace(volume, np.maximum(volume.grid.spacing, _STRAIGHTENED_MM), linear=True)
     corners = volume.grid.corners() @ CORONAL
     shape = tuple(np.ceil(np.ptp(corners, axis=0) / _STRAIGHTENED_MM).astype(int))
     grid = _grid_around(CORONAL @ corners.mean(axis=0), shape, np.full(3, _STRAIGHTENED_MM))
-    return resampled(volume, grid, linear=linear, outside=AIR_HU if linear else 0)
+    return resample(volume, grid, linear=linear, outside=AIR_HU if linear else 0)
 
 
 def in_hu_range(hu: np.ndarray) -> np.ndarray:

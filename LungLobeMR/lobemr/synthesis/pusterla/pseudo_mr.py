@@ -8,7 +8,7 @@ from scipy import ndimage
 from lobemr.errors import InputError
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
-from lobemr.segmentation.masked_pictures import masked_and_normalised
+from lobemr.segmentation.masked_pictures import mask_and_normalise
 from lobemr.synthesis.pusterla.preparation import AIR_HU, PreparedCt
 from lobemr.synthesis.pusterla.slab_labels import MEDIAN_SIZE, median_filtered, weighted_mode
 from lobemr.synthesis.pusterla.slice_profile import slice_weights
@@ -98,7 +98,7 @@ class PseudoMr:
         # MR signal goes with density, which is zero in air.
         density = np.tensordot(weights, hu.astype(np.float32), 1) - AIR_HU
         blurred = ndimage.gaussian_filter(density, variant.sigma, radius=_GAUSSIAN_RADIUS)
-        return masked_and_normalised(blurred, labels > 0)
+        return mask_and_normalise(blurred, labels > 0)
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
         padded = np.zeros((*values.shape[:-2], *self.grid.shape[1:]), values.dtype)

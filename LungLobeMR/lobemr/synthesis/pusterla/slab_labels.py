@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy import LOBES
+from lobemr.anatomy.structures import LOBES
 
 MEDIAN_SIZE = 7
 

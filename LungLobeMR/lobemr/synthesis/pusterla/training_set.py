@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.images.files import read_volume
+from lobemr.images.image_files import read_volume
 from lobemr.segmentation.masked_pictures import MATRIX
 from lobemr.synthesis.pusterla.manifest import IMAGE, LOBES, MANIFEST, Member, read_manifest
 from lobemr.synthesis.pusterla.preparation import PreparedCt

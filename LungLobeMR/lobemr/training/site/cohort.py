@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lobemr.cohort.headers import first_header
-from lobemr.cohort.privacy import without_paths
-from lobemr.ct.set_folder import is_training_set
-from lobemr.ct.splitting import person_marks
+from lobemr.datasets.first_headers import first_header
+from lobemr.datasets.privacy import without_paths
 from lobemr.errors import InputError
+from lobemr.labels.label_files import read_lung_mask
 from lobemr.results.destination import holds_work
-from lobemr.results.label_files import read_lung_mask
-from lobemr.results.segmenting import segment
 from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.models import load_models
-from lobemr.tables.writing import write_csv
+from lobemr.segmentation.segment import segment
+from lobemr.synthesis.ct.people import person_marks
+from lobemr.synthesis.ct.set_folder import is_training_set
+from lobemr.tables.csv_writing import write_csv
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import (
     NoLobes,
@@ -26,7 +26,7 @@ from lobemr.training.site.exams import (
     read_site_exam,
 )
 from lobemr.training.site.finding import Entry, find_entries
-from lobemr.training.site.splitting import uses_of
+from lobemr.training.site.uses import uses_of
 
 _MOST_LISTED = 12
 _LAYOUT = (

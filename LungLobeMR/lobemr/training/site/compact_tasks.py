@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.anatomy import lobe_frame
+from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.images.masks import bounding_box, centre_and_spread, nearest_labels
-from lobemr.images.resample import respaced
-from lobemr.images.separable import axis_weights, stretched, transformed, within_axis
-from lobemr.segmentation import lobe_frame
-from lobemr.segmentation.brightness import brightness_range, normalised
+from lobemr.images.resample import respace
+from lobemr.images.separable import axis_weights, resample_axes, stretch_axes, within_axis
+from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 from lobemr.synthesis.fields import centred_axis, smooth_field
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
-from lobemr.training.site.stacks import Stack, Stacks
+from lobemr.training.site.prepared_exams import Stack, Stacks
 from lobemr.training.tasks import LobeTask, LungTask
 from lobemr.training.warps import middle_of, offsets, read_at
 
@@ -44,7 +44,7 @@ class MrLungTask:
                 # Sides must follow the header, and never the place of the heart.
                 picture, right, left, seen = (a[:, ::-1] for a in (picture, left, right, seen))
         shares = np.stack([np.maximum(seen - left - right, 0), left, right])
-        return normalised(picture, 0, 1)[None], shares
+        return normalise_brightness(picture, 0, 1)[None], shares
 
 
 class MrLobeTask:
@@ -65,8 +65,8 @@ class MrLobeTask:
         inputs = frame.network_input(image)
         cells = zip(lobes.shape, frame.positions(lobe_frame.OUTPUT_SHAPE), strict=True)
         matrices = [axis_weights(size, at, at[1] - at[0]) for size, at in cells]
-        shares = transformed(np.stack([lobes == lobe.label for lobe in LOBES]), matrices)
-        lungs = stretched(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
+        shares = resample_axes(np.stack([lobes == lobe.label for lobe in LOBES]), matrices)
+        lungs = stretch_axes(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
         return inputs, shares * lungs[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
 
     def _varied(
@@ -114,7 +114,7 @@ def _slices(exam: Labelled) -> Stack:
         matrices.append(axis_weights(size, at, 0.8 * pixel / step) * within_axis(size, at)[:, None])
     layers = [_scaled(image), *(sides == lung.label for lung in LUNGS), np.ones_like(image)]
     return Stack(
-        np.stack([transformed(layer, matrices) for layer in layers]),
+        np.stack([resample_axes(layer, matrices) for layer in layers]),
         (group * spacing[0], pixel, pixel),
     )
 
@@ -122,8 +122,8 @@ def _slices(exam: Labelled) -> Stack:
 def _lobes(exam: Labelled) -> Stack:
     """Layers: the image, the lung, and the lobes continued past the pleura."""
     spacing = np.maximum(exam.image.grid.spacing, _LOBE_SPACING_MM)
-    image = respaced(exam.image, spacing, linear=True).voxels
-    lobes = respaced(exam.image.with_voxels(exam.labels), spacing, linear=False).voxels
+    image = respace(exam.image, spacing, linear=True).voxels
+    lobes = respace(exam.image.with_voxels(exam.labels), spacing, linear=False).voxels
     box = bounding_box(lobes > 0, _LOBE_MARGIN)
     layers = [_scaled(image)[box], lobes[box] > 0, nearest_labels(lobes[box], spacing)]
     return Stack(np.stack(layers), tuple(spacing))

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lobemr.anatomy import LOBES, LOBES_OF, LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LOBES, LOBES_OF, LUNG_LABEL_OF_LOBE
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam
 from lobemr.images.masks import centre_and_spread
-from lobemr.images.orientation import reoriented
-from lobemr.images.resample import resampled
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.label_files import read_labels, read_lung_mask
+from lobemr.labels.label_files import read_labels, read_lung_mask
 from lobemr.results.record import read_record
-from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, stood_up
-from lobemr.segmentation.inputs import checked_image
+from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, stand_up
+from lobemr.segmentation.image_checks import check_image
 from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.upright import upright_grid
 from lobemr.training.site.finding import Entry
@@ -55,7 +55,7 @@ class SiteExam:
 
 def read_image(entry: Entry) -> Volume:
     """In coronal order."""
-    return checked_image(reoriented(read_site_exam(entry).stack))
+    return check_image(reorient(read_site_exam(entry).stack))
 
 
 def read_site_exam(entry: Entry) -> Exam:
@@ -76,10 +76,10 @@ def labelled(image: Volume, entry: Entry, *, with_lobes: bool) -> Labelled:
     labels = _lobes_on(sides, entry.labels) if with_lobes else sides
     if is_coronal_picture(image):
         head_first = is_head_first(sides)
-        image, labels = (stood_up(volume, head_first=head_first) for volume in (image, labels))
+        image, labels = (stand_up(volume, head_first=head_first) for volume in (image, labels))
     elif grid := upright_grid(image.grid):
-        image = resampled(image, grid, linear=True, outside=image.voxels.min())
-        labels = resampled(labels, grid, linear=False)
+        image = resample(image, grid, linear=True, outside=image.voxels.min())
+        labels = resample(labels, grid, linear=False)
     if with_lobes:
         _check_order(labels.voxels)
     return Labelled(image, labels.voxels)
@@ -97,7 +97,7 @@ def _lobes_on(sides: Volume, path: Path) -> Volume:
     lobes, structures = read_labels(path)
     if structures != LOBES:
         raise NoLobes("Its segmentation holds whole lungs, not lobes.")
-    lobes = resampled(lobes, sides.grid, linear=False)
+    lobes = resample(lobes, sides.grid, linear=False)
     inside = lobes.voxels > 0
     agrees = np.take(LUNG_LABEL_OF_LOBE, lobes.voxels[inside]) == sides.voxels[inside]
     if not inside.any() or agrees.mean() < _LEAST_ON_ITS_SIDE:

@@ -5,17 +5,17 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lobemr.cohort.batch import find_cases
-from lobemr.cohort.cases import Case
-from lobemr.cohort.folders import UNREAD
-from lobemr.cohort.layout import CASES
-from lobemr.cohort.lists import ALIASES, located
+from lobemr.datasets.cases import Case
+from lobemr.datasets.folders import UNREAD
+from lobemr.datasets.lists import ALIASES, located
 from lobemr.errors import InputError
 from lobemr.evaluation.case_names import is_role, matched, without_ending
-from lobemr.images.files import is_image_file
+from lobemr.images.image_files import is_image_file
 from lobemr.results.destination import holds_work
+from lobemr.study.batch import find_cases
+from lobemr.study.layout import CASES
 from lobemr.synthesis.pusterla.manifest import MANIFEST, use_named
-from lobemr.tables.reading import Row, read_csv
+from lobemr.tables.csv_reading import Row, read_csv
 from lobemr.training.site.label_names import is_label_file, label_files, words_of
 
 _SPELLINGS = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.evaluation.case_names import is_role, without_ending
-from lobemr.images.files import is_image_file, read_volume
+from lobemr.images.image_files import is_image_file, read_volume
 from lobemr.results.record import read_record
 
 _MOST_LABELS = 32

@@ -1,0 +1,47 @@
+"""The module for scripts. It imports late, so that Slicer starts quickly."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from lobemr.errors import InputError
+from LungLobeMRLib.parameters import LungLobeMRParameterNode
+
+
+class LungLobeMRLogic(ScriptedLoadableModuleLogic):
+    def getParameterNode(self) -> LungLobeMRParameterNode:
+        return LungLobeMRParameterNode(super().getParameterNode())  # type: ignore[call-arg]
+
+    def segment(
+        self,
+        volume: slicer.vtkMRMLScalarVolumeNode | Sequence[slicer.vtkMRMLScalarVolumeNode],
+        lungs: slicer.vtkMRMLSegmentationNode | None = None,
+        **options: Any,
+    ) -> slicer.vtkMRMLSegmentationNode:
+        """What "Segment lobes" does, but waiting for the result.
+
+        `volume` is any one node of the exam, or a list of exactly the slices to stack.
+        `options` are `lung_only`, `frames` and `model_folders`.
+        """
+        from LungLobeMRLib.bridge.misloaded import parts_of
+        from LungLobeMRLib.bridge.siblings import siblings_of
+        from LungLobeMRLib.logic.segment_run import Run
+
+        if isinstance(volume, Sequence):
+            parts = [part for node in volume for part in parts_of(node)]
+            return Run(parts, lungs, **options).finish()
+        siblings = siblings_of(volume)
+        if siblings.ambiguous:
+            raise InputError("It is not clear which slices make up the exam. Give a list of them.")
+        return Run(siblings.likely, lungs, **options).finish()
+
+    def export(
+        self, node: slicer.vtkMRMLSegmentationNode, path: Path | str, *, overwrite: bool = False
+    ) -> None:
+        """The ending picks the format: .nii.gz, .nrrd, .mha, .seg.nrrd, .dcm, .csv or .html."""
+        from LungLobeMRLib.logic.exporting import export
+
+        export(node, Path(path), overwrite=overwrite)

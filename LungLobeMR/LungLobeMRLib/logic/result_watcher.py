@@ -1,0 +1,74 @@
+"""Keeps every result's tables and record up to date, whichever module is open."""
+
+from collections.abc import Callable
+from functools import cache
+
+import qt
+import slicer
+import vtk
+
+from LungLobeMRLib.logic import RESULT_MARK
+
+_CHANGES = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.RepresentationModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+    slicer.vtkSegmentation.SegmentModified,
+    slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+)
+# One stroke sends many events, and strokes come in bursts.
+_QUIET_MS = 400
+
+
+class EditWatcher:
+    def __init__(self, scene: slicer.vtkMRMLScene) -> None:
+        self.listeners: list[Callable[[], None]] = []
+        self._scene = scene
+        self._changed: set[slicer.vtkMRMLSegmentationNode] = set()
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.interval = _QUIET_MS
+        self._timer.timeout.connect(self.catch_up)
+        scene.AddObserver(scene.NodeAddedEvent, self._on_added)
+        for node in scene.GetNodesByClass("vtkMRMLSegmentationNode"):
+            self._on_added(scene, "", node)
+
+    def catch_up(self) -> None:
+        changed = [node for node in self._changed if self._scene.IsNodePresent(node)]
+        for node in changed:
+            _refresh(node)
+        # Refreshing sends events of its own.
+        self._changed.clear()
+        self._timer.stop()
+        for listener in self.listeners if changed else ():
+            listener()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_added(self, _scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtkMRMLNode) -> None:
+        if node.IsA("vtkMRMLSegmentationNode"):
+            for event in _CHANGES:
+                node.AddObserver(event, self._on_changed)
+
+    def _on_changed(self, node: slicer.vtkMRMLSegmentationNode, _event: str) -> None:
+        if node.GetAttribute(RESULT_MARK):
+            self._changed.add(node)
+            self._timer.start()
+
+
+@cache
+def edit_watcher() -> EditWatcher:
+    return EditWatcher(slicer.mrmlScene)
+
+
+def _refresh(node: slicer.vtkMRMLSegmentationNode) -> None:
+    # Imported late, so that Slicer's start-up does not wait for scipy and SimpleITK.
+    from lobemr.errors import InputError
+    from LungLobeMRLib.logic.node_results import refresh_result
+    from LungLobeMRLib.logic.numbers import refresh_numbers
+
+    try:
+        refresh_numbers(node, refresh_result(node))
+    except InputError:
+        # The table of volumes now states the problem.
+        refresh_numbers(node, None)

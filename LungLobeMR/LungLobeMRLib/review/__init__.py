@@ -1,4 +1,0 @@
-"""What follows a run: tables that keep up with edits, numbers by lobe, and exports."""
-
-# An attribute of each segmentation node that has a table to keep up to date.
-RESULT_MARK = "LungLobeMR.Result"

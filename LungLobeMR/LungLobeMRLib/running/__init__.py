@@ -1,1 +1,0 @@
-"""Segmenting in a child process, and putting the result in the scene. No Qt."""

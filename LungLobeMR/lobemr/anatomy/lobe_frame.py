@@ -1,0 +1,92 @@
+"""The box around the lungs in which the lobe network works.
+
+It is placed by the lungs' centroid and spread. Unlike a bounding box, those hardly move when
+an outline is rough or a tip is missing, and they make a child's chest the size of an adult's.
+"""
+
+import numpy as np
+
+from lobemr.anatomy.structures import LEFT_LUNG, RIGHT_LUNG
+from lobemr.images.masks import bounding_box, centre_and_spread
+from lobemr.images.separable import axis_weights, resample_axes, within_axis
+
+INPUT_SHAPE = (24, 96, 96)
+OUTPUT_SHAPE = (24, 48, 48)
+INPUT_CHANNELS = 4
+
+HALF_WIDTH_IN_SPREADS = np.array([2.7, 2.7, 2.1])
+# A few slices say little about the lungs' extent across them, so no spread is taken to be less
+# than this share of the largest.
+_LEAST_RELATIVE_SPREAD = np.array([0.42, 0.45, 0.6])
+# The header of a lone slice seldom gives its true thickness.
+_LONE_SLICE_MM = 15.0
+# Contrast above this is compressed, so that trunks do not drown the branches near the fissures.
+_FAINT_VESSEL = 0.05
+
+
+class LobeFrame:
+    """Maps between a stack in coronal order, with lungs labelled in `sides`, and the network."""
+
+    def __init__(self, sides: np.ndarray, spacing: np.ndarray) -> None:
+        self._sides = sides
+        self._spacing = np.where(np.array(sides.shape) == 1, _LONE_SLICE_MM, spacing)
+        self._centre, spread = centre_and_spread(sides > 0, self._spacing)
+        spread = np.maximum(spread, _LEAST_RELATIVE_SPREAD * spread.max())
+        self._width = 2 * HALF_WIDTH_IN_SPREADS * spread
+
+    def positions(self, shape: tuple[int, ...]) -> list[np.ndarray]:
+        """By axis, the stack's fractional indices of the frame's cells at this resolution."""
+        return [
+            (centre + width * ((np.arange(size) + 0.5) / size - 0.5)) / spacing
+            for size, centre, width, spacing in zip(
+                shape, self._centre, self._width, self._spacing, strict=True
+            )
+        ]
+
+    def network_input(self, image: np.ndarray) -> np.ndarray:
+        """Channels: left lung, right lung, where the stack reaches, and vessel contrast."""
+        box = bounding_box(self._sides > 0)
+        sides = self._sides[box]
+        matrices, reach = [], []
+        for part, size, at in zip(box, image.shape, self.positions(INPUT_SHAPE), strict=True):
+            reach.append(within_axis(size, at))
+            matrices.append((axis_weights(size, at, at[1] - at[0]) * reach[-1][:, None])[:, part])
+        left, right, vessels = (
+            resample_axes(channel, matrices)
+            for channel in (
+                sides == LEFT_LUNG.label,
+                sides == RIGHT_LUNG.label,
+                _vessel_contrast(image[box], sides > 0),
+            )
+        )
+        seen = reach[0][:, None, None] & reach[1][:, None] & reach[2]
+        compressed = np.arcsinh(vessels / _FAINT_VESSEL) / 2
+        return np.stack([left, right, seen, compressed], dtype=np.float32)
+
+    def to_stack(self) -> list[np.ndarray]:
+        """By axis, the matrix from the network's output to the stack, averaging thick slices."""
+        matrices = []
+        for size, at in zip(self._sides.shape, self.positions(OUTPUT_SHAPE), strict=True):
+            step = at[1] - at[0]
+            matrices.append(axis_weights(len(at), (np.arange(size) - at[0]) / step, 0.6 / step))
+        return matrices
+
+
+def linear_contrast(channel: np.ndarray) -> np.ndarray:
+    """The last channel of the network's input as it was before compression."""
+    return np.sinh(2 * channel) * _FAINT_VESSEL
+
+
+def _vessel_contrast(image: np.ndarray, lung: np.ndarray) -> np.ndarray:
+    """Brightness within the lung, from 0 at its median to 1 at the brightest tissue nearby.
+
+    Dividing by the lung's own scatter instead would blow plain noise up into vessels.
+    """
+    image = image.astype(np.float32, copy=False)
+    step = 1 + image.size // 60_000
+    parenchyma = np.median(image[lung][::step])
+    dark, bright = np.percentile(image.ravel()[::step], [1, 98])
+    contrast = max(bright - parenchyma, 0.3 * (bright - dark))
+    if contrast <= 0:
+        return np.zeros(image.shape, np.float32)
+    return np.clip((image - parenchyma) / np.float32(contrast), -0.3, 1.2) * lung

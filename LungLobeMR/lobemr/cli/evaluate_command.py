@@ -1,0 +1,127 @@
+"""`lobemr evaluate`."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+from lobemr.cli.progress import Progress
+from lobemr.errors import InputError
+from lobemr.evaluation.comparison import PLANES
+from lobemr.evaluation.mapping import PRESETS, LabelMapping
+from lobemr.evaluation.metric_tables import case_rows
+from lobemr.evaluation.outputs import TABLES, tables_of, write_rows, write_tables
+from lobemr.evaluation.pairing import Source, find_study
+from lobemr.evaluation.report import cautions, write_report
+from lobemr.evaluation.study import Evaluation, evaluate
+from lobemr.results.destination import check_writable
+from lobemr.storage.older_tables import replacing_tables
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--reference", type=Path, required=True, metavar="R", help="a file or a folder of cases")
+    add(
+        "--prediction",
+        required=True,
+        nargs="+",
+        action="extend",
+        metavar="[NAME=]P",
+        help="a file or folder for each method or reader",
+    )
+    add("-o", "--output", type=Path, required=True, metavar="CSV", help="metrics by case")
+    add("--report", type=Path, metavar="HTML", help="also write the report, with plots")
+    add("--tables", type=Path, metavar="DIR", help="also write the cohort's tables as CSV")
+    add("--groups", type=Path, metavar="CSV", help="a table with the columns 'case' and 'group'")
+    add("--group-by", default="", metavar="COLUMN", help="group by another column of it")
+    add("--consensus", action="store_true", help="compare lobes only where both have lung")
+    add(
+        "--slice-plane",
+        choices=PLANES,
+        help="for the Hausdorff by slice (default: as acquired if thick, else coronal)",
+    )
+    add(
+        "--reference-labels",
+        default="",
+        metavar="MAPPING",
+        help=f"what other labels mean: 10=LU,11=LL,... or one of {', '.join(PRESETS)}",
+    )
+    add(
+        "--prediction-labels",
+        nargs="+",
+        action="extend",
+        metavar="MAPPING",
+        help="the same; one for all methods, or one for each",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check_outputs(arguments)
+    tables = [arguments.tables / f"{name}.csv" for name in TABLES] if arguments.tables else []
+    outputs = filter(None, (arguments.output, arguments.report, *tables))
+    with replacing_tables(outputs, lambda message: print(message, file=sys.stderr)):
+        return _evaluate(arguments)
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    if arguments.group_by and not arguments.groups:
+        raise InputError("--group-by names a column of the groups file. Give that with --groups.")
+    reference = Source(arguments.reference, LabelMapping.parse(arguments.reference_labels))
+    study = find_study(reference, _predictions(arguments), arguments.groups, arguments.group_by)
+    with Progress() as progress:
+        evaluation = evaluate(
+            study,
+            consensus=arguments.consensus,
+            slice_plane=arguments.slice_plane,
+            progress=progress.show if sys.stderr.isatty() else None,
+        )
+    tables = tables_of(evaluation) if arguments.report or arguments.tables else {}
+    write_rows(list(case_rows(evaluation)), arguments.output)
+    if arguments.tables:
+        write_tables(tables, arguments.tables)
+    if arguments.report:
+        write_report(evaluation, tables, arguments.report)
+
+    for each in evaluation.left_out:
+        print(f"{each.case}, {each.method or 'reference'}: {each.reason}", file=sys.stderr)
+    for caution in cautions(evaluation):
+        print(caution, file=sys.stderr)
+    print(*_mean_dice(evaluation), sep="\n")
+    written = (path for path in (arguments.output, arguments.report, arguments.tables) if path)
+    print(f"Cases evaluated: {len(evaluation.cases)}. See {', '.join(map(str, written))}.")
+    return int(any(each.refused for each in evaluation.left_out))
+
+
+def _mean_dice(evaluation: Evaluation) -> Iterator[str]:
+    for method in evaluation.comparisons:
+        dice = {each.key: evaluation.values(method, each, "dice") for each in evaluation.structures}
+        if means := [f"{key} {fmean(values):.3f}" for key, values in dice.items() if values]:
+            yield f"Mean Dice of {method}: {', '.join(means)}"
+
+
+def _predictions(arguments: argparse.Namespace) -> list[Source]:
+    mappings = arguments.prediction_labels or [""]
+    if len(mappings) == 1:
+        mappings *= len(arguments.prediction)
+    if len(mappings) != len(arguments.prediction):
+        raise InputError("Give --prediction-labels one mapping for all methods, or one for each.")
+    sources = []
+    for text, mapping in zip(arguments.prediction, mappings, strict=True):
+        name, path = ("", text) if "=" not in text or Path(text).exists() else text.split("=", 1)
+        sources.append(Source(Path(path).expanduser(), LabelMapping.parse(mapping), name))
+    return sources
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    # With these endings no output can land on a label map, so only the groups are at risk.
+    inputs = [arguments.groups] if arguments.groups else []
+    for path, ending in ((arguments.output, ".csv"), (arguments.report, ".html")):
+        if path:
+            check_writable(path, inputs)
+            if path.suffix.lower() != ending:
+                raise InputError(f"The name {path.name} must end in {ending}.")
+    for name in TABLES if arguments.tables else ():
+        check_writable(path := arguments.tables / f"{name}.csv", inputs)
+        if name != "metrics" and path.resolve() == arguments.output.resolve():
+            raise InputError(f"--tables writes a {path.name} of its own. Give -o another name.")

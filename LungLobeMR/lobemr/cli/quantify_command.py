@@ -1,0 +1,114 @@
+"""`lobemr quantify`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lobemr.errors import InputError
+from lobemr.exams.exam import Exam
+from lobemr.exams.reading import read_map
+from lobemr.functional.defects import DIRECTIONS, REFERENCES, DefectRule
+from lobemr.functional.quantify import columns, quantify
+from lobemr.labels.endings import split_ending
+from lobemr.labels.label_files import read_labels
+from lobemr.results.destination import check_writable
+from lobemr.results.record import read_record, result_from_record
+from lobemr.storage.older_tables import replacing_tables
+from lobemr.tables.csv_writing import write_csv
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "lobes", type=Path, metavar="LOBES", help="a label map of lobes or lungs, or a .seg.nrrd"
+    )
+    parser.add_argument(
+        "maps",
+        type=Path,
+        nargs="+",
+        metavar="MAP",
+        help="an image file or DICOM folder, on any grid in the same patient space",
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="CSV")
+    parser.add_argument(
+        "--series", type=int, metavar="N", help="which map, where a DICOM folder holds several"
+    )
+    defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
+    defects.add_argument("--defects", action="store_true", help="add the defect percentage")
+    defects.add_argument(
+        "--threshold",
+        type=float,
+        metavar="PERCENT",
+        help="percent of the median (default: 75 for below, 125 for above)",
+    )
+    defects.add_argument(
+        "--direction", choices=DIRECTIONS, help="where a defect lies (default: below)"
+    )
+    defects.add_argument(
+        "--median", choices=REFERENCES, help="the whole lung's or each slice's (default: lung)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    check_writable(output, [arguments.lobes, *arguments.maps])
+    if output.suffix.lower() != ".csv":
+        raise InputError(f"The table's name must end in .csv, and {output.name} does not.")
+    with replacing_tables([output], lambda message: print(message, file=sys.stderr)):
+        _write_table(arguments)
+
+
+def _write_table(arguments: argparse.Namespace) -> None:
+    rule = _rule(arguments)
+    labels, structures = read_labels(arguments.lobes)
+    # What the network knew of its own result cannot be seen in the labels.
+    flags = result_from_record(labels, structures, read_record(arguments.lobes) or {}).flags
+    names, tables, remarks = [], [], []
+    for number, path in enumerate(arguments.maps, start=1):
+        exam = _read_map(path, number, arguments.series)
+        # DICOM is named by its series, as exports name folders and files after the patient.
+        names.append(name := exam.series_name or split_ending(path)[0])
+        tables.append(quantify(labels, structures, {name: exam.stack}, rule, flags))
+        remarks.append(exam.notes)
+    maps = list(zip(_numbered(names), tables, remarks, strict=True))
+    rows = [
+        row | {"map": name, "notes": " ".join([*notes, str(row["notes"])]).strip()}
+        for name, table, notes in maps
+        for row in table
+    ]
+    write_csv(arguments.output, columns(rule), rows)
+    if rule:
+        limit = f"{rule.threshold_percent:g}% of the {rule.reference}'s median"
+        print(f"A defect is a value {rule.direction} {limit}.")
+    for flag in flags:
+        print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
+    for name, table, notes in maps:
+        for note in notes:
+            print(f"{name}: {note}", file=sys.stderr)
+        for row in table:
+            if row["notes"]:
+                print(f"{name}, {row['lobe']}: {row['notes']}", file=sys.stderr)
+
+
+def _rule(arguments: argparse.Namespace) -> DefectRule | None:
+    settings = {
+        "threshold_percent": arguments.threshold,
+        "direction": arguments.direction,
+        "reference": arguments.median,
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    return DefectRule(**given) if given or arguments.defects else None
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Numbered in the order given where they repeat."""
+    return [
+        name if names.count(name) == 1 else f"{name} ({names[: index + 1].count(name)})"
+        for index, name in enumerate(names)
+    ]
+
+
+def _read_map(path: Path, number: int, series: int | None) -> Exam:
+    try:
+        return read_map(path, series)
+    except InputError as error:
+        raise InputError(f"Map {number}: {error}") from error

@@ -1,0 +1,81 @@
+"""`lobemr segment`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lobemr.cli.stack_command import add_exam_arguments
+from lobemr.exams.reading import read_exam
+from lobemr.labels.endings import DICOM_SEG, EXPORT_ENDINGS, split_ending
+from lobemr.labels.label_files import read_lung_mask
+from lobemr.results.destination import replacing_result
+from lobemr.results.lobe_table import volumes_as_text
+from lobemr.results.result import Result
+from lobemr.results.saving import check_dicom_seg
+from lobemr.segmentation.models import load_models
+from lobemr.segmentation.segment import segment
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="a DICOM folder, or a NIfTI, NRRD or MetaImage file",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="LOBES",
+        help=f"the label map to write ({', '.join(EXPORT_ENDINGS)}); a JSON record goes beside it",
+    )
+    parser.add_argument(
+        "--lung-mask", type=Path, metavar="FILE", help="a lung outline to keep voxel for voxel"
+    )
+    add_segmenting_arguments(parser)
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace LOBES even if it was drawn or edited, or is not from lobemr",
+    )
+
+
+def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options that `batch` shares."""
+    parser.add_argument(
+        "--lung-only", action="store_true", help="label the lungs (1 left, 2 right), not lobes"
+    )
+    add_exam_arguments(parser)
+    parser.add_argument(
+        "--model",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a model folder or a training run, in place of the shipped model of its task; "
+        "or sfcm; may be repeated",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    inputs = [path for path in (arguments.input, arguments.lung_mask) if path]
+    with replacing_result(output, inputs, overwrite=arguments.overwrite):
+        result = _segmented(arguments)
+        result.save(output, overwrite=arguments.overwrite)
+    print(volumes_as_text(result))
+    for flag in result.flags:
+        print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
+
+
+def _segmented(arguments: argparse.Namespace) -> Result:
+    models = load_models(arguments.model)
+    mask = read_lung_mask(arguments.lung_mask) if arguments.lung_mask else None
+    exam = read_exam(arguments.input, frames=arguments.frame, series=arguments.series)
+    if split_ending(arguments.output)[1] == DICOM_SEG:
+        check_dicom_seg(exam.sources)
+    for line in filter(None, (exam.describe_frames(), *exam.notes)):
+        print(line, file=sys.stderr)
+    return segment(exam, lung_mask=mask, lung_only=arguments.lung_only, models=models)

@@ -1,0 +1,51 @@
+"""`lobemr split`: lobes from a lung mask and fissures drawn in Slicer."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lobemr.anatomy.sides import label_sides
+from lobemr.fissures.dividing import divide_lungs
+from lobemr.fissures.kinds import FISSURES
+from lobemr.fissures.markups import read_strokes
+from lobemr.labels.label_files import read_lung_mask
+from lobemr.results.destination import holds_untouched_split, replacing_result
+from lobemr.results.lobe_table import volumes_as_text
+from lobemr.results.result import Result
+from lobemr.segmentation.masks_given import check_mask
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("lung", type=Path, metavar="LUNG", help="a mask of the whole lung")
+    for key, fissure in FISSURES.items():
+        parser.add_argument(
+            f"--{key}",
+            dest=key,
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE",
+            help=f"points or curves on the {fissure.name}, as .mrk.json; repeat for more files",
+        )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="LOBES", help="the label map to write"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace LOBES even if it may be someone's work"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    files = [(path, FISSURES[key]) for key in FISSURES for path in getattr(arguments, key)]
+    inputs = (arguments.lung, *(path for path, _ in files))
+    # Splitting again with better strokes is the usual way to work.
+    overwrite = arguments.overwrite or holds_untouched_split(arguments.output)
+    with replacing_result(arguments.output, inputs, overwrite=overwrite):
+        strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
+        lung = check_mask(read_lung_mask(arguments.lung))
+        lobes, notes = divide_lungs(label_sides(lung), strokes)
+        result = Result(lobes, notes=tuple(notes), inputs=inputs, lung_mask_given=True, drawn=True)
+        result.save(arguments.output, overwrite=overwrite)
+    for note in notes:
+        print(f"lobemr split: {note}", file=sys.stderr)
+    print(volumes_as_text(result))

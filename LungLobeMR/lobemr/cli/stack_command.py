@@ -1,0 +1,77 @@
+"""`lobemr stack`: write the 3D stack that `segment` would work on."""
+
+import argparse
+import re
+from pathlib import Path
+
+from lobemr.errors import InputError
+from lobemr.exams.reading import read_exam
+from lobemr.images.image_files import check_image_name, write_volume
+from lobemr.labels.label_files import may_hold_labels
+from lobemr.results.destination import check_writable, naming_older_files, remove_record
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="a DICOM folder or file, or a NIfTI, NRRD or MetaImage file",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="IMAGE",
+        help="the stack: .nii.gz, .nii, .nrrd or .mha",
+    )
+    add_exam_arguments(parser)
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace IMAGE even if it may be a label map"
+    )
+
+
+def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
+    """`--frame` and `--series`, which give `read_exam`'s `frames` and `series`."""
+    parser.add_argument(
+        "--frame",
+        type=whole_numbers,
+        metavar="N",
+        help="the frame to use, counted from 0: one for all slices, or one for each, such as "
+        "40,52,47 (default: a mid-breath frame of each slice)",
+    )
+    parser.add_argument(
+        "--series",
+        type=whole_numbers,
+        metavar="N",
+        help="which exam of a folder that holds several, by its number in the list shown",
+    )
+
+
+def whole_numbers(text: str) -> list[int]:
+    words = re.findall(r"[^,;\s]+", text)
+    if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
+        raise argparse.ArgumentTypeError("give whole numbers, such as 3 or 3,5,4")
+    return [int(word) for word in words]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source, output = arguments.input, arguments.output
+    check_image_name(output)
+    check_writable(output, [source])
+    if not arguments.overwrite and may_hold_labels(output):
+        raise InputError(
+            f"{output.name} exists and may be a label map, so it was left as it is and nothing "
+            "was written. Write to another name, or replace it with --overwrite."
+        )
+    with naming_older_files([output]):
+        exam = read_exam(source, frames=arguments.frame, series=arguments.series)
+        write_volume(exam.stack, output)
+    remove_record(output)
+    grid = exam.stack.grid
+    sizes = " x ".join(str(size) for size in grid.shape[::-1])
+    spacing = " x ".join(f"{step:.3g}" for step in grid.spacing[::-1])
+    for line in filter(None, (exam.describe_frames(), *exam.notes)):
+        print(line)
+    print(f"Wrote {output}: {sizes} voxels of {spacing} mm")

@@ -1,0 +1,1 @@
+"""Cases: finding them in folders and lists, and splitting them by subject."""

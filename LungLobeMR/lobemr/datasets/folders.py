@@ -1,0 +1,169 @@
+"""Finding the exams in a folder."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lobemr.datasets.cases import ROLE, Case
+from lobemr.datasets.first_headers import files_under, first_header, image_header, patient_header
+from lobemr.datasets.privacy import without_patient_names
+from lobemr.images.image_files import is_image_file
+from lobemr.labels.endings import split_ending
+from lobemr.study.layout import is_batch_output
+
+_LABEL_MAP = re.compile(
+    rf"{ROLE}|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE
+)
+_ROLE_SUFFIX = re.compile(rf"[-_. ]{ROLE}$")
+_IMAGE_SUFFIX = re.compile(r"[-_. ](image|img|mri?|ct)$")
+_ARCHIVE = re.compile(r"(.+)\.(zip|7z|rar|tar|tar\.gz|tgz|iso)", re.IGNORECASE)
+_PACKED = "The exam is in an archive. Unpack it."
+_NOTHING_TO_READ = "The folder holds no DICOM and no image file. Copy the exam into it again."
+# The problems of what may be an exam, and may as well be a backup or a folder of notes.
+UNREAD = (_PACKED, _NOTHING_TO_READ)
+
+
+def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Case]:
+    """One case for each image file, and one for each sub-folder that holds a DICOM study."""
+    search = _Search(root, output.resolve())
+    files, folders = search.entries(root)
+    cases = search.image_cases(files, folders)
+    if _are_series(_first_headers(folders)):
+        cases.append(search.case(root))
+        others = [folder for folder in folders if not first_header(folder)]
+        cases += [case for folder in others for case in search.cases_in(folder) if not case.problem]
+    else:
+        cases += search.cases_among(files, {folder: search.cases_in(folder) for folder in folders})
+        cases += _loose_dicom(search, files, alone=all(case.problem for case in cases))
+    if search.passed_over:
+        say(f"Image files taken for label maps or by-products, and left out: {search.passed_over}")
+    return without_patient_names(cases)
+
+
+@dataclass
+class _Search:
+    root: Path
+    output: Path
+    passed_over: int = 0
+
+    def case(self, path: Path) -> Case:
+        parts = list(path.relative_to(self.root).parts) or [self.root.resolve().name]
+        if path.is_file() and (is_image_file(path) or path.suffix.lower() == ".dcm"):
+            parts[-1] = split_ending(path)[0]
+        return Case("/".join(parts), path)
+
+    def holds_output(self, folder: Path) -> bool:
+        return folder.resolve() in self.output.parents
+
+    def entries(self, folder: Path) -> tuple[list[Path], list[Path]]:
+        entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+        folders = [
+            path
+            for path in entries
+            if path.is_dir()
+            and not is_batch_output(path)
+            # A link back up the tree would be followed for ever.
+            and path.resolve() not in (self.output, folder.resolve(), *folder.resolve().parents)
+        ]
+        return [path for path in entries if not path.is_dir()], folders
+
+    def image_cases(
+        self, files: list[Path], folders: list[Path], *, only_named_image: bool = False
+    ) -> list[Case]:
+        images = {file: split_ending(file) for file in files if is_image_file(file)}
+        names = {stem.casefold() for stem, _ in images.values()}
+        names |= {folder.name.casefold() for folder in folders}
+        names |= {_IMAGE_SUFFIX.sub("", name) for name in names}
+        stems = {file: split for file, split in images.items() if not _labels_one(split[0], names)}
+        named_image = [file for file, (stem, _) in stems.items() if stem.lower() == "image"]
+        others = [
+            file
+            for file, (stem, ending) in stems.items()
+            if not _LABEL_MAP.fullmatch(stem) and ending != ".seg.nrrd"
+        ]
+        chosen = (named_image if only_named_image else []) or others or list(stems)
+        self.passed_over += len(images) - len(chosen)
+        return [self.case(file) for file in chosen]
+
+    def cases_in(self, folder: Path) -> list[Case]:
+        try:
+            files, folders = self.entries(folder)
+        except OSError as error:
+            return [
+                replace(self.case(folder), problem=f"Cannot open the folder: {error.strerror}.")
+            ]
+        if any(map(image_header, files)):
+            return [self.case(folder)]
+        headers = _first_headers(folders)
+        if _are_series(headers):
+            self.passed_over += sum(map(is_image_file, files_under(folder)))
+            return [self.case(folder)]
+        cases = self.image_cases(files, folders, only_named_image=True) if not headers else []
+        inside = {inner: self.cases_in(inner) for inner in folders}
+        if sum(map(bool, inside.values())) > 1 and not cases:
+            cases = self.cases_among(files, inside)
+        else:
+            cases += [case for found in inside.values() for case in found]
+            cases = cases or self.archives(files, folders)
+        # A visit that cannot be read does not rename the one that can.
+        if len(main := [case for case in cases if not case.problem] or cases) == 1:
+            name = self.case(folder).name
+            return [replace(case, name=name) if case is main[0] else case for case in cases]
+        return cases
+
+    def cases_among(self, files: list[Path], inside: dict[Path, list[Case]]) -> list[Case]:
+        """In a folder of exams, what cannot be read is a failed exam, and is not left out."""
+        cases = []
+        for folder, found in inside.items():
+            if found or self.holds_output(folder):
+                cases += found
+            else:
+                # If there is damaged DICOM, reading it will name the damage.
+                problem = "" if patient_header(folder) else _NOTHING_TO_READ
+                cases.append(replace(self.case(folder), problem=problem))
+        return cases + self.archives(files, list(inside))
+
+    def archives(self, files: list[Path], folders: list[Path]) -> list[Case]:
+        unpacked = {folder.name.casefold() for folder in folders}
+        return [
+            replace(self.case(file), problem=_PACKED)
+            for file in files
+            if (packed := _ARCHIVE.fullmatch(file.name)) and packed[1].casefold() not in unpacked
+        ]
+
+
+def _labels_one(stem: str, names: set[str]) -> bool:
+    """c1_lung is a label map beside c1. By itself it may be an image of the lung."""
+    stem = stem.casefold()
+    while suffix := _ROLE_SUFFIX.search(stem):
+        if (stem := stem[: suffix.start()]) in names:
+            return True
+    return False
+
+
+def _first_headers(folders: list[Path]) -> list[Any]:
+    return list(filter(None, map(first_header, folders)))
+
+
+def _are_series(headers: list[Any]) -> bool:
+    """Whether folders hold one patient's series, and not studies, or copies of one."""
+    patients, studies = (
+        {str(header[key]) for header in headers} for key in ("PatientID", "StudyInstanceUID")
+    )
+    # CD exports also spread one series over several folders.
+    images = {(header["SeriesInstanceUID"], header["SOPInstanceUID"]) for header in headers}
+    return len(patients) == 1 and len(images) >= 2 * len(studies)
+
+
+def _loose_dicom(search: _Search, files: list[Path], *, alone: bool) -> list[Case]:
+    """A multi-frame file is an exam. Single frames are one only if there is nothing else."""
+    cases = []
+    for file in files:
+        if header := image_header(file):
+            if int(header["NumberOfFrames"] or 1) == 1:
+                problem = "DICOM files lie loose among the exams. Give each exam a sub-folder."
+                return [replace(search.case(search.root), problem="" if alone else problem)]
+            cases.append(search.case(file))
+    return cases

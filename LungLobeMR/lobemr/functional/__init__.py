@@ -1,0 +1,1 @@
+"""Ventilation, perfusion and other maps, and their defects by lobe."""

@@ -1,0 +1,1 @@
+"""The one way to run work in the background, with progress and cancel."""

@@ -1,0 +1,1 @@
+"""The one reader for label maps and `.seg.nrrd` files."""

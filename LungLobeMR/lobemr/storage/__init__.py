@@ -1,0 +1,1 @@
+"""The one way to write: staged, checked, locked, then put in place."""

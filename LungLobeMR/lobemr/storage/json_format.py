@@ -1,0 +1,33 @@
+"""JSON files that say what they are, so that another program's are never taken for ours."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lobemr.storage.staging import staged_file
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class JsonFormat:
+    name: str
+    version: int
+
+    @property
+    def heading(self) -> Record:
+        return {"format": self.name, "format_version": self.version}
+
+    def write(self, path: Path, content: Record) -> None:
+        with staged_file(path) as scratch:
+            scratch.write_text(json.dumps(self.heading | content, indent=2) + "\n", "utf-8")
+
+    def read(self, path: Path) -> Record | None:
+        """None unless the file is there, and of this format and version."""
+        try:
+            content = json.loads(path.read_bytes())
+        except (OSError, ValueError):
+            return None
+        known = isinstance(content, dict) and self.heading.items() <= content.items()
+        return content if known else None

@@ -1,0 +1,99 @@
+"""A training set that CTs are added to. Whoever is in it keeps their use."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from lobemr.errors import InputError
+from lobemr.results.destination import check_writable
+from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
+from lobemr.storage.json_format import JsonFormat
+from lobemr.synthesis.ct.people import next_use
+from lobemr.synthesis.ct.stack_folder import record_in
+from lobemr.synthesis.pusterla.manifest import MANIFEST, USES, Member, read_manifest, write_manifest
+from lobemr.synthesis.pusterla.preparation import check_lung_area
+
+_SETTINGS = "training-set.json"
+_FORMAT = JsonFormat("lobemr training set", 1)
+
+
+def is_training_set(folder: Path) -> bool:
+    return (folder / _SETTINGS).is_file()
+
+
+def lung_area_of(folder: Path) -> float:
+    """What the set's CTs are scaled to. Unlike SetFolder, it needs no right to write."""
+    return (_FORMAT.read(folder / _SETTINGS) or {}).get("lung_area_cm2", CHILD_LUNG_AREA_CM2)
+
+
+class SetFolder:
+    """Nothing is written until a CT is entered. `lung_area_cm2` is fixed by the first."""
+
+    def __init__(self, folder: Path, lung_area_cm2: float | None = None) -> None:
+        self.folder = folder
+        check_writable(folder / MANIFEST, [])
+        settings = _FORMAT.read(folder / _SETTINGS)
+        has_manifest = (folder / MANIFEST).exists()
+        if settings is None and has_manifest:
+            raise InputError(
+                f"{folder} has a {MANIFEST} that this version of lobemr did not make. "
+                "Choose another folder for the training set."
+            )
+        fixed = settings["lung_area_cm2"] if settings else None
+        if None not in (fixed, lung_area_cm2) and fixed != lung_area_cm2:
+            raise InputError(
+                f"This set is scaled to a lung area of {fixed:g} cm². Choose that, or a new folder."
+            )
+        self.lung_area_cm2 = fixed or (
+            CHILD_LUNG_AREA_CM2 if lung_area_cm2 is None else lung_area_cm2
+        )
+        check_lung_area(self.lung_area_cm2)
+        members = read_manifest(folder) if has_manifest else []
+        self.members = {member.name.casefold(): member for member in members}
+        self._marks = {
+            key: set(record_in(folder / member.name).get("person", ()))
+            for key, member in self.members.items()
+        }
+
+    def placed(self, name: str, marks: list[str], subject: str = "", use: str = "") -> Member:
+        """The CT with its person and use. The user may give either."""
+        own = self.members.get(name.casefold())
+        kin = [
+            member
+            for key, member in self.members.items()
+            if member is own
+            or not self._marks[key].isdisjoint(marks)
+            or member.subject.casefold() == subject.casefold()
+        ]
+        uses = {member.use for member in kin} | ({use} if use else set())
+        if len(uses) > 1:
+            others = ", ".join(f"{member.name} ({member.use})" for member in kin[:4])
+            raise InputError(
+                f"This person would be in {' and '.join(sorted(uses))}, being in the set as "
+                f"{others}. Change the use in {MANIFEST}, or give each person their own subject."
+            )
+        member = own or Member(
+            name,
+            kin[0].subject if kin else name,
+            uses.pop() if uses else next_use(self.members.values()),
+        )
+        return replace(member, subject=subject or member.subject)
+
+    def enter(self, member: Member, marks: list[str], notes: Mapping[str, str]) -> None:
+        key = member.name.casefold()
+        member = replace(member, notes={**member.notes, **notes})
+        former = self.members.get(key)
+        self.members[key], self._marks[key] = member, set(marks)
+        if former is None or (former, former.notes) != (member, member.notes):
+            _FORMAT.write(self.folder / _SETTINGS, {"lung_area_cm2": self.lung_area_cm2})
+            write_manifest(self.folder, self.members.values())
+
+    def summary(self) -> str:
+        def count(use: str) -> int:
+            return len({m.subject.casefold() for m in self.members.values() if m.use == use})
+
+        return (
+            f"CTs in the set: {len(self.members)}. People: "
+            + ", ".join(f"{count(use)} {use}" for use in USES)
+            + "."
+        )

@@ -1,0 +1,41 @@
+"""Writing CSV for spreadsheets and programs alike."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from lobemr.storage.staging import staged_file
+from lobemr.tables.cells import guard_formula
+
+Cell = str | int | float | None
+
+
+def cell_text(value: Cell, digits: int = 6) -> str:
+    """None and NaN are empty, True is "yes", and floats keep `digits` significant digits."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return str(value)
+    return "" if math.isnan(value) else f"{value:.{digits}g}"
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Cell]]) -> None:
+    """Write `rows` whole or not at all. A row may leave columns out.
+
+    Pass numbers as numbers: a string that looks like one is guarded as text.
+    """
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(guard_formula, columns))
+    for row in rows:
+        cells = (row.get(column) for column in columns)
+        writer.writerow(guard_formula(c) if isinstance(c, str) else cell_text(c) for c in cells)
+    table = text.getvalue()
+    # Excel needs the byte-order mark to read "Müller"; scripts are better off without it.
+    encoding = "ascii" if table.isascii() else "utf-8-sig"
+    with staged_file(path) as scratch:
+        scratch.write_bytes(table.encode(encoding, errors="replace"))
