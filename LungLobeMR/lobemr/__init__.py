@@ -5,6 +5,7 @@
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from lobemr.errors import InputError
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from lobemr.results.result import Result
     from lobemr.segmentation.models import load_models
     from lobemr.segmentation.segment import segment
+
+# onnxruntime reads this as it is imported. Otherwise it stores a device ID and queues usage events
+# for its maker. Child processes inherit the setting.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = VERSION
 __all__ = [

@@ -1,5 +1,25 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
+
+import re
+
+# How ITK, onnxruntime, torch, the loader and the system each say that memory ran out.
+_NO_MEMORY = re.compile(
+    r"bad.alloc|(failed to|can't|cannot|could not|unable to) allocate|out of memory"
+    r"|not enough memory|failed to map segment",
+    re.IGNORECASE,
+)
 
 
 class InputError(Exception):
     """Something the user can put right. The message names the cause and the way out."""
+
+
+def user_message(error: BaseException) -> str | None:
+    """Return what to tell the user about `error`, or None if it is a bug."""
+    # A reader may have blamed its file for what was a lack of memory.
+    blamed = isinstance(error, InputError) and "ran out of memory" not in str(error)
+    cause = error.__cause__ if blamed else error
+    foreign = not isinstance(cause, InputError)
+    if foreign and (isinstance(cause, MemoryError) or _NO_MEMORY.search(str(cause))):
+        return "There is not enough memory. Close other programs and try again."
+    return str(error) if isinstance(error, InputError | OSError) else None

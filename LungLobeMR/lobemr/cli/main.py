@@ -2,10 +2,11 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
-from lobemr.errors import InputError
+from lobemr.errors import user_message
 from lobemr.version import VERSION
 
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments)`.
@@ -26,6 +27,23 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # On Windows, redirected output is in a code page that lacks many letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    name = " ".join(["lobemr", *words[:1]])
+    try:
+        return _run(words)
+    except KeyboardInterrupt:
+        print(f"{name}: stopped.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if (message := user_message(error)) is None:
+            raise
+        print(f"{name}: {message}", file=sys.stderr)
+        return 1
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="lobemr", description="Lung lobes on MRI.")
     parser.add_argument("--version", action="version", version=f"lobemr {VERSION}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -36,11 +54,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = importlib.import_module(f"lobemr.cli.{name}_command")
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
-    try:
-        return command.run(arguments) or 0
-    except (InputError, OSError) as error:
-        print(f"lobemr {arguments.command}: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(f"lobemr {arguments.command}: stopped.", file=sys.stderr)
-        return 130
+    return command.run(arguments) or 0

@@ -24,10 +24,11 @@ class JsonFormat:
             scratch.write_text(json.dumps(self.heading | content, indent=2) + "\n", "utf-8")
 
     def read(self, path: Path) -> Record | None:
-        """None unless the file is there, and of this format and version."""
+        """Return the content, or None unless the file is of this format and no later version."""
         try:
             content = json.loads(path.read_bytes())
         except (OSError, ValueError):
             return None
-        known = isinstance(content, dict) and self.heading.items() <= content.items()
-        return content if known else None
+        known = isinstance(content, dict) and content.get("format") == self.name
+        versions = range(1, self.version + 1)
+        return content if known and content.get("format_version") in versions else None

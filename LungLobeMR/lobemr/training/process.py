@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.jobs.child import start_module
+from lobemr.jobs.starting_child import start_module
 from lobemr.training.recipes import MODEL, read_recipe, recipe_file
 from lobemr.training.reporter import Progress
 
