@@ -17,8 +17,7 @@ from scipy.stats import spearmanr
 from lobemr.anatomy.lobe_frame import LobeFrame
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, RIGHT_MIDDLE
 from lobemr.errors import InputError
-from lobemr.evaluation.distances import Boundaries, hausdorff_by_slice
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import Boundaries, dice, hausdorff_by_slice
 from lobemr.exams.reading import read_exam
 from lobemr.images.orientation import CORONAL, reorient
 from lobemr.images.volume import Volume

@@ -19,7 +19,7 @@ from cases import Case, labelled_cases
 
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.errors import InputError
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.segmentation.model_folder import IMAGE_ALONE
 from lobemr.segmentation.models import load_models
@@ -30,14 +30,13 @@ from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.pusterla.pseudo_mr import PseudoMr
 from lobemr.synthesis.random_contrast import RandomContrast
 from lobemr.tables.csv_writing import write_csv
-from lobemr.training.config import TrainingConfig
-from lobemr.training.data import checked_data
+from lobemr.training.config import CT, TrainingConfig
+from lobemr.training.data import check_data
 from lobemr.training.hardware import Hardware
 from lobemr.training.recipes import MODEL, Recipe, RecipeInfo, read_recipe, shipped_recipes
 from lobemr.training.reporter import Reporter
 from lobemr.training.running import run_recipe
 from lobemr.training.starting import starting_model
-from lobemr.training.task_kinds import CT
 from lobemr.training.trainer import Trainer
 
 # The shipped models' recipes have no [small] table.
@@ -97,7 +96,7 @@ def trained(info: RecipeInfo, training_set: Path, work: Path) -> Recipe:
 
 
 def export_untrained(config: TrainingConfig, run: Path) -> None:
-    data = checked_data(config, run, lambda text: None)()
+    data = check_data(config, run, lambda text: None)()
     if start := starting_model(config):
         config = replace(config, widths=start.widths)
     trainer = Trainer(config, data, Hardware(torch.device("cpu")))

@@ -19,7 +19,7 @@ import SimpleITK as sitk
 from exam import measured
 
 from lobemr.anatomy.structures import LOBES
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.orientation import AXIAL, reorient
 from lobemr.images.resample import resample, respace

@@ -7,7 +7,7 @@ from functools import partial
 import slicer
 
 from lobemr.anatomy.structures import Code, Structure
-from lobemr.evaluation.disagreement import AGREED, EXTRA, MISSED, Disagreement
+from lobemr.evaluation.comparison import AGREED, EXTRA, MISSED, Disagreement
 from LungLobeMRLib.bridge.segmentations import add_segmentation
 from LungLobeMRLib.bridge.volumes import add_volume
 

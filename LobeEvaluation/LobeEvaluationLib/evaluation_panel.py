@@ -11,9 +11,8 @@ from LobeEvaluationLib.method_inputs import FolderInputs, Inputs, SceneInputs
 from LobeEvaluationLib.results_panel import ResultsPanel
 from LobeEvaluationLib.thread_job import Job, Progress
 from lobemr.evaluation.comparison import PLANES
-from lobemr.evaluation.outputs import Tables, tables_of
-from lobemr.evaluation.report import cautions
-from lobemr.evaluation.study import Evaluation, Study, evaluate
+from lobemr.evaluation.evaluating import Evaluation, Study, evaluate
+from lobemr.evaluation.report import Tables, cautions, tables_of
 from LungLobeMRLib.panel.controls import Message, button, described, section
 
 

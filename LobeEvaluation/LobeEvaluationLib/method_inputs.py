@@ -10,9 +10,9 @@ from slicer.i18n import tr as _
 
 from LobeEvaluationLib.scene_study import SceneSource, scene_study
 from lobemr.errors import InputError
+from lobemr.evaluation.evaluating import Study
 from lobemr.evaluation.mapping import LabelMapping
 from lobemr.evaluation.pairing import Source, find_study
-from lobemr.evaluation.study import Study
 from LungLobeMRLib.panel.controls import button, described, selector
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import slicer
 
 from lobemr.anatomy.structures import Structure
+from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.metric_tables import agreement
-from lobemr.evaluation.outputs import TABLES, Tables
 from lobemr.evaluation.paper_tables import ASTLEY
 from lobemr.evaluation.plots import colour_of
-from lobemr.evaluation.study import Evaluation
+from lobemr.evaluation.report import TABLES, Tables
 from LungLobeMRLib.bridge.tables import fill_table
 
 _Series = slicer.vtkMRMLPlotSeriesNode

@@ -11,11 +11,10 @@ from slicer.i18n import tr as _
 from LobeEvaluationLib.disagreement_view import KINDS, DisagreementView
 from LobeEvaluationLib.result_nodes import ResultNodes
 from lobemr.errors import InputError
-from lobemr.evaluation.disagreement import disagreement
+from lobemr.evaluation.comparison import find_disagreement
+from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.lobe_masks import STRUCTURES
-from lobemr.evaluation.outputs import Tables, write_tables
-from lobemr.evaluation.report import write_report
-from lobemr.evaluation.study import Evaluation
+from lobemr.evaluation.report import Tables, write_report, write_tables
 from LungLobeMRLib.panel.controls import Message, button, described, row, section, table_view
 from LungLobeMRLib.panel.dialogs import ask_for_file
 
@@ -174,7 +173,7 @@ class ResultsPanel:
         with slicer.util.WaitCursor():
             try:
                 masks = case.reference(), case.predictions[method]()
-                found = disagreement(*masks, structure, consensus=evaluation.consensus)
+                found = find_disagreement(*masks, structure, consensus=evaluation.consensus)
             except (InputError, OSError) as error:
                 self.view.clear()
                 self._message.say(str(error), warning=True)

@@ -10,7 +10,7 @@ import pytest
 import SimpleITK as sitk
 
 from ct_files import small_ct, write_ct
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample, respace

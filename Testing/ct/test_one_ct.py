@@ -5,7 +5,7 @@ import pytest
 
 from ct_files import small_ct, write_ct, write_dicom_ct
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import resample

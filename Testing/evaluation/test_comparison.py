@@ -7,8 +7,7 @@ import pytest
 from evaluation_cases import as_lungs, block_lobes, flat, lobe_masks, metrics_of, renumbered
 from lobemr.anatomy.structures import LEFT_UPPER, RIGHT_MIDDLE
 from lobemr.errors import InputError
-from lobemr.evaluation.comparison import compare
-from lobemr.evaluation.disagreement import EXTRA, MISSED, disagreement
+from lobemr.evaluation.comparison import EXTRA, MISSED, compare, find_disagreement
 from lobemr.evaluation.lobe_masks import Segment, masks_from_labels, masks_from_segments
 from lobemr.evaluation.mapping import LabelMapping
 from lobemr.images.grid import Grid
@@ -185,7 +184,7 @@ def test_unknown_and_doubled_segments_are_refused_by_name():
 
 @pytest.mark.parametrize(("lobe", "missed", "extra"), [(LEFT_UPPER, 0, 64), (RIGHT_MIDDLE, 64, 64)])
 def test_disagreement_marks_the_errors_and_points_into_one(lobe, missed, extra):
-    found = disagreement(masks_from_labels(REFERENCE), masks_from_labels(PREDICTION), lobe)
+    found = find_disagreement(masks_from_labels(REFERENCE), masks_from_labels(PREDICTION), lobe)
     voxels = found.labels.voxels
     assert ((voxels == MISSED).sum(), (voxels == EXTRA).sum()) == (missed, extra)
     at = tuple(np.rint(found.labels.grid.to_indices(found.focus)).astype(int))

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from evaluation_cases import block_lobes, metrics_of
 from lobemr.evaluation.describe import quartile
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
 from lobemr.images.itk import to_itk
 from lobemr.images.orientation import coronal_grid

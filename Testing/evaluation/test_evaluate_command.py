@@ -1,4 +1,6 @@
+import base64
 import csv
+import re
 import shutil
 
 import numpy as np
@@ -23,6 +25,10 @@ def evaluate(words, status=0):
 def rows(path, **wanted):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+
+
+def plots_in(page):
+    return [base64.b64decode(each).decode() for each in re.findall('base64,([^"]+)', page)]
 
 
 def numbers(path, column, **wanted):
@@ -101,8 +107,8 @@ def test_a_missing_lobe_makes_the_summary_worse(cohort, damage, option):
     assert lossy < good - 0.1
     assert numbers(summary, "mean", structure="RM", metric="hd_mm")[1] == np.inf
     page = (cohort / "r.html").read_text(encoding="utf-8")
-    assert "1 × ∞" in page
-    assert "nan" not in page
+    assert "1 × ∞" in plots_in(page)[1]
+    assert not re.search(r"\bnan\b", re.sub('base64,[^"]+', "", page))
 
 
 def test_a_lobe_absent_from_both_is_in_no_summary(cohort):
@@ -163,12 +169,12 @@ def test_groups_are_read_as_a_spreadsheet_saves_them(cohort, text, capsys):
 def test_names_stay_text_in_the_table_and_the_report(cohort):
     for folder in ("reference", "good"):
         write_volume(block_lobes(), cohort / folder / "=1+1.nii.gz")
-    evaluate("<script>=good --report r.html")
+    evaluate("<script>$x$=good --report r.html")
     assert rows(cohort / "out.csv")[-1]["case"] == "'=1+1"
     page = (cohort / "r.html").read_text(encoding="utf-8")
     assert "<script" not in page
-    assert page.count("<svg") == 3 + 6
-    assert "<polygon" in page
+    assert len(plots := plots_in(page)) == 3 + 6
+    assert "&lt;script&gt;$x$" in plots[-1]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import slicer
 from DICOMLib import DICOMUtils
 from driving import SlicerTest, open_module, wait_until
 
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.exams.reading import read_exam
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest

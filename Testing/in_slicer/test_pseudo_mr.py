@@ -9,7 +9,7 @@ import slicer
 from driving import SlicerTest, open_module, pause, screenshot, wait_until
 
 from lobemr.cli.main import main
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest

@@ -9,7 +9,7 @@ import lobemr
 from lobemr import phantom
 from lobemr.cli.main import main
 from lobemr.errors import InputError
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import AXIAL, reorient
 from lobemr.segmentation.astley.foreground import otsu_threshold, z_scored

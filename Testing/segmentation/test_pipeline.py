@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from lobemr import phantom
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.errors import InputError
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import CORONAL, coronal_grid, reorient
 from lobemr.images.volume import Volume

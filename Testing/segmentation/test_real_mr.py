@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lobemr.errors import InputError
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import read_volume
 from lobemr.images.orientation import reorient

@@ -4,7 +4,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ct_files import small_ct
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.resample import resample
@@ -13,8 +13,7 @@ from lobemr.segmentation.masked_pictures import CHILD_PIXEL_MM, mask_and_normali
 from lobemr.synthesis.ct.synthesiser import RandomVariant, Synthesiser
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.preparation import PreparedCt, prepare
-from lobemr.synthesis.pusterla.pseudo_mr import PseudoMr
-from lobemr.synthesis.pusterla.slab_labels import median_filtered, weighted_mode
+from lobemr.synthesis.pusterla.pseudo_mr import PseudoMr, median_filter_labels, weighted_mode
 from lobemr.synthesis.pusterla.slice_profile import slice_weights
 from lobemr.synthesis.pusterla.variants import Variant
 
@@ -46,7 +45,7 @@ def test_the_mode_goes_by_weight_and_not_by_count():
 def test_the_median_by_counting_is_the_median():
     labels = np.random.default_rng(0).integers(6, size=(40, 30), dtype=np.uint8)
     expected = ndimage.median_filter(labels, 7, mode="constant")
-    np.testing.assert_array_equal(median_filtered(labels), expected)
+    np.testing.assert_array_equal(median_filter_labels(labels), expected)
 
 
 def test_a_slice_equals_the_papers_steps_written_out(prepared):

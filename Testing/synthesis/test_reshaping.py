@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lobemr import phantom
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.orientation import coronal_grid
 from lobemr.synthesis import tissues
 from lobemr.synthesis.bodies import body_from_lobes, body_reshaped

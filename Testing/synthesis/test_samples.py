@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from lobemr import phantom
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.resample import respace

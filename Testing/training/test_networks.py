@@ -7,11 +7,11 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 import onnxruntime  # noqa: E402
 
+from lobemr.training.config import MDGRU, NONEWNET  # noqa: E402
 from lobemr.training.methods import METHODS  # noqa: E402
 from lobemr.training.networks.mdgru import MdGru, MdGruLayer  # noqa: E402
 from lobemr.training.networks.nonewnet import NoNewNet  # noqa: E402
 from lobemr.training.recipes import read_recipe  # noqa: E402
-from lobemr.training.task_kinds import MDGRU, NONEWNET  # noqa: E402
 
 
 def published_widths(recipe):

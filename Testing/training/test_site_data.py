@@ -13,13 +13,13 @@ from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import AXIAL, reorient
 from lobemr.results.result import Result
 from lobemr.training.recipes import read_recipe
-from lobemr.training.site.cohort import checked_cohort
+from lobemr.training.site.cohort import check_cohort
 
 
 def cohort_of(data, recipe="fine-tune", said=None, **changes):
     run = data.parent / "run"
     *_, config = read_recipe(recipe, {"data": data, "output": run, **changes}).stages.values()
-    return checked_cohort(config, run, (said if said is not None else []).append)
+    return check_cohort(config, run, (said if said is not None else []).append)
 
 
 def content(cohort):

@@ -10,7 +10,7 @@ from lobemr import phantom
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
@@ -25,8 +25,8 @@ from safetensors.torch import load_file  # noqa: E402
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # noqa: E402
 
 from lobemr.training import loop  # noqa: E402
-from lobemr.training.batches import training_batches  # noqa: E402
 from lobemr.training.hardware import Hardware  # noqa: E402
+from lobemr.training.loop import training_batches  # noqa: E402
 from lobemr.training.trainer import Trainer  # noqa: E402
 from lobemr.training.unet import CompactUNet  # noqa: E402
 

@@ -6,7 +6,7 @@ import pytest
 from lobemr.segmentation.pusterla.pictures import PictureFrame
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import Variant
-from lobemr.training.data import checked_data
+from lobemr.training.data import check_data
 from lobemr.training.recipes import read_recipe
 from lobemr.training.scoring import exam_like_stacks, summary_row
 from lobemr.training.warps import offsets
@@ -14,7 +14,7 @@ from lobemr.training.warps import offsets
 
 def samples(recipe, stage, data, run, count=6, **changes):
     config = read_recipe(recipe, {"data": data, "output": run, **changes}, small=True).stages[stage]
-    task = checked_data(config, run, lambda text: None)().training
+    task = check_data(config, run, lambda text: None)().training
     inputs, targets = zip(
         *(task.sample(np.random.default_rng(n)) for n in range(count)), strict=True
     )

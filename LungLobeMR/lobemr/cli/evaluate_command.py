@@ -9,12 +9,18 @@ from statistics import fmean
 from lobemr.cli.progress import Progress
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
+from lobemr.evaluation.evaluating import Evaluation, evaluate
 from lobemr.evaluation.mapping import PRESETS, LabelMapping
 from lobemr.evaluation.metric_tables import case_rows
-from lobemr.evaluation.outputs import TABLES, tables_of, write_rows, write_tables
 from lobemr.evaluation.pairing import Source, find_study
-from lobemr.evaluation.report import cautions, write_report
-from lobemr.evaluation.study import Evaluation, evaluate
+from lobemr.evaluation.report import (
+    TABLES,
+    cautions,
+    tables_of,
+    write_report,
+    write_rows,
+    write_tables,
+)
 from lobemr.results.destination import check_writable
 from lobemr.storage.older_tables import replacing_tables
 

@@ -1,21 +1,23 @@
-"""One prediction against one reference: every metric of every structure."""
+"""Scoring one prediction against one reference, and showing where the two differ."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lobemr.anatomy.recognition import WHOLE_LUNG
 from lobemr.anatomy.structures import LOBES, Structure
-from lobemr.evaluation.alignment import Pair, aligned
-from lobemr.evaluation.content import settled
+from lobemr.evaluation.alignment import Pair, align_masks, settle_content
 from lobemr.evaluation.describe import median, quartile
-from lobemr.evaluation.distances import Boundaries, distances, hausdorff_by_slice
 from lobemr.evaluation.lobe_masks import LUNG_BIT, STRUCTURES, Content, Masks, bit_of, listed
-from lobemr.evaluation.overlap import dice, xor
+from lobemr.evaluation.metrics import Boundaries, boundary_distances, dice, hausdorff_by_slice, xor
 from lobemr.images.grid import Grid
+from lobemr.images.masks import large_parts
+from lobemr.images.volume import Volume
 
 # The slices along each axis of an array in CORONAL order.
 PLANES = ("coronal", "axial", "sagittal")
+MISSED, EXTRA, AGREED = 1, 2, 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def compare(
     reference: Masks, prediction: Masks, *, consensus: bool = False, slice_plane: str | None = None
 ) -> Comparison:
     """Scores the lobes unless the reference has lungs only; a lobe that is missing scores worst."""
-    pair, *contents = compared_pair(reference, prediction, consensus=consensus)
+    pair, *contents = prepare_pair(reference, prediction, consensus=consensus)
     field = (prediction if reference.content == "nothing" else reference).field
     axis = PLANES.index(slice_plane) if slice_plane else _slice_axis(field)
     # Every voxel of a lone slice touches the outside, so its boundary is taken in its plane.
@@ -61,7 +63,7 @@ def compare(
         bit = bit_of(structure)
         masks = [bits & bit != 0 for bits in both]
         sizes = [int(np.count_nonzero(mask)) for mask in masks]
-        lengths = distances(surfaces[0].of(bit), surfaces[1].of(bit), pair.grid)
+        lengths = boundary_distances(surfaces[0].of(bit), surfaces[1].of(bit), pair.grid)
         by_slice = hausdorff_by_slice(outlines[0].of(bit), outlines[1].of(bit), pair.grid, axis)
         totals = sizes if structure is WHOLE_LUNG else lung_sizes
         metrics = {
@@ -96,12 +98,12 @@ def compare(
     return Comparison(scores, contents[0], contents[1], pair.resampled, PLANES[axis], tuple(notes))
 
 
-def compared_pair(
+def prepare_pair(
     reference: Masks, prediction: Masks, *, consensus: bool
 ) -> tuple[Pair, Content, Content]:
     """The voxels that `compare` scores, and what each of the two holds."""
-    pair, first, second = settled(
-        aligned(reference, prediction), reference.content, prediction.content
+    pair, first, second = settle_content(
+        align_masks(reference, prediction), reference.content, prediction.content
     )
     return (_inside_consensus(pair) if consensus else pair), first, second
 
@@ -124,3 +126,28 @@ def _slice_axis(field: Grid) -> int:
     _, middle, thickest = np.sort(field.spacing)
     # Not exactly 2, so that rounding in the header of a 1 × 1 × 2 mm grid decides nothing.
     return int(field.spacing.argmax()) if thickest > 1.95 * middle else 0
+
+
+class Disagreement(NamedTuple):
+    """`focus` is a RAS point in the largest connected error; None if there is nothing to see."""
+
+    labels: Volume
+    reference_lung: Volume
+    focus: np.ndarray | None
+
+
+def find_disagreement(
+    reference: Masks, prediction: Masks, structure: Structure, *, consensus: bool = False
+) -> Disagreement:
+    pair, *_ = prepare_pair(reference, prediction, consensus=consensus)
+    first, second = (bits & bit_of(structure) != 0 for bits in (pair.reference, pair.prediction))
+    labels = first * np.uint8(MISSED) + second * np.uint8(EXTRA)
+    wrong = first ^ second
+    places = np.argwhere(large_parts(wrong) if wrong.any() else first)
+    focus = None
+    if len(places):
+        # The centre of a curved error lies outside it, so take the voxel nearest to that.
+        points = pair.grid.to_ras(places)
+        focus = points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
+    lung = (pair.reference != 0).astype(np.uint8)
+    return Disagreement(Volume(labels, pair.grid), Volume(lung, pair.grid), focus)

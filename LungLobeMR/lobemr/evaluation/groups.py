@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.evaluation.case_names import folded, matched
+from lobemr.evaluation.evaluating import ALL_CASES
 from lobemr.evaluation.lobe_masks import listed
-from lobemr.evaluation.study import ALL_CASES
 from lobemr.tables.csv_reading import Row, read_csv
 
 MAX_GROUPS = 30

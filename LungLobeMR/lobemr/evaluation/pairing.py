@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from lobemr.errors import InputError
 from lobemr.evaluation.case_names import folded, is_role, matched, natural_order, without_ending
+from lobemr.evaluation.evaluating import Case, LeftOut, Study, number_repeats
 from lobemr.evaluation.groups import read_groups
 from lobemr.evaluation.lobe_masks import Masks, listed
 from lobemr.evaluation.mapping import UNSTATED, LabelMapping
 from lobemr.evaluation.segmentation_files import label_files, lobe_files, read_masks
-from lobemr.evaluation.study import Case, LeftOut, Study, distinct
 from lobemr.study.layout import CASES, OUTCOME, case_name_of
 
 
@@ -132,7 +132,7 @@ def _method_names(reference: Source, predictions: Sequence[Source]) -> list[str]
             next((part for part in _parts_of(whole) if part not in taken), name) if alike else name
         )
 
-    return distinct([source.name or name_of(source.path) for source in predictions])
+    return number_repeats([source.name or name_of(source.path) for source in predictions])
 
 
 def _parts_of(path: Path) -> list[str]:

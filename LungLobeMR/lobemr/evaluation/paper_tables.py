@@ -10,8 +10,8 @@ from lobemr.anatomy.recognition import WHOLE_LUNG
 from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
+from lobemr.evaluation.evaluating import ALL_CASES, Evaluation
 from lobemr.evaluation.metric_tables import Row
-from lobemr.evaluation.study import ALL_CASES, Evaluation
 from lobemr.tables.csv_writing import Cell
 
 # Astley's three metrics: heading and decimals.

@@ -1,73 +1,93 @@
-"""Violin and Bland–Altman plots as SVG. Slicer has no matplotlib, and a report must not need it."""
+"""Violin and Bland–Altman plots for the report."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+import io
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.evaluation import describe
 from lobemr.evaluation.metric_tables import Agreement
-from lobemr.evaluation.svg import Figure
-from lobemr.tables.pages import Html
+from lobemr.tables.pages import Html, picture
 
-_COLOURS = [each.colour for each in (LUNGS[1], LOBES[0], LOBES[4], LOBES[1], LOBES[2], LUNGS[0])]
-
-
-def colour_of(series: int) -> tuple[int, int, int]:
-    return _COLOURS[series % len(_COLOURS)]
+# Okabe and Ito's palette.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+_INK = "#1c2430"
 
 
-def violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -> Html:
+def colour_of(series: int) -> tuple[int, ...]:
+    """Red, green and blue, from 0 to 255."""
+    return tuple(bytes.fromhex(_hex_colour(series)[1:]))
+
+
+def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -> Html:
     """For each category, a violin for each series. Infinite values are counted along the top."""
-    everything = np.concatenate([values for series in samples.values() for values in series])
     count = max(map(len, samples.values()))
-    width = min(1040, 120 + len(samples) * max(110, 55 * count))
-    figure = Figure(title, width, 280, (0, len(samples)), everything[np.isfinite(everything)])
-    figure.y_axis(title)
-    for position, (category, series) in enumerate(samples.items()):
-        figure.category(position + 0.5, category)
+    figure, (axes,) = _new_figure(min(11, 1.2 + len(samples) * max(1.1, 0.55 * count)), 1)
+    for position, series in enumerate(samples.values()):
         for index, values in enumerate(series):
-            x = position + 0.08 + 0.84 * (index + 0.5) / count
-            _violin(figure, x, 0.38 / count, np.array(values), f"rgb{colour_of(index)}")
-    return figure.html()
+            x = position + 0.84 * ((index + 0.5) / count - 0.5)
+            _draw_violin(axes, x, 0.76 / count, np.array(values), _hex_colour(index))
+    names = [textwrap.fill(name, 14, max_lines=2, placeholder="…") for name in samples]
+    axes.set_xticks(range(len(samples)), names, parse_math=False)
+    axes.set(xlim=(-0.5, len(samples) - 0.5), ylabel=title)
+    return _as_picture(figure, f"Violin plot of {title}")
 
 
-def bland_altman(
-    title: str, agreement: Agreement, series: int, beside: Iterable[Agreement]
-) -> Html:
-    """On the same scale as the plots `beside` it."""
-    heights = [0, *(y for each in beside for y in (*each.differences, *(each.limits or ())))]
-    figure = Figure(title, 348, 280, agreement.means, heights)
-    figure.x_axis("Mean volume (ml)")
-    figure.y_axis("Prediction − reference (ml)")
-    limits = ", limits {:.1f} to {:.1f}".format(*agreement.limits) if agreement.limits else ""
-    figure.heading(title, f"bias {agreement.bias:.1f}{limits}")
-    figure.level(agreement.bias)
-    for limit in agreement.limits or ():
-        figure.level(limit, dashes="5 4")
-    for x, y in zip(agreement.means, agreement.differences, strict=True):
-        figure.dot(x, y, 3.5, fill=f"rgb{colour_of(series)}", fill_opacity=0.75)
-    return figure.html()
+def plot_bland_altman(agreements: Mapping[str, Agreement], methods: Sequence[str]) -> Html:
+    """A plot for each method, on one scale. Its place in `methods` gives its colour."""
+    figure, row = _new_figure(0.6 + 3 * len(agreements), len(agreements))
+    row[0].set_ylabel("Prediction − reference (ml)")
+    for axes, (method, found) in zip(row, agreements.items(), strict=True):
+        limits = ", limits {:.1f} to {:.1f}".format(*found.limits) if found.limits else ""
+        axes.set_title(f"{method}\nbias {found.bias:.1f}{limits}", size=10, parse_math=False)
+        axes.set_xlabel("Mean volume (ml)")
+        axes.scatter(
+            found.means, found.differences, color=_hex_colour(methods.index(method)), alpha=0.75
+        )
+        axes.axhline(found.bias, color=_INK, linewidth=1)
+        for limit in found.limits or ():
+            axes.axhline(limit, color=_INK, linewidth=1, linestyle="--")
+    return _as_picture(figure, "Bland–Altman plot of volumes")
 
 
-def _violin(figure: Figure, x: float, reach: float, values: np.ndarray, colour: str) -> None:
+def _draw_violin(axes: Any, x: float, width: float, values: np.ndarray, colour: str) -> None:
     finite = values[np.isfinite(values)]
-    if len(finite) < len(values):
-        figure.note_above(x, f"{len(values) - len(finite)} × ∞", colour)
+    if infinite := len(values) - len(finite):
+        above = axes.get_xaxis_transform()
+        axes.text(x, 1.02, f"{infinite} × ∞", color=colour, ha="center", transform=above)
     if not len(finite):
         return
     if len(finite) > 2 and np.ptp(finite) > 1e-9:
-        heights = np.linspace(finite.min(), finite.max(), 48)
-        density = stats.gaussian_kde(finite)(heights)
-        widths = reach * density / density.max()
-        xs, ys = [*(x + widths), *(x - widths[::-1])], [*heights, *heights[::-1]]
-        figure.shape("polygon", xs, ys, fill=colour, fill_opacity=0.3, stroke=colour)
+        (body,) = axes.violinplot(finite, [x], widths=width, showextrema=False)["bodies"]
+        body.set_color(colour)
     # Steps of the golden ratio spread the dots evenly, and alike in every run.
-    for index, value in enumerate(finite):
-        figure.dot(x + reach * ((index * 0.618 + 0.5) % 1 - 0.5), value, 2, fill=colour)
+    spread = (np.arange(len(finite)) * 0.618 + 0.5) % 1 - 0.5
+    axes.scatter(x + spread * width / 2, finite, 8, color=colour)
     quartiles = [min(describe.quartile(values, which) or 0, finite.max()) for which in (1, 3)]
-    figure.shape("polyline", [x, x], quartiles, stroke="#1c2430", stroke_width=4)
-    if math.isfinite(median := float(np.median(values))):
-        figure.dot(x, median, 3, fill="white", stroke="#1c2430")
+    axes.plot([x, x], quartiles, color=_INK, linewidth=3)
+    axes.plot(x, np.median(values), "o", color=_INK, markerfacecolor="white", markersize=5)
+
+
+def _hex_colour(series: int) -> str:
+    return _COLOURS[series % len(_COLOURS)]
+
+
+def _new_figure(inches: float, columns: int) -> tuple[Any, Any]:
+    from matplotlib.figure import Figure
+
+    figure = Figure((inches, 3), layout="constrained")
+    return figure, figure.subplots(1, columns, sharey=True, squeeze=False)[0]
+
+
+def _as_picture(figure: Any, description: str) -> Html:
+    import matplotlib
+
+    svg = io.BytesIO()
+    # The browser draws the text, so it does not matter which glyphs matplotlib's font lacks.
+    style = {"svg.fonttype": "none", "svg.hashsalt": "lobemr"}
+    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return picture(svg.getvalue(), description, "image/svg+xml")

@@ -1,21 +1,39 @@
-"""One HTML page with an evaluation's tables and plots."""
+"""Writing an evaluation: its tables as CSV, and one HTML page with tables and plots."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lobemr.anatomy.structures import Structure
-from lobemr.evaluation import plots
+from lobemr.evaluation.evaluating import ALL_CASES, NO_GROUP, Evaluation
 from lobemr.evaluation.lobe_masks import listed
-from lobemr.evaluation.metric_tables import Row, agreement
-from lobemr.evaluation.outputs import TABLES, Tables
-from lobemr.evaluation.paper_tables import ASTLEY
+from lobemr.evaluation.metric_tables import (
+    Row,
+    agreement,
+    agreement_rows,
+    case_rows,
+    left_out_rows,
+    significance_rows,
+    summary_rows,
+)
+from lobemr.evaluation.paper_tables import ASTLEY, table1_rows, table4_rows
+from lobemr.evaluation.plots import colour_of, plot_bland_altman, plot_violins
 from lobemr.evaluation.statistics import ALPHA
-from lobemr.evaluation.study import ALL_CASES, NO_GROUP, Evaluation
-from lobemr.tables.csv_writing import Cell
+from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.tables.pages import Html, element, table, write_page
 from lobemr.version import VERSION
 
+Tables = dict[str, list[Row]]
+# File name, without .csv: title and rows.
+TABLES: dict[str, tuple[str, Callable[[Evaluation], Iterator[Row]]]] = {
+    "metrics": ("Metrics by case", case_rows),
+    "table1": ("Lobe accuracy (Pusterla's Table 1)", table1_rows),
+    "table4": ("Median and range (Astley's Table 4)", table4_rows),
+    "tests": ("Statistical tests", significance_rows),
+    "bland-altman": ("Bland–Altman agreement of volumes", agreement_rows),
+    "summary": ("Summary of every metric", summary_rows),
+    "left-out": ("Cases left out", left_out_rows),
+}
 _NOTES = {
     "table1": "Dice and shares: mean ± SD over cases. HD by slice: median (third quartile) over "
     "the slices of all cases; ∞ for a slice where only one side has the lobe. All lobes: mean ± "
@@ -30,6 +48,20 @@ _NOTES = {
 # The columns that may wrap.
 _WORDS = ("measure", "method", "compared", "test", "reason")
 _VIOLIN_NOTE = "A dot is a case, the bar spans the quartiles, and the white dot is the median."
+
+
+def tables_of(evaluation: Evaluation) -> Tables:
+    return {name: list(rows(evaluation)) for name, (_, rows) in TABLES.items()}
+
+
+def write_rows(rows: list[Row], path: Path) -> None:
+    write_csv(path, list(rows[0]), rows)
+
+
+def write_tables(tables: Tables, folder: Path) -> None:
+    """A table with no rows is written as "none", so that an earlier run's does not linger."""
+    for name, rows in tables.items():
+        write_csv(folder / f"{name}.csv", list(rows[0]) if rows else ["none"], rows)
 
 
 def write_report(evaluation: Evaluation, tables: Tables, path: Path) -> None:
@@ -91,7 +123,7 @@ def _parts(evaluation: Evaluation, tables: Tables) -> Iterator[Html]:
         yield from _distributions(evaluation)
     yield from section("bland-altman", *_by_structure(evaluation, tables["bland-altman"], True))
     yield from section("tests", *_by_structure(evaluation, tables["tests"]))
-    yield from section("metrics", _folded("Every case", _table(tables["metrics"])))
+    yield from section("metrics", _fold_away("Every case", _table(tables["metrics"])))
 
 
 def _distributions(evaluation: Evaluation) -> Iterator[Html]:
@@ -102,16 +134,16 @@ def _distributions(evaluation: Evaluation) -> Iterator[Html]:
     yield element("p", _VIOLIN_NOTE, class_="note")
     key: list[str] = []
     for index, method in enumerate(evaluation.comparisons):
-        colour = f"background: rgb{plots.colour_of(index)}; margin-left: 1em"
+        colour = f"background: rgb{colour_of(index)}; margin-left: 1em"
         key += [element("span", class_="swatch", style=colour), method]
     yield element("p", *key)
     structures, groups = evaluation.structures, evaluation.groups
     for metric, (heading, _) in ASTLEY.items():
-        yield plots.violins(heading, {each.name: series(each, metric) for each in structures})
+        yield plot_violins(heading, {each.name: series(each, metric) for each in structures})
     if groups:
         yield element("h3", f"{structures[-1].name} by group")
         for metric, (heading, _) in ASTLEY.items():
-            yield plots.violins(heading, {g: series(structures[-1], metric, g) for g in groups})
+            yield plot_violins(heading, {g: series(structures[-1], metric, g) for g in groups})
 
 
 def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False) -> Iterator[Html]:
@@ -124,16 +156,12 @@ def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False
         ]
         drawn = evaluation.methods_with(structure) if plotted else []
         found = {method: agreement(evaluation, method, structure) for method in drawn}
-        figures = [
-            plots.bland_altman(method, found[method], index, found.values())
-            for index, method in enumerate(evaluation.comparisons)
-            if method in found
-        ]
+        figures = [plot_bland_altman(found, list(evaluation.comparisons))] if found else []
         if own:
-            yield _folded(structure.name, *figures, _table(own), shown=structure.label == 0)
+            yield _fold_away(structure.name, *figures, _table(own), shown=structure.label == 0)
 
 
-def _folded(title: str, *content: Html, shown: bool = False) -> Html:
+def _fold_away(title: str, *content: Html, shown: bool = False) -> Html:
     return element("details", element("summary", title), *content, **{"open": ""} if shown else {})
 
 

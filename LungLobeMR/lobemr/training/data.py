@@ -12,13 +12,12 @@ from lobemr.synthesis.ct.set_folder import is_training_set, lung_area_of
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import variants_of
 from lobemr.training.astley_task import WindowTask, window_settings
-from lobemr.training.config import TrainingConfig
+from lobemr.training.config import MDGRU, MR, NONEWNET, TrainingConfig
 from lobemr.training.pusterla_tasks import MrPictureTask, PseudoMrTask
 from lobemr.training.set_tasks import SetLobeTask, SetLungTask
-from lobemr.training.site.cohort import Cohort, Say, checked_cohort, model_labelled
+from lobemr.training.site.cohort import Cohort, Say, check_cohort, label_with_model
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
 from lobemr.training.subjects import subjects_of
-from lobemr.training.task_kinds import MDGRU, MR, NONEWNET
 from lobemr.training.tasks import TASK_TYPES, Task
 
 _USES = ("train", "validate")
@@ -46,7 +45,7 @@ class TrainingData:
     cohort: Cohort | None = None
 
 
-def checked_data(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:
+def check_data(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:
     """Raises InputError for unusable data. The function that it returns does the slow work."""
     if not config.data.exists():
         raise InputError(f"There is no folder or file {config.data}. Check the path of the data.")
@@ -58,7 +57,7 @@ def checked_data(config: TrainingConfig, run: Path, say: Say) -> Callable[[], Tr
 
 
 def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:
-    checked = checked_cohort(config, run, say)
+    checked = check_cohort(config, run, say)
     settings = {}
     if config.kind.network == NONEWNET:
         settings = asdict(window_settings(config))
@@ -68,7 +67,7 @@ def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], Traini
         settings = asdict(FrameSettings(learnt_from_mr=True))
 
     def prepare() -> TrainingData:
-        cohort = model_labelled(checked, config, run, say) if config.labels_from else checked
+        cohort = label_with_model(checked, config, run, say) if config.labels_from else checked
         first, second = (_MR_TASKS[config.task](config, use, cohort.of_use(use)) for use in _USES)
         return TrainingData(first, second, settings, cohort)
 

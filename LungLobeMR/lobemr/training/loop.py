@@ -1,15 +1,19 @@
-"""The training loop, which every recipe uses."""
+"""The training loop, which every recipe uses, and the batches that it draws."""
 
 import math
 import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from lobemr.errors import InputError
 from lobemr.study.batch import usable_cores
-from lobemr.training.batches import training_batches, validation_batch
 from lobemr.training.checkpoints import Checkpoint
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
@@ -17,12 +21,15 @@ from lobemr.training.hardware import Hardware
 from lobemr.training.recipes import MODEL
 from lobemr.training.reporter import Reporter
 from lobemr.training.starting import starting_model
+from lobemr.training.tasks import Task
 from lobemr.training.trainer import Trainer
 
 SPLIT = "split.csv"
 _CHECKPOINT_SECONDS = 60
 _MOST_THREADS = 8
 _LEAST_USEFUL_DICE = 0.5
+Batch = tuple[torch.Tensor, torch.Tensor]
+_TRAINING_STREAM, _VALIDATION_STREAM = 0, 1
 
 
 def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter) -> Path:
@@ -106,3 +113,33 @@ class _Keeper:
     def _save(self) -> None:
         self._checkpoint.write(self._trainer.state())
         self._saved_at = time.monotonic()
+
+
+def validation_batch(task: Task, config: TrainingConfig) -> Batch:
+    return _batch(task, (_VALIDATION_STREAM,), range(config.validation_samples))
+
+
+def training_batches(
+    task: Task, config: TrainingConfig, first_step: int, rank: int = 0, threads: int = 0
+) -> Iterator[Batch]:
+    """Each process draws its own samples. `threads` draw ahead, which keeps a GPU fed."""
+    indices = range(rank * config.batch_size, (rank + 1) * config.batch_size)
+    streams = ((_TRAINING_STREAM, config.seed, step) for step in range(first_step, config.steps))
+    if not threads:
+        yield from (_batch(task, stream, indices) for stream in streams)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque[Future[Batch]] = deque()
+        for stream in streams:
+            ahead.append(pool.submit(_batch, task, stream, indices))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        yield from (batch.result() for batch in ahead)
+
+
+def _batch(task: Task, stream: tuple[int, ...], indices: Iterable[int]) -> Batch:
+    samples = [task.sample(np.random.default_rng((*stream, index))) for index in indices]
+    inputs, targets = (
+        torch.from_numpy(np.stack(part, dtype=np.float32)) for part in zip(*samples, strict=True)
+    )
+    return inputs, targets

@@ -1,4 +1,4 @@
-"""How each family of networks is built, optimised and exported."""
+"""How each family of networks is built, optimised, scored and exported."""
 
 import io
 import warnings
@@ -7,17 +7,33 @@ from typing import NamedTuple
 
 import torch
 
-from lobemr.training.config import TrainingConfig
-from lobemr.training.loss import cross_entropy, segmentation_loss
+from lobemr.training.config import COMPACT, MDGRU, NONEWNET, TrainingConfig
 from lobemr.training.muon import Muon
 from lobemr.training.networks.mdgru import MdGru
 from lobemr.training.networks.mdgru_onnx import mdgru_as_onnx
 from lobemr.training.networks.nonewnet import NoNewNet
-from lobemr.training.task_kinds import COMPACT, MDGRU, NONEWNET
 from lobemr.training.unet import CompactUNet
 
 _Optimisers = list[torch.optim.Optimizer]
 _Shape = tuple[int, ...]
+
+
+def segmentation_loss(scores: torch.Tensor, targets: torch.Tensor, scored: slice) -> torch.Tensor:
+    """Cross-entropy plus soft Dice over the batch, which keeps the small middle lobe in play."""
+    log_probabilities = scores.float().log_softmax(1)
+    entropy = cross_entropy(log_probabilities, targets)
+    return entropy + 1 - dice_by_class(log_probabilities.exp(), targets)[scored].mean()
+
+
+def cross_entropy(log_probabilities: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return -(targets * log_probabilities).sum() / targets.sum().clamp(min=1)
+
+
+def dice_by_class(probabilities: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    axes = (0, *range(2, targets.ndim))
+    overlap = (probabilities * targets).sum(axes)
+    predicted = (probabilities * targets.sum(1, keepdim=True)).sum(axes)
+    return (2 * overlap + 1) / (predicted + targets.sum(axes) + 1)
 
 
 class Method(NamedTuple):
@@ -70,7 +86,7 @@ def _constant(progress: float) -> float:
 
 def _compact_as_onnx(network: torch.nn.Module, shape: _Shape) -> bytes:
     # Slices come in any number and size; the lobe frame is fixed.
-    return _traced(
+    return _trace_to_onnx(
         network, shape, {0: "slices", 2: "rows", 3: "columns"} if len(shape) == 3 else {}
     )
 
@@ -78,10 +94,10 @@ def _compact_as_onnx(network: torch.nn.Module, shape: _Shape) -> bytes:
 def _nonewnet_as_onnx(network: torch.nn.Module, shape: _Shape) -> bytes:
     sides = ("slices", "rows", "columns")[1 - len(shape) :]
     smallest = (shape[0], *[2 * 2 ** len(network.down)] * len(sides))
-    return _traced(network, smallest, {0: "windows", **dict(enumerate(sides, 2))})
+    return _trace_to_onnx(network, smallest, {0: "windows", **dict(enumerate(sides, 2))})
 
 
-def _traced(network: torch.nn.Module, shape: _Shape, free_axes: dict[int, str]) -> bytes:
+def _trace_to_onnx(network: torch.nn.Module, shape: _Shape, free_axes: dict[int, str]) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is the one that every supported torch has.

@@ -23,13 +23,13 @@ class Muon(torch.optim.Optimizer):
                 # This scale gives updates the size of Adam's, so both share a learning rate.
                 step = group["lr"] * 0.2 * max(update.shape) ** 0.5
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(_orthogonalised(update).reshape(kernel.shape), alpha=step)
+                kernel.sub_(_orthogonalise(update).reshape(kernel.shape), alpha=step)
 
 
-def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
     """Push every singular value toward 1 with five Newton–Schulz steps."""
     if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
+        return _orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):
         gram = matrix @ matrix.T

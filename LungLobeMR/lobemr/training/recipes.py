@@ -9,8 +9,7 @@ from typing import Any
 
 from lobemr.errors import InputError
 from lobemr.segmentation.models import SHIPPED_MODELS
-from lobemr.training.config import PATHS, TrainingConfig, kind_of
-from lobemr.training.task_kinds import CT, MR
+from lobemr.training.config import CT, MR, PATHS, TrainingConfig, kind_of
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 MODEL = "model"
@@ -89,11 +88,11 @@ def read_recipe(
     reduced = base.pop("small", None)
     if small and not isinstance(reduced, dict):
         raise InputError(f"{path.name} has no [small] table. Lower its steps and widths instead.")
-    layers = [_checked(base, base_path.parent, base_path.name)]
-    layers += [_checked(reduced, base_path.parent, base_path.name)] if small else []
-    layers += [_checked(own, path.parent, path.name)] if own is not base else []
-    layers += [_checked(dict(changes or {}), Path(), "The command")]
-    return _resolved(layers, path)
+    layers = [_check_layer(base, base_path.parent, base_path.name)]
+    layers += [_check_layer(reduced, base_path.parent, base_path.name)] if small else []
+    layers += [_check_layer(own, path.parent, path.name)] if own is not base else []
+    layers += [_check_layer(dict(changes or {}), Path(), "The command")]
+    return _merge_layers(layers, path)
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ def _read(path: Path) -> _Table:
         ) from error
 
 
-def _checked(table: _Table, folder: Path, where: str) -> _Layer:
+def _check_layer(table: _Table, folder: Path, where: str) -> _Layer:
     shared = dict(table)
     stages = shared.pop("stages", {})
     if not isinstance(stages, dict) or not all(
@@ -137,7 +136,7 @@ def _checked(table: _Table, folder: Path, where: str) -> _Layer:
     return _Layer(shared, stages, folder)
 
 
-def _resolved(layers: Sequence[_Layer], path: Path) -> Recipe:
+def _merge_layers(layers: Sequence[_Layer], path: Path) -> Recipe:
     names = list(layers[0].stages) or [""]
     if strays := sorted({name for layer in layers for name in layer.stages} - set(names)):
         known = ", ".join(names) or "it has none"
@@ -149,7 +148,9 @@ def _resolved(layers: Sequence[_Layer], path: Path) -> Recipe:
         for layer in layers:
             for key, value in (layer.shared | layer.stages.get(name, {})).items():
                 is_path = key in (*PATHS, "mr")
-                settings[key] = _located(key, value, layer.folder, stages) if is_path else value
+                settings[key] = (
+                    _resolve_path(key, value, layer.folder, stages) if is_path else value
+                )
         settings = {key: value for key, value in settings.items() if value is not None}
         kind = kind_of(settings["task"]) if "task" in settings else None
         if kind and kind.data == MR:
@@ -181,7 +182,7 @@ def _check_taken(settings: _Table, taken: set[str], who: str) -> None:
         raise InputError(f"{who} has no use for: {', '.join(idle)}. Leave that out.")
 
 
-def _located(
+def _resolve_path(
     key: str, value: str | Path, folder: Path, earlier: Mapping[str, TrainingConfig]
 ) -> Path | None:
     """An empty text unsets. A model may also be "shipped", or an earlier stage's."""

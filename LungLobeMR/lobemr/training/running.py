@@ -8,7 +8,7 @@ from lobemr.errors import InputError
 from lobemr.results.destination import check_writable
 from lobemr.segmentation.models import load_models
 from lobemr.storage.locking import locked
-from lobemr.training.data import TrainingData, checked_data
+from lobemr.training.data import TrainingData, check_data
 from lobemr.training.recipes import MODEL, Recipe
 from lobemr.training.reporter import Reporter
 from lobemr.training.requirements import check_installed
@@ -30,7 +30,7 @@ def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
         if config.labels_from and config.labels_from not in to_come:
             load_models([config.labels_from])
         report.say(f"Checking the data of {name}")
-        preparers[name] = checked_data(config, recipe.output, report.say)
+        preparers[name] = check_data(config, recipe.output, report.say)
     check_installed()
     from lobemr.training.checkpoints import saved_state
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
-from lobemr.evaluation.overlap import dice
+from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume
 from lobemr.images.masks import bounding_box
 from lobemr.segmentation.models import Models

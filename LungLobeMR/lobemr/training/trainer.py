@@ -1,21 +1,23 @@
-"""A network, and all the state that its training needs in order to resume."""
+"""A network in training: its steps, the state that it resumes from, and its export."""
 
+import copy
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import safetensors.torch
 import torch
 
 from lobemr.errors import InputError
-from lobemr.training.config import TrainingConfig
+from lobemr.segmentation.model_folder import write_model_folder
+from lobemr.training.config import MR, Kind, TrainingConfig
 from lobemr.training.data import TrainingData
-from lobemr.training.export import credits_for, export_model
 from lobemr.training.hardware import Hardware
-from lobemr.training.loss import dice_by_class
-from lobemr.training.methods import METHODS
+from lobemr.training.methods import METHODS, dice_by_class
 from lobemr.training.starting import StartingModel
-from lobemr.training.task_kinds import MR
+from lobemr.training.subjects import Subject
 
 
 class Trainer:
@@ -125,3 +127,32 @@ class Trainer:
     def _scores(self, inputs: torch.Tensor) -> torch.Tensor:
         with self._hardware.autocast():
             return self.network(inputs.to(self._hardware.device, memory_format=self._layout))
+
+
+def export_model(
+    network: torch.nn.Module, kind: Kind, input_shape: tuple[int, ...], folder: Path, **facts: Any
+) -> None:
+    """`facts` go into model.json."""
+    network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()
+    # Half precision halves the file. The ONNX form is made from the rounded weights, so the
+    # two files hold the same network.
+    weights = {
+        name: tensor.half() if tensor.ndim > 1 else tensor
+        for name, tensor in network.state_dict().items()
+    }
+    network.load_state_dict(weights)
+    graph = METHODS[kind.network].as_onnx(network, input_shape)
+    onnx.checker.check_model(graph)
+    write_model_folder(
+        folder, kind.preprocessing, network=graph, weights=safetensors.torch.save(weights), **facts
+    )
+
+
+def credits_for(subjects: Iterable[Subject]) -> list[dict[str, Any]]:
+    collections: dict[tuple[str, str], list[str]] = {}
+    for subject in subjects:
+        collections.setdefault((subject.collection, subject.licence), []).append(subject.name)
+    return [
+        {"collection": collection, "licence": licence, "subjects": names}
+        for (collection, licence), names in collections.items()
+    ]

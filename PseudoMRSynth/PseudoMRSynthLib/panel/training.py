@@ -7,9 +7,9 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from lobemr.training.config import CT
 from lobemr.training.process import TrainingProcess
 from lobemr.training.recipes import RecipeInfo, shipped_recipes
-from lobemr.training.task_kinds import CT
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import Message, button, described, row, section
 from PseudoMRSynthLib.dependencies import ensure_training

@@ -17,7 +17,7 @@ from lobemr.labels.label_files import read_labels
 from lobemr.labels.segment_files import read_segments
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
 from lobemr.synthesis.labelling.numbering import WHOLE_LUNGS, lobes_by_number
-from lobemr.synthesis.pusterla.preparation import in_hu_range
+from lobemr.synthesis.pusterla.preparation import clip_hu
 
 Series = int | Sequence[int] | None
 
@@ -48,5 +48,5 @@ def read_lobes(path: Path, ct: Volume) -> Volume:
 
 def digest_of(ct: Volume) -> str:
     """The same for one CT in any file format and axis order."""
-    values = in_hu_range(reorient(ct).voxels[::4, ::4, ::4])
+    values = clip_hu(reorient(ct).voxels[::4, ::4, ::4])
     return hashlib.sha256(np.rint(values).astype("<i2").tobytes()).hexdigest()[:16]

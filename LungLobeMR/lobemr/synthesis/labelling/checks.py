@@ -15,7 +15,7 @@ _EXTENT_RANGE_MM = (50, 2500)
 def check_ct(ct: Volume) -> None:
     """Hounsfield units put air near -1000, and most of a body within 200 of water."""
     extent = ct.grid.spacing * ct.grid.shape
-    values = _thinned(ct).voxels
+    values = _thin_out(ct).voxels
     values = values[np.isfinite(values)]
     way_out = (
         "Give the chest CT itself, with its rescale slope and intercept applied and no window."
@@ -45,7 +45,7 @@ def check_ct(ct: Volume) -> None:
 
 def check_lobes(lobes: Volume, ct: Volume) -> None:
     """The lobes must lie on this CT's lungs, each where its number says. Some may be missing."""
-    thinned = _thinned(lobes)
+    thinned = _thin_out(lobes)
     indices = np.argwhere(thinned.voxels)
     if not len(indices):
         raise InputError("The lobes are empty. Give a segmentation of this CT's five lobes.")
@@ -83,7 +83,7 @@ def check_lobes(lobes: Volume, ct: Volume) -> None:
         )
 
 
-def _thinned(volume: Volume) -> Volume:
+def _thin_out(volume: Volume) -> Volume:
     """Every few voxels: the same ones whatever the order of the axes."""
     step = max(round((volume.voxels.size / _SAMPLES) ** (1 / 3)), 1)
     return reorient(volume).cropped((slice(None, None, step),) * 3)

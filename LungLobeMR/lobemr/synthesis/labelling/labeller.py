@@ -1,16 +1,21 @@
-"""The choice of a network for CTs that come without lobes."""
+"""Labelling the lobes of a CT that comes without them, with lungmask or our own lobe model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+import numpy as np
+
 from lobemr.errors import InputError
+from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
-from lobemr.segmentation.models import load_models
+from lobemr.segmentation.models import Models, load_models
+from lobemr.segmentation.pipeline import segment_volume
+from lobemr.synthesis.ct_lungs import label_ct
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
 from lobemr.synthesis.labelling.lungmask_lobes import Lungmask
-from lobemr.synthesis.labelling.own_model import model_lobes
+from lobemr.synthesis.pusterla.preparation import AIR_HU, clip_hu, make_upright
 
 LUNGMASK, MODEL = "lungmask", "model"
 LOBES_BY = {
@@ -22,6 +27,8 @@ _LABELLING = {
     LUNGMASK: "Labelling with lungmask, which takes minutes without a GPU",
     MODEL: "Labelling with the lobe model",
 }
+_SPACING = np.full(3, 2.5)
+_BLOOD_HU = 60
 
 
 class LabellerUnavailable(InputError):
@@ -39,7 +46,7 @@ class Labeller:
     def lobes(self, ct: Volume) -> Volume:
         check_ct(ct)
         try:
-            label = _loaded(self)
+            label = _load_network(self)
         except InputError as error:
             raise LabellerUnavailable(str(error)) from error
         self.say(_LABELLING[self.kind])
@@ -55,7 +62,22 @@ class Labeller:
 
 
 @lru_cache(1)
-def _loaded(labeller: Labeller) -> Callable[[Volume], Volume]:
+def _load_network(labeller: Labeller) -> Callable[[Volume], Volume]:
     if labeller.kind == LUNGMASK:
         return Lungmask(labeller.weights, labeller.say).lobes
     return partial(model_lobes, models=load_models(labeller.weights))
+
+
+def working_copy(ct: Volume) -> Volume:
+    """The CT as the labelling by rule wants it."""
+    ct = make_upright(ct, linear=True)
+    return respace(ct.with_voxels(clip_hu(ct.voxels)), _SPACING, linear=True)
+
+
+def model_lobes(ct: Volume, models: Models) -> Volume:
+    """On a grid of 2.5 mm."""
+    ct = working_copy(ct)
+    lungs = ct.with_voxels(label_ct(ct).sides)
+    # As in bSSFP, air is black and nothing is brighter than blood.
+    like_mr = ct.with_voxels(np.minimum(ct.voxels, _BLOOD_HU) - AIR_HU)
+    return segment_volume(like_mr, lung_mask=lungs, models=models).labels

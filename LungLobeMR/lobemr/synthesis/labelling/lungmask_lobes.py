@@ -40,8 +40,12 @@ class Lungmask:
             ) from error
         logging.getLogger("lungmask").setLevel(logging.WARNING)
         known = {name: mask.MODEL_URLS[name] for name in _MODELS}
-        files = _local(weights, known) if weights else [_fetched(known[n][0], say) for n in _MODELS]
-        by_classes = {_classes(file): str(file) for file in files}
+        files = (
+            _find_weights(weights, known)
+            if weights
+            else [_download(known[n][0], say) for n in _MODELS]
+        )
+        by_classes = {_count_classes(file): str(file) for file in files}
         for name, (_, classes) in known.items():
             if classes not in by_classes:
                 raise InputError(f"Neither weight file is lungmask's {name}. Give both models.")
@@ -68,7 +72,7 @@ class Lungmask:
         return resample(axial.with_voxels(labels), ct.grid, linear=False)
 
 
-def _local(weights: tuple[Path, ...], known: dict[str, Any]) -> list[Path]:
+def _find_weights(weights: tuple[Path, ...], known: dict[str, Any]) -> list[Path]:
     if absent := [path for path in weights if not path.exists()]:
         raise InputError(f"There are no lungmask weights at {absent[0]}. Check the path.")
     if len(weights) == 1 and weights[0].is_dir():
@@ -82,7 +86,7 @@ def _local(weights: tuple[Path, ...], known: dict[str, Any]) -> list[Path]:
     return list(weights)
 
 
-def _fetched(url: str, say: Callable[[str], None]) -> Path:
+def _download(url: str, say: Callable[[str], None]) -> Path:
     """Into lungmask's own cache. Left to itself, it would keep a proxy's error page there."""
     import torch
 
@@ -97,7 +101,7 @@ def _fetched(url: str, say: Callable[[str], None]) -> Path:
                 scratch.open("wb") as file,
             ):
                 shutil.copyfileobj(answer, file)
-            _classes(scratch)
+            _count_classes(scratch)
     except (OSError, http.client.HTTPException, InputError) as error:
         cause = "what arrived is not a weight file" if isinstance(error, InputError) else error
         raise InputError(
@@ -107,7 +111,7 @@ def _fetched(url: str, say: Callable[[str], None]) -> Path:
     return path
 
 
-def _classes(file: Path) -> int:
+def _count_classes(file: Path) -> int:
     """Also proves that the file holds only tensors, before lungmask unpickles it."""
     import torch
 

@@ -37,19 +37,19 @@ def check_lung_area(area_cm2: float) -> None:
 def prepare(ct: Volume, lobes: Volume, lung_area_cm2: float = CHILD_LUNG_AREA_CM2) -> PreparedCt:
     """`ct` and the non-empty `lobes` may each have any grid."""
     check_lung_area(lung_area_cm2)
-    lobes = upright(lobes, linear=False)
+    lobes = make_upright(lobes, linear=False)
     grid = _field_of_view(lobes, lung_area_cm2)
     labels = resample(lobes, grid, linear=False)
-    return PreparedCt(_cubic(upright(ct, linear=True), grid), labels)
+    return PreparedCt(_resample_cubic(make_upright(ct, linear=True), grid), labels)
 
 
-def upright(volume: Volume, *, linear: bool) -> Volume:
+def make_upright(volume: Volume, *, linear: bool) -> Volume:
     """In coronal order, and resampled only if it is oblique or sheared, as by a tilted gantry."""
     volume = reorient(volume)
     if np.allclose(volume.grid.directions, CORONAL, atol=1e-4):
         return volume
     if linear:
-        volume = volume.with_voxels(in_hu_range(volume.voxels))
+        volume = volume.with_voxels(clip_hu(volume.voxels))
         volume = respace(volume, np.maximum(volume.grid.spacing, _STRAIGHTENED_MM), linear=True)
     corners = volume.grid.corners() @ CORONAL
     shape = tuple(np.ceil(np.ptp(corners, axis=0) / _STRAIGHTENED_MM).astype(int))
@@ -57,7 +57,7 @@ def upright(volume: Volume, *, linear: bool) -> Volume:
     return resample(volume, grid, linear=linear, outside=AIR_HU if linear else 0)
 
 
-def in_hu_range(hu: np.ndarray) -> np.ndarray:
+def clip_hu(hu: np.ndarray) -> np.ndarray:
     """As float32, with the padding around the scanned circle made air, and metal made bone."""
     values = hu.astype(np.float32)
     # Unlike `clip`, these also replace NaN.
@@ -83,7 +83,7 @@ def _grid_around(centre: np.ndarray, shape: tuple[int, ...], spacing: np.ndarray
     return Grid(shape, affine)
 
 
-def _cubic(ct: Volume, grid: Grid) -> Volume:
+def _resample_cubic(ct: Volume, grid: Grid) -> Volume:
     """Cubic within the coronal plane, averaged across it, and air beyond the CT."""
     starts = ct.grid.to_indices(grid.to_ras([0, 0, 0]))
     matrices = []
@@ -94,10 +94,10 @@ def _cubic(ct: Volume, grid: Grid) -> Volume:
     planes, rows, columns = matrices
     # One axial slice at a time, so that the CT is never held as floats.
     axial = np.stack(
-        [planes @ (in_hu_range(part) - AIR_HU) @ columns.T for part in ct.voxels.swapaxes(0, 1)],
+        [planes @ (clip_hu(part) - AIR_HU) @ columns.T for part in ct.voxels.swapaxes(0, 1)],
         axis=1,
     )
-    return Volume(np.rint(in_hu_range(rows @ axial + AIR_HU)).astype(np.int16), grid)
+    return Volume(np.rint(clip_hu(rows @ axial + AIR_HU)).astype(np.int16), grid)
 
 
 def _cubic_weights(size: int, positions: np.ndarray, width: float) -> np.ndarray:

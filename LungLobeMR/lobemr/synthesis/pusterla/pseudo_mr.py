@@ -5,18 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
 from lobemr.segmentation.masked_pictures import mask_and_normalise
 from lobemr.synthesis.pusterla.preparation import AIR_HU, PreparedCt
-from lobemr.synthesis.pusterla.slab_labels import MEDIAN_SIZE, median_filtered, weighted_mode
 from lobemr.synthesis.pusterla.slice_profile import slice_weights
 from lobemr.synthesis.pusterla.variants import Variant
 
 _GAUSSIAN_RADIUS = 2
 _MOST_STEP_MM = 60
 _NO_SLICE = "No slice shows any lung. Give the lobes of a whole chest, or choose thinner slices."
+MEDIAN_SIZE = 7
 
 
 class Stack(NamedTuple):
@@ -91,7 +92,7 @@ class PseudoMr:
         return values.take(planes, axis=0, mode="clip"), weights
 
     def _labels(self, plane: int, thickness_mm: float) -> np.ndarray:
-        return median_filtered(weighted_mode(*self._slab(self._lobes, plane, thickness_mm)))
+        return median_filter_labels(weighted_mode(*self._slab(self._lobes, plane, thickness_mm)))
 
     def _picture(self, plane: int, variant: Variant, labels: np.ndarray) -> np.ndarray:
         hu, weights = self._slab(self._hu, plane, variant.thickness_mm)
@@ -112,3 +113,17 @@ def _main_run(areas: np.ndarray) -> slice:
     if not count:
         raise InputError(_NO_SLICE)
     return ndimage.find_objects(runs)[np.bincount(runs, areas).argmax() - 1][0]
+
+
+def weighted_mode(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """At each pixel the label, background included, whose planes weigh most."""
+    pixels = planes.reshape(len(planes), -1)
+    votes = [weights @ (pixels == label).astype(np.float32) for label in range(len(LOBES) + 1)]
+    return np.argmax(votes, axis=0).astype(np.uint8).reshape(planes.shape[1:])
+
+
+def median_filter_labels(labels: np.ndarray) -> np.ndarray:
+    """The 7 × 7 median, by counting: it is at least n where most of the window is at least n."""
+    at_least = (labels >= np.arange(1, len(LOBES) + 1)[:, None, None]).astype(np.float32)
+    shares = ndimage.uniform_filter(at_least, (1, MEDIAN_SIZE, MEDIAN_SIZE), mode="constant")
+    return (shares > 0.5).sum(axis=0, dtype=np.uint8)

@@ -20,8 +20,8 @@ from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import (
     NoLobes,
     SiteExam,
+    attach_labels,
     digest_of,
-    labelled,
     read_image,
     read_site_exam,
 )
@@ -58,7 +58,7 @@ class Cohort:
         write_csv(path, ["case", "use", "digest"], rows)
 
 
-def checked_cohort(config: TrainingConfig, run: Path, say: Say) -> Cohort:
+def check_cohort(config: TrainingConfig, run: Path, say: Say) -> Cohort:
     """With `labels_from`, the exams have no labels yet, and a segmentation is only an outline."""
     if is_training_set(config.data):
         raise InputError(f"{config.data} is a training set of CTs, and {config.task} needs MR.")
@@ -98,7 +98,7 @@ def checked_cohort(config: TrainingConfig, run: Path, say: Say) -> Cohort:
     return cohort
 
 
-def model_labelled(cohort: Cohort, config: TrainingConfig, run: Path, say: Say) -> Cohort:
+def label_with_model(cohort: Cohort, config: TrainingConfig, run: Path, say: Say) -> Cohort:
     """Label the exams with the models in `labels_from`. Labels from an earlier run are kept."""
     assert config.labels_from
     models = load_models([config.labels_from])
@@ -143,7 +143,7 @@ def _checked(entry: Entry, config: TrainingConfig) -> tuple[SiteExam, str]:
     image, with_lobes = read_image(entry), config.kind.finds_lobes
     volumes = [image]
     if not config.labels_from:
-        exam = labelled(image, entry, with_lobes=with_lobes)
+        exam = attach_labels(image, entry, with_lobes=with_lobes)
         volumes.append(exam.image.with_voxels(exam.labels))
     elif entry.labels:
         volumes.append(image.with_voxels(given_sides(read_lung_mask(entry.labels), image)))

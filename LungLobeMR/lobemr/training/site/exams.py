@@ -50,7 +50,7 @@ class SiteExam:
     with_lobes: bool
 
     def read(self) -> Labelled:
-        return labelled(read_image(self.entry), self.entry, with_lobes=self.with_lobes)
+        return attach_labels(read_image(self.entry), self.entry, with_lobes=self.with_lobes)
 
 
 def read_image(entry: Entry) -> Volume:
@@ -70,7 +70,7 @@ def read_site_exam(entry: Entry) -> Exam:
     return exam
 
 
-def labelled(image: Volume, entry: Entry, *, with_lobes: bool) -> Labelled:
+def attach_labels(image: Volume, entry: Entry, *, with_lobes: bool) -> Labelled:
     assert entry.labels
     sides = image.with_voxels(given_sides(read_lung_mask(entry.labels), image))
     labels = _lobes_on(sides, entry.labels) if with_lobes else sides

@@ -1,4 +1,4 @@
-"""Distances between boundaries, in millimetres between voxel centres."""
+"""Overlap of two masks, and distances between their boundaries in mm between voxel centres."""
 
 import math
 from collections.abc import Iterable
@@ -11,6 +11,28 @@ from lobemr.images.grid import Grid
 
 # Set this far apart, no slice holds the nearest point of another.
 _SLICES_APART_MM = 1e7
+
+
+def dice(reference: np.ndarray, prediction: np.ndarray) -> float:
+    """1 when both are empty, 0 when one is."""
+    sizes, shared = _counts(reference, prediction)
+    return 2 * shared / sum(sizes) if any(sizes) else 1.0
+
+
+def xor(reference: np.ndarray, prediction: np.ndarray) -> float:
+    """Wrong voxels for each voxel of the reference: infinite if it is empty and any are wrong."""
+    sizes, shared = _counts(reference, prediction)
+    wrong = sum(sizes) - 2 * shared
+    if not sizes[0]:
+        return math.inf if wrong else 0.0
+    return wrong / sizes[0]
+
+
+def _counts(reference: np.ndarray, prediction: np.ndarray) -> tuple[tuple[int, int], int]:
+    if reference.shape != prediction.shape:
+        raise ValueError(f"Masks of shapes {reference.shape} and {prediction.shape} differ.")
+    sizes = int(np.count_nonzero(reference)), int(np.count_nonzero(prediction))
+    return sizes, int(np.count_nonzero(np.logical_and(reference, prediction)))
 
 
 class Distances(NamedTuple):
@@ -42,7 +64,7 @@ class Boundaries:
         return self._places[self._bits & bit != 0]
 
 
-def distances(first: np.ndarray, second: np.ndarray, grid: Grid) -> Distances:
+def boundary_distances(first: np.ndarray, second: np.ndarray, grid: Grid) -> Distances:
     """Between two boundaries: 0 if both are empty, infinite if one is."""
     if not first.size or not second.size:
         return Distances(*[math.inf if first.size or second.size else 0.0] * 4)

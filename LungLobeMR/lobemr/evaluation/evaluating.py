@@ -128,7 +128,7 @@ def evaluate(
     return Evaluation(study, scored, (*study.left_out, *refused), consensus)
 
 
-def distinct(names: list[str]) -> list[str]:
+def number_repeats(names: list[str]) -> list[str]:
     """`names`, with a number after each repeat."""
     taken: list[str] = []
     for name in names:
