@@ -7,8 +7,7 @@ import slicer
 
 from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.evaluating import Evaluation
-from lobemr.evaluation.metric_tables import agreement
-from lobemr.evaluation.paper_tables import ASTLEY
+from lobemr.evaluation.metric_tables import ASTLEY, agreement
 from lobemr.evaluation.plots import colour_of
 from lobemr.evaluation.report import TABLES, Tables
 from LungLobeMRLib.bridge.tables import fill_table

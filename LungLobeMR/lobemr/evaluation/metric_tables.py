@@ -9,11 +9,12 @@ from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.evaluation import describe, statistics
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.evaluating import ALL_CASES, NO_GROUP, Evaluation
-from lobemr.evaluation.paper_tables import ASTLEY
 from lobemr.evaluation.statistics import FEWEST_CASES, Outcome
 from lobemr.tables.csv_writing import Cell
 
 Row = dict[str, Cell]
+# Astley's three metrics: heading and decimals.
+ASTLEY = {"dice": ("Dice", 3), "avg_hd_mm": ("Average HD (mm)", 2), "xor": ("XOR", 3)}
 _Samples = dict[str, np.ndarray]
 
 

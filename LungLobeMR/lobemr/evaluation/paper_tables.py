@@ -11,11 +11,9 @@ from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.evaluating import ALL_CASES, Evaluation
-from lobemr.evaluation.metric_tables import Row
+from lobemr.evaluation.metric_tables import ASTLEY, Row
 from lobemr.tables.csv_writing import Cell
 
-# Astley's three metrics: heading and decimals.
-ASTLEY = {"dice": ("Dice", 3), "avg_hd_mm": ("Average HD (mm)", 2), "xor": ("XOR", 3)}
 # A structure's figures; and the all-lobes cell, from the figures of each lobe.
 _Figures = Sequence[float | None]
 _Measure = tuple[

@@ -8,6 +8,7 @@ from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.evaluating import ALL_CASES, NO_GROUP, Evaluation
 from lobemr.evaluation.lobe_masks import listed
 from lobemr.evaluation.metric_tables import (
+    ASTLEY,
     Row,
     agreement,
     agreement_rows,
@@ -16,7 +17,7 @@ from lobemr.evaluation.metric_tables import (
     significance_rows,
     summary_rows,
 )
-from lobemr.evaluation.paper_tables import ASTLEY, table1_rows, table4_rows
+from lobemr.evaluation.paper_tables import table1_rows, table4_rows
 from lobemr.evaluation.plots import colour_of, plot_bland_altman, plot_violins
 from lobemr.evaluation.statistics import ALPHA
 from lobemr.tables.csv_writing import Cell, write_csv
