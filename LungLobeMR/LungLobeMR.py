@@ -6,8 +6,8 @@ from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
-from LungLobeMRLib.file_reader import LungLobeMRFileReader
 from LungLobeMRLib.logic.module_logic import LungLobeMRLogic
+from LungLobeMRLib.panel.file_reader import LungLobeMRFileReader
 
 __all__ = ["LungLobeMR", "LungLobeMRFileReader", "LungLobeMRLogic", "LungLobeMRWidget"]
 
@@ -39,9 +39,9 @@ class LungLobeMR(ScriptedLoadableModule):
 
 def start_services() -> None:
     """What must work even if the panel is never opened, as after loading a saved scene."""
-    from LungLobeMRLib.fissures.registration import register_effect
-    from LungLobeMRLib.logic.result_watcher import edit_watcher
-    from LungLobeMRLib.sample_data import register_sample
+    from LungLobeMRLib.fissures.effect_setup import register_effect
+    from LungLobeMRLib.panel.result_watcher import edit_watcher
+    from LungLobeMRLib.panel.sample_data import register_sample
 
     edit_watcher()
     register_effect()

@@ -135,7 +135,7 @@ def update_times(lobes: Volume, *, from_nothing: bool) -> tuple[np.ndarray, np.n
     """Seconds for each of five strokes on the right oblique fissure, and for dragging the first."""
     import slicer
 
-    from LungLobeMRLib.bridge.segmentations import add_segmentation
+    from LungLobeMRLib.bridge.segment_writing import add_segmentation
     from LungLobeMRLib.fissures.curves import curves_of
     from LungLobeMRLib.fissures.drawing import draw_stroke, follow_curves
     from LungLobeMRLib.fissures.journal import strokes_of

@@ -21,7 +21,7 @@ def measure() -> bool:
     from panel_driving import DicomTest, import_and_load, lung_dice
 
     from lobemr.phantom import write_exam
-    from LungLobeMRLib.bridge.segments import labels_of
+    from LungLobeMRLib.bridge.segment_reading import labels_of
 
     class FullExam(DicomTest):
         def runTest(self) -> None:

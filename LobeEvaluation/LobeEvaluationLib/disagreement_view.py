@@ -1,15 +1,12 @@
 """Showing one structure's errors in the slice views, and putting the views back afterwards."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
-
 import slicer
 
 from lobemr.anatomy.structures import Code, Structure
 from lobemr.evaluation.comparison import AGREED, EXTRA, MISSED, Disagreement
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import add_volume
+from LungLobeMRLib.panel.views import TemporaryChanges
 
 _TISSUE = Code("85756007", "Tissue")
 KINDS = (
@@ -22,7 +19,7 @@ KINDS = (
 class DisagreementView:
     def __init__(self) -> None:
         self.node: slicer.vtkMRMLSegmentationNode | None = None
-        self._undo = ExitStack()
+        self._undo = TemporaryChanges()
 
     def show(self, found: Disagreement, name: str, *, in_scene: bool) -> None:
         """A case from a folder is shown on its own lung, never on another patient's image."""
@@ -30,10 +27,10 @@ class DisagreementView:
         scene = slicer.mrmlScene
         for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
             if display := other.GetDisplayNode():
-                self._set(display.GetVisibility, display.SetVisibility, False)
+                self._undo.change(display, "Visibility", False)
         views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
         for view in views:
-            self._set(view.GetLabelVolumeID, view.SetLabelVolumeID, None)
+            self._undo.change(view, "LabelVolumeID", None)
         has_image = in_scene and any(view.GetBackgroundVolumeID() for view in views)
         if not has_image:
             lung = self._keep(add_volume(scene, found.reference_lung, "Reference lung"))
@@ -41,8 +38,8 @@ class DisagreementView:
             lung.GetDisplayNode().SetWindowLevelMinMax(0, 4)
             lung.GetDisplayNode().SetInterpolate(False)
             for view in views:
-                self._set(view.GetForegroundVolumeID, view.SetForegroundVolumeID, None)
-                self._set(view.GetBackgroundVolumeID, view.SetBackgroundVolumeID, lung.GetID())
+                self._undo.change(view, "ForegroundVolumeID", None)
+                self._undo.change(view, "BackgroundVolumeID", lung.GetID())
             slicer.util.resetSliceViews()
         node = self.node = self._keep(add_segmentation(scene, found.labels, KINDS, name))
         node.GetDisplayNode().SetOpacity2DFill(0.8)
@@ -56,17 +53,6 @@ class DisagreementView:
     def clear(self) -> None:
         self.node = None
         self._undo.close()
-
-    def _set(
-        self, getter: Callable[[], object], setter: Callable[..., None], value: object
-    ) -> None:
-        def put_back(before: object) -> None:
-            # What the user has chosen since then stays.
-            if (getter() or None) == (value or None):
-                setter(before)
-
-        self._undo.callback(partial(put_back, getter()))
-        setter(value)
 
     def _keep(self, node: slicer.vtkMRMLDisplayableNode) -> slicer.vtkMRMLDisplayableNode:
         """Until the next row is clicked. A scene saved meanwhile opens looking the same."""

@@ -1,19 +1,17 @@
 """Choosing the reference and the methods, in the scene or on disk."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
-import ctk
 import qt
 import slicer
 from slicer.i18n import tr as _
 
 from LobeEvaluationLib.scene_study import SceneSource, scene_study
-from lobemr.errors import InputError
 from lobemr.evaluation.evaluating import Study
 from lobemr.evaluation.mapping import LabelMapping
 from lobemr.evaluation.pairing import Source, find_study
-from LungLobeMRLib.panel.controls import button, described, selector
+from LungLobeMRLib.panel.controls import PathField, button, describe, selector
 
 
 class Inputs(qt.QWidget):
@@ -43,8 +41,8 @@ class Inputs(qt.QWidget):
     def new_picker(self, name: str, tip: str) -> qt.QWidget:
         raise NotImplementedError
 
-    def study_maker(self) -> Callable[[], Study]:
-        """Reads the widgets and the scene now; what it returns can run on any thread."""
+    def read_study(self) -> Study | Callable[[], Study]:
+        """Return the chosen study, or a function that finds it on disk in the child process."""
         raise NotImplementedError
 
     def chosen(self) -> list[tuple[qt.QWidget, LabelMapping]]:
@@ -57,7 +55,7 @@ class Inputs(qt.QWidget):
             "What other label numbers or segment names mean: 10=LU, 11=LL, 12=RU, 13=RM, 14=RL, "
             "255=lung, 6=ignore, Segment_1=LU. Or one of: lobes, lungs, totalsegmentator."
         )
-        mapping = described(qt.QLineEdit(), f"{title} mapping", examples)
+        mapping = describe(qt.QLineEdit(), f"{title} mapping", examples)
         mapping.placeholderText = _("1 to 5, or segments' names")
         self._form.insertRow(len(self.pickers), f"{title}:", picker)
         self._mapping_form.addRow(_("{title} labels:").format(title=title), mapping)
@@ -69,33 +67,29 @@ class SceneInputs(Inputs):
     def new_picker(self, name: str, tip: str) -> qt.QWidget:
         return mask_selector(name, tip)
 
-    def study_maker(self) -> Callable[[], Study]:
+    def read_study(self) -> Study | Callable[[], Study]:
         sources = [SceneSource(picker.currentNode(), mapping) for picker, mapping in self.chosen()]
-        study = scene_study(sources[0], sources[1:])
-        return lambda: study
+        return scene_study(sources[0], sources[1:])
 
 
 class FolderInputs(Inputs):
     def __init__(self) -> None:
         super().__init__()
         tip = _("Optional: a CSV with the columns 'case' and 'group'.")
-        self.groups = path_picker("groups", tip, ctk.ctkPathLineEdit.Files)
-        self.groups.nameFilters = [_("Tables (*.csv *.tsv *.txt)")]
+        self.groups = PathField("groups", tip, files=_("Tables (*.csv *.tsv *.txt)"))
         self._form.addRow(_("Groups:"), self.groups)
         tip = _("The column of the groups file that holds the groups.")
-        self.group_by = described(qt.QLineEdit(), "groupBy", tip)
+        self.group_by = describe(qt.QLineEdit(), "groupBy", tip)
         self.group_by.placeholderText = "group"
         self._mapping_form.insertRow(0, _("Group by:"), self.group_by)
 
     def new_picker(self, name: str, tip: str) -> qt.QWidget:
-        return path_picker(name, tip, ctk.ctkPathLineEdit.Dirs)
+        return PathField(name, tip)
 
-    def study_maker(self) -> Callable[[], Study]:
-        sources = [Source(path, mapping) for p, mapping in self.chosen() if (path := typed_path(p))]
-        if typed_path(self.pickers[0]) is None:
-            raise InputError(_("Choose the folder of references."))
-        groups, column = typed_path(self.groups), self.group_by.text
-        return lambda: find_study(sources[0], sources[1:], groups, column)
+    def read_study(self) -> Study | Callable[[], Study]:
+        sources = [Source(field.path, mapping) for field, mapping in self.chosen() if field.path]
+        self.pickers[0].required(_("Choose the folder of references."))
+        return partial(find_study, sources[0], sources[1:], self.groups.path, self.group_by.text)
 
 
 def mask_selector(name: str, tip: str) -> slicer.qMRMLNodeComboBox:
@@ -103,17 +97,3 @@ def mask_selector(name: str, tip: str) -> slicer.qMRMLNodeComboBox:
     widget.hideChildNodeTypes = []
     widget.nodeTypes = ["vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode"]
     return widget
-
-
-def path_picker(name: str, tip: str, kind: int) -> ctk.ctkPathLineEdit:
-    picker = described(ctk.ctkPathLineEdit(), name, tip)
-    picker.filters = kind
-    picker.showHistoryButton = False
-    picker.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
-    return picker
-
-
-def typed_path(picker: ctk.ctkPathLineEdit) -> Path | None:
-    # Windows' "Copy as path" adds the quotes.
-    text = picker.currentPath.strip().strip('"')
-    return Path(text) if text else None

@@ -10,7 +10,7 @@ from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.metric_tables import ASTLEY, agreement
 from lobemr.evaluation.plots import colour_of
 from lobemr.evaluation.report import TABLES, Tables
-from LungLobeMRLib.bridge.tables import fill_table
+from LungLobeMRLib.bridge.table_nodes import fill_table
 
 _Series = slicer.vtkMRMLPlotSeriesNode
 _MARK = "LungLobeMR.Evaluation"

@@ -10,13 +10,13 @@ from slicer.i18n import tr as _
 
 from LobeEvaluationLib.disagreement_view import KINDS, DisagreementView
 from LobeEvaluationLib.result_nodes import ResultNodes
-from lobemr.errors import InputError
 from lobemr.evaluation.comparison import find_disagreement
 from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.lobe_masks import STRUCTURES
 from lobemr.evaluation.report import Tables, write_report, write_tables
-from LungLobeMRLib.panel.controls import Message, button, described, row, section, table_view
-from LungLobeMRLib.panel.dialogs import ask_for_file
+from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
+from LungLobeMRLib.panel.controls import Message, button, describe, row, section, table_view
+from LungLobeMRLib.panel.dialogs import ask_for_file, confirm
 
 
 class ResultsPanel:
@@ -99,6 +99,7 @@ class ResultsPanel:
         evaluation, tables, _in_scene = self._shown
         folder = report.with_name(f"{report.stem}-tables")
         with self._message.reporting():
+            ensure_installed(REQUIREMENTS, _("The report needs"), confirm)
             write_tables(tables, folder)
             write_report(evaluation, tables, report)
             wrote = _("Wrote {report} and the folder {folder}.")
@@ -170,19 +171,15 @@ class ResultsPanel:
         )
         case = evaluation.study.cases[name]
         structure = next(each for each in STRUCTURES if each.key == key)
-        with slicer.util.WaitCursor():
-            try:
-                masks = case.reference(), case.predictions[method]()
-                found = find_disagreement(*masks, structure, consensus=evaluation.consensus)
-            except (InputError, OSError) as error:
-                self.view.clear()
-                self._message.say(str(error), warning=True)
-            else:
-                self.view.show(found, f"Disagreement: {name}, {method}, {key}", in_scene=in_scene)
+        self.view.clear()
+        with self._message.reporting(keep=True), slicer.util.WaitCursor():
+            masks = case.reference(), case.predictions[method]()
+            found = find_disagreement(*masks, structure, consensus=evaluation.consensus)
+            self.view.show(found, f"Disagreement: {name}, {method}, {key}", in_scene=in_scene)
 
 
 def _choice(name: str, tip: str) -> qt.QComboBox:
-    choice = described(qt.QComboBox(), name, tip)
+    choice = describe(qt.QComboBox(), name, tip)
     choice.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
     choice.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
     return choice

@@ -13,8 +13,8 @@ from lobemr.evaluation.evaluating import Case, Study, number_repeats
 from lobemr.evaluation.lobe_masks import Masks, Segment, masks_from_labels, masks_from_segments
 from lobemr.evaluation.mapping import UNSTATED, LabelMapping
 from lobemr.images.orientation import coronal_grid
-from LungLobeMRLib.bridge.segments import LABELMAP, all_segments, masks_of, segmentation_grid
-from LungLobeMRLib.bridge.volumes import volume_of
+from LungLobeMRLib.bridge.segment_reading import LABELMAP, all_segments, masks_of, segmentation_grid
+from LungLobeMRLib.bridge.volume_nodes import volume_of
 
 CASE = "scene"
 

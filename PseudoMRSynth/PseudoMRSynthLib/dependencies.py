@@ -6,7 +6,7 @@ from collections.abc import Callable
 from lobemr.errors import InputError
 from lobemr.synthesis.labelling.labeller import LUNGMASK
 from lobemr.training.process import PACKAGES
-from LungLobeMRLib.logic.installing import ONNXRUNTIME, ensure_installed, is_installed
+from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed, is_installed
 
 Confirm = Callable[[str], bool]
 
@@ -17,17 +17,16 @@ def has_labeller(kind: str) -> bool:
 
 def ensure_labeller(kind: str, confirm: Confirm) -> None:
     if kind != LUNGMASK:
-        ensure_installed(ONNXRUNTIME, "The lobe model needs", confirm)
+        ensure_installed(REQUIREMENTS, "The lobe model needs", confirm)
         return
     # First, or pip would pick a torch that does not suit this computer's GPU.
     _ensure_torch("Unlike the lobe model, lungmask needs")
-    ensure_installed("lungmask>=0.2.20", "Labelling needs", confirm)
+    ensure_installed(["lungmask>=0.2.20"], "Labelling needs", confirm)
 
 
 def ensure_training(confirm: Confirm) -> None:
     _ensure_torch("Training needs")
-    for requirement in PACKAGES:
-        ensure_installed(requirement, "Training needs", confirm)
+    ensure_installed(PACKAGES, "Training needs", confirm)
 
 
 def _ensure_torch(purpose: str) -> None:

@@ -6,8 +6,8 @@ import slicer
 from lobemr.anatomy.structures import LOBES
 from lobemr.synthesis.ct.synthesiser import AnyVariant, Synthesiser
 from lobemr.synthesis.pusterla.preparation import PreparedCt
-from LungLobeMRLib.bridge.volumes import add_volume, set_volume
-from PseudoMRSynthLib.chest import Chest, state_of
+from LungLobeMRLib.bridge.volume_nodes import add_volume, set_volume
+from PseudoMRSynthLib.scene_chest import Chest, state_of
 
 # A fifth of the slices that are saved, so that the picture keeps up with a slider.
 STEP_MM = 10.0

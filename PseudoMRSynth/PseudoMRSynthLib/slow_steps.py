@@ -3,60 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import slicer
 
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
+from lobemr.jobs.background import BackgroundJob
 from lobemr.synthesis.ct import panel_steps
 from lobemr.synthesis.ct.synthesiser import AnyVariant
 from lobemr.synthesis.labelling.checks import check_ct
 from lobemr.synthesis.labelling.labeller import LOBES_BY
 from lobemr.training.process import TrainingProcess
-from LungLobeMRLib.bridge.volumes import volume_of
-from LungLobeMRLib.logic.job import Job
-from PseudoMRSynthLib.chest import Chest, add_labelled, state_of
+from LungLobeMRLib.bridge.volume_nodes import volume_of
+from LungLobeMRLib.logic.scene_job import SceneJob
 from PseudoMRSynthLib.preview import Preview
-
-
-@dataclass(frozen=True)
-class Run:
-    """Ends with `finish` or `cancel`. `then` puts the answer into the scene of `nodes`."""
-
-    job: Job
-    nodes: Sequence[slicer.vtkMRMLNode] = ()
-    then: Callable[[Any], Any] = lambda answer: answer
-
-    @property
-    def running(self) -> bool:
-        return self.job.running and not self._orphaned
-
-    @property
-    def progress(self) -> tuple[float, str]:
-        return self.job.progress
-
-    def cancel(self) -> None:
-        self.job.close()
-
-    def finish(self) -> Any:
-        """Waits for the child."""
-        try:
-            if self._orphaned:
-                raise InputError("The CT or its lobes were removed meanwhile.")
-            answer = self.job.result()
-        finally:
-            self.job.close()
-        return self.then(answer)
-
-    @property
-    def _orphaned(self) -> bool:
-        return any(node.GetScene() is None for node in self.nodes)
+from PseudoMRSynthLib.scene_chest import Chest, add_labelled, state_of
 
 
 @dataclass(frozen=True)
 class Training:
-    """A training process, to be watched like a Run. It gives the folder to segment with."""
+    """A training process, to be watched like a job. It gives the folder to segment with."""
 
     process: TrainingProcess
 
@@ -70,21 +36,21 @@ class Training:
         best = "" if now.best_dice is None else f". Best validation Dice: {now.best_dice:.3f}"
         return now.fraction, now.text + best
 
-    def cancel(self) -> None:
+    def close(self) -> None:
         self.process.cancel()
 
-    def finish(self) -> Path:
+    def result(self) -> Path:
         self.process.result()
         return self.process.recipe.model
 
 
-def labelling(
+def start_labelling(
     ct: slicer.vtkMRMLScalarVolumeNode,
     kind: str,
     weights: Sequence[Path] = (),
     install: Callable[[], None] = lambda: None,
-) -> Run:
-    """Gives a segmentation node. `install` is called once the volume is known to be a CT."""
+) -> SceneJob:
+    """Label the CT, giving a segmentation. `install` is called once it is known to be a CT."""
     volume, state = volume_of(ct), state_of(ct)
     check_ct(volume)
     install()
@@ -94,28 +60,30 @@ def labelling(
             raise InputError("The CT was changed or moved meanwhile. Label it again.")
         return add_labelled(ct, lobes, LOBES_BY[kind])
 
-    return Run(Job("Labelling", panel_steps.label, volume, kind, _absolute(weights)), [ct], add)
+    return SceneJob(BackgroundJob("Labelling", panel_steps.label, volume, kind, weights), [ct], add)
 
 
-def previewing(chest: Chest, lung_area_cm2: float) -> Run:
-    """Gives a Preview."""
+def start_previewing(chest: Chest, lung_area_cm2: float) -> SceneJob:
+    """Check and prepare the chest, giving a Preview."""
     volumes, state = chest.volumes(), chest.state
-    job = Job("Making pseudo-MR", panel_steps.check_and_prepare, *volumes, lung_area_cm2)
-    return Run(job, [chest.ct, chest.lobes], lambda prepared: Preview(chest, state, prepared))
+    job = BackgroundJob("Making pseudo-MR", panel_steps.check_and_prepare, *volumes, lung_area_cm2)
+    return SceneJob(job, [chest.ct, chest.lobes], lambda prepared: Preview(chest, state, prepared))
 
 
-def saving(preview: Preview, variants: list[AnyVariant], output: Path) -> Run:
-    """This and the next two give a sentence on the outcome, and no longer need the scene."""
-    arguments = preview.prepared, preview.chest.lobes_by, variants, output.absolute()
-    return Run(Job("Saving", panel_steps.save_variants, *arguments))
+def start_saving(preview: Preview, variants: list[AnyVariant], output: Path) -> BackgroundJob:
+    """Write the variants. Like adding, it needs no scene and gives a sentence on the outcome."""
+    arguments = preview.prepared, preview.chest.lobes_by, variants, output
+    return BackgroundJob("Saving", panel_steps.save_variants, *arguments)
 
 
-def adding_one(folder: Path, chest: Chest, person: str, lung_area_cm2: float) -> Run:
+def start_adding_one(
+    folder: Path, chest: Chest, person: str, lung_area_cm2: float
+) -> BackgroundJob:
     arguments = *chest.volumes(), chest.lobes_by, person, chest.patient_id, lung_area_cm2
-    return Run(Job("Adding the CT", panel_steps.add_one, folder.absolute(), *arguments))
+    return BackgroundJob("Adding the CT", panel_steps.add_one, folder, *arguments)
 
 
-def adding_many(
+def start_adding_many(
     folder: Path,
     cts: Path,
     list_file: Path | None,
@@ -123,13 +91,6 @@ def adding_many(
     kind: str,
     weights: Sequence[Path],
     lung_area_cm2: float,
-) -> Run:
-    paths = (path and path.absolute() for path in (folder, cts, list_file, lobes))
-    return Run(
-        Job("Adding CTs", panel_steps.add_many, *paths, kind, _absolute(weights), lung_area_cm2)
-    )
-
-
-def _absolute(paths: Sequence[Path]) -> tuple[Path, ...]:
-    """The child has another working folder."""
-    return tuple(path.absolute() for path in paths)
+) -> BackgroundJob:
+    arguments = folder, cts, list_file, lobes, kind, weights, lung_area_cm2
+    return BackgroundJob("Adding CTs", panel_steps.add_many, *arguments)

@@ -1,16 +1,37 @@
-"""The module for scripts. It imports late, so that Slicer starts quickly."""
+"""The module's settings, and its logic for scripts. Late imports keep Slicer's start quick."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
 import slicer
+from slicer import vtkMRMLDisplayableNode, vtkMRMLScalarVolumeNode
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from PseudoMRSynthLib.synth_parameters import PseudoMRSynthParameterNode
+from lobemr.synthesis.pusterla.variants import SIGMA_RANGE, THICKNESS_RANGE_MM
 
 if TYPE_CHECKING:
     from PseudoMRSynthLib.preview import Preview
+
+
+@parameterNodeWrapper
+class PseudoMRSynthParameterNode:
+    """Saved with the scene. Folders and the labeller are not, so that they outlast each CT."""
+
+    ctVolume: vtkMRMLScalarVolumeNode
+    # A segmentation or a volume. A union of the two cannot be read once its node is deleted.
+    lobes: vtkMRMLDisplayableNode
+
+    thickness: Annotated[float, WithinRange(*THICKNESS_RANGE_MM)] = 12.0
+    sigma: Annotated[float, WithinRange(*SIGMA_RANGE)] = 1.0
+    randomContrast: bool = False
+    seed: Annotated[int, WithinRange(0, 9999)] = 0
+
+    if TYPE_CHECKING:
+        # What the decorator adds.
+        def __init__(self, node: object) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class PseudoMRSynthLogic(ScriptedLoadableModuleLogic):
@@ -26,9 +47,9 @@ class PseudoMRSynthLogic(ScriptedLoadableModuleLogic):
         weights: Sequence[Path | str] = (),
     ) -> slicer.vtkMRMLSegmentationNode:
         """`labeller` is "lungmask" or "model"; `weights` are its files or its folder."""
-        from PseudoMRSynthLib.slow_steps import labelling
+        from PseudoMRSynthLib.slow_steps import start_labelling
 
-        return labelling(ct, labeller, [Path(path) for path in weights]).finish()
+        return start_labelling(ct, labeller, [Path(path) for path in weights]).result()
 
     def preview(
         self,
@@ -40,10 +61,10 @@ class PseudoMRSynthLogic(ScriptedLoadableModuleLogic):
         """Its `image` and `lobes` are new nodes."""
         from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
         from lobemr.synthesis.pusterla.variants import Variant
-        from PseudoMRSynthLib.chest import Chest
-        from PseudoMRSynthLib.slow_steps import previewing
+        from PseudoMRSynthLib.scene_chest import Chest
+        from PseudoMRSynthLib.slow_steps import start_previewing
 
         variant = Variant(thickness_mm, sigma)
-        preview = previewing(Chest(ct, lobes), CHILD_LUNG_AREA_CM2).finish()
+        preview = start_previewing(Chest(ct, lobes), CHILD_LUNG_AREA_CM2).result()
         preview.draw(variant)
         return preview

@@ -11,8 +11,8 @@ from lobemr.evaluation.metrics import dice
 from lobemr.exams.reading import read_exam
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest
-from LungLobeMRLib.bridge.segments import labels_of
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.bridge.segment_reading import labels_of
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic.node_results import stack_of
 
 
@@ -42,12 +42,12 @@ class PanelTest(SlicerTest):
         self.control(name).click()
 
     def finish(self):
-        wait_until(lambda: self.widget.panel.buttons.run is None)
+        wait_until(lambda: self.widget.panel.buttons.activity.job is None)
 
     def segment(self, button="segmentLobes", answer=lambda dialog: None):
         answer_next_dialog(answer)
         self.click(button)
-        started = self.widget.panel.buttons.run
+        started = self.widget.panel.buttons.activity.job
         self.finish()
         self.assertEqual(self.text("runMessage"), "")
         self.assertTrue(started, "The panel asked a question.")

@@ -10,9 +10,9 @@ from panel_driving import DicomTest, answer_next_dialog, import_and_load
 
 from lobemr.phantom import write_exam
 from lobemr.phantom.scanner_export import PATIENT_NAME
-from LungLobeMRLib.bridge.records import record_of
-from LungLobeMRLib.bridge.segmentations import write_labels
-from LungLobeMRLib.bridge.segments import labels_of
+from LungLobeMRLib.bridge.node_records import record_of
+from LungLobeMRLib.bridge.segment_reading import labels_of
+from LungLobeMRLib.bridge.segment_writing import write_labels
 from LungLobeMRLib.bridge.transforms import as_matrix
 from LungLobeMRLib.logic.node_results import stack_of
 
@@ -137,6 +137,6 @@ class DicomExams(DicomTest):
         answer_next_dialog(look)
         self.click("segmentLobes")
         self.assertEqual((len(ticks), sum(ticks)), (9, 8))
-        self.assertIsNone(self.widget.panel.buttons.run)
+        self.assertIsNone(self.widget.panel.buttons.activity.job)
         node = self.segment(answer=lambda dialog: dialog.accept())
         self.assertEqual(len(record_of(node)["frames"]), 8)

@@ -1,6 +1,3 @@
-import threading
-from unittest import mock
-
 import numpy as np
 import qt
 import slicer
@@ -8,14 +5,13 @@ from driving import open_module, pause, screenshot, wait_until
 from fissure_driving import CleanLogTest
 
 from evaluation_cases import block_lobes, renumbered, write_cohort
-from LobeEvaluationLib import evaluation_panel as panel_module
 from lobemr.anatomy.structures import LOBES
 from lobemr.cli.main import main
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import chest
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.segments import all_segments, masks_of
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.segment_reading import all_segments, masks_of
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from table_rows import rows_of
 
 
@@ -42,12 +38,12 @@ class Evaluating(CleanLogTest):
         while len(inputs.pickers) < 4:
             inputs.add_button.click()
         for picker, name in zip(inputs.pickers, ("reference", "good", "fair", "poor"), strict=True):
-            picker.currentPath = str(self.folder / name)
-        inputs.groups.currentPath = str(self.folder / "groups.csv")
+            picker.edit.text = str(self.folder / name)
+        inputs.groups.edit.text = str(self.folder / "groups.csv")
 
     def evaluate(self):
         self.panel.button.click()
-        wait_until(lambda: self.panel.job is None)
+        wait_until(lambda: self.panel.activity.job is None)
 
     def click_row(self, table, row):
         pause(0.2)
@@ -135,25 +131,14 @@ class Evaluating(CleanLogTest):
 
     def test_the_window_lives_during_a_run_which_can_be_cancelled(self):
         self.choose_cohort()
-        reached, go_on, real = threading.Event(), threading.Event(), panel_module.evaluate
-
-        def held(*arguments, **options):
-            reached.set()
-            go_on.wait(60)
-            return real(*arguments, **options)
-
-        with mock.patch.object(panel_module, "evaluate", held):
-            self.panel.button.click()
-            wait_until(reached.is_set)
-            job = self.panel.job
-            self.assertEqual(self.panel.button.text, "Cancel")
-            self.panel.button.click()
-            go_on.set()
-            wait_until(job.future.done)
-        pause(0.1)
-        self.assertIsNotNone(job.future.exception())
+        self.panel.button.click()
+        job = self.panel.activity.job
+        self.assertFalse(self.panel.button.enabled)
+        slicer.util.findChild(slicer.util.mainWindow(), "evaluationCancel").click()
+        self.assertFalse(job.running)
+        pause(0.3)
         self.assertIsNone(self.results.nodes)
-        self.assertEqual(self.panel.button.text, "Evaluate")
+        self.assertTrue(self.panel.button.enabled)
 
     def test_nodes_can_be_deleted_and_the_scene_closed_at_any_time(self):
         scene = slicer.mrmlScene
@@ -162,7 +147,7 @@ class Evaluating(CleanLogTest):
         self.panel.button.click()
         for node in inputs:
             scene.RemoveNode(node)
-        wait_until(lambda: self.panel.job is None)
+        wait_until(lambda: self.panel.activity.job is None)
         self.click_row(self.results.table, 0)
         scene.RemoveNode(self.results.view.node)
         self.click_row(self.results.table, 1)
@@ -176,9 +161,9 @@ class Evaluating(CleanLogTest):
 
         self.choose_cohort()
         self.panel.button.click()
-        job = self.panel.job
+        job = self.panel.activity.job
         scene.Clear()
-        wait_until(job.future.done)
+        self.assertFalse(job.running)
         pause(0.1)
         self.assertEqual(slicer.util.getNodesByClass("vtkMRMLTableNode"), [])
 

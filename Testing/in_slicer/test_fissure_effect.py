@@ -12,9 +12,9 @@ from lobemr.fissures.kinds import LEFT_OBLIQUE, RIGHT_OBLIQUE
 from lobemr.fissures.placement import labels_at
 from lobemr.images.orientation import coronal_grid
 from lobemr.phantom import chest
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.segments import all_segments, labels_of, segment_ids
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, segment_ids
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from LungLobeMRLib.fissures.curves import curves_of
 from LungLobeMRLib.fissures.editor import open_fissure_editor
 

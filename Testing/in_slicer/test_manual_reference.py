@@ -9,8 +9,8 @@ from fissure_drawing import stack, true_strokes, worst_dice
 from LobeEvaluationLib.reference import reference_section as panel_module
 from lobemr.anatomy.structures import LOBES
 from lobemr.images.image_files import read_volume
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 
 TRUTH = stack().lobes
 
@@ -33,7 +33,7 @@ class ManualReference(CleanLogTest):
         options().back.click()
         self.assertEqual(slicer.util.selectedModule(), "LobeEvaluation")
         panel.reader.text, panel.case.text = "Reader A", "007"
-        panel.folder.currentPath = str(self.folder)
+        panel.folder.edit.text = str(self.folder)
         panel.save.click()
         self.assertIn("in no lobe yet", panel.message.label.text)
         panel.resume.click()

@@ -18,9 +18,9 @@ from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.manifest import read_manifest
 from lobemr.training.process import PACKAGES
-from LungLobeMRLib.bridge.segmentations import write_labels
-from LungLobeMRLib.bridge.segments import labels_of
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.bridge.segment_reading import labels_of
+from LungLobeMRLib.bridge.segment_writing import write_labels
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic.installing import is_installed
 from PseudoMRSynthLib import dependencies
 from PseudoMRSynthLib.panel import preview_section
@@ -51,7 +51,7 @@ class PseudoMrTest(SlicerTest):
         self.control(name).click()
 
     def finish(self):
-        wait_until(lambda: not any(activity.run for activity in self.panel.activities), 900)
+        wait_until(lambda: not any(activity.job for activity in self.panel.activities), 900)
         pause(0.2)
 
     def add_ct(self):
@@ -162,7 +162,7 @@ class Previewing(PseudoMrTest):
         ):
             ct = self.add_ct()
             self.click("labelLobes")
-            job = self.panel.labelling.activity.run.job
+            job = self.panel.labelling.activity.job.job
             interrupt(ct)
             self.finish()
             self.assertFalse(job.running or job.folder.exists())
@@ -311,7 +311,7 @@ class Training(PseudoMrTest):
         self.control("runFolder").text = str(self.folder / "run")
 
         self.click("train")
-        process = self.panel.training.activity.run.process
+        process = self.panel.training.activity.job.process
         slicer.mrmlScene.Clear()
         pause(1)
         self.assertTrue(process.running)

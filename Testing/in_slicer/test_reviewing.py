@@ -8,10 +8,10 @@ from panel_driving import PanelTest
 from lobemr.anatomy.structures import LOBES, RIGHT_MIDDLE
 from lobemr.results import record as records
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.records import record_of, store_record
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.segments import segment_ids
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.node_records import record_of, store_record
+from LungLobeMRLib.bridge.segment_reading import segment_ids
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from table_rows import rows_of
 
 

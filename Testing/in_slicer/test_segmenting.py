@@ -9,12 +9,12 @@ from panel_driving import PanelTest, lung_dice
 import lobemr
 from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.phantom import chest
-from LungLobeMRLib.bridge.records import record_of
-from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
-from LungLobeMRLib.bridge.segments import all_segments, labels_of
+from LungLobeMRLib.bridge.node_records import record_of
+from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of
+from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
 from LungLobeMRLib.bridge.transforms import as_matrix
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of, world_grid
-from LungLobeMRLib.sample_data import SAMPLE_NAME
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of, world_grid
+from LungLobeMRLib.panel.sample_data import SAMPLE_NAME
 
 
 def segmentations():
@@ -40,7 +40,7 @@ class Segmenting(PanelTest):
     def start(self):
         """Click, and return the job and its worker's PID once it is at work."""
         self.click("segmentLobes")
-        job = self.widget.panel.buttons.run.job
+        job = self.widget.panel.buttons.activity.job.job
         wait_until(lambda: job.pid)
         return job, job.pid
 
@@ -137,9 +137,9 @@ class Segmenting(PanelTest):
         self.add_chest()
         job, pid = self.start()
         self.assertFalse(self.control("segmentLobes").enabled)
-        self.assertTrue(self.control("cancel").visible and is_alive(pid))
+        self.assertTrue(self.control("runCancel").visible and is_alive(pid))
         screenshot("running")
-        self.click("cancel")
+        self.click("runCancel")
         self.assertFalse(is_alive(pid) or job.folder.exists())
         self.assertEqual((self.text("runMessage"), segmentations()), ("Cancelled.", []))
         self.assertTrue(self.control("segmentLobes").enabled)

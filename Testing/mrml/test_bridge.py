@@ -10,9 +10,8 @@ from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.errors import InputError
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.records import is_edited, record_of, store_record
-from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
-from LungLobeMRLib.bridge.segments import (
+from LungLobeMRLib.bridge.node_records import is_edited, record_of, store_record
+from LungLobeMRLib.bridge.segment_reading import (
     all_segments,
     labels_of,
     lung_mask_of,
@@ -22,9 +21,10 @@ from LungLobeMRLib.bridge.segments import (
     structure_of,
     structures_of,
 )
-from LungLobeMRLib.bridge.tables import fill_table
+from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
+from LungLobeMRLib.bridge.table_nodes import fill_table
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from table_rows import rows_of
 
 TURN_AND_SHIFT = np.array([[0, -1, 0, 10], [1, 0, 0, -20], [0, 0, 1, 30], [0, 0, 0, 1.0]])

@@ -11,12 +11,12 @@ from lobemr.phantom import chest
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.manifest import read_manifest
 from lobemr.synthesis.pusterla.variants import Variant
-from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
-from LungLobeMRLib.bridge.segments import all_segments
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.bridge.segment_reading import all_segments
+from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from PseudoMRSynthLib import slow_steps
-from PseudoMRSynthLib.chest import Chest, add_labelled
 from PseudoMRSynthLib.preview import Preview
+from PseudoMRSynthLib.scene_chest import Chest, add_labelled
 
 TRUTH = small_ct().lobes
 
@@ -89,23 +89,24 @@ def test_redrawing_reuses_its_nodes_but_never_one_that_was_changed(scene, previe
 def test_an_mr_is_refused_before_anything_is_installed(scene):
     mr = add_volume(scene, chest(pixels=48).image, "MR")
     with pytest.raises(InputError, match="Hounsfield"):
-        slow_steps.labelling(mr, "lungmask", install=pytest.fail)
+        slow_steps.start_labelling(mr, "lungmask", install=pytest.fail)
 
 
 def test_removing_the_ct_ends_its_labelling(scene, ct):
-    run = slow_steps.labelling(ct, "model")
+    run = slow_steps.start_labelling(ct, "model")
     scene.RemoveNode(ct)
     assert not run.running
     with pytest.raises(InputError, match="removed"):
-        run.finish()
+        run.result()
     assert not run.job.running
 
 
 def test_a_ct_joins_a_set_without_its_nodes_name_even_after_the_scene_closes(scene, ct, tmp_path):
     lobes = add_segmentation(scene, TRUTH, LOBES, "Doe Jane lobes")
-    run = slow_steps.adding_one(tmp_path, Chest(ct, lobes), "CF012", 120)
+    run = slow_steps.start_adding_one(tmp_path, Chest(ct, lobes), "CF012", 120)
     scene.Clear(True)
-    assert "CTs in the set: 1" in run.finish()
+    assert "CTs in the set: 1" in run.result()
+    run.close()
     (member,) = read_manifest(tmp_path)
     assert (member.subject, member.use) == ("CF012", "train")
     assert "Doe" not in (tmp_path / "manifest.csv").read_text()

@@ -10,10 +10,10 @@ from lobemr.errors import InputError
 from lobemr.fissures.kinds import LEFT_OBLIQUE
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
-from LungLobeMRLib.bridge.segments import all_segments, labels_of, masks_of
+from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, masks_of
+from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from LungLobeMRLib.fissures.curves import curves_of
 from LungLobeMRLib.fissures.drawing import draw_stroke, follow_curves, hand_over_added_lung
 from LungLobeMRLib.fissures.journal import forget_recent, strokes_of

@@ -12,12 +12,10 @@ from lobemr.images.orientation import coronal_grid
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.dicom_database import INSTANCE_UIDS, check_same_patient
-from LungLobeMRLib.bridge.node_frames import frames_of, sequence_of
-from LungLobeMRLib.bridge.sample_exam import add_sequence
-from LungLobeMRLib.bridge.siblings import siblings_of
-from LungLobeMRLib.bridge.stack_sources import used_instances
+from LungLobeMRLib.bridge.exam_slices import find_siblings, find_used_instances
+from LungLobeMRLib.bridge.node_frames import add_sequence, read_frames, sequence_of
 from LungLobeMRLib.bridge.transforms import fill_image
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 
 GRID = coronal_grid((4, 6, 6), (12, 2, 2))
 
@@ -44,7 +42,7 @@ def add_slice(scene, number, *, study=None, description="ufSSFP", frames=3, side
 
 
 def likely(node):
-    return [part.node for part in siblings_of(node).likely]
+    return [part.node for part in find_siblings(node).likely]
 
 
 def stack(parts, frames=None):
@@ -54,7 +52,7 @@ def stack(parts, frames=None):
 @pytest.mark.parametrize("study", ["1.2", None])
 def test_any_one_slice_brings_the_others_in_order_of_position(scene, study):
     nodes = {number: add_slice(scene, number, study=study) for number in (2, 0, 3, 1)}
-    siblings = siblings_of(nodes[3])
+    siblings = find_siblings(nodes[3])
     assert not siblings.ambiguous
     assert likely(nodes[3]) == [nodes[number] for number in range(4)]
     stacked = stack(siblings.likely, [0, 1, 2, 1])
@@ -63,14 +61,14 @@ def test_any_one_slice_brings_the_others_in_order_of_position(scene, study):
 
 
 def test_the_images_used_are_those_of_the_chosen_frames(scene):
-    parts = [frames_of(add_slice(scene, number, study="1.2")) for number in (1, 0, 2)]
-    assert used_instances(parts, [2, 0, 1]) == ["0.2", "1.0", "2.1"]
+    parts = [read_frames(add_slice(scene, number, study="1.2")) for number in (1, 0, 2)]
+    assert find_used_instances(parts, [2, 0, 1]) == ["0.2", "1.0", "2.1"]
 
 
 def test_another_patients_slices_are_never_taken_or_offered(scene):
     ours = [add_slice(scene, number, study="1.2") for number in (0, 1)]
     theirs = add_slice(scene, 2, study="1.3")
-    assert [part.node for part in siblings_of(ours[0]).candidates] == ours
+    assert [part.node for part in find_siblings(ours[0]).candidates] == ours
     check_same_patient(*ours, "The map")
     with pytest.raises(InputError, match="another patient"):
         check_same_patient(ours[0], theirs, "The map")
@@ -82,25 +80,25 @@ def test_a_second_protocol_on_the_same_slices_needs_no_question(scene):
         for name in ("ufSSFP_1", "ufSSFP_2")
     )
     assert (likely(first[2]), likely(second[0])) == (first, second)
-    assert not siblings_of(first[2]).ambiguous
+    assert not find_siblings(first[2]).ambiguous
 
 
 def test_a_series_that_was_loaded_twice_needs_no_question(scene):
     nodes = [add_slice(scene, number, study="1.2") for number in (0, 0, 1, 1)]
-    assert not siblings_of(nodes[1]).ambiguous
+    assert not find_siblings(nodes[1]).ambiguous
     assert likely(nodes[1]) == [nodes[1], nodes[2]]
 
 
 def test_descriptions_may_number_the_slices(scene):
     nodes = [add_slice(scene, n, study="1.2", description=f"ufSSFP_s{n}") for n in range(3)]
     assert likely(nodes[1]) == nodes
-    assert not siblings_of(nodes[1]).ambiguous
+    assert not find_siblings(nodes[1]).ambiguous
 
 
 def test_a_slice_scanned_twice_is_a_question_and_the_chosen_one_stays(scene):
     nodes = [add_slice(scene, number, study="1.2") for number in (0, 1, 2)]
     nodes.append(add_slice(scene, 1, study="1.2", scan="again"))
-    assert siblings_of(nodes[3]).ambiguous
+    assert find_siblings(nodes[3]).ambiguous
     assert likely(nodes[3]) == [nodes[0], nodes[3], nodes[2]]
 
 
@@ -111,7 +109,7 @@ def test_a_slice_scanned_twice_is_a_question_and_the_chosen_one_stays(scene):
 def test_a_doubtful_slice_at_a_new_position_is_a_question(scene, study, odd):
     nodes = [add_slice(scene, 0, study=study), add_slice(scene, 1, study=study)]
     add_slice(scene, 2, study=study, **odd)
-    assert siblings_of(nodes[0]).ambiguous
+    assert find_siblings(nodes[0]).ambiguous
     assert likely(nodes[0]) == nodes
 
 
@@ -125,7 +123,7 @@ def test_a_sequence_whose_frames_move_is_refused(scene):
     proxy = add_slice(scene, 0)
     sequence_of(proxy).GetNthDataNode(1).SetOrigin(0, 50, 0)
     with pytest.raises(InputError, match="do not all lie in one place"):
-        frames_of(proxy)
+        read_frames(proxy)
 
 
 def test_slices_that_a_warp_spaces_unevenly_keep_their_own_pixels(scene):
@@ -144,6 +142,6 @@ def test_slices_that_a_warp_spaces_unevenly_keep_their_own_pixels(scene):
     transform.SetAndObserveTransformToParent(warp)
     node.SetAndObserveTransformNodeID(transform.GetID())
 
-    stacked = stack([frames_of(node)])
+    stacked = stack([read_frames(node)])
     assert stacked.voxels[:, 0, 0].tolist() == [0, 10, 20, 25, 30]
     assert np.allclose(stacked.grid.affine, GRID.affine)

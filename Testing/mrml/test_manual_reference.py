@@ -13,9 +13,9 @@ from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE
 from lobemr.images.image_files import read_volume, write_volume
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.segments import labels_of, structures_of
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.segment_reading import labels_of, structures_of
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from LungLobeMRLib.fissures.drawing import draw_stroke
 
 TRUTH = stack().lobes

@@ -15,10 +15,11 @@ from lobemr.images.image_files import read_volume
 from lobemr.phantom import chest
 from lobemr.results import record as records
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.records import record_of, store_record
-from LungLobeMRLib.bridge.segmentations import add_segmentation, write_labels
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.node_records import record_of, store_record
+from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from LungLobeMRLib.logic.exporting import export
+from LungLobeMRLib.logic.map_numbers import quantify_map, refresh_numbers, save_numbers
 from LungLobeMRLib.logic.node_results import (
     add_lobe_table,
     is_of_another_exam,
@@ -26,7 +27,6 @@ from LungLobeMRLib.logic.node_results import (
     set_reviewed,
     stack_of,
 )
-from LungLobeMRLib.logic.numbers import quantify_map, refresh_numbers, save_numbers
 from table_rows import rows_of
 
 CHEST = chest(pixels=48)

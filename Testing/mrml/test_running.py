@@ -14,15 +14,14 @@ import lobemr
 from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
 from lobemr.phantom import breathing_exam, chest
-from LungLobeMRLib.bridge.node_frames import frames_of
-from LungLobeMRLib.bridge.records import record_of
-from LungLobeMRLib.bridge.sample_exam import add_sequence
-from LungLobeMRLib.bridge.segments import labels_of
+from LungLobeMRLib.bridge.node_frames import add_sequence, read_frames
+from LungLobeMRLib.bridge.node_records import record_of
+from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import as_matrix
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic import installing
 from LungLobeMRLib.logic.node_results import stack_of
-from LungLobeMRLib.logic.segment_run import Run, frames_from_text
+from LungLobeMRLib.logic.segmenting import parse_frames, start_segmenting
 
 
 @pytest.fixture
@@ -33,13 +32,13 @@ def volume(scene):
 def test_a_sequence_gives_the_librarys_voxels_and_follows_a_move_during_the_run(scene):
     series = breathing_exam(frames=12, pixels=64).series
     proxy = add_sequence(scene, series, "MR")
-    run = Run([frames_of(proxy)])
+    run = start_segmenting([read_frames(proxy)])
     shift = np.eye(4)
     shift[0, 3] = 40
     transform = scene.AddNewNodeByClass("vtkMRMLTransformNode")
     transform.SetMatrixTransformToParent(as_matrix(shift))
     proxy.SetAndObserveTransformNodeID(transform.GetID())
-    node = run.finish()
+    node = run.result()
 
     expected = lobemr.segment(assemble_exam([series]))
     labels, stack = labels_of(node), volume_of(stack_of(node))
@@ -53,7 +52,7 @@ def test_a_sequence_gives_the_librarys_voxels_and_follows_a_move_during_the_run(
 
 def test_the_workers_refusal_reaches_the_user_and_adds_no_node(scene, volume):
     with pytest.raises(InputError, match="no frame 3"):
-        Run([frames_of(volume)], frames=3).finish()
+        start_segmenting([read_frames(volume)], frames=3).result()
     assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 0
 
 
@@ -61,14 +60,14 @@ def test_a_crash_names_its_cause(volume, tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text("raise ImportError('DLL load failed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(InputError, match="DLL load failed"):
-        Run([frames_of(volume)]).finish()
+        start_segmenting([read_frames(volume)]).result()
 
 
 def test_removing_the_volume_ends_the_run(scene, volume):
-    run = Run([frames_of(volume)])
+    run = start_segmenting([read_frames(volume)])
     scene.RemoveNode(volume)
     with pytest.raises(InputError, match="removed"):
-        run.finish()
+        run.result()
     assert not run.job.running
 
 
@@ -78,24 +77,24 @@ def test_cancel_ends_the_python_behind_a_launcher(volume, tmp_path, monkeypatch)
     launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     launcher.chmod(stat.S_IRWXU)
     monkeypatch.setattr(sys, "executable", str(launcher))
-    run = Run([frames_of(volume)])
+    run = start_segmenting([read_frames(volume)])
     while (pid := run.job.pid) is None and run.job.running:
         time.sleep(0.02)
-    run.cancel()
+    run.close()
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
     assert not run.job.folder.exists()
 
 
 def test_frames_are_read_as_people_type_them():
-    assert frames_from_text(" 40, 52;47 3 ") == [40, 52, 47, 3]
-    assert frames_from_text("  ") is None
+    assert parse_frames(" 40, 52;47 3 ") == [40, 52, 47, 3]
+    assert parse_frames("  ") is None
     with pytest.raises(InputError, match="whole numbers"):
-        frames_from_text("4.5")
+        parse_frames("4.5")
 
 
 def test_a_package_that_is_there_is_not_asked_for():
-    installing.ensure_installed("numpy>=1", "This needs", pytest.fail)
+    installing.ensure_installed(["numpy>=1"], "This needs", pytest.fail)
 
 
 def test_declining_and_a_failed_install_each_give_the_way_out(monkeypatch):
@@ -105,6 +104,6 @@ def test_declining_and_a_failed_install_each_give_the_way_out(monkeypatch):
 
     monkeypatch.setattr(slicer.util, "pip_install", no_network, raising=False)
     with pytest.raises(InputError, match=r"not installed.*no network"):
-        installing.ensure_installed("absent_package>=1", "This needs", lambda _: False)
+        installing.ensure_installed(["absent_package>=1"], "This needs", lambda _: False)
     with pytest.raises(InputError, match=r"Installing absent_package failed.*no network"):
-        installing.ensure_installed("absent_package>=1", "This needs", lambda _: True)
+        installing.ensure_installed(["absent_package>=1"], "This needs", lambda _: True)

@@ -6,7 +6,7 @@ from lobemr.phantom import breathing_exam
 
 slicer = pytest.importorskip("slicer")
 
-from LungLobeMRLib.bridge.volumes import add_volume, volume_of
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 
 
 @pytest.fixture(scope="module")

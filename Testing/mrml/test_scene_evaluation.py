@@ -11,9 +11,9 @@ from lobemr.evaluation.evaluating import evaluate
 from lobemr.evaluation.pairing import Source, find_study
 from lobemr.evaluation.report import tables_of
 from lobemr.images.image_files import write_volume
-from LungLobeMRLib.bridge.segmentations import add_segmentation
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image
-from LungLobeMRLib.bridge.volumes import add_volume
+from LungLobeMRLib.bridge.volume_nodes import add_volume
 from table_rows import rows_of
 
 REFERENCE, PREDICTION = block_lobes(), block_lobes(fissure=2, base=3)

@@ -10,7 +10,7 @@ from lobemr.images.resample import resample
 from lobemr.labels.label_files import read_labels
 from lobemr.phantom import chest
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.segments import all_segments, labels_of
+from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of
 
 
 def test_slicer_reads_names_colours_and_place_and_we_read_what_it_saves(scene, tmp_path):

@@ -9,11 +9,12 @@ from lobemr.errors import InputError
 from lobemr.fissures.kinds import any_of, lung_labels
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.segments import segmentation_grid
-from LungLobeMRLib.bridge.volumes import volume_of, world_grid
+from LungLobeMRLib.bridge.segment_reading import segmentation_grid
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import volume_of, world_grid
 from LungLobeMRLib.fissures.curves import nodes_of
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
+from LungLobeMRLib.logic.node_results import stack_of
 
 IS_REFERENCE = "LungLobeMR.ManualReference"
 
@@ -33,20 +34,10 @@ def start_reference(
     return node
 
 
-def image_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolumeNode | None:
-    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
-
-
-def image_on_show(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLScalarVolumeNode | None:
-    """The background of the coronal view."""
-    view = scene.GetSingletonNode("Green", "vtkMRMLSliceCompositeNode")
-    return scene.GetNodeByID(view.GetBackgroundVolumeID() or "") if view else None
-
-
 def sole_mask_of(image: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSegmentationNode | None:
     """The segmentation that was made on `image`, unless there are several."""
     nodes = nodes_of(image.GetScene(), "vtkMRMLSegmentationNode")
-    masks = [n for n in nodes if image_of(n) is image and not n.GetAttribute(IS_REFERENCE)]
+    masks = [n for n in nodes if stack_of(n) is image and not n.GetAttribute(IS_REFERENCE)]
     return masks[0] if len(masks) == 1 else None
 
 

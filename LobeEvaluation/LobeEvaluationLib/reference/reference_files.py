@@ -15,7 +15,7 @@ from lobemr.fissures.strokes import Stroke
 from lobemr.images.volume import Volume
 from lobemr.results.record import record_path
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.segments import labels_of, segmentation_grid
+from LungLobeMRLib.bridge.segment_reading import labels_of, segmentation_grid
 from LungLobeMRLib.bridge.transforms import points_in_world
 from LungLobeMRLib.fissures.journal import strokes_of
 from LungLobeMRLib.fissures.lobe_segments import LungSegments

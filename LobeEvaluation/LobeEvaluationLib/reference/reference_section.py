@@ -1,15 +1,12 @@
 """The "Manual reference" section of LobeEvaluation."""
 
-import ctk
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LobeEvaluationLib.method_inputs import mask_selector, path_picker, typed_path
+from LobeEvaluationLib.method_inputs import mask_selector
 from LobeEvaluationLib.reference.blank_reference import (
     IS_REFERENCE,
-    image_of,
-    image_on_show,
     show_alone,
     sole_mask_of,
     start_reference,
@@ -21,8 +18,18 @@ from LobeEvaluationLib.reference.reference_files import (
     save_reference,
 )
 from LungLobeMRLib.fissures.editor import open_fissure_editor
-from LungLobeMRLib.panel.controls import Message, button, described, row, section, selector
+from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.panel.controls import (
+    Message,
+    PathField,
+    button,
+    describe,
+    row,
+    section,
+    selector,
+)
 from LungLobeMRLib.panel.dialogs import confirm
+from LungLobeMRLib.panel.views import shown_volume
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 _CHANGED = "currentNodeChanged(vtkMRMLNode*)"
@@ -62,17 +69,15 @@ class ReferencePanel:
             _("Open this reference in the Fissure effect again."),
             self._resume,
         )
-        self.reader = described(
+        self.reader = describe(
             qt.QLineEdit(), "reader", _("Who drew it. Each reader gets a folder.")
         )
-        self.case = described(
+        self.case = describe(
             qt.QLineEdit(), "case", _("The file's name, by which it is paired with a prediction.")
         )
         self.case.placeholderText = _("A study number, not the patient's name")
-        self.folder = path_picker(
-            "referenceFolder",
-            _("References are saved as FOLDER/READER/CASE.nii.gz."),
-            ctk.ctkPathLineEdit.Dirs,
+        self.folder = PathField(
+            "referenceFolder", _("References are saved as FOLDER/READER/CASE.nii.gz.")
         )
         self.save = button(
             _("Save reference"),
@@ -104,7 +109,7 @@ class ReferencePanel:
 
     def enter(self) -> None:
         if self.image.currentNode() is None:
-            self.image.setCurrentNode(image_on_show(slicer.mrmlScene))
+            self.image.setCurrentNode(shown_volume())
         if self.mask.currentNode() is None and (image := self.image.currentNode()):
             self.mask.setCurrentNode(sole_mask_of(image))
         if self.reference.currentNode():
@@ -138,14 +143,14 @@ class ReferencePanel:
     def _resume(self) -> None:
         with self.message.reporting():
             node = self.reference.currentNode()
-            open_fissure_editor(node, image_of(node) or self.image.currentNode())
+            open_fissure_editor(node, stack_of(node) or self.image.currentNode())
             show_alone(node)
 
     def _save(self) -> None:
         # Slicer logs its questions, so they name neither the reader nor the case.
         with self.message.reporting():
             node = self.reference.currentNode()
-            to = Destination.typed(typed_path(self.folder), self.reader.text, self.case.text)
+            to = Destination.typed(self.folder.path, self.reader.text, self.case.text)
             empty = " and the ".join(empty_lobes(finished_lobes(node)))
             if empty and not confirm(f"There is nothing in the {empty}. Save all the same?"):
                 return

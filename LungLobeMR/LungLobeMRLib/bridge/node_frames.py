@@ -15,10 +15,10 @@ from LungLobeMRLib.bridge.transforms import (
     grid_in_world,
     linear_to_world,
     points_in_world,
-    sampled_in_world,
+    sample_in_world,
     voxels_of,
 )
-from LungLobeMRLib.bridge.volumes import grey_voxels, local_grid
+from LungLobeMRLib.bridge.volume_nodes import add_volume, grey_voxels, local_grid, set_volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class NodeFrames:
             return slices
         grid = self.world_grid
         warped = [
-            sampled_in_world(Volume(frame, self.grid), self.node, grid, linear=True).voxels
+            sample_in_world(Volume(frame, self.grid), self.node, grid, linear=True).voxels
             for frame in self.voxels
         ]
         return [TimeSeries(np.stack(warped), grid)]
@@ -68,7 +68,7 @@ class NodeFrames:
         return series
 
 
-def frames_of(node: slicer.vtkMRMLScalarVolumeNode) -> NodeFrames:
+def read_frames(node: slicer.vtkMRMLScalarVolumeNode) -> NodeFrames:
     if (sequence := sequence_of(node)) is not None:
         return _from_sequence(node, sequence)
     grid, instances = local_grid(node), instances_of(node)
@@ -136,3 +136,22 @@ def _from_piled_frames(
         [[instances[n]] for n in order],
         transformed=linear_to_world(node) is not None,
     )
+
+
+def add_sequence(
+    scene: slicer.vtkMRMLScene, series: TimeSeries, name: str
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """Returns the proxy: the volume that shows the current frame."""
+    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", f"{name} frames")
+    sequence.SetIndexName("frame")
+    sequence.SetIndexUnit("")
+    frame = slicer.vtkMRMLScalarVolumeNode()
+    for number, voxels in enumerate(series.frames):
+        set_volume(frame, Volume(voxels, series.grid))
+        sequence.SetDataNodeAtValue(frame, str(number))
+    proxy = add_volume(scene, Volume(series.frames[0], series.grid), name)
+    browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{name} browser")
+    browser.AddProxyNode(proxy, sequence, False)
+    browser.SetIndexDisplayFormat("%.0f")
+    browser.SelectFirstItem()
+    return proxy

@@ -66,10 +66,10 @@ def grid_in_world(grid: Grid, node: slicer.vtkMRMLTransformableNode) -> Grid:
     fitted = Grid(grid.shape, affine)
     left, _, right = np.linalg.svd(fitted.directions)
     affine[:3, :3] = left @ right * fitted.spacing
-    return covering(Grid(grid.shape, affine), warped, keep_extent=False)
+    return cover_points(Grid(grid.shape, affine), warped, keep_extent=False)
 
 
-def covering(grid: Grid, points: np.ndarray, *, keep_extent: bool) -> Grid:
+def cover_points(grid: Grid, points: np.ndarray, *, keep_extent: bool) -> Grid:
     """The part of `grid`'s endless lattice that holds `points`, and if asked `grid` itself."""
     indices = np.rint(grid.to_indices(points))
     if keep_extent:
@@ -80,7 +80,7 @@ def covering(grid: Grid, points: np.ndarray, *, keep_extent: bool) -> Grid:
     return Grid(tuple(last - first + 1), affine)
 
 
-def sampled_in_world(
+def sample_in_world(
     local: Volume, node: slicer.vtkMRMLTransformableNode, grid: Grid, *, linear: bool
 ) -> Volume:
     """`local`, which is in the node's own coordinates, on a world grid."""

@@ -8,8 +8,8 @@ import qt
 import slicer
 from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect
 
+from LungLobeMRLib.fissures.effect_setup import EFFECT_NAME, new_effect, undo_savers, watch_strokes
 from LungLobeMRLib.fissures.options import FissureOptions
-from LungLobeMRLib.fissures.registration import EFFECT_NAME, new_effect, undo_savers, watch_strokes
 
 if TYPE_CHECKING:
     from LungLobeMRLib.fissures.tool import FissureTool

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import qt
 import slicer
 import vtk
 
@@ -12,6 +11,7 @@ from lobemr.errors import InputError
 from LungLobeMRLib.fissures.curves import CURVE, curves_of, nodes_of, show_strokes
 from LungLobeMRLib.fissures.drawing import follow_curves
 from LungLobeMRLib.fissures.journal import forget_recent, remove_steps, revision_of
+from LungLobeMRLib.panel.controls import delay
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 
@@ -29,9 +29,7 @@ class StrokeWatcher:
         self._visible: dict[str, int] = {}
         self._is_dragging = False
         # Waiting for the event loop makes one step of deleting several curves at once.
-        self._soon = qt.QTimer()
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._follow_curves)
+        self._soon = delay(0, self._follow_curves)
         scene.AddObserver(scene.NodeAddedEvent, self._on_node_added)
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_node_going)
         scene.AddObserver(scene.EndImportEvent, self._on_import)
@@ -103,7 +101,7 @@ class StrokeWatcher:
         self._on_points()
 
     def _on_points(self, *_: Any) -> None:
-        self._soon.start(0)
+        self._soon.start()
 
     def _follow_curves(self) -> None:
         if self._is_dragging or self._scene.IsImporting() or self._scene.IsClosing():

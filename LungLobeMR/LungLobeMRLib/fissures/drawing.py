@@ -11,7 +11,7 @@ from lobemr.fissures.history import History
 from lobemr.fissures.kinds import HORIZONTAL, Fissure
 from lobemr.fissures.placement import check_side, labels_at, trace_stroke
 from lobemr.fissures.strokes import evenly_spaced
-from LungLobeMRLib.bridge.segments import segment_ids
+from LungLobeMRLib.bridge.segment_reading import segment_ids
 from LungLobeMRLib.fissures.curves import changed_strokes, show_strokes
 from LungLobeMRLib.fissures.journal import load_history, revision_of, save_history
 from LungLobeMRLib.fissures.lobe_segments import LungSegments

@@ -9,8 +9,8 @@ from lobemr.errors import InputError
 from lobemr.fissures.kinds import any_of, lung_labels
 from lobemr.fissures.placement import shift_to_slice_centre
 from lobemr.images.masks import centre_and_spread
-from LungLobeMRLib.bridge.segments import segmentation_grid
-from LungLobeMRLib.bridge.volumes import world_grid
+from LungLobeMRLib.bridge.segment_reading import segmentation_grid
+from LungLobeMRLib.bridge.volume_nodes import world_grid
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
 
 SLAB_MM = 15.0

@@ -3,9 +3,9 @@
 import slicer
 
 from lobemr.errors import InputError
+from LungLobeMRLib.fissures.effect_setup import EFFECT_NAME, register_effect
 from LungLobeMRLib.fissures.lobe_segments import keep_own_grid
 from LungLobeMRLib.fissures.options import OPENED_BY
-from LungLobeMRLib.fissures.registration import EFFECT_NAME, register_effect
 
 
 def open_fissure_editor(

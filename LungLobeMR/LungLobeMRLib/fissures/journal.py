@@ -17,7 +17,7 @@ from lobemr.fissures.replay import Step
 from lobemr.fissures.storage import step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
-from LungLobeMRLib.bridge.segments import all_segments
+from LungLobeMRLib.bridge.segment_reading import all_segments
 from LungLobeMRLib.fissures import STEPS_ROLE
 
 _TAG = "LungLobeMR.FissureSteps"

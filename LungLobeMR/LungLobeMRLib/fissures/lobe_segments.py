@@ -17,8 +17,7 @@ from lobemr.fissures.kinds import UNDIVIDED, any_of, lobe_labels, mark_undivided
 from lobemr.images.grid import Grid
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.segmentations import write_labels
-from LungLobeMRLib.bridge.segments import (
+from LungLobeMRLib.bridge.segment_reading import (
     GEOMETRY,
     LABELMAP,
     all_segments,
@@ -28,6 +27,7 @@ from LungLobeMRLib.bridge.segments import (
     segmentation_grid,
     structure_of,
 )
+from LungLobeMRLib.bridge.segment_writing import write_labels
 from LungLobeMRLib.bridge.transforms import as_array, linear_to_world
 
 

@@ -7,7 +7,7 @@ import qt
 import slicer
 
 from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE, Fissure
-from LungLobeMRLib.panel.controls import Message, button, described, row, selector
+from LungLobeMRLib.panel.controls import Message, button, describe, row, selector
 
 # The name of the module that opened the editor.
 OPENED_BY = "OpenedBy"
@@ -26,18 +26,18 @@ class FissureOptions:
         self.fissure_buttons = {}
         for key, fissure in FISSURES.items():
             name = fissure.name.removesuffix(" fissure").capitalize()
-            self.fissure_buttons[key] = described(qt.QRadioButton(name), key, _FISSURE_TIPS[key])
+            self.fissure_buttons[key] = describe(qt.QRadioButton(name), key, _FISSURE_TIPS[key])
             self.fissure_buttons[key].connect(
                 "clicked()", partial(effect.setParameter, "Fissure", key)
             )
-        self.one_slice = described(
+        self.one_slice = describe(
             qt.QCheckBox("This slice only"),
             "oneSlice",
             "Move the fissure on the slice you draw on, and leave its neighbours alone. A lung "
             "without lobes is still divided throughout by each fissure's first stroke.",
         )
         self.one_slice.connect("clicked(bool)", lambda on: effect.setParameter("OneSlice", int(on)))
-        self.slab = described(
+        self.slab = describe(
             qt.QPushButton("Sagittal slab"),
             "slab",
             "Show a maximum-intensity slab through the chosen fissure's lung in the yellow view. "
@@ -50,7 +50,7 @@ class FissureOptions:
             "vtkMRMLScalarVolumeNode",
             none="of the image shown",
         )
-        self.hand_over = described(
+        self.hand_over = describe(
             qt.QPushButton("Hand added lung to its lobes"),
             "handOver",
             "Lung that was painted on to the outline, or into the selected segment if that is no "

@@ -5,7 +5,7 @@ import slicer
 
 from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.dicom_database import file_beside
-from LungLobeMRLib.bridge.volumes import add_volume_like
+from LungLobeMRLib.bridge.volume_nodes import add_volume_like
 
 # The colour sets in at the first percentage, and is strongest at an even chance.
 _FAINTEST, _STRONGEST = 10, 50

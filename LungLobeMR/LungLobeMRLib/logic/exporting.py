@@ -17,10 +17,10 @@ from lobemr.results.result import Result
 from lobemr.results.saving import check_dicom_seg
 from LungLobeMRLib.bridge.dicom_database import file_of, instances_of
 from LungLobeMRLib.bridge.node_frames import sequence_of
-from LungLobeMRLib.bridge.segments import labels_of
+from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import linear_to_world
-from LungLobeMRLib.bridge.volumes import local_grid, volume_of, world_grid
-from LungLobeMRLib.logic.node_results import INPUTS, referenced, result_of, stack_of
+from LungLobeMRLib.bridge.volume_nodes import local_grid, volume_of, world_grid
+from LungLobeMRLib.logic.node_results import INPUTS, referenced_nodes, result_of, stack_of
 
 
 def export(node: slicer.vtkMRMLSegmentationNode, path: Path, *, overwrite: bool = False) -> None:
@@ -78,6 +78,6 @@ def _lies_on(grid: Grid, images: list[Grid]) -> bool:
 
 
 def _input_files(node: slicer.vtkMRMLSegmentationNode) -> tuple[Path, ...]:
-    nodes = [*referenced(node, INPUTS), *filter(None, [stack_of(node)])]
+    nodes = [*referenced_nodes(node, INPUTS), *filter(None, [stack_of(node)])]
     stores = [(sequence_of(given) or given).GetStorageNode() for given in nodes]
     return tuple(Path(store.GetFileName()) for store in stores if store and store.GetFileName())

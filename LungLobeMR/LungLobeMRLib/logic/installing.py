@@ -1,4 +1,4 @@
-"""Installing a package into Slicer's Python without changing any that is there."""
+"""Installing packages into Slicer's Python without changing any that is there."""
 
 import importlib
 import importlib.metadata
@@ -6,24 +6,28 @@ import importlib.util
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import slicer
 
 from lobemr.errors import InputError
 
-ONNXRUNTIME = "onnxruntime>=1.17"
+# What lobemr needs and Slicer may lack. One question covers them all.
+REQUIREMENTS = ("onnxruntime>=1.17", "matplotlib>=3.8", "charset-normalizer>=3.3", "openpyxl>=3.1")
 _OFFLINE = "For a PC with no network, see docs/install.md in the extension's documentation."
 
 
-def ensure_installed(requirement: str, purpose: str, confirm: Callable[[str], bool]) -> None:
-    """Ask through `confirm` and install, unless the package is there. `purpose` ends in a verb."""
-    name = re.split(r"[<>=]", requirement)[0]
-    if is_installed(name):
+def ensure_installed(
+    requirements: Sequence[str], purpose: str, confirm: Callable[[str], bool]
+) -> None:
+    """Install the packages that are missing, if `confirm` agrees. `purpose` ends in a verb."""
+    names = {each: re.split(r"[<>=]", each)[0] for each in requirements}
+    if not (missing := [each for each in names if not is_installed(names[each])]):
         return
+    name = ", ".join(names[each] for each in missing)
     if not confirm(
-        f"{purpose} the Python package {name}. Download it and install it into Slicer now?\n\n"
+        f"{purpose} these Python packages: {name}. Download and install them into Slicer now?\n\n"
         "This is needed once. It changes no package that Slicer has, and sends none of your data."
     ):
         raise InputError(
@@ -31,22 +35,22 @@ def ensure_installed(requirement: str, purpose: str, confirm: Callable[[str], bo
             + _OFFLINE
         )
     try:
-        _pip_install(requirement)
+        _pip_install(missing)
     except (subprocess.CalledProcessError, OSError, RuntimeError) as error:
         raise InputError(
             f"Installing {name} failed. Check the network or proxy, and that you may write to "
             f"Slicer's folder. The application log has pip's output. {_OFFLINE}"
         ) from error
-    if not is_installed(name):
+    if not all(map(is_installed, names.values())):
         raise InputError(f"{name} was installed but is not found yet. Restart Slicer.")
 
 
 def is_installed(name: str) -> bool:
     importlib.invalidate_caches()
-    return importlib.util.find_spec(name) is not None
+    return importlib.util.find_spec(name.replace("-", "_")) is not None
 
 
-def pins() -> list[str]:
+def list_pinned_packages() -> list[str]:
     """Every installed package at its present version, less any that pip could not parse."""
     names = {package.metadata["Name"] for package in importlib.metadata.distributions()} - {None}
     lines = (f"{name}=={importlib.metadata.version(name)}" for name in sorted(names))
@@ -54,8 +58,16 @@ def pins() -> list[str]:
     return [line for line in lines if re.fullmatch(rf"[\w.-]+=={version}", line)]
 
 
-def _pip_install(requirement: str) -> None:
+def _pip_install(requirements: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder) / "constraints.txt"
-        constraints.write_text("\n".join(pins()), encoding="utf-8")
-        slicer.util.pip_install([requirement, "--only-binary=:all:", "-c", str(constraints)])
+        constraints.write_text("\n".join(list_pinned_packages()), encoding="utf-8")
+        slicer.util.pip_install(
+            [
+                *requirements,
+                "--only-binary=:all:",
+                "--disable-pip-version-check",
+                "-c",
+                str(constraints),
+            ]
+        )

@@ -8,7 +8,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from lobemr.errors import InputError
-from LungLobeMRLib.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 
 
 class LungLobeMRLogic(ScriptedLoadableModuleLogic):
@@ -26,17 +26,16 @@ class LungLobeMRLogic(ScriptedLoadableModuleLogic):
         `volume` is any one node of the exam, or a list of exactly the slices to stack.
         `options` are `lung_only`, `frames` and `model_folders`.
         """
-        from LungLobeMRLib.bridge.misloaded import parts_of
-        from LungLobeMRLib.bridge.siblings import siblings_of
-        from LungLobeMRLib.logic.segment_run import Run
+        from LungLobeMRLib.bridge.exam_slices import find_siblings, read_parts
+        from LungLobeMRLib.logic.segmenting import start_segmenting
 
         if isinstance(volume, Sequence):
-            parts = [part for node in volume for part in parts_of(node)]
-            return Run(parts, lungs, **options).finish()
-        siblings = siblings_of(volume)
+            parts = [part for node in volume for part in read_parts(node)]
+            return start_segmenting(parts, lungs, **options).result()
+        siblings = find_siblings(volume)
         if siblings.ambiguous:
             raise InputError("It is not clear which slices make up the exam. Give a list of them.")
-        return Run(siblings.likely, lungs, **options).finish()
+        return start_segmenting(siblings.likely, lungs, **options).result()
 
     def export(
         self, node: slicer.vtkMRMLSegmentationNode, path: Path | str, *, overwrite: bool = False

@@ -11,9 +11,9 @@ from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.result import Result
 from lobemr.results.seg_nrrd import ALGORITHM_NAME, algorithm_type
 from LungLobeMRLib.bridge.dicom_database import file_beside
-from LungLobeMRLib.bridge.records import fingerprint, is_edited, record_of, store_record
-from LungLobeMRLib.bridge.segments import all_segments, labels_of, segment_ids, structures_of
-from LungLobeMRLib.bridge.tables import fill_table
+from LungLobeMRLib.bridge.node_records import hash_segments, is_edited, record_of, store_record
+from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, segment_ids, structures_of
+from LungLobeMRLib.bridge.table_nodes import fill_table
 from LungLobeMRLib.logic import RESULT_MARK
 
 # Roles of the nodes that a result refers to.
@@ -29,7 +29,7 @@ def stack_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolume
     return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
 
 
-def referenced(node: slicer.vtkMRMLNode, role: str) -> list[slicer.vtkMRMLNode]:
+def referenced_nodes(node: slicer.vtkMRMLNode, role: str) -> list[slicer.vtkMRMLNode]:
     count = node.GetNumberOfNodeReferences(role)
     return [other for n in range(count) if (other := node.GetNthNodeReference(role, n))]
 
@@ -47,7 +47,7 @@ def latest_result_for(
 
 
 def _nodes_of_run(node: slicer.vtkMRMLSegmentationNode) -> list[slicer.vtkMRMLNode | None]:
-    return [node, stack_of(node), *referenced(node, INPUTS)]
+    return [node, stack_of(node), *referenced_nodes(node, INPUTS)]
 
 
 def is_of_another_exam(
@@ -85,11 +85,11 @@ def latest_record(node: slicer.vtkMRMLSegmentationNode) -> records.Record | None
 def is_reviewed(node: slicer.vtkMRMLSegmentationNode) -> bool:
     """The mark holds only for the voxels that the reader saw."""
     mark = node.GetAttribute(_AS_REVIEWED)
-    return bool(mark) and mark == fingerprint(node)
+    return bool(mark) and mark == hash_segments(node)
 
 
 def set_reviewed(node: slicer.vtkMRMLSegmentationNode, reviewed: bool) -> None:
-    node.SetAttribute(_AS_REVIEWED, fingerprint(node) if reviewed else None)
+    node.SetAttribute(_AS_REVIEWED, hash_segments(node) if reviewed else None)
     refresh_result(node)
 
 
@@ -106,7 +106,7 @@ def add_table(
 
 def add_lobe_table(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLTableNode:
     """The node's table of volumes, which is made if there is none. `refresh_result` fills it."""
-    return next(iter(referenced(node, TABLE)), None) or add_table(
+    return next(iter(referenced_nodes(node, TABLE)), None) or add_table(
         node, TABLE, f"{node.GetName()} volumes"
     )
 
@@ -119,7 +119,7 @@ def refresh_result(node: slicer.vtkMRMLSegmentationNode) -> Result:
     try:
         result = result_of(node)
     except InputError as error:
-        for table in referenced(node, TABLE):
+        for table in referenced_nodes(node, TABLE):
             fill_table(table, [{PROBLEM: str(error)}])
         node.RemoveAttribute(_AS_REVIEWED)
         if record := record_of(node):
@@ -127,7 +127,7 @@ def refresh_result(node: slicer.vtkMRMLSegmentationNode) -> Result:
             _tag_segments(node, "SEMIAUTOMATIC")
         raise
     rows = [row | {FLAGS: flag_codes(result.flags)} for row in rows_for_readers(result)]
-    for table in referenced(node, TABLE):
+    for table in referenced_nodes(node, TABLE):
         fill_table(table, rows)
     if not result.reviewed:
         node.RemoveAttribute(_AS_REVIEWED)

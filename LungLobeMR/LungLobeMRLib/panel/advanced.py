@@ -5,8 +5,8 @@ from collections.abc import Callable
 import qt
 from slicer.i18n import tr as _
 
-from LungLobeMRLib.panel.controls import button, described, row, section
-from LungLobeMRLib.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.panel.controls import PathField, describe, row, section
 
 
 def chosen_models(settings: LungLobeMRParameterNode) -> list[str]:
@@ -22,36 +22,31 @@ class Advanced:
         form = section(
             layout, _("Advanced"), _("Settings that most exams never need."), folded=True
         )
-        self.model = described(
-            qt.QLineEdit(),
+        self.model = PathField(
             "modelFolder",
             _("A model's or a training run's folder. It replaces the shipped model of its task."),
+            _("The shipped models"),
         )
-        self.model.placeholderText = _("The shipped models")
-        self.model.clearButtonEnabled = True
-        browse = button(_("Browse…"), "browseModel", _("Choose a model folder."), self._browse)
-        fuzzy = described(
+        fuzzy = describe(
             qt.QCheckBox(_("Find the lungs by fuzzy c-means")),
             "useFuzzyCMeans",
             _("Spatial fuzzy c-means in place of the network: the baseline of Astley et al."),
         )
-        self.clusters = described(
+        self.clusters = describe(
             qt.QSpinBox(), "clusters", _("How many classes of brightness c-means tells apart.")
         )
         self.clusters.suffix = _(" clusters")
-        ask = described(
+        ask = describe(
             qt.QCheckBox(_("Always ask which slices to stack")),
             "alwaysAskForSlices",
             _("Otherwise you are asked only if the loaded slices could make more than one exam."),
         )
-        form.addRow(_("Model folder:"), row(self.model, browse))
+        form.addRow(_("Model folder:"), self.model)
         form.addRow(row(fuzzy, self.clusters))
         form.addRow(ask)
-        self.bound = {each.objectName: each for each in (self.model, fuzzy, self.clusters, ask)}
+        self.bound = {
+            each.objectName: each for each in (self.model.edit, fuzzy, self.clusters, ask)
+        }
 
     def update(self) -> None:
         self.clusters.enabled = self._settings().useFuzzyCMeans
-
-    def _browse(self) -> None:
-        if folder := qt.QFileDialog.getExistingDirectory(self.model, _("Model folder")):
-            self.model.text = folder

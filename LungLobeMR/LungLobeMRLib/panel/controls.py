@@ -2,33 +2,44 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import ctk
 import qt
 import slicer
+from slicer.i18n import tr as _
 
-from lobemr.errors import InputError
+from lobemr.errors import InputError, user_message
 
 _NOT_GREY = ["LabelMap", "Vector", "Streaming", "DiffusionWeighted", "DiffusionTensor"]
 
 
 def section(layout: qt.QLayout, title: str, tip: str, *, folded: bool = False) -> qt.QFormLayout:
-    box = described(ctk.ctkCollapsibleButton(), title, tip)
+    box = describe(ctk.ctkCollapsibleButton(), title, tip)
     box.text, box.collapsed = title, folded
     layout.addWidget(box)
     return qt.QFormLayout(box)
 
 
-def described(widget: qt.QWidget, name: str, tip: str) -> qt.QWidget:
+def describe(widget: qt.QWidget, name: str, tip: str) -> qt.QWidget:
     # Rich text makes Qt wrap a long tooltip.
     widget.objectName, widget.toolTip = name, f"<p>{tip}</p>"
     return widget
 
 
 def button(text: str, name: str, tip: str, action: Callable[[], None]) -> qt.QPushButton:
-    widget = described(qt.QPushButton(text), name, tip)
+    widget = describe(qt.QPushButton(text), name, tip)
     widget.connect("clicked()", action)
     return widget
+
+
+def delay(milliseconds: int, action: Callable[[], None]) -> qt.QTimer:
+    """Make a timer that calls `action` once, so long after its latest `start()`."""
+    timer = qt.QTimer()
+    timer.setSingleShot(True)
+    timer.interval = milliseconds
+    timer.timeout.connect(action)
+    return timer
 
 
 def row(*widgets: qt.QWidget) -> qt.QWidget:
@@ -42,7 +53,7 @@ def row(*widgets: qt.QWidget) -> qt.QWidget:
 
 def selector(name: str, tip: str, kind: str, *, none: str) -> slicer.qMRMLNodeComboBox:
     """`none` is shown while nothing is chosen. No node is ever picked just for being there."""
-    widget = described(slicer.qMRMLNodeComboBox(), name, tip)
+    widget = describe(slicer.qMRMLNodeComboBox(), name, tip)
     widget.nodeTypes = [kind]
     widget.hideChildNodeTypes = [f"vtkMRML{child}VolumeNode" for child in _NOT_GREY]
     widget.addEnabled = widget.removeEnabled = False
@@ -59,7 +70,7 @@ def selector(name: str, tip: str, kind: str, *, none: str) -> slicer.qMRMLNodeCo
 
 
 def table_view(name: str, tip: str) -> slicer.qMRMLTableView:
-    view = described(slicer.qMRMLTableView(), name, tip)
+    view = describe(slicer.qMRMLTableView(), name, tip)
     view.setMRMLScene(slicer.mrmlScene)
     view.verticalHeader().visible = False
     view.horizontalHeader().stretchLastSection = True
@@ -99,11 +110,58 @@ class Message:
         self.label.styleSheet = "background: #ffe9b3; color: black; padding: 6px" if warning else ""
 
     @contextmanager
-    def reporting(self) -> Iterator[None]:
+    def reporting(self, *, keep: bool = False) -> Iterator[None]:
         """Show what the user can put right here, and any fault of ours in Slicer's dialog."""
-        self.say("")
+        if not keep:
+            self.say("")
         with slicer.util.tryWithErrorDisplay():
             try:
                 yield
-            except (InputError, OSError) as error:
-                self.say(str(error), warning=True)
+            except Exception as error:
+                if (text := user_message(error)) is None:
+                    raise
+                self.say(text, warning=True)
+
+
+class PathField(qt.QWidget):
+    """A field for a folder, or with `files` (a file dialog's filter) for a file."""
+
+    def __init__(self, name: str, tip: str, hint: str = "", files: str = "") -> None:
+        super().__init__()
+        self._files = files
+        self.edit = describe(qt.QLineEdit(), name, tip)
+        self.edit.placeholderText = hint
+        self._button = describe(qt.QToolButton(), f"{name}Browse", _("Browse for it."))
+        self._button.text = "…"
+        self._button.connect("clicked()", self._browse)
+        layout = qt.QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(row(self.edit, self._button))
+
+    @property
+    def path(self) -> Path | None:
+        # Windows' "Copy as path" adds the quotes.
+        text = self.edit.text.strip().strip('"')
+        return Path(text).expanduser() if text else None
+
+    def required(self, request: str) -> Path:
+        if self.path is None:
+            raise InputError(request)
+        # Slicer's working folder is no place that a user would look in.
+        if not self.path.is_absolute():
+            raise InputError(_("{request} Give its whole path.").format(request=request))
+        return self.path
+
+    def _browse(self) -> None:
+        if self._files:
+            chosen = qt.QFileDialog.getOpenFileName(self.edit, "", self.edit.text, self._files)
+        else:
+            chosen = qt.QFileDialog.getExistingDirectory(self.edit, "", self.edit.text)
+        if chosen:
+            self.edit.text = chosen
+
+
+def show_row(form: qt.QFormLayout, field: qt.QWidget, shown: bool) -> None:
+    field.visible = shown
+    if label := form.labelForField(field):
+        label.visible = shown

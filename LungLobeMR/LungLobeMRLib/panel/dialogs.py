@@ -6,8 +6,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from LungLobeMRLib.bridge.exam_slices import Siblings, offset_mm
 from LungLobeMRLib.bridge.node_frames import NodeFrames, sequence_of
-from LungLobeMRLib.bridge.siblings import Siblings, offset_mm
 
 
 def confirm(question: str) -> bool:
@@ -60,3 +60,8 @@ def ask_for_file(stem: str, ending: str, kind: str) -> Path | None:
     path = Path(chosen + ending)
     agreed = not path.exists() or confirm(_("The file exists. Replace it?"))
     return path if agreed else None
+
+
+def ask_for_folder(title: str) -> Path | None:
+    chosen = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+    return Path(chosen) if chosen else None

@@ -6,12 +6,12 @@ import qt
 from slicer.i18n import tr as _
 
 from LungLobeMRLib.bridge.node_frames import is_time_series
-from LungLobeMRLib.bridge.records import record_of
+from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.logic.node_results import is_of_another_exam, latest_result_for
-from LungLobeMRLib.panel.controls import button, described, row, section, selector
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.panel.controls import button, describe, row, section, selector, show_row
+from LungLobeMRLib.panel.sample_data import load_sample
 from LungLobeMRLib.panel.views import show_volume, shown_volume
-from LungLobeMRLib.parameters import LungLobeMRParameterNode
-from LungLobeMRLib.sample_data import load_sample
 
 
 class Inputs:
@@ -27,7 +27,7 @@ class Inputs:
             "vtkMRMLScalarVolumeNode",
             none=_("Choose a chest MR"),
         )
-        self.frames = described(
+        self.frames = describe(
             qt.QLineEdit(),
             "frames",
             _(
@@ -70,7 +70,7 @@ class Inputs:
         settings = self._settings()
         volume = settings.inputVolume
         filmed = bool(settings.frames) or (volume is not None and is_time_series(volume))
-        self._frames_row.visible = self._form.labelForField(self._frames_row).visible = filmed
+        show_row(self._form, self._frames_row, filmed)
         self._reuse.enabled = bool(self._result_frames())
         self._sample.visible = volume is None
 

@@ -5,15 +5,16 @@ import slicer
 
 from LungLobeMRLib.bridge.dicom_database import of_different_patients
 from LungLobeMRLib.logic.module_logic import LungLobeMRLogic
-from LungLobeMRLib.logic.result_watcher import edit_watcher
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.panel.advanced import Advanced
 from LungLobeMRLib.panel.binding import BoundPanel
+from LungLobeMRLib.panel.controls import delay
 from LungLobeMRLib.panel.input_section import Inputs
 from LungLobeMRLib.panel.numbers_section import NumbersSection
 from LungLobeMRLib.panel.result_section import ResultSection
+from LungLobeMRLib.panel.result_watcher import edit_watcher
 from LungLobeMRLib.panel.segment_section import SegmentButtons
 from LungLobeMRLib.panel.views import shown_volume
-from LungLobeMRLib.parameters import LungLobeMRParameterNode
 
 
 class Panel(BoundPanel[LungLobeMRParameterNode]):
@@ -28,10 +29,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         layout.addStretch(1)
 
         # A reader adds and removes nodes while it works, so look only once it is quiet.
-        self._soon = qt.QTimer()
-        self._soon.setSingleShot(True)
-        self._soon.interval = 200
-        self._soon.timeout.connect(self._offer_volume)
+        self._soon = delay(200, self._offer_volume)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
         edit_watcher().listeners.append(self._on_edited)
@@ -61,9 +59,9 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self._on_settings()
 
     def _on_close(self, *_: object) -> None:
-        self.buttons.cancel()
+        self.buttons.activity.cancel()
         super()._on_close()
-        for message in (self.buttons.message, self.numbers.message):
+        for message in (self.buttons.activity.message, self.numbers.message):
             message.say("")
 
     def _on_settings(self, *_: object) -> None:

@@ -7,11 +7,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from lobemr.functional.defects import DEFAULT_THRESHOLDS, DefectRule
-from LungLobeMRLib.logic.numbers import numbers_table, quantify_map, save_numbers
+from LungLobeMRLib.logic.map_numbers import numbers_table, quantify_map, save_numbers
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.panel.controls import (
     Message,
     button,
-    described,
+    describe,
     row,
     section,
     selector,
@@ -19,7 +20,6 @@ from LungLobeMRLib.panel.controls import (
     table_view,
 )
 from LungLobeMRLib.panel.dialogs import ask_for_file
-from LungLobeMRLib.parameters import LungLobeMRParameterNode
 
 # So that the defect percentage is in view. The table node and the CSV have all columns.
 _NO_ROOM_FOR = ("map", "q1", "q3", "iqr")
@@ -35,17 +35,17 @@ class NumbersSection:
             "vtkMRMLScalarVolumeNode",
             none=_("Choose a map"),
         )
-        self.label = described(qt.QLineEdit(), "mapLabel", _("What the table calls this map."))
+        self.label = describe(qt.QLineEdit(), "mapLabel", _("What the table calls this map."))
         self.label.placeholderText = _("Optional, such as: perfusion")
-        self.defects = described(
+        self.defects = describe(
             qt.QCheckBox(_("Count defects")),
             "countDefects",
             _("Also give the share of each lobe that is beyond a threshold."),
         )
-        direction = described(
+        direction = describe(
             qt.QComboBox(), "defectDirection", _("The side of the threshold that is a defect.")
         )
-        threshold = described(
+        threshold = describe(
             qt.QDoubleSpinBox(),
             "defectThreshold",
             _("In percent of the median: by default 75 for below, and 125 for above."),
@@ -53,7 +53,7 @@ class NumbersSection:
         threshold.suffix, threshold.decimals = " %", 1
         # Only on a person's choice: a loaded scene keeps its own threshold.
         direction.connect("activated(int)", lambda _index: self._follow_direction())
-        reference = described(
+        reference = describe(
             qt.QComboBox(),
             "defectReference",
             _("The median of the whole lung, or of the lung in each slice of the map."),

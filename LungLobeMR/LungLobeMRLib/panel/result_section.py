@@ -14,15 +14,16 @@ from LungLobeMRLib.logic.node_results import (
     TABLE,
     add_lobe_table,
     latest_record,
-    referenced,
+    referenced_nodes,
     refresh_result,
     set_reviewed,
     stack_of,
 )
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.panel.controls import (
     Message,
     button,
-    described,
+    describe,
     row,
     section,
     selector,
@@ -31,7 +32,6 @@ from LungLobeMRLib.panel.controls import (
 )
 from LungLobeMRLib.panel.dialogs import ask_for_file
 from LungLobeMRLib.panel.views import show_doubt, show_result
-from LungLobeMRLib.parameters import LungLobeMRParameterNode
 
 
 class ResultSection:
@@ -58,7 +58,7 @@ class ResultSection:
             _("Open the Segment Editor, ready to draw a fissure. The table follows your edits."),
             self._correct,
         )
-        self.doubt = described(
+        self.doubt = describe(
             qt.QCheckBox(_("Show doubt")),
             "showDoubt",
             _(
@@ -66,7 +66,7 @@ class ResultSection:
                 "fissure that was guessed. It does not follow your edits."
             ),
         )
-        self.reviewed = described(
+        self.reviewed = describe(
             qt.QCheckBox(_("Reviewed")),
             "reviewed",
             _("Record that you have checked this result. Any later edit clears the mark."),
@@ -78,7 +78,7 @@ class ResultSection:
             _("One HTML page with overlays, volumes and flags. It does not name the patient."),
             lambda: self._save(".html", _("Web page")),
         )
-        self.format = described(qt.QComboBox(), "exportFormat", _("The format to export in."))
+        self.format = describe(qt.QComboBox(), "exportFormat", _("The format to export in."))
         for ending, kind in {
             ".nii.gz": _("Label map, NIfTI"),
             ".nrrd": _("Label map, NRRD"),
@@ -121,7 +121,7 @@ class ResultSection:
 
     def update(self) -> None:
         node = self._settings().result
-        show_table(self.table, node and next(iter(referenced(node, TABLE)), None), [FLAGS])
+        show_table(self.table, node and next(iter(referenced_nodes(node, TABLE)), None), [FLAGS])
         record = (node and latest_record(node)) or {}
         flags = [flag["message"] for flag in record.get("flags", ())]
         self.flags.say("\n".join(flags), warning=True)

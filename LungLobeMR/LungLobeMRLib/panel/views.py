@@ -1,11 +1,13 @@
 """What the slice views show."""
 
+from contextlib import ExitStack
+
 import slicer
 
 from lobemr.anatomy.structures import RIGHT_LOWER, RIGHT_LUNG
 from LungLobeMRLib.bridge.node_frames import browser_of
-from LungLobeMRLib.bridge.segmentations import FILL_OPACITY
-from LungLobeMRLib.bridge.segments import segment_ids
+from LungLobeMRLib.bridge.segment_reading import segment_ids
+from LungLobeMRLib.bridge.segment_writing import FILL_OPACITY
 from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
 from LungLobeMRLib.logic.node_results import results_in, stack_of
 
@@ -59,3 +61,14 @@ def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
         display = result.GetDisplayNode()
         if display and (result is node or not display.GetOpacity2DFill()):
             display.SetOpacity2DFill(0 if result is node else FILL_OPACITY)
+
+
+class TemporaryChanges(ExitStack):
+    """Changes to nodes that `close` takes back, except where the user has chosen anew."""
+
+    def change(self, node: slicer.vtkMRMLNode, name: str, value: object) -> None:
+        """Call the node's setter for the property `name`."""
+        get, put = getattr(node, f"Get{name}"), getattr(node, f"Set{name}")
+        before = get()
+        self.callback(lambda: (get() or None) == (value or None) and put(before))
+        put(value)

@@ -1,15 +1,12 @@
 """The CT beside its pseudo-MR, for as long as the module is open."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Any
-
 import numpy as np
-import qt
 import slicer
 
 from lobemr.images.grid import Grid
-from LungLobeMRLib.bridge.volumes import world_grid
+from LungLobeMRLib.bridge.volume_nodes import world_grid
+from LungLobeMRLib.panel.controls import delay
+from LungLobeMRLib.panel.views import TemporaryChanges
 from PseudoMRSynthLib.preview import Preview
 
 _CT_WINDOW, _CT_LEVEL = 1400, -500
@@ -23,7 +20,7 @@ class SideBySide:
     """It borrows the red and yellow views, and `close` hands them back as they were."""
 
     def __init__(self) -> None:
-        self._open, self._undo = False, ExitStack()
+        self._open, self._undo = False, TemporaryChanges()
 
     def show(self, preview: Preview) -> None:
         if (manager := slicer.app.layoutManager()) is None:
@@ -40,7 +37,10 @@ class SideBySide:
         grid = world_grid(preview.image)
         _go_to_a_slice(grid, [left, right], fit=opening)
         if opening:
-            self._fit_again(lambda: _go_to_a_slice(grid, [left, right], fit=True))
+            # The views take their size in the new layout only once the event loop has run.
+            later = delay(100, lambda: _go_to_a_slice(grid, [left, right], fit=True))
+            later.start()
+            self._undo.callback(lambda: later.stop())
 
     def close(self) -> None:
         self._open = False
@@ -57,11 +57,11 @@ class SideBySide:
             self._undo.callback(layers.SetBackgroundVolumeID, ct.GetID())
             view.SetOrientationToCoronal()
             layers.SetBackgroundVolumeID(ct.GetID())
-            self._borrow(layers.GetForegroundVolumeID, layers.SetForegroundVolumeID, None)
-            self._borrow(layers.GetLabelVolumeID, layers.SetLabelVolumeID, None)
-            self._borrow(layers.GetLinkedControl, layers.SetLinkedControl, True)
-            self._borrow(layers.GetHotLinkedControl, layers.SetHotLinkedControl, True)
-            self._borrow(view.GetUseLabelOutline, view.SetUseLabelOutline, True)
+            self._undo.change(layers, "ForegroundVolumeID", None)
+            self._undo.change(layers, "LabelVolumeID", None)
+            self._undo.change(layers, "LinkedControl", True)
+            self._undo.change(layers, "HotLinkedControl", True)
+            self._undo.change(view, "UseLabelOutline", True)
         if lobes.IsA("vtkMRMLLabelMapVolumeNode"):
             left.GetSliceCompositeNode().SetLabelVolumeID(lobes.GetID())
         if (display := ct.GetDisplayNode()) and display.GetAutoWindowLevel():
@@ -74,19 +74,7 @@ class SideBySide:
                     if view is not right.GetSliceNode():
                         display.AddViewNodeID(view.GetID())
                 self._undo.callback(display.RemoveAllViewNodeIDs)
-                self._borrow(display.GetOpacity2DFill, display.SetOpacity2DFill, _FAINT)
-
-    def _fit_again(self, fit: Callable[[], None]) -> None:
-        """The views take their size in the new layout only once the event loop has run."""
-        timer = qt.QTimer()
-        timer.setSingleShot(True)
-        timer.timeout.connect(fit)
-        timer.start(100)
-        self._undo.callback(lambda: timer.stop())
-
-    def _borrow(self, get: Callable[[], Any], put: Callable[[Any], None], value: Any) -> None:
-        self._undo.callback(put, get())
-        put(value)
+                self._undo.change(display, "Opacity2DFill", _FAINT)
 
 
 def _go_to_a_slice(grid: Grid, logics: list[slicer.vtkMRMLSliceLogic], *, fit: bool) -> None:

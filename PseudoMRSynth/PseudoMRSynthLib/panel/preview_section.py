@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import ctk
 import qt
 import slicer
 from slicer.i18n import tr as _
@@ -10,14 +11,14 @@ from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
 from lobemr.synthesis.ct.synthesiser import AnyVariant, RandomVariant
 from lobemr.synthesis.pusterla.preparation import LUNG_AREA_RANGE_CM2
 from lobemr.synthesis.pusterla.variants import THICKNESSES_MM, VARIANTS, Variant
-from LungLobeMRLib.panel.controls import button, described, row, section
+from LungLobeMRLib.panel.controls import button, delay, describe, row, section
+from LungLobeMRLib.panel.dialogs import ask_for_folder
+from LungLobeMRLib.panel.job_progress import JobProgress
 from PseudoMRSynthLib import slow_steps
-from PseudoMRSynthLib.chest import Chest
-from PseudoMRSynthLib.panel.activity import Activity
 from PseudoMRSynthLib.panel.ct_views import SideBySide
-from PseudoMRSynthLib.panel.input_fields import ask_for_folder, slider
 from PseudoMRSynthLib.preview import Preview
-from PseudoMRSynthLib.synth_parameters import PseudoMRSynthParameterNode
+from PseudoMRSynthLib.scene_chest import Chest
+from PseudoMRSynthLib.synth_logic import PseudoMRSynthParameterNode
 
 
 class PicturesSection:
@@ -31,27 +32,27 @@ class PicturesSection:
         self.preview: Preview | None = None
         self._views, self._entered = SideBySide(), False
         form = section(layout, _("Pseudo-MR"), _("What a network will learn from."))
-        thickness = slider(
+        thickness = _slider(
             "thickness",
             _("The slice profile's full width at half maximum. The paper uses 12, 18 and 24 mm."),
             step=1,
             decimals=0,
             unit="mm",
         )
-        self._sigma = slider(
+        self._sigma = _slider(
             "sigma",
             _("σ of the 5 × 5 Gaussian. The paper uses 0.75, 1 and 1.25 pixels."),
             step=0.25,
             decimals=2,
             unit="px",
         )
-        self._random = described(
+        self._random = describe(
             qt.QCheckBox(_("Unmasked and random")),
             "randomContrast",
             _("The synthesis behind the shipped models, in place of Pusterla's masked lungs."),
         )
-        self._seed = described(qt.QSpinBox(), "seed", _("Each number is another contrast."))
-        self.area = described(
+        self._seed = describe(qt.QSpinBox(), "seed", _("Each number is another contrast."))
+        self.area = describe(
             qt.QDoubleSpinBox(),
             "lungArea",
             _("The mean coronal lung area of your patients, which every CT is scaled to."),
@@ -82,8 +83,8 @@ class PicturesSection:
         form.addRow(_("Contrast:"), row(self._random, self._seed))
         form.addRow(_("Lung area:"), self.area)
         form.addRow(row(self._show, self._save))
-        self.activity = Activity(form, "preview", self.update)
-        self.saving = Activity(form, "saving", self.update)
+        self.activity = JobProgress(form, "preview", self.update)
+        self.saving = JobProgress(form, "saving", self.update)
         self.bound = {
             "thickness": thickness,
             "sigma": self._sigma,
@@ -91,14 +92,11 @@ class PicturesSection:
             "seed": self._seed,
         }
         # A slider that is dragged sends values faster than they can be drawn.
-        self._soon = qt.QTimer()
-        self._soon.setSingleShot(True)
-        self._soon.interval = 60
-        self._soon.timeout.connect(self._follow)
+        self._soon = delay(60, self._follow)
 
     def update(self) -> None:
-        self._show.enabled = self._chest() is not None and self.activity.run is None
-        self._save.enabled = self.preview is not None and not (self.activity.run or self.saving.run)
+        self._show.enabled = self._chest() is not None and self.activity.job is None
+        self._save.enabled = self.preview is not None and not (self.activity.job or self.saving.job)
         self._seed.enabled = self._random.checked
         self._sigma.enabled = not self._random.checked
 
@@ -117,7 +115,7 @@ class PicturesSection:
     def prepare(self) -> None:
         if chest := self._chest():
             self.activity.start(
-                lambda: slow_steps.previewing(chest, self.area.value), self._take_up
+                lambda: slow_steps.start_previewing(chest, self.area.value), self._take_up
             )
 
     def forget(self) -> None:
@@ -146,7 +144,7 @@ class PicturesSection:
         self._follow()
 
     def _follow(self) -> None:
-        if not (self.preview and self._entered) or self.activity.run:
+        if not (self.preview and self._entered) or self.activity.job:
             return
         if self.preview.is_stale:
             self.forget()
@@ -160,7 +158,7 @@ class PicturesSection:
         self._follow()
         if not (preview := self.preview):
             return
-        if not (folder := ask_for_folder(self._save, _("Save variants in"))):
+        if not (folder := ask_for_folder(_("Save variants in"))):
             return
         shown = self._variant()
         usual: list[AnyVariant] = list(VARIANTS)
@@ -168,5 +166,12 @@ class PicturesSection:
             usual = [RandomVariant(mm, shown.seed) for mm in THICKNESSES_MM]
         variants = list(dict.fromkeys([*usual, shown]))
         self.saving.start(
-            lambda: slow_steps.saving(preview, variants, folder), self.saving.message.say
+            lambda: slow_steps.start_saving(preview, variants, folder), self.saving.message.say
         )
+
+
+def _slider(name: str, tip: str, *, step: float, decimals: int, unit: str) -> ctk.ctkSliderWidget:
+    widget = describe(ctk.ctkSliderWidget(), name, tip)
+    widget.decimals, widget.singleStep, widget.pageStep = decimals, step, step
+    widget.suffix = f" {unit}"
+    return widget

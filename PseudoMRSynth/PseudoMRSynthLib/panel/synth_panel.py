@@ -4,14 +4,13 @@ import qt
 import slicer
 
 from LungLobeMRLib.panel.binding import BoundPanel
-from PseudoMRSynthLib.chest import Chest
-from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.collecting import CollectingSection
-from PseudoMRSynthLib.panel.labelling import LabellingSection
+from LungLobeMRLib.panel.job_progress import JobProgress
+from PseudoMRSynthLib.panel.collecting_section import CollectingSection
+from PseudoMRSynthLib.panel.labelling_section import LabellingSection
 from PseudoMRSynthLib.panel.preview_section import PicturesSection
-from PseudoMRSynthLib.panel.training import TrainingSection
-from PseudoMRSynthLib.synth_logic import PseudoMRSynthLogic
-from PseudoMRSynthLib.synth_parameters import PseudoMRSynthParameterNode
+from PseudoMRSynthLib.panel.training_section import TrainingSection
+from PseudoMRSynthLib.scene_chest import Chest
+from PseudoMRSynthLib.synth_logic import PseudoMRSynthLogic, PseudoMRSynthParameterNode
 
 
 class Panel(BoundPanel[PseudoMRSynthParameterNode]):
@@ -30,7 +29,7 @@ class Panel(BoundPanel[PseudoMRSynthParameterNode]):
         self._follow_scene(self.labelling.bound | self.pictures.bound)
 
     @property
-    def activities(self) -> list[Activity]:
+    def activities(self) -> list[JobProgress]:
         sections = (self.labelling, self.pictures, self.collecting, self.training)
         return [*(part.activity for part in sections), self.pictures.saving]
 

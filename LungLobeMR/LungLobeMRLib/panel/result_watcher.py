@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import cache
 
-import qt
 import slicer
 import vtk
 
 from LungLobeMRLib.logic import RESULT_MARK
+from LungLobeMRLib.panel.controls import delay
 
 _CHANGES = (
     slicer.vtkSegmentation.SourceRepresentationModified,
@@ -26,10 +26,7 @@ class EditWatcher:
         self.listeners: list[Callable[[], None]] = []
         self._scene = scene
         self._changed: set[slicer.vtkMRMLSegmentationNode] = set()
-        self._timer = qt.QTimer()
-        self._timer.setSingleShot(True)
-        self._timer.interval = _QUIET_MS
-        self._timer.timeout.connect(self.catch_up)
+        self._timer = delay(_QUIET_MS, self.catch_up)
         scene.AddObserver(scene.NodeAddedEvent, self._on_added)
         for node in scene.GetNodesByClass("vtkMRMLSegmentationNode"):
             self._on_added(scene, "", node)
@@ -64,8 +61,8 @@ def edit_watcher() -> EditWatcher:
 def _refresh(node: slicer.vtkMRMLSegmentationNode) -> None:
     # Imported late, so that Slicer's start-up does not wait for scipy and SimpleITK.
     from lobemr.errors import InputError
+    from LungLobeMRLib.logic.map_numbers import refresh_numbers
     from LungLobeMRLib.logic.node_results import refresh_result
-    from LungLobeMRLib.logic.numbers import refresh_numbers
 
     try:
         refresh_numbers(node, refresh_result(node))

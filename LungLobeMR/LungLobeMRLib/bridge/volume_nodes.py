@@ -13,7 +13,7 @@ from LungLobeMRLib.bridge.transforms import (
     fill_image,
     grid_in_world,
     linear_to_world,
-    sampled_in_world,
+    sample_in_world,
     voxels_of,
 )
 
@@ -58,7 +58,7 @@ def volume_of(node: slicer.vtkMRMLScalarVolumeNode) -> Volume:
     if linear_to_world(node) is not None:
         return Volume(grey_voxels(node).copy(), grid)
     local = Volume(grey_voxels(node), local_grid(node))
-    return sampled_in_world(local, node, grid, linear=not node.IsA("vtkMRMLLabelMapVolumeNode"))
+    return sample_in_world(local, node, grid, linear=not node.IsA("vtkMRMLLabelMapVolumeNode"))
 
 
 def add_volume(

@@ -11,10 +11,17 @@ from lobemr.training.config import CT
 from lobemr.training.process import TrainingProcess
 from lobemr.training.recipes import RecipeInfo, shipped_recipes
 from LungLobeMRLib.panel import dialogs
-from LungLobeMRLib.panel.controls import Message, button, described, row, section
+from LungLobeMRLib.panel.controls import (
+    Message,
+    PathField,
+    button,
+    describe,
+    row,
+    section,
+    show_row,
+)
+from LungLobeMRLib.panel.job_progress import JobProgress
 from PseudoMRSynthLib.dependencies import ensure_training
-from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.input_fields import PathField, show_row
 from PseudoMRSynthLib.slow_steps import Training
 
 _FIRST_RECIPE = "network-1"
@@ -30,7 +37,7 @@ class TrainingSection:
         self._form = form = section(
             layout, _("Training"), _("It runs in a process of its own."), folded=True
         )
-        self._recipe = described(qt.QComboBox(), "recipe", _("Which network to train, and how."))
+        self._recipe = describe(qt.QComboBox(), "recipe", _("Which network to train, and how."))
         self._recipe.addItems([*(recipe.name for recipe in self._recipes), _("Your own config")])
         self._recipe.currentText = _FIRST_RECIPE
         self._summary = Message("recipeSummary")
@@ -43,13 +50,13 @@ class TrainingSection:
             _("For the model, its log and its checkpoint. The same folder resumes the run."),
             _("A new folder, or a run to resume"),
         )
-        self._small = described(
+        self._small = describe(
             qt.QCheckBox(_("Small, for a computer with no GPU")),
             "small",
             _("The published sizes need a GPU."),
         )
         self._small.checked = True
-        self._steps = described(qt.QSpinBox(), "steps", _("How many batches to learn from."))
+        self._steps = describe(qt.QSpinBox(), "steps", _("How many batches to learn from."))
         self._steps.maximum, self._steps.singleStep = 10**8, 100
         self._steps.specialValueText = _("As in the recipe")
         self._start = button(
@@ -64,18 +71,18 @@ class TrainingSection:
             _("Open LungLobeMR with the trained model chosen."),
             self._use_model,
         )
-        self._log = described(qt.QPlainTextEdit(), "trainingLog", _("What training has reported."))
+        self._log = describe(qt.QPlainTextEdit(), "trainingLog", _("What training has reported."))
         self._log.readOnly, self._log.visible = True, False
         self._log.setFixedHeight(120)
         form.addRow(_("Recipe:"), self._recipe)
         form.addRow(self._summary.label)
-        form.addRow(_("Config:"), self._config.widget)
-        form.addRow(_("MR:"), self._mr.widget)
-        form.addRow(_("Output:"), self._output.widget)
+        form.addRow(_("Config:"), self._config)
+        form.addRow(_("MR:"), self._mr)
+        form.addRow(_("Output:"), self._output)
         form.addRow(_("Size:"), self._small)
         form.addRow(_("Steps:"), self._steps)
         form.addRow(row(self._start, self._use))
-        self.activity = Activity(form, "training", self._update)
+        self.activity = JobProgress(form, "training", self._update)
         form.addRow(self._log)
         self._recipe.connect("currentIndexChanged(int)", lambda _index: self._update())
         self._update()
@@ -86,11 +93,11 @@ class TrainingSection:
         return [*self._recipes, None][self._recipe.currentIndex]
 
     def _update(self) -> None:
-        recipe, idle = self._chosen, self.activity.run is None
+        recipe, idle = self._chosen, self.activity.job is None
         self._summary.say(recipe.summary if recipe else "")
         for field, shown in (
-            (self._config.widget, recipe is None),
-            (self._mr.widget, recipe and (recipe.data != CT or recipe.needs_mr)),
+            (self._config, recipe is None),
+            (self._mr, recipe and (recipe.data != CT or recipe.needs_mr)),
             (self._small, recipe and recipe.has_small),
         ):
             show_row(self._form, field, bool(shown))

@@ -41,7 +41,7 @@ class LungLobeMRFileReader:
     def load(self, properties: dict[str, str]) -> bool:
         from lobemr.images.image_files import read_series
         from lobemr.labels.endings import split_ending
-        from LungLobeMRLib.bridge.sample_exam import add_sequence
+        from LungLobeMRLib.bridge.node_frames import add_sequence
         from LungLobeMRLib.panel.views import show_volume
 
         path = Path(properties["fileName"])

@@ -6,7 +6,7 @@ import slicer
 from lobemr.anatomy.structures import LOBES, Structure
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.segments import GEOMETRY, LABELMAP, all_segments, segment_ids
+from LungLobeMRLib.bridge.segment_reading import GEOMETRY, LABELMAP, all_segments, segment_ids
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image, linear_to_world, voxels_of
 
 # Slicer's 0.5 hides the vessels, by which a fissure is judged.

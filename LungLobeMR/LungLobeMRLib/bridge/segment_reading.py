@@ -15,12 +15,12 @@ from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.transforms import (
     as_array,
-    covering,
+    cover_points,
     grid_in_world,
-    sampled_in_world,
+    sample_in_world,
     voxels_of,
 )
-from LungLobeMRLib.bridge.volumes import grid_of_extent
+from LungLobeMRLib.bridge.volume_nodes import grid_of_extent
 
 LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
 GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
@@ -73,7 +73,7 @@ def segmentation_grid(node: slicer.vtkMRMLSegmentationNode) -> Grid:
         if slicer.vtkOrientedImageDataResample.CalculateEffectiveExtent(layer, extent):
             box = _grid_of(layer, extent)
             ends = list(itertools.product(*((0, size - 1) for size in box.shape)))
-            grid = covering(grid, box.to_ras(ends), keep_extent=True)
+            grid = cover_points(grid, box.to_ras(ends), keep_extent=True)
     return grid_in_world(grid, node)
 
 
@@ -90,7 +90,7 @@ def masks_of(
         # Segments that do not overlap share one layer, each with a value of its own.
         if layer not in sampled:
             local = Volume(voxels_of(layer), _grid_of(layer))
-            sampled[layer] = sampled_in_world(local, node, grid, linear=False).voxels
+            sampled[layer] = sample_in_world(local, node, grid, linear=False).voxels
         value = node.GetSegmentation().GetSegment(segment_id).GetLabelValue()
         masks[segment_id] = sampled[layer] == value
     return masks

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from LungLobeMRLib.bridge.segments import masks_of, segment_ids, segmentation_grid
+from LungLobeMRLib.bridge.segment_reading import masks_of, segment_ids, segmentation_grid
 
 RECORD = "LungLobeMR.Record"
 _AS_SEGMENTED = "LungLobeMR.FingerprintAsSegmented"
@@ -22,16 +22,16 @@ def record_of(node: slicer.vtkMRMLSegmentationNode) -> dict[str, Any] | None:
 def store_record(node: slicer.vtkMRMLSegmentationNode, record: dict[str, Any]) -> None:
     """The first call also notes the segments as they are, for `is_edited`."""
     if not node.GetAttribute(_AS_SEGMENTED):
-        node.SetAttribute(_AS_SEGMENTED, fingerprint(node))
+        node.SetAttribute(_AS_SEGMENTED, hash_segments(node))
     node.SetAttribute(RECORD, json.dumps(record))
 
 
 def is_edited(node: slicer.vtkMRMLSegmentationNode) -> bool:
     """Whether the lungs or lobes differ from what the models gave. Undo makes it false again."""
-    return fingerprint(node) != node.GetAttribute(_AS_SEGMENTED)
+    return hash_segments(node) != node.GetAttribute(_AS_SEGMENTED)
 
 
-def fingerprint(node: slicer.vtkMRMLSegmentationNode) -> str:
+def hash_segments(node: slicer.vtkMRMLSegmentationNode) -> str:
     """A hash of the lungs' and lobes' voxels. Saving, recolouring and moving leave it alone."""
     ids = segment_ids(node)
     masks = masks_of(node, ids.values(), segmentation_grid(node))

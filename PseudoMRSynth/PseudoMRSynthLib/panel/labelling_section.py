@@ -10,12 +10,19 @@ from slicer.parameterNodeWrapper import createGuiConnector
 
 from lobemr.synthesis.labelling.labeller import LUNGMASK, MODEL
 from LungLobeMRLib.panel import dialogs
-from LungLobeMRLib.panel.controls import button, described, row, section, selector
+from LungLobeMRLib.panel.controls import (
+    PathField,
+    button,
+    describe,
+    row,
+    section,
+    selector,
+    show_row,
+)
+from LungLobeMRLib.panel.job_progress import JobProgress
 from PseudoMRSynthLib import slow_steps
 from PseudoMRSynthLib.dependencies import ensure_labeller
-from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.input_fields import PathField, show_row
-from PseudoMRSynthLib.synth_parameters import PseudoMRSynthParameterNode
+from PseudoMRSynthLib.synth_logic import PseudoMRSynthParameterNode
 
 
 class LabellingSection:
@@ -46,7 +53,7 @@ class LabellingSection:
         # Slicer loads most label files as plain volumes.
         self._lobes.nodeTypes = ["vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode"]
         self._lobes.hideChildNodeTypes = []
-        self._labeller = described(
+        self._labeller = describe(
             qt.QComboBox(),
             "labeller",
             _(
@@ -79,8 +86,8 @@ class LabellingSection:
         form.addRow(_("Lobes:"), self._lobes)
         form.addRow(_("Label with:"), row(self._labeller, self._label))
         for field in self._weights.values():
-            form.addRow(_("Weights:"), field.widget)
-        self.activity = Activity(form, "labelling", self.update)
+            form.addRow(_("Weights:"), field)
+        self.activity = JobProgress(form, "labelling", self.update)
         self._labeller.connect("currentIndexChanged(int)", lambda _index: self.update())
         self.bound = {"ctVolume": self._ct, "lobes": lobes_connector}
 
@@ -94,9 +101,9 @@ class LabellingSection:
         return [path] if path else []
 
     def update(self) -> None:
-        self._label.enabled = self._ct.currentNode() is not None and self.activity.run is None
+        self._label.enabled = self._ct.currentNode() is not None and self.activity.job is None
         for kind, field in self._weights.items():
-            show_row(self._form, field.widget, kind == self.kind)
+            show_row(self._form, field, kind == self.kind)
 
     def install(self) -> None:
         ensure_labeller(self.kind, dialogs.confirm)
@@ -104,7 +111,8 @@ class LabellingSection:
     def _start(self) -> None:
         ct = self._settings().ctVolume
         self.activity.start(
-            lambda: slow_steps.labelling(ct, self.kind, self.weights, self.install), self._take_up
+            lambda: slow_steps.start_labelling(ct, self.kind, self.weights, self.install),
+            self._take_up,
         )
 
     def _take_up(self, lobes: slicer.vtkMRMLSegmentationNode) -> None:

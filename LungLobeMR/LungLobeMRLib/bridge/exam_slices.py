@@ -1,19 +1,23 @@
-"""Finding the other slices of an exam that Slicer loaded as one node for each slice."""
+"""Gathering an exam's slices from the nodes, and if need be the files, that Slicer loaded."""
 
 import re
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import slicer
 
 from lobemr.errors import InputError
-from lobemr.exams.stacking import are_parallel, normal_of
-from LungLobeMRLib.bridge.dicom_database import series_of
-from LungLobeMRLib.bridge.misloaded import parts_of
-from LungLobeMRLib.bridge.node_frames import NodeFrames
+from lobemr.exams.stacking import are_parallel, normal_of, slice_order
+from LungLobeMRLib.bridge.dicom_database import file_of, position_of, series_of
+from LungLobeMRLib.bridge.node_frames import NodeFrames, read_frames
+from LungLobeMRLib.bridge.transforms import linear_to_world
 
 _SAME_SLICE_MM = 2
+# As a share of the distance between slices.
+_SAME_PLACE = 0.05
 _NOT_GREY = ("vtkMRMLLabelMapVolumeNode", "vtkMRMLTensorVolumeNode")
 
 
@@ -26,9 +30,9 @@ class Siblings:
     ambiguous: bool = False
 
 
-def siblings_of(node: slicer.vtkMRMLScalarVolumeNode) -> Siblings:
+def find_siblings(node: slicer.vtkMRMLScalarVolumeNode) -> Siblings:
     """Slices of another DICOM study are never candidates."""
-    chosen, *rest = parts_of(node)
+    chosen, *rest = read_parts(node)
     # Nothing ties one still picture without DICOM tags to another.
     if 1 not in chosen.grid.shape or not (len(chosen.voxels) > 1 or series_of(node).study_uid):
         return Siblings([chosen, *rest], [chosen, *rest])
@@ -72,7 +76,7 @@ def _compatible(chosen: NodeFrames) -> list[NodeFrames]:
         with suppress(InputError):
             found += [
                 other
-                for other in parts_of(node)
+                for other in read_parts(node)
                 if 1 in other.grid.shape
                 and (len(other.voxels) > 1) == (len(chosen.voxels) > 1)
                 and are_parallel(other.world_grid, chosen.world_grid)
@@ -121,3 +125,76 @@ def _in_line(one: NodeFrames, chosen: NodeFrames) -> bool:
 
 def _repeats(one: NodeFrames, others: list[NodeFrames]) -> bool:
     return any(abs(offset_mm(one, other)) < _SAME_SLICE_MM for other in others)
+
+
+def read_parts(node: slicer.vtkMRMLScalarVolumeNode) -> list[NodeFrames]:
+    """The node's frames; or, if it was misloaded, each slice's as read from the files."""
+    loaded = read_frames(node)
+    return _from_files(loaded) if _is_pooled(loaded) or _is_evened_out(loaded) else [loaded]
+
+
+def _is_pooled(loaded: NodeFrames) -> bool:
+    """Series of one slice each, with no times, become one node that holds only the first."""
+    return loaded.grid.shape[0] == 1 and len(loaded.voxels) > 1 and len(loaded.instances[0]) > 1
+
+
+def _is_evened_out(loaded: NodeFrames) -> bool:
+    """Whether uneven slices were spread evenly, with no transform to put them back."""
+    count = loaded.grid.shape[0]
+    if count < 3 or len(loaded.instances[0]) != count or linear_to_world(loaded.node) is None:
+        return False
+    positions = [at for at in map(position_of, loaded.instances[0]) if at is not None]
+    if len(positions) < count:
+        return False
+    miss = np.abs(np.sort(loaded.grid.to_indices(positions)[:, 0]) - np.arange(count))
+    # If the outer slices are out of place too, the user has moved the volume.
+    return bool(miss[[0, -1]].max() < _SAME_PLACE < miss.max())
+
+
+def _from_files(loaded: NodeFrames) -> list[NodeFrames]:
+    # Importing pydicom takes a while.
+    from lobemr.exams.dicom.headers import images_in
+    from lobemr.exams.dicom.pixels import read_pictures
+    from lobemr.exams.dicom.runs import runs_of
+
+    files = [file_of(instance) for frame in loaded.instances for instance in frame]
+    if None in files:
+        raise InputError(
+            "Slicer did not load this exam whole, and its files are not in the DICOM "
+            "database. Import the exam again."
+        )
+    seen: dict[Hashable, Any] = {}
+    runs = runs_of([image for file in files if file for image in images_in(file, seen)])
+    return [
+        NodeFrames(
+            loaded.node,
+            images[0].grid,
+            list(read_pictures(images)[:, None]),
+            [[image.file.sop_instance_uid] for image in images],
+        )
+        for run in runs
+        for images in run.slices
+    ]
+
+
+def find_used_instances(parts: Sequence[NodeFrames], frames: Sequence[int] | None) -> list[str]:
+    """The UIDs behind a stack of `parts` with these `frames`; none unless all are known."""
+    if len(parts) > 1:
+        order = slice_order([part.world_grid for part in parts])
+        frames = frames or [0] * len(parts)
+        found = [parts[n].instances[frame] for n, frame in zip(order, frames, strict=True)]
+    elif frames is None or len(set(frames)) == 1:
+        found = [parts[0].instances[frames[0] if frames else 0]]
+    else:
+        found = [_nearest(parts[0], frame, number) for number, frame in enumerate(frames)]
+    return list(dict.fromkeys(uid for uids in found for uid in uids)) if all(found) else []
+
+
+def _nearest(part: NodeFrames, frame: int, number: int) -> list[str]:
+    """The image of one slice. Within a frame, Slicer's importer lists them in no set order."""
+    distances = {
+        uid: abs(part.grid.to_indices(position)[0] - number)
+        for uid in part.instances[frame]
+        if (position := position_of(uid)) is not None
+    }
+    return sorted(distances, key=distances.__getitem__)[:1]

@@ -12,9 +12,9 @@ from lobemr.functional.quantify import quantify
 from lobemr.results.result import Result
 from lobemr.tables.csv_writing import Cell, write_csv
 from LungLobeMRLib.bridge.dicom_database import check_same_patient
-from LungLobeMRLib.bridge.tables import fill_table
-from LungLobeMRLib.bridge.volumes import volume_of
-from LungLobeMRLib.logic.node_results import PROBLEM, add_table, referenced, result_of
+from LungLobeMRLib.bridge.table_nodes import fill_table
+from LungLobeMRLib.bridge.volume_nodes import volume_of
+from LungLobeMRLib.logic.node_results import PROBLEM, add_table, referenced_nodes, result_of
 
 NUMBERS, MAP = "LungLobeMR.Numbers", "LungLobeMR.Map"
 _SETTINGS = "LungLobeMR.Settings"
@@ -23,7 +23,7 @@ _SETTINGS = "LungLobeMR.Settings"
 def numbers_table(
     node: slicer.vtkMRMLSegmentationNode, map_node: slicer.vtkMRMLScalarVolumeNode
 ) -> slicer.vtkMRMLTableNode | None:
-    tables = referenced(node, NUMBERS)
+    tables = referenced_nodes(node, NUMBERS)
     return next((table for table in tables if table.GetNodeReference(MAP) is map_node), None)
 
 
@@ -46,7 +46,7 @@ def quantify_map(
 
 def refresh_numbers(node: slicer.vtkMRMLSegmentationNode, result: Result | None) -> None:
     """After an edit. `result` is None if the segments cannot be measured."""
-    for table in referenced(node, NUMBERS):
+    for table in referenced_nodes(node, NUMBERS):
         try:
             fill_table(table, _rows_again(table, result))
         except InputError as error:

@@ -13,9 +13,8 @@ from lobemr.images.volume import Volume
 from lobemr.synthesis.labelling.labeller import GIVEN
 from lobemr.synthesis.labelling.numbering import WHOLE_LUNGS, lobe_labels, lobes_by_number
 from LungLobeMRLib.bridge.dicom_database import check_same_patient, file_beside
-from LungLobeMRLib.bridge.records import fingerprint
-from LungLobeMRLib.bridge.segmentations import add_segmentation
-from LungLobeMRLib.bridge.segments import (
+from LungLobeMRLib.bridge.node_records import hash_segments
+from LungLobeMRLib.bridge.segment_reading import (
     LABELMAP,
     all_segments,
     labels_of,
@@ -23,7 +22,8 @@ from LungLobeMRLib.bridge.segments import (
     segmentation_grid,
     structures_of,
 )
-from LungLobeMRLib.bridge.volumes import volume_of
+from LungLobeMRLib.bridge.segment_writing import add_segmentation
+from LungLobeMRLib.bridge.volume_nodes import volume_of
 
 _LOBES_BY, _AS_LABELLED = "PseudoMRSynth.LobesBy", "PseudoMRSynth.FingerprintAsLabelled"
 
@@ -47,7 +47,7 @@ class Chest:
         """For a training set's manifest."""
         if not (labeller := self.lobes.GetAttribute(_LOBES_BY)):
             return GIVEN
-        edited = fingerprint(self.lobes) != self.lobes.GetAttribute(_AS_LABELLED)
+        edited = hash_segments(self.lobes) != self.lobes.GetAttribute(_AS_LABELLED)
         return f"{labeller}, then edited" if edited else labeller
 
     @property
@@ -83,7 +83,7 @@ def add_labelled(
     node = add_segmentation(ct.GetScene(), lobes, LOBES, "CT lobes", ct)
     file_beside(node, ct)
     node.SetAttribute(_LOBES_BY, lobes_by)
-    node.SetAttribute(_AS_LABELLED, fingerprint(node))
+    node.SetAttribute(_AS_LABELLED, hash_segments(node))
     return node
 
 

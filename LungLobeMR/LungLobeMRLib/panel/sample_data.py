@@ -5,7 +5,7 @@ from pathlib import Path
 import slicer
 
 SAMPLE_NAME = "Generated chest MR"
-_THUMBNAIL = Path(__file__).parents[1] / "Resources" / "Icons" / "LungLobeMR.png"
+_THUMBNAIL = Path(__file__).parents[2] / "Resources" / "Icons" / "LungLobeMR.png"
 
 
 def register_sample() -> None:
@@ -24,10 +24,15 @@ def register_sample() -> None:
 
 
 def load_sample() -> None:
-    """Show it, which also makes it the volume that the panel offers."""
+    """Add the generated exam and a perfusion map, and show the exam."""
     # Imported late, so that Slicer's start-up does not wait for scipy.
-    from LungLobeMRLib.bridge.sample_exam import add_sample_exam
+    from lobemr.phantom.breathing import breathing_exam
+    from lobemr.phantom.perfusion import perfusion_map
+    from LungLobeMRLib.bridge.node_frames import add_sequence
+    from LungLobeMRLib.bridge.volume_nodes import add_volume
     from LungLobeMRLib.panel.views import show_volume
 
     with slicer.util.tryWithErrorDisplay(waitCursor=True):
-        show_volume(add_sample_exam(slicer.mrmlScene))
+        exam = breathing_exam(pixels=160)
+        add_volume(slicer.mrmlScene, perfusion_map(exam.truth.lobes), "Generated perfusion")
+        show_volume(add_sequence(slicer.mrmlScene, exam.series, "Generated exam"))

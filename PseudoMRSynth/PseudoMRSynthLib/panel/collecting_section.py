@@ -6,14 +6,14 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
+from lobemr.jobs.background import BackgroundJob
 from lobemr.synthesis.labelling.labeller import LabellerUnavailable
-from LungLobeMRLib.panel.controls import button, described, row, section
+from LungLobeMRLib.panel.controls import PathField, button, describe, row, section
+from LungLobeMRLib.panel.job_progress import JobProgress
 from PseudoMRSynthLib import slow_steps
-from PseudoMRSynthLib.chest import Chest
 from PseudoMRSynthLib.dependencies import has_labeller
-from PseudoMRSynthLib.panel.activity import Activity
-from PseudoMRSynthLib.panel.input_fields import PathField
-from PseudoMRSynthLib.panel.labelling import LabellingSection
+from PseudoMRSynthLib.panel.labelling_section import LabellingSection
+from PseudoMRSynthLib.scene_chest import Chest
 
 
 class CollectingSection:
@@ -36,7 +36,7 @@ class CollectingSection:
             _("A new folder, or a training set to add to. Whoever is in it keeps their split."),
             _("A new folder, or a set to add to"),
         )
-        self.person = described(
+        self.person = describe(
             qt.QLineEdit(),
             "person",
             _(
@@ -73,29 +73,31 @@ class CollectingSection:
             _("Optional. A folder of your own lobes, in files that are named like the CTs."),
             _("Beside each CT, else labelled"),
         )
-        form.addRow(_("Set:"), self._folder.widget)
+        form.addRow(_("Set:"), self._folder)
         form.addRow(_("This CT:"), row(self.person, self._add_one))
-        form.addRow(_("Many CTs:"), row(self._cts.widget, self._add_many))
-        form.addRow(_("Only these:"), self._list.widget)
-        form.addRow(_("Their lobes:"), self._lobes.widget)
-        self.activity = Activity(form, "collecting", self.update)
+        form.addRow(_("Many CTs:"), row(self._cts, self._add_many))
+        form.addRow(_("Only these:"), self._list)
+        form.addRow(_("Their lobes:"), self._lobes)
+        self.activity = JobProgress(form, "collecting", self.update)
 
     def folder(self) -> Path:
         return self._folder.required(_("Choose the folder under 'Training set'."))
 
     def update(self) -> None:
-        self._add_many.enabled = self.activity.run is None
-        self._add_one.enabled = self.activity.run is None and self._chest() is not None
+        self._add_many.enabled = self.activity.job is None
+        self._add_one.enabled = self.activity.job is None and self._chest() is not None
 
-    def _adding_one(self) -> slow_steps.Run:
+    def _adding_one(self) -> BackgroundJob:
         chest = self._chest()
         assert chest is not None
-        return slow_steps.adding_one(self.folder(), chest, self.person.text.strip(), self._area())
+        return slow_steps.start_adding_one(
+            self.folder(), chest, self.person.text.strip(), self._area()
+        )
 
-    def _adding_many(self) -> slow_steps.Run:
+    def _adding_many(self) -> BackgroundJob:
         cts = self._cts.required(_("Choose the folder of CTs."))
         labeller = self._labelling.kind, self._labelling.weights
-        return slow_steps.adding_many(
+        return slow_steps.start_adding_many(
             self.folder(), cts, self._list.path, self._lobes.path, *labeller, self._area()
         )
 
