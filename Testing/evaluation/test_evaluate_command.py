@@ -204,10 +204,16 @@ def test_255_alone_is_lung(cohort):
     assert [(row["structure"], row["dice"]) for row in rows(cohort / "out.csv")] == [("lung", "1")]
 
 
-def test_a_failed_run_takes_the_older_table_away_and_names_an_edited_report(cohort, capsys):
-    evaluate("good/000.nrrd --reference reference/000.nii.gz")
+def test_a_mistyped_input_leaves_every_older_table_and_says_that_they_are_older(cohort, capsys):
+    evaluate("good --tables t")
     (cohort / "r.html").write_text("my notes")
-    evaluate("missing --report r.html", status=1)
-    assert not (cohort / "out.csv").exists()
-    assert (cohort / "r.html").read_text() == "my notes"
-    assert "left as it is: r.html" in capsys.readouterr().err
+    before = {path: path.read_bytes() for path in cohort.rglob("*.*")}
+    evaluate("goood --tables t --report r.html", status=1)
+    assert {path: path.read_bytes() for path in cohort.rglob("*.*")} == before
+    assert "left as it is: out.csv, r.html, t" in capsys.readouterr().err
+
+
+def test_a_table_that_someone_changed_is_kept_under_another_name(cohort):
+    (cohort / "out.csv").write_text("my notes")
+    evaluate("good")
+    assert (cohort / "out-kept-1.csv").read_text() == "my notes"

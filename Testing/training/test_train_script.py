@@ -1,4 +1,4 @@
-"""train.py and TrainingProcess, as real processes."""
+"""train.py and background training, as real processes."""
 
 import json
 import os
@@ -12,7 +12,9 @@ import pytest
 
 from lobemr.cli.main import main
 from lobemr.errors import InputError
-from lobemr.training.process import TrainingProcess
+from lobemr.jobs.background import BackgroundJob
+from lobemr.training.recipes import read_recipe
+from lobemr.training.running import train_recipe
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
@@ -46,11 +48,11 @@ def test_without_a_config_it_explains_itself_and_fails(tmp_path):
 
 def test_a_cancelled_run_resumes_under_train_py_to_the_same_model(labelled_mr, tmp_path):
     whole, cut = (write_config(tmp_path / name, labelled_mr) for name in ("whole", "Müller, 2"))
-    process = TrainingProcess(cut / "train.toml")
+    process = BackgroundJob("Training", train_recipe, read_recipe(cut / "train.toml"))
     while process.running and "Step 100:" not in process.log:
         time.sleep(0.02)
-    assert process.progress.fraction > 0 and process.progress.text
-    process.cancel()
+    assert process.progress[1].startswith(("astley: step", "Step"))
+    process.close()
     with pytest.raises(InputError, match="cancelled"):
         process.result()
 
@@ -66,9 +68,11 @@ def test_a_cancelled_run_resumes_under_train_py_to_the_same_model(labelled_mr, t
 
 
 def test_the_watcher_learns_why_a_run_failed(tmp_path):
-    process = TrainingProcess("network-1", data=tmp_path, output=tmp_path / "run")
+    recipe = read_recipe("network-1", {"data": tmp_path, "output": tmp_path / "run"})
+    process = BackgroundJob("Training", train_recipe, recipe)
     with pytest.raises(InputError, match=r"^\S+ is not a training set"):
         process.result()
+    process.close()
 
 
 def test_two_processes_learn_what_one_does_from_both_their_batches(labelled_mr, tmp_path):

@@ -11,18 +11,13 @@ from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
 from lobemr.evaluation.evaluating import Evaluation, evaluate
 from lobemr.evaluation.mapping import PRESETS, LabelMapping
-from lobemr.evaluation.metric_tables import case_rows
 from lobemr.evaluation.pairing import Source, find_study
 from lobemr.evaluation.report import (
     TABLES,
     cautions,
-    tables_of,
-    write_report,
-    write_rows,
-    write_tables,
+    write_outputs,
 )
-from lobemr.results.destination import check_writable
-from lobemr.storage.older_tables import replacing_tables
+from lobemr.storage.overwriting import check_writable, naming_older_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,37 +59,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments)
-    tables = [arguments.tables / f"{name}.csv" for name in TABLES] if arguments.tables else []
-    outputs = filter(None, (arguments.output, arguments.report, *tables))
-    with replacing_tables(outputs, lambda message: print(message, file=sys.stderr)):
-        return _evaluate(arguments)
-
-
-def _evaluate(arguments: argparse.Namespace) -> int:
     if arguments.group_by and not arguments.groups:
         raise InputError("--group-by names a column of the groups file. Give that with --groups.")
     reference = Source(arguments.reference, LabelMapping.parse(arguments.reference_labels))
-    study = find_study(reference, _predictions(arguments), arguments.groups, arguments.group_by)
-    with Progress() as progress:
+    outputs = {"metrics": arguments.output, "report": arguments.report, "tables": arguments.tables}
+    with naming_older_files(filter(None, outputs.values())), Progress() as progress:
+        study = find_study(reference, _predictions(arguments), arguments.groups, arguments.group_by)
         evaluation = evaluate(
             study,
             consensus=arguments.consensus,
             slice_plane=arguments.slice_plane,
             progress=progress.show if sys.stderr.isatty() else None,
         )
-    tables = tables_of(evaluation) if arguments.report or arguments.tables else {}
-    write_rows(list(case_rows(evaluation)), arguments.output)
-    if arguments.tables:
-        write_tables(tables, arguments.tables)
-    if arguments.report:
-        write_report(evaluation, tables, arguments.report)
+    write_outputs(evaluation, **outputs, say=progress.say)
 
     for each in evaluation.left_out:
         print(f"{each.case}, {each.method or 'reference'}: {each.reason}", file=sys.stderr)
     for caution in cautions(evaluation):
         print(caution, file=sys.stderr)
     print(*_mean_dice(evaluation), sep="\n")
-    written = (path for path in (arguments.output, arguments.report, arguments.tables) if path)
+    written = filter(None, outputs.values())
     print(f"Cases evaluated: {len(evaluation.cases)}. See {', '.join(map(str, written))}.")
     return int(any(each.refused for each in evaluation.left_out))
 

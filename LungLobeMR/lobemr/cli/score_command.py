@@ -8,8 +8,8 @@ import numpy as np
 
 from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
-from lobemr.results.destination import check_writable
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
+from lobemr.storage.overwriting import check_writable, staged_tables
 from lobemr.synthesis.pusterla.manifest import MANIFEST, USES
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import SIGMAS, THICKNESSES_MM, variants_of
@@ -41,7 +41,8 @@ def run(arguments: argparse.Namespace) -> None:
         scores.append(dice_by_variant(cts, member, models))
     rows = list(map(summary_row, variants, np.swapaxes(scores, 0, 1)))
     if arguments.output:
-        write_csv(arguments.output, COLUMNS, rows)
+        with staged_tables([arguments.output], print) as staged:
+            write_csv(staged[arguments.output], COLUMNS, rows)
     keys = [*(lobe.key for lobe in LOBES), "all"]
     print(f"Mean Dice on pseudo-MR, outline given. CTs ({arguments.use}): {len(cts.subjects)}.")
     print("  mm  sigma" + "".join(f"{key:>7}" for key in keys))

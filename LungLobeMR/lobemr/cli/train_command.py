@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.training.process import report_to_watcher
 from lobemr.training.recipes import read_recipe, shipped_recipes
 from lobemr.training.reporter import Reporter
 from lobemr.training.requirements import check_installed
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    report = Reporter(report_to_watcher(), quiet=os.environ.get("RANK", "0") != "0")
+    report = Reporter(quiet=os.environ.get("RANK", "0") != "0")
     if not arguments.config and not _DEFAULT_CONFIG.is_file():
         raise InputError(_explanation())
     config = arguments.config or _DEFAULT_CONFIG

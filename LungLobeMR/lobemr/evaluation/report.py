@@ -20,6 +20,7 @@ from lobemr.evaluation.metric_tables import (
 from lobemr.evaluation.paper_tables import table1_rows, table4_rows
 from lobemr.evaluation.plots import colour_of, plot_bland_altman, plot_violins
 from lobemr.evaluation.statistics import ALPHA
+from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.tables.pages import Html, element, table, write_page
 from lobemr.version import VERSION
@@ -55,18 +56,24 @@ def tables_of(evaluation: Evaluation) -> Tables:
     return {name: list(rows(evaluation)) for name, (_, rows) in TABLES.items()}
 
 
-def write_rows(rows: list[Row], path: Path) -> None:
-    write_csv(path, list(rows[0]), rows)
-
-
-def write_tables(tables: Tables, folder: Path) -> None:
-    """A table with no rows is written as "none", so that an earlier run's does not linger."""
-    for name, rows in tables.items():
-        write_csv(folder / f"{name}.csv", list(rows[0]) if rows else ["none"], rows)
-
-
-def write_report(evaluation: Evaluation, tables: Tables, path: Path) -> None:
-    write_page(path, "Lung lobe evaluation", _parts(evaluation, tables))
+def write_outputs(
+    evaluation: Evaluation,
+    *,
+    metrics: Path | None = None,
+    tables: Path | None = None,
+    report: Path | None = None,
+    say: Callable[[str], None] = print,
+) -> None:
+    """Write the metrics by case, the folder of all tables and the page: all of them or none."""
+    files = {tables / f"{name}.csv": name for name in TABLES} if tables else {}
+    files |= {metrics: "metrics"} if metrics else {}
+    found = tables_of(evaluation) if tables or report else {"metrics": list(case_rows(evaluation))}
+    with staged_tables([*files, report] if report else files, say) as staged:
+        for path, name in files.items():
+            # An empty table is written too, so that an earlier run's does not linger.
+            write_csv(staged[path], list(found[name][0]) if found[name] else ["none"], found[name])
+        if report:
+            write_page(staged[report], "Lung lobe evaluation", _parts(evaluation, found))
 
 
 def cautions(evaluation: Evaluation) -> list[str]:

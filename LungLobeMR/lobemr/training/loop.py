@@ -13,7 +13,7 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from lobemr.errors import InputError
-from lobemr.study.batch import usable_cores
+from lobemr.jobs.background import usable_cores
 from lobemr.training.checkpoints import Checkpoint
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
@@ -88,7 +88,7 @@ class _Keeper:
             # Fine-tuning must beat its starting model. In self-training that model made the
             # labels, and so would always win.
             self._validate(may_keep=bool(config.start_from) and not config.labels_from)
-        report.stepped(trainer.step, config.steps, None, trainer.best_dice)
+        report.report_step(trainer.step, config.steps, None, trainer.best_dice)
 
     def after_step(self, loss: float) -> None:
         step, config = self._trainer.step, self._config
@@ -98,7 +98,7 @@ class _Keeper:
             self._validate(may_keep=True)
         if validates or time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
             self._save()
-        self._report.stepped(step, config.steps, loss, self._trainer.best_dice)
+        self._report.report_step(step, config.steps, loss, self._trainer.best_dice)
 
     def _validate(self, *, may_keep: bool) -> None:
         trainer = self._trainer

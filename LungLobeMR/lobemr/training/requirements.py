@@ -3,7 +3,15 @@
 from importlib.util import find_spec
 
 from lobemr.errors import InputError
-from lobemr.training.process import PACKAGES
+
+# What training needs besides torch and what Slicer bundles.
+PACKAGES = (
+    "onnxruntime>=1.17",
+    "onnx>=1.16",
+    "safetensors>=0.4",
+    "tensorboard>=2.16",
+    "tqdm>=4.60",
+)
 
 
 def check_installed() -> None:

@@ -5,9 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from lobemr.errors import InputError
-from lobemr.results.destination import check_writable
+from lobemr.jobs.background import ProgressCallback
 from lobemr.segmentation.models import load_models
 from lobemr.storage.locking import locked
+from lobemr.storage.overwriting import check_writable
+from lobemr.storage.staging import remove_scratch_files
 from lobemr.training.data import TrainingData, check_data
 from lobemr.training.recipes import MODEL, Recipe
 from lobemr.training.reporter import Reporter
@@ -19,7 +21,7 @@ _Prepare = Callable[[], TrainingData]
 
 def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
     """Writes nothing. Returns, by stage, the function that prepares its data."""
-    check_writable(recipe.output / "checkpoint", [])
+    check_writable(recipe.output / "checkpoint")
     to_come = {config.output / MODEL for config in recipe.stages.values()}
     preparers = {}
     for name, config in recipe.stages.items():
@@ -45,7 +47,6 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
     # torch loads slowly, so only once the checks are passed.
     import torch
 
-    from lobemr.training.checkpoints import CHECKPOINT
     from lobemr.training.hardware import best_hardware
     from lobemr.training.loop import train
 
@@ -55,8 +56,7 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
         for done, (name, config) in enumerate(recipe.stages.items()):
             report.begin_stage(name, done, len(recipe.stages))
             if hardware.leads:
-                for leftover in config.output.glob(f".partial-*-{CHECKPOINT}"):
-                    leftover.unlink()
+                remove_scratch_files(config.output)
             # The first process fills the cache, and the others then find it there.
             data = preparers[name]() if hardware.leads else None
             hardware.wait_for_all()
@@ -67,3 +67,9 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
                     f"{name} ran out of memory. Lower batch_size, or the size of its input."
                 ) from error
     return models
+
+
+def train_recipe(recipe: Recipe, progress: ProgressCallback) -> Path:
+    """Run a recipe as a BackgroundJob, and return the folder to segment with."""
+    run_recipe(recipe, Reporter(progress))
+    return recipe.model

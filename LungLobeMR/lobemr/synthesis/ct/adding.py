@@ -11,7 +11,12 @@ from lobemr.synthesis.ct.ct_files import digest_of, read_ct, read_lobes
 from lobemr.synthesis.ct.people import hashed, person_marks
 from lobemr.synthesis.ct.scans import Scan
 from lobemr.synthesis.ct.set_folder import SetFolder
-from lobemr.synthesis.ct.stack_folder import check_replaceable, is_complete, record_in, write_pair
+from lobemr.synthesis.ct.stack_folder import (
+    check_stack_folder,
+    is_complete,
+    record_in,
+    write_stack_folder,
+)
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
 from lobemr.synthesis.labelling.labeller import GIVEN, LOBES_BY, MODEL, Labeller
 from lobemr.synthesis.pusterla.manifest import Member
@@ -33,7 +38,7 @@ def add_scan(
         into.enter(member, marks, {"lobes_by": record["lobes_by"], **scan.notes})
         return False
 
-    check_replaceable(folder, [scan.path, scan.lobes or scan.path], overwrite=overwrite)
+    check_stack_folder(folder, [scan.path, scan.lobes or scan.path], overwrite=overwrite)
     if record.get("from_scene") and not overwrite:
         raise InputError("Its lobes were saved from Slicer, and stay. --overwrite replaces them.")
     ct, patient_id = read_ct(scan.path, scan.series, say)
@@ -68,7 +73,7 @@ def add_volumes(
     # A node's name may be the patient's, so a new CT is named after its voxels.
     same = (m.name for m in into.members.values() if record_in(folder / m.name).get("ct") == digest)
     name = next(same, f"ct-{digest[:8]}")
-    check_replaceable(folder / name, [], overwrite=False)
+    check_stack_folder(folder / name, [], overwrite=False)
     # The stamp stays, so that resuming does not put the labels of the files back.
     former = record_in(folder / name)
     kept: Record = {key: former[key] for key in ("place", "stamp") if key in former}
@@ -82,7 +87,7 @@ def add_volumes(
 
 def _write(into: SetFolder, member: Member, ct: Volume, lobes: Volume, record: Record) -> None:
     prepared = prepare(ct, lobes, into.lung_area_cm2)
-    write_pair(into.folder / member.name, prepared.ct, prepared.lobes, record)
+    write_stack_folder(into.folder / member.name, prepared.ct, prepared.lobes, record)
 
 
 def _stamp(scan: Scan, labeller: Labeller) -> str:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobemr.errors import InputError
-from lobemr.results.destination import check_writable
 from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
 from lobemr.storage.json_format import JsonFormat
+from lobemr.storage.overwriting import check_writable
 from lobemr.synthesis.ct.people import next_use
 from lobemr.synthesis.ct.stack_folder import record_in
 from lobemr.synthesis.pusterla.manifest import MANIFEST, USES, Member, read_manifest, write_manifest
@@ -31,7 +31,7 @@ class SetFolder:
 
     def __init__(self, folder: Path, lung_area_cm2: float | None = None) -> None:
         self.folder = folder
-        check_writable(folder / MANIFEST, [])
+        check_writable(folder / MANIFEST)
         settings = _FORMAT.read(folder / _SETTINGS)
         has_manifest = (folder / MANIFEST).exists()
         if settings is None and has_manifest:

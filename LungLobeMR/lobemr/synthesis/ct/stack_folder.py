@@ -1,13 +1,12 @@
 """A folder of image, lobes and record, which replaces only what it wrote itself."""
 
-import hashlib
 from pathlib import Path
 
-from lobemr.errors import InputError
 from lobemr.images.image_files import write_volume
 from lobemr.images.volume import Volume
-from lobemr.results.destination import check_writable
 from lobemr.storage.json_format import JsonFormat, Record
+from lobemr.storage.overwriting import check_replaceable
+from lobemr.storage.staging import remove_scratch_files, sha256_of, staged_files
 from lobemr.synthesis.pusterla.manifest import IMAGE, LOBES
 from lobemr.version import VERSION
 
@@ -23,32 +22,23 @@ def is_complete(folder: Path) -> bool:
     return "sha256" in record_in(folder) and all((folder / n).is_file() for n in (IMAGE, LOBES))
 
 
-def check_replaceable(folder: Path, inputs: list[Path], *, overwrite: bool) -> None:
+def check_stack_folder(folder: Path, inputs: list[Path], *, overwrite: bool) -> None:
+    """Refuse to replace an image or lobes that lobemr did not write, or that were edited."""
     record = record_in(folder)
-    for path in (folder / IMAGE, folder / LOBES):
-        check_writable(path, inputs)
-        # A record with no hashes was left by a run that stopped while it wrote these files.
-        unfinished = bool(record) and "sha256" not in record
-        if overwrite or unfinished or not path.exists():
-            continue
-        if record.get("sha256", {}).get(path.name) != _sha256(path):
-            raise InputError(
-                f"{folder.name}/{path.name} was edited, or was not made by lobemr, so it is left "
-                "as it is. Write to another folder, or replace it with --overwrite."
-            )
+    # Version 0.1 left a record with no hashes if it was stopped while writing these files.
+    unfinished = bool(record) and "sha256" not in record
+    for path in filter(Path.exists, (folder / IMAGE, folder / LOBES)):
+        ours = unfinished or record.get("sha256", {}).get(path.name) == sha256_of(path)
+        work = "" if ours else "was edited, or was not made by lobemr"
+        check_replaceable(path, inputs, work, overwrite=overwrite)
 
 
-def write_pair(folder: Path, image: Volume, lobes: Volume, record: Record) -> None:
-    record = {"lobemr_version": VERSION, **record}
-    _FORMAT.write(folder / RECORD, record)
-    # An old map must never lie beside a new image. A killed run leaves its scratch file.
-    for stale in (folder / LOBES, *folder.glob(".partial-*")):
-        stale.unlink(missing_ok=True)
-    write_volume(image, folder / IMAGE)
-    write_volume(lobes, folder / LOBES)
-    hashes = {name: _sha256(folder / name) for name in (IMAGE, LOBES)}
-    _FORMAT.write(folder / RECORD, record | {"sha256": hashes})
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def write_stack_folder(folder: Path, image: Volume, lobes: Volume, record: Record) -> None:
+    """Call it only while holding the lock of the folder above."""
+    remove_scratch_files(folder)
+    with staged_files(folder / name for name in (IMAGE, LOBES, RECORD)) as staged:
+        write_volume(image, staged[folder / IMAGE])
+        write_volume(lobes, staged[folder / LOBES])
+        hashes = {name: sha256_of(staged[folder / name]) for name in (IMAGE, LOBES)}
+        record = {"lobemr_version": VERSION, **record, "sha256": hashes}
+        _FORMAT.write(staged[folder / RECORD], record)

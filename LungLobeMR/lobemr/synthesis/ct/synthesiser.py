@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
-from lobemr.synthesis.ct.stack_folder import check_replaceable, write_pair
+from lobemr.synthesis.ct.stack_folder import check_stack_folder, write_stack_folder
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.pusterla.pseudo_mr import PseudoMr, Stack
 from lobemr.synthesis.pusterla.variants import Variant
@@ -54,7 +54,7 @@ class Synthesiser:
         """Call `check_output` first."""
         method = PUSTERLA if isinstance(variant, Variant) else RANDOM_CONTRAST
         record = {"method": method, **asdict(variant), "lobes_by": lobes_by}
-        write_pair(output / variant.name, *self.stack(variant), record)
+        write_stack_folder(output / variant.name, *self.stack(variant), record)
 
     @cached_property
     def _random_contrast(self) -> RandomContrast:
@@ -65,4 +65,4 @@ def check_output(
     output: Path, variants: list[AnyVariant], inputs: list[Path], *, overwrite: bool = False
 ) -> None:
     for variant in variants:
-        check_replaceable(output / variant.name, inputs, overwrite=overwrite)
+        check_stack_folder(output / variant.name, inputs, overwrite=overwrite)
