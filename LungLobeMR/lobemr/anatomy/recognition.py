@@ -6,28 +6,23 @@ from lobemr.anatomy.structures import (
     LEFT,
     LEFT_LOWER,
     LEFT_LUNG,
+    LEFT_MIDDLE,
     LEFT_UPPER,
-    LOBES,
-    LOBES_OF,
+    LUNG_OF,
     LUNGS,
     RIGHT,
     RIGHT_LOWER,
     RIGHT_LUNG,
     RIGHT_MIDDLE,
     RIGHT_UPPER,
-    Code,
+    WHOLE_LUNG,
     Structure,
 )
 from lobemr.errors import InputError
 
-# Both lungs as one segment. It is in no label map's numbering, hence label 0.
-WHOLE_LUNG = Structure(
-    0, "lung", "Whole lung", (150, 150, 150), LEFT_LUNG.code, Code("51440002", "Right and left")
-)
-
 _BY_CODES = {
     (structure.code.value, structure.modifier.value if structure.modifier else ""): structure
-    for structure in (*LOBES, *LUNGS, WHOLE_LUNG)
+    for structure in (*LUNG_OF, *LUNGS, WHOLE_LUNG)
 } | {(RIGHT_MIDDLE.code.value, RIGHT.value): RIGHT_MIDDLE, (WHOLE_LUNG.code.value, ""): WHOLE_LUNG}
 # SNOMED CT also has concepts with the side built in.
 _BY_CODES |= {
@@ -57,11 +52,11 @@ _MEANINGS = {word: {meaning} for meaning, words in _SPELLINGS.items() for word i
 _MEANINGS |= {f"{side}lung": {side, "lung"} for side in ("left", "right")}
 _MEANINGS |= {
     abbreviation: set(lobe.name.lower().split())
-    for lobe in LOBES
+    for lobe in LUNG_OF
     for abbreviation in (lobe.key.lower(), f"{lobe.key.lower()}l")
 }
 _BY_WORDS = {
-    frozenset(structure.name.lower().split()[:-1]): structure for structure in (*LOBES, *LUNGS)
+    frozenset(structure.name.lower().split()[:-1]): structure for structure in (*LUNG_OF, *LUNGS)
 } | {frozenset({"middle"}): RIGHT_MIDDLE}
 
 
@@ -75,12 +70,13 @@ def structure_of(name: str, terminology: str | None = None) -> Structure | None:
 
 
 def recognise_structure(name: str, terminology: str | None = None) -> Structure | None:
-    """One of LOBES, LUNGS or WHOLE_LUNG, or None."""
+    """The lobe, lung or WHOLE_LUNG that a segment is; None for anything else."""
     named, coded = _from_name(name), _from_terminology(terminology or "")
     if named is None or coded is None or named is coded:
         return named or coded
     # A lobe cut from a copy of a lung keeps the lung's terminology.
-    if coded is WHOLE_LUNG or named in LOBES_OF.get(coded, ()):
+    # The left middle lobe's code says no more than "a left lobe".
+    if coded is WHOLE_LUNG or LUNG_OF.get(named) is (LEFT_LUNG if coded is LEFT_MIDDLE else coded):
         return named
     if named is WHOLE_LUNG and coded in LUNGS and name.strip().lower() == "lung":
         return coded

@@ -1,1 +1,1 @@
-"""The one reader for label maps and `.seg.nrrd` files."""
+"""The one reader for label maps, `.seg.nrrd` files and folders of masks."""

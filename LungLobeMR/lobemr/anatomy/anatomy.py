@@ -1,0 +1,168 @@
+"""Which lobes one person has, and so what the values of their label map mean."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from lobemr.anatomy.recognition import recognise_structure
+from lobemr.anatomy.structures import (
+    LEFT_MIDDLE,
+    LOBES_BY_SITUS,
+    LUNG_OF,
+    LUNGS,
+    RIGHT_MIDDLE,
+    WHOLE_LUNG,
+    Structure,
+)
+from lobemr.errors import InputError
+from lobemr.images.volume import Volume
+
+Situs = Literal["usual", "inversus"]
+SITUS_CHOICES = ("auto", "usual", "inversus")
+_SITUS_OF_MIDDLE: dict[str, Situs] = {RIGHT_MIDDLE.key: "usual", LEFT_MIDDLE.key: "inversus"}
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The structures in one label map. `Anatomy()` is the usual five lobes.
+
+    `absent` holds the keys of lobes or lungs that were removed. `parts` is what the labels tell
+    apart: "lobes", the two "lungs", or nothing but "lung".
+    """
+
+    situs: Situs = "usual"
+    absent: frozenset[str] = frozenset()
+    parts: Literal["lobes", "lungs", "lung"] = "lobes"
+
+    def __post_init__(self) -> None:
+        if strangers := set(self.absent) - {part.key for part in (*self._lobes, *LUNGS)}:
+            raise InputError(
+                f"{', '.join(sorted(strangers))} cannot be absent: where the situs is "
+                f"{self.situs}, the lobes are {', '.join(lobe.key for lobe in self._lobes)}."
+            )
+        # A lung without lobes is an absent lung, and is always written so.
+        absent = set(self.absent)
+        for lung in LUNGS:
+            lobes = {lobe.key for lobe in self._lobes if LUNG_OF[lobe] == lung}
+            if lung.key in absent or lobes <= absent:
+                absent = absent - lobes | {lung.key}
+        if absent >= {lung.key for lung in LUNGS}:
+            raise InputError("Both lungs are declared absent. Name only what was removed.")
+        object.__setattr__(self, "absent", frozenset(absent))
+
+    @classmethod
+    def of(cls, structures: "Anatomy | Sequence[Structure]") -> "Anatomy":
+        """The anatomy that has just these structures."""
+        if isinstance(structures, Anatomy):
+            return structures
+        if WHOLE_LUNG.key in (part.key for part in structures):
+            return cls(parts="lung")
+        whole = cls(
+            "inversus" if LEFT_MIDDLE in structures else "usual",
+            parts="lungs" if set(structures) <= set(LUNGS) else "lobes",
+        )
+        return replace(whole, absent=frozenset(p.key for p in set(whole.expected) - {*structures}))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Anatomy":
+        """Read a result's record. One without `anatomy` has five lobes or two lungs."""
+        if stored := record.get("anatomy"):
+            return cls(stored["situs"], frozenset(stored["absent"]), stored["parts"])
+        return cls(parts="lungs" if len(record.get("volumes", ())) == len(LUNGS) else "lobes")
+
+    def to_record(self) -> dict[str, Any]:
+        """The entry to merge into a record."""
+        return {
+            "anatomy": {"situs": self.situs, "absent": sorted(self.absent), "parts": self.parts}
+        }
+
+    @property
+    def has_lobes(self) -> bool:
+        return self.parts == "lobes"
+
+    @property
+    def expected(self) -> tuple[Structure, ...]:
+        """The rows of a table: every structure, absent or not, left before right, top down."""
+        undivided = (replace(WHOLE_LUNG, label=1),)
+        return {"lobes": self._lobes, "lungs": LUNGS, "lung": undivided}[self.parts]
+
+    @property
+    def structures(self) -> tuple[Structure, ...]:
+        """The structures that the label map holds: `expected` less the absent ones."""
+        return tuple(part for part in self.expected if not self.is_absent(part))
+
+    @property
+    def lungs(self) -> tuple[Structure, ...]:
+        return tuple(lung for lung in LUNGS if not self.is_absent(lung))
+
+    def lobes_of(self, lung: Structure) -> tuple[Structure, ...]:
+        """The lobes that this lung still has, from the top down."""
+        return tuple(p for p in self._lobes if LUNG_OF[p] == lung and not self.is_absent(p))
+
+    def is_absent(self, structure: Structure) -> bool:
+        return bool({structure.key, LUNG_OF.get(structure, structure).key} & self.absent)
+
+    def sides(self, labels: Volume) -> Volume:
+        """Relabel lobes as their lungs, 1 left and 2 right."""
+        if not self.has_lobes:
+            return labels
+        table = np.zeros(256, np.uint8)
+        table[[lobe.label for lobe in LUNG_OF]] = [lung.label for lung in LUNG_OF.values()]
+        return labels.with_voxels(table[labels.voxels])
+
+    def describe(self) -> str:
+        """Sentences on what is unusual; empty if nothing is."""
+        gone = [part for part in (*LUNGS, *self._lobes) if part.key in self.absent]
+        mirrored = ["Situs inversus."] * (self.situs == "inversus")
+        return " ".join([*mirrored, *(f"The {part.name.lower()} is absent." for part in gone)])
+
+    @property
+    def _lobes(self) -> tuple[Structure, ...]:
+        return LOBES_BY_SITUS[self.situs]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user has said of a person's anatomy. A `situs` of None is to be found out."""
+
+    situs: Situs | None = None
+    absent: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, situs: str | None = None, absent: str | Iterable[str] = "") -> "Declared":
+        """Read `--situs` and `--absent`, or the cells of a list. Empty text declares nothing."""
+        word = (situs or "").lower().removeprefix("situs").strip() or "auto"
+        word = {"solitus": "usual", "normal": "usual"}.get(word, word)
+        if word not in SITUS_CHOICES:
+            raise InputError(f"The situs is {' or '.join(SITUS_CHOICES)}, not '{situs}'.")
+        keys = frozenset(_parse_absent(absent if isinstance(absent, str) else ",".join(absent)))
+        # Naming a middle lobe says which lung had three.
+        implied = next((side for key, side in _SITUS_OF_MIDDLE.items() if key in keys), None)
+        declared = cls({"usual": "usual", "inversus": "inversus"}.get(word, implied), keys)  # type: ignore[arg-type]
+        declared.apply_to(Anatomy())
+        return declared
+
+    def apply_to(self, found: Anatomy) -> Anatomy:
+        """Overrule the situs that was found, and add the absent parts."""
+        return Anatomy(self.situs or found.situs, found.absent | self.absent, found.parts)
+
+
+def _parse_absent(text: str) -> Iterable[str]:
+    for entry in filter(None, map(str.strip, re.split(r"[,;+/&]|\band\b", text))):
+        if entry.lower() in ("none", "no", "-"):
+            continue
+        # "RM RL" are two lobes, and "right middle lobe" is one.
+        for name in [entry] if recognise_structure(entry) else entry.split():
+            structure = recognise_structure(name)
+            if structure is None or structure is WHOLE_LUNG:
+                raise InputError(
+                    f"'{entry}' is no lobe or lung. Name what is absent as "
+                    f"{', '.join(lobe.key for lobe in LUNG_OF)}, left or right."
+                )
+            yield structure.key
+
+
+NOTHING_DECLARED = Declared()

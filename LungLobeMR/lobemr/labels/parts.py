@@ -1,0 +1,195 @@
+"""The lungs and lobes in a label map, a `.seg.nrrd` or a folder of masks. They may overlap."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import count, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+
+from lobemr.anatomy.recognition import recognise_structure
+from lobemr.anatomy.structures import LUNG_OF, LUNGS, Structure
+from lobemr.errors import InputError
+from lobemr.images.grid import Grid
+from lobemr.images.image_files import image_ending, is_image_file, read_image, read_volume
+from lobemr.images.itk import grid_of
+from lobemr.images.masks import centre_and_spread
+from lobemr.images.orientation import reorient
+from lobemr.images.resample import same_voxels_on
+from lobemr.images.volume import Volume
+from lobemr.labels.label_mapping import HOW_TO_MAP, UNSTATED, LabelMapping, list_some
+from lobemr.labels.sidecar import DICOM_SEG, split_ending
+
+_LARGEST_LABEL = 65535
+# In spreads: the centres of two lungs lie further apart, and those of one lung's lobes do not.
+APART = 1
+
+
+class Segment(NamedTuple):
+    name: str
+    terminology: str
+    # Called only for the segments that are lung, of what may be a hundred organs.
+    mask: Callable[[], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The segments that are lobes, lungs or WHOLE_LUNG, some perhaps empty, on one grid."""
+
+    grid: Grid
+    segments: dict[Structure, list[Segment]]
+    # The names of the other segments.
+    ignored: tuple[str, ...] = ()
+    # Whether they are known by numbers alone, which nobody explained.
+    guessed: bool = False
+
+    @property
+    def unclear(self) -> bool:
+        """Whether they are labels 1 and 2 alone: listed as the left lobes, but maybe lungs."""
+        return self.guessed and {part.label for part in self.segments} in ({1}, {2}, {1, 2})
+
+    def mask(self, *structures: Structure) -> np.ndarray:
+        """The union of these structures."""
+        masks = (each.mask() for part in structures for each in self.segments.get(part, ()))
+        return reduce(np.logical_or, masks, np.zeros(self.grid.shape, bool))
+
+    def leftward(self, groups: Iterable[Iterable[Structure]] = ()) -> float:
+        """How far the left lobes, or a first group, lie left of the others, in spreads."""
+        groups = groups or ([p for p in LUNG_OF if LUNG_OF[p] is lung] for lung in LUNGS)
+        masks = [reorient(Volume(self.mask(*group), self.grid)) for group in groups]
+        if not all(mask.voxels.any() for mask in masks):
+            return 0
+        (left, left_spread), (right, right_spread) = (
+            centre_and_spread(mask.voxels, mask.grid.spacing) for mask in masks
+        )
+        return float(2 * (left[2] - right[2]) / (left_spread[2] + right_spread[2]))
+
+
+def read_parts(path: Path, mapping: LabelMapping = UNSTATED) -> Parts:
+    """Read a label map, a `.seg.nrrd`, or a folder with a mask file for each lobe."""
+    if named := read_segments(path):
+        with naming(path):
+            return parts_from_segments(*named, mapping)
+    labels = read_volume(path)
+    with naming(path):
+        return parts_from_labels(labels, mapping)
+
+
+def parts_from_labels(labels: Volume, mapping: LabelMapping = UNSTATED) -> Parts:
+    values = np.unique(labels.voxels[labels.voxels != 0]).astype(float)
+    # A NIfTI file that stores scaled integers gives labels such as 2.00002.
+    numbers = np.rint(values)
+    if not np.allclose(values, numbers.clip(0, _LARGEST_LABEL), rtol=0, atol=0.01):
+        raise InputError(
+            f"It holds values other than whole numbers from 0 to {_LARGEST_LABEL}, so it is an "
+            "image or a probability map. Give the label map."
+        )
+    voxels = np.rint(labels.voxels) if labels.voxels.dtype.kind == "f" else labels.voxels
+    meanings = mapping.interpret(sorted({int(number) for number in numbers} - {0}))
+    segments: dict[Structure, list[Segment]] = {}
+    for number, structure in meanings.items():
+        segment = Segment(str(number), "", partial(np.equal, voxels, number))
+        segments.setdefault(structure, []).append(segment)
+    parts = Parts(labels.grid, segments, guessed=not mapping.states_numbers)
+    # Other whole-body maps, TotalSegmentator 1's among them, have other organs at 10 to 14.
+    if parts.guessed and 10 <= max(meanings, default=0) <= 14 and parts.leftward() <= APART:
+        raise InputError(f"Its labels 10 to 14 do not lie as lobes do. {HOW_TO_MAP}")
+    return parts
+
+
+def parts_from_segments(
+    grid: Grid, segments: Iterable[Segment], mapping: LabelMapping = UNSTATED
+) -> Parts:
+    found: dict[Structure, list[Segment]] = {}
+    ignored = []
+    for segment in segments:
+        is_stated = (key := segment.name.strip().casefold()) in mapping.meanings
+        structure = mapping.meanings[key] if is_stated else recognise_structure(*segment[:2])
+        if structure is None:
+            ignored.append(segment.name)
+            continue
+        twins = found.setdefault(structure, [])
+        twin = next((other for other in twins if other.mask().any()), None)
+        if twin and structure in LUNG_OF and not is_stated and segment.mask().any():
+            raise InputError(
+                f"The segments '{twin.name}' and '{segment.name}' are both the "
+                f"{structure.name.lower()}. Merge them, or delete one."
+            )
+        twins.append(segment)
+    if ignored and not found:
+        raise InputError(
+            f"None of its segments is known as a lung or a lobe: {list_some(ignored)}. Rename them "
+            f"('Left upper lobe'), or state a label mapping such as '{ignored[0]}=LU'."
+        )
+    return Parts(grid, found, tuple(ignored))
+
+
+def read_segments(path: Path) -> tuple[Grid, list[Segment]] | None:
+    """The named segments of a `.seg.nrrd` or a folder of masks; None for any other file."""
+    if path.is_dir():
+        return _read_folder(path)
+    if split_ending(path)[1] == DICOM_SEG:
+        raise InputError(f"{path.name}: labels are not read from DICOM. Give a .seg.nrrd file.")
+    if image_ending(path) not in (".nrrd", ".nhdr"):
+        return None
+    image = read_image(path)
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    indices = list(takewhile(lambda index: f"Segment{index}_ID" in fields, count()))
+    if not indices:
+        return None
+    grid = grid_of(image)
+    try:
+        layers = sitk.GetArrayFromImage(image).reshape(*grid.shape, -1)
+        return grid, [_read_segment(fields, index, layers) for index in indices]
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"The segments in {path.name} do not fit its voxels. Save it again from Slicer."
+        ) from error
+
+
+def lobe_files(folder: Path) -> list[Path]:
+    """The files named like TotalSegmentator's lung_upper_lobe_left.nii.gz. "RL07" is a case."""
+    names = {path: split_ending(path)[0] for path in folder.iterdir() if is_image_file(path)}
+    return sorted(
+        path
+        for path, name in names.items()
+        if recognise_structure(name) in LUNG_OF
+        and not (name.startswith(".") or any(map(str.isdigit, name)))
+    )
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+
+
+def _read_segment(fields: dict[str, str], index: int, layers: np.ndarray) -> Segment:
+    def field(key: str, default: str = "") -> str:
+        return fields.get(f"Segment{index}_{key}", default)
+
+    tags = dict(tag.partition(":")[::2] for tag in field("Tags").split("|"))
+    # Before Slicer 4.11 each segment had a layer to itself, and neither field.
+    layer, label = layers[..., int(field("Layer", str(index)))], int(field("LabelValue", "1"))
+    return Segment(field("Name"), tags.get("TerminologyEntry", ""), partial(np.equal, layer, label))
+
+
+def _read_folder(folder: Path) -> tuple[Grid, list[Segment]]:
+    grid, segments = None, []
+    for path in lobe_files(folder):
+        volume = read_volume(path)
+        grid = grid or volume.grid
+        mask = same_voxels_on(volume.with_voxels(volume.voxels > 0.5), grid)
+        if mask is None:
+            raise InputError(f"The lobes in {folder.name} differ in grid. Export them together.")
+        segments.append(Segment(split_ending(path)[0], "", mask.voxels.view))
+    if grid is None:
+        raise InputError(f"{folder.name} holds no file named after a lobe. Give a label map.")
+    return grid, segments

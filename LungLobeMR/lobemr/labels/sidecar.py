@@ -1,0 +1,58 @@
+"""The names of a label map's file and of the JSON record beside it."""
+
+import hashlib
+from pathlib import Path
+
+from lobemr.storage.json_format import JsonFormat, Record
+
+SEG_NRRD = ".seg.nrrd"
+DICOM_SEG = ".dcm"
+EXPORT_ENDINGS = (".nii.gz", ".nii", SEG_NRRD, ".nrrd", ".mha", DICOM_SEG)
+RECORD_FORMAT = JsonFormat("lobemr record", 1)
+
+
+def split_ending(path: Path) -> tuple[str, str]:
+    """`("a.b", ".nii.gz")` for `a.b.NII.GZ`."""
+    for ending in EXPORT_ENDINGS:
+        if path.name.lower().endswith(ending):
+            return path.name[: -len(ending)], ending
+    return path.stem, path.suffix.lower()
+
+
+def record_path(labels: Path) -> Path:
+    """`x.json` for `x.nii.gz`; or `x.nii.gz.json` where `x.json` belongs to something else."""
+    stem, ending = split_ending(labels)
+    short, long = labels.with_name(f"{stem}.json"), labels.with_name(f"{labels.name}.json")
+    taken = short.exists() and (RECORD_FORMAT.read(short) or {}).get("labels_ending") != ending
+    return long if taken or long.exists() else short
+
+
+def read_record(labels: Path) -> Record | None:
+    """The record that was written with `labels`, which may have been edited since."""
+    return RECORD_FORMAT.read(record_path(labels)) if labels.name else None
+
+
+def find_record(labels: Path) -> Record | None:
+    """The file's own record or, for a correction saved as `x.seg.nrrd`, that of `x.nii.gz`."""
+    stem, ending = split_ending(labels)
+    if (own := read_record(labels)) or ending != SEG_NRRD:
+        return own
+    return RECORD_FORMAT.read(labels.with_name(f"{stem}.json"))
+
+
+def describes(record: Record | None, labels: Path) -> bool:
+    """Whether `labels` is still byte for byte the file that `record` was written for."""
+    return record is not None and record.get("labels_sha256") == sha256_of(labels)
+
+
+def is_edited(labels: Path) -> bool | None:
+    """Whether a person has changed this result; None if there is no record to tell by."""
+    record = find_record(labels) if labels.is_file() else None
+    if record is None:
+        return None
+    return bool(record.get("edited")) or not describes(record, labels)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
