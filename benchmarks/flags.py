@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lobemr.anatomy.structures import LOBES, LUNGS
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_volume
 from lobemr.images.masks import bounding_box
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
-from lobemr.results.flags import flags_of
+from lobemr.results.flags import find_flags
 
 CODES = ("cut-off", "missing-lobe", "fragmented-lobe", "odd-shares", "few-slices", "orientation")
 MARGIN = 4
@@ -58,7 +58,10 @@ def main() -> None:
         lobes = reorient(read_volume(shapes / name / "lobes.nii.gz")).cropped(np.s_[:, ::2, ::2])
         for variant, labels in variants(lobes.cropped(bounding_box(lobes.voxels > 0))):
             codes = {
-                flag.code for flag in flags_of(labels, LOBES if labels.voxels.max() > 2 else LUNGS)
+                flag.code
+                for flag in find_flags(
+                    labels, Anatomy(parts="lobes" if labels.voxels.max() > 2 else "lungs")
+                )
             }
             counts[variant].update([*codes, *["any"] * bool(codes)])
     print(f"| Of {len(names)} subjects | any | {' | '.join(CODES)} |")

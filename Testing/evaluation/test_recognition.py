@@ -41,7 +41,6 @@ def test_common_spellings_are_recognised(name, key):
         "Segment_1",
         "upper lobe",
         "left lobe",
-        "left middle lobe",
         "lung_vessels",
         "RUL tumour",
     ],

@@ -4,21 +4,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest
-from lobemr.results.flags import flag_codes, flags_of
+from lobemr.results.flags import find_flags, flag_codes
 from lobemr.results.lobe_table import write_lobe_table
 
 
 def codes(labels, structures=LOBES, **facts):
-    return flag_codes(flags_of(labels, structures, **facts)).split()
+    return flag_codes(find_flags(labels, Anatomy.of(structures), **facts)).split()
 
 
 def messages(labels):
-    return " ".join(flag.message for flag in flags_of(labels, LOBES))
+    return " ".join(flag.message for flag in find_flags(labels, Anatomy()))
 
 
 def relabelled(labels, table):

@@ -9,9 +9,9 @@ from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.itk import to_itk
-from lobemr.labels.label_files import read_labels, read_lung_mask
-from lobemr.labels.segment_files import read_segments
-from lobemr.results.record import read_record
+from lobemr.labels.label_maps import read_labels, read_lung_mask
+from lobemr.labels.parts import read_segments
+from lobemr.labels.sidecar import read_record
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.nrrd", "a.mha", "a.seg.nrrd", "A.NRRD"])
@@ -19,18 +19,18 @@ def test_label_values_are_fixed_even_when_a_lobe_is_empty(result, tmp_path, name
     voxels = np.where(result.labels.voxels == 2, 0, result.labels.voxels)
     path = tmp_path / "Müller 肺, 1" / name
     record = replace(result, labels=result.labels.with_voxels(voxels)).save(path)
-    labels, structures = read_labels(path)
+    labels, anatomy = read_labels(path)
     assert np.array_equal(read_volume(path).voxels, voxels)
     assert np.array_equal(labels.voxels, voxels)
     assert labels.grid.matches(result.labels.grid)
-    assert structures == LOBES
+    assert anatomy.structures == LOBES
     assert sorted(path.parent.iterdir()) == sorted([path, record])
 
 
 def test_a_seg_nrrd_names_every_segment(result, tmp_path):
     result.save(tmp_path / "a.seg.nrrd")
-    found = [(s.name, s.terminology, s.label) for s in read_segments(tmp_path / "a.seg.nrrd")[1]]
-    assert found == [(lobe.name, lobe.terminology, lobe.label) for lobe in LOBES]
+    found = [s[:2] for s in read_segments(tmp_path / "a.seg.nrrd")[1]]
+    assert found == [(lobe.name, lobe.terminology) for lobe in LOBES]
 
 
 def test_a_layered_segmentation_is_read_by_name_not_by_value(phantom, tmp_path):

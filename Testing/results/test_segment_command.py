@@ -64,10 +64,12 @@ def test_dicom_goes_to_dicom_seg_with_the_frames_asked_for(tmp_path):
     assert json.loads((tmp_path / "a.json").read_text())["frames"] == [1] * 6
 
 
-def test_a_failed_run_takes_the_older_result_away(result, tmp_path):
+def test_a_mistyped_input_leaves_the_older_result_and_says_so(result, tmp_path, capsys):
     result.save(tmp_path / "out" / "a.nii.gz")
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     assert segment(tmp_path / "missing.nii.gz", "-o", tmp_path / "out" / "a.nii.gz") == 1
-    assert not list((tmp_path / "out").iterdir())
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+    assert "Not from this run" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("options", [(), ("--overwrite",)])

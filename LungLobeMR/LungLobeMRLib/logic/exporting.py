@@ -11,10 +11,10 @@ from lobemr.images.grid import Grid
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.labels.endings import DICOM_SEG, split_ending
+from lobemr.results.label_exports import check_dicom_export
 from lobemr.results.lobe_table import write_lobe_table
 from lobemr.results.page import write_exam_page
 from lobemr.results.result import Result
-from lobemr.results.saving import check_dicom_seg
 from LungLobeMRLib.bridge.dicom_database import file_of, instances_of
 from LungLobeMRLib.bridge.node_frames import sequence_of
 from LungLobeMRLib.bridge.segment_reading import labels_of
@@ -42,7 +42,7 @@ def dicom_files(node: slicer.vtkMRMLSegmentationNode) -> tuple[Path, ...]:
     """The images that a DICOM SEG would refer to. Raises InputError if there can be none."""
     stack = stack_of(node)
     files = [file_of(instance) for instance in instances_of(stack)] if stack else []
-    check_dicom_seg(files)
+    check_dicom_export(files)
     if None in files:
         raise InputError(
             "The exam's images are not in Slicer's DICOM database. Import them again, or export "

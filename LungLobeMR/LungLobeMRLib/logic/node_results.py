@@ -9,7 +9,7 @@ from lobemr.results import record as records
 from lobemr.results.flags import flag_codes
 from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.result import Result
-from lobemr.results.seg_nrrd import ALGORITHM_NAME, algorithm_type
+from lobemr.version import PRODUCT
 from LungLobeMRLib.bridge.dicom_database import file_beside
 from LungLobeMRLib.bridge.node_records import hash_segments, is_edited, record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, segment_ids, structures_of
@@ -133,7 +133,7 @@ def refresh_result(node: slicer.vtkMRMLSegmentationNode) -> Result:
         node.RemoveAttribute(_AS_REVIEWED)
     if record_of(node):
         store_record(node, records.record_of(result))
-        _tag_segments(node, algorithm_type(result))
+        _tag_segments(node, result.algorithm_type)
     return result
 
 
@@ -142,4 +142,4 @@ def _tag_segments(node: slicer.vtkMRMLSegmentationNode, kind: str) -> None:
     segments = all_segments(node)
     for segment_id in segment_ids(node).values():
         segments[segment_id].SetTag("DICOM.SegmentAlgorithmType", kind)
-        segments[segment_id].SetTag("DICOM.SegmentAlgorithmName", ALGORITHM_NAME)
+        segments[segment_id].SetTag("DICOM.SegmentAlgorithmName", PRODUCT)

@@ -9,17 +9,16 @@ from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_map
 from lobemr.functional.defects import DIRECTIONS, REFERENCES, DefectRule
 from lobemr.functional.quantify import columns, quantify
-from lobemr.labels.endings import split_ending
-from lobemr.labels.label_files import read_labels
-from lobemr.results.destination import check_writable
-from lobemr.results.record import read_record, result_from_record
-from lobemr.storage.older_tables import replacing_tables
+from lobemr.labels.label_mapping import LabelMapping
+from lobemr.labels.sidecar import is_edited, split_ending
+from lobemr.results.stored_results import read_result
+from lobemr.storage.overwriting import check_writable, staged_tables
 from lobemr.tables.csv_writing import write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "lobes", type=Path, metavar="LOBES", help="a label map of lobes or lungs, or a .seg.nrrd"
+        "lobes", type=Path, metavar="LOBES", help="a label map, .seg.nrrd or folder of masks"
     )
     parser.add_argument(
         "maps",
@@ -31,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="CSV")
     parser.add_argument(
         "--series", type=int, metavar="N", help="which map, where a DICOM folder holds several"
+    )
+    parser.add_argument(
+        "--labels", default="", metavar="M", help="what LOBES' numbers mean, as in 10=LU,11=LL"
     )
     defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
     defects.add_argument("--defects", action="store_true", help="add the defect percentage")
@@ -53,29 +55,29 @@ def run(arguments: argparse.Namespace) -> None:
     check_writable(output, [arguments.lobes, *arguments.maps])
     if output.suffix.lower() != ".csv":
         raise InputError(f"The table's name must end in .csv, and {output.name} does not.")
-    with replacing_tables([output], lambda message: print(message, file=sys.stderr)):
-        _write_table(arguments)
+    with staged_tables([output], lambda message: print(message, file=sys.stderr)) as staged:
+        _write_table(arguments, staged[output])
 
 
-def _write_table(arguments: argparse.Namespace) -> None:
+def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
     rule = _rule(arguments)
-    labels, structures = read_labels(arguments.lobes)
-    # What the network knew of its own result cannot be seen in the labels.
-    flags = result_from_record(labels, structures, read_record(arguments.lobes) or {}).flags
+    result = read_result(arguments.lobes, LabelMapping.parse(arguments.labels))
+    flags, edited = result.flags, is_edited(arguments.lobes)
     names, tables, remarks = [], [], []
     for number, path in enumerate(arguments.maps, start=1):
         exam = _read_map(path, number, arguments.series)
         # DICOM is named by its series, as exports name folders and files after the patient.
         names.append(name := exam.series_name or split_ending(path)[0])
-        tables.append(quantify(labels, structures, {name: exam.stack}, rule, flags))
+        tables.append(quantify(result.labels, result.structures, {name: exam.stack}, rule, flags))
         remarks.append(exam.notes)
     maps = list(zip(_numbered(names), tables, remarks, strict=True))
     rows = [
-        row | {"map": name, "notes": " ".join([*notes, str(row["notes"])]).strip()}
+        row
+        | {"map": name, "edited": edited, "notes": " ".join([*notes, str(row["notes"])]).strip()}
         for name, table, notes in maps
         for row in table
     ]
-    write_csv(arguments.output, columns(rule), rows)
+    write_csv(path_to_write, columns(rule), rows)
     if rule:
         limit = f"{rule.threshold_percent:g}% of the {rule.reference}'s median"
         print(f"A defect is a value {rule.direction} {limit}.")

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from lobemr.cli.stack_command import add_exam_arguments
 from lobemr.exams.reading import read_exam
-from lobemr.labels.endings import DICOM_SEG, EXPORT_ENDINGS, split_ending
-from lobemr.labels.label_files import read_lung_mask
-from lobemr.results.destination import replacing_result
+from lobemr.labels.label_maps import read_lung_mask
+from lobemr.labels.sidecar import DICOM_SEG, EXPORT_ENDINGS, split_ending
+from lobemr.results.label_exports import check_destination, check_dicom_export
 from lobemr.results.lobe_table import volumes_as_text
 from lobemr.results.result import Result
-from lobemr.results.saving import check_dicom_seg
 from lobemr.segmentation.models import load_models
 from lobemr.segmentation.segment import segment
+from lobemr.storage.overwriting import naming_older_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,20 +62,21 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output = arguments.output
     inputs = [path for path in (arguments.input, arguments.lung_mask) if path]
-    with replacing_result(output, inputs, overwrite=arguments.overwrite):
-        result = _segmented(arguments)
+    check_destination(output, inputs, overwrite=arguments.overwrite)
+    with naming_older_files([output]):
+        result = _read_and_segment(arguments)
         result.save(output, overwrite=arguments.overwrite)
     print(volumes_as_text(result))
     for flag in result.flags:
         print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
 
 
-def _segmented(arguments: argparse.Namespace) -> Result:
+def _read_and_segment(arguments: argparse.Namespace) -> Result:
     models = load_models(arguments.model)
     mask = read_lung_mask(arguments.lung_mask) if arguments.lung_mask else None
     exam = read_exam(arguments.input, frames=arguments.frame, series=arguments.series)
     if split_ending(arguments.output)[1] == DICOM_SEG:
-        check_dicom_seg(exam.sources)
+        check_dicom_export(exam.sources)
     for line in filter(None, (exam.describe_frames(), *exam.notes)):
         print(line, file=sys.stderr)
     return segment(exam, lung_mask=mask, lung_only=arguments.lung_only, models=models)

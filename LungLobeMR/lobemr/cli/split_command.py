@@ -8,11 +8,13 @@ from lobemr.anatomy.sides import label_sides
 from lobemr.fissures.dividing import divide_lungs
 from lobemr.fissures.kinds import FISSURES
 from lobemr.fissures.markups import read_strokes
-from lobemr.labels.label_files import read_lung_mask
-from lobemr.results.destination import holds_untouched_split, replacing_result
+from lobemr.labels.label_maps import read_lung_mask
+from lobemr.labels.sidecar import describe_work
+from lobemr.results.label_exports import check_destination
 from lobemr.results.lobe_table import volumes_as_text
 from lobemr.results.result import Result
 from lobemr.segmentation.masks_given import check_mask
+from lobemr.storage.overwriting import naming_older_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
     files = [(path, FISSURES[key]) for key in FISSURES for path in getattr(arguments, key)]
     inputs = (arguments.lung, *(path for path, _ in files))
     # Splitting again with better strokes is the usual way to work.
-    overwrite = arguments.overwrite or holds_untouched_split(arguments.output)
-    with replacing_result(arguments.output, inputs, overwrite=overwrite):
+    overwrite = arguments.overwrite or describe_work(arguments.output) == "was drawn"
+    check_destination(arguments.output, inputs, overwrite=overwrite)
+    with naming_older_files([arguments.output]):
         strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
         lung = check_mask(read_lung_mask(arguments.lung))
         lobes, notes = divide_lungs(label_sides(lung), strokes)

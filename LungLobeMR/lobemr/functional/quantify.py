@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import Structure
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
@@ -11,7 +12,7 @@ from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.flags import Flag, flag_codes, flags_of
+from lobemr.results.flags import Flag, find_flags, flag_codes
 from lobemr.tables.csv_writing import Cell
 
 _STATISTICS = ("mean", "median", "sd", "q1", "q3", "iqr")
@@ -23,7 +24,7 @@ def columns(defects: DefectRule | None) -> tuple[str, ...]:
     """The keys of the rows that `quantify` gives."""
     return (
         *("map", "lobe", *_STATISTICS, *(_DEFECTS if defects else ())),
-        *("voxels", "volume_ml", "covered_percent", "flags", "notes"),
+        *("voxels", "volume_ml", "covered_percent", "flags", "edited", "notes"),
     )
 
 
@@ -41,7 +42,7 @@ def quantify(
     """
     if not labels.voxels.any():
         raise InputError("The segmentation is empty. Segment the lungs first.")
-    codes = flag_codes(flags_of(labels, structures) if flags is None else flags)
+    codes = flag_codes(find_flags(labels, Anatomy.of(structures)) if flags is None else flags)
     labels = _nudged(labels.cropped(bounding_box(labels.voxels > 0)))
     return [
         {**dict.fromkeys(columns(defects)), "map": name, **row, "flags": codes}

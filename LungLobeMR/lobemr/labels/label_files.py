@@ -22,7 +22,7 @@ from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.labels.endings import DICOM_SEG, SEG_NRRD, split_ending
 from lobemr.labels.segment_files import Segment, read_segments
-from lobemr.results.record import describes, read_record
+from lobemr.labels.sidecar import describes, read_record
 
 Labelled = tuple[Volume, tuple[Structure, ...]]
 # A mask that does not tell left from right.

@@ -1,9 +1,9 @@
 """The names of a label map's file and of the JSON record beside it."""
 
-import hashlib
 from pathlib import Path
 
 from lobemr.storage.json_format import JsonFormat, Record
+from lobemr.storage.staging import sha256_of
 
 SEG_NRRD = ".seg.nrrd"
 DICOM_SEG = ".dcm"
@@ -45,14 +45,25 @@ def describes(record: Record | None, labels: Path) -> bool:
     return record is not None and record.get("labels_sha256") == sha256_of(labels)
 
 
+def describe_work(labels: Path) -> str:
+    """Why a file may be someone's work, as in "was edited"; empty for an untouched result."""
+    if not labels.is_file() or labels.stat().st_size == 0:
+        return ""
+    if (record := read_record(labels)) is None:
+        return "lobemr has no record of it"
+    if is_edited(labels):
+        return "was edited"
+    return next((f"was {key}" for key in ("reviewed", "drawn") if record.get(key)), "")
+
+
+def holds_work(labels: Path) -> bool:
+    """Whether a file holds anything but an automatic result that nobody has touched."""
+    return bool(describe_work(labels))
+
+
 def is_edited(labels: Path) -> bool | None:
     """Whether a person has changed this result; None if there is no record to tell by."""
     record = find_record(labels) if labels.is_file() else None
     if record is None:
         return None
     return bool(record.get("edited")) or not describes(record, labels)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,9 @@
 """DICOM Segmentation objects, built with highdicom."""
 
 import copy
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
 
 import highdicom as hd
 import numpy as np
@@ -9,15 +12,14 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import MRImageStorage
 from pydicom.valuerep import DA, TM, DSfloat
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import ANATOMICAL_STRUCTURE, Code, Structure
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
-from lobemr.results.dicom_references import replace_references
-from lobemr.results.dicom_sources import LPS_RAS, read_sources, sources_by_slice
-from lobemr.results.result import Result
-from lobemr.results.seg_nrrd import ALGORITHM_NAME, algorithm_type
-from lobemr.version import VERSION
+from lobemr.images.volume import Volume
+from lobemr.results.dicom_sources import LPS_RAS, SourceImage, read_sources, sources_by_slice
+from lobemr.version import PRODUCT, VERSION
 
 # The standard lets these be empty, and anonymisers leave them out; highdicom needs them present.
 _MAY_BE_EMPTY = (
@@ -26,14 +28,19 @@ _MAY_BE_EMPTY = (
 )
 
 
-def dicom_seg(result: Result) -> Dataset:
-    """A binary SEG on the labels' own grid, in the study and frame of reference of the sources.
+def build_dicom_seg(
+    labels: Volume,
+    anatomy: Anatomy,
+    algorithm_type: str,
+    sources: Iterable[tuple[Path, int | None]],
+) -> Dataset:
+    """Build a binary SEG on the labels' grid, in the sources' study and frame of reference.
 
     highdicom takes either one series or one multi-frame file, and an exam is often eight of
     either. So it is given a stand-in for each slice, and the references are put right after.
     """
-    images = read_sources(result.source_frames)
-    labels = reorient(result.labels, images[0].grid.directions)
+    images = read_sources(sources)
+    labels = reorient(labels, images[0].grid.directions)
     by_slice = sources_by_slice(labels.grid, images)
     planes = [labels.cropped(np.s_[n : n + 1, :, :]).grid for n in range(len(by_slice))]
     patient = _patient_and_study(images[0].header)
@@ -42,17 +49,17 @@ def dicom_seg(result: Result) -> Dataset:
         source_images=stand_ins,
         pixel_array=np.ascontiguousarray(labels.voxels, np.uint8),
         segmentation_type="BINARY",
-        segment_descriptions=[_description(part, result) for part in result.structures],
+        segment_descriptions=[_describe(part, algorithm_type) for part in anatomy.structures],
         series_instance_uid=hd.UID(),
         series_number=900,
         sop_instance_uid=hd.UID(),
         instance_number=1,
-        manufacturer=ALGORITHM_NAME,
+        manufacturer=PRODUCT,
         manufacturer_model_name="lobemr",
         software_versions=VERSION,
         device_serial_number="0",
         content_label="LUNG",
-        series_description=f"{ALGORITHM_NAME} segmentation",
+        series_description=f"{PRODUCT} segmentation",
         # Empty slices keep the grid whole for readers that rebuild it from the frames.
         omit_empty_frames=False,
     )
@@ -60,7 +67,7 @@ def dicom_seg(result: Result) -> Dataset:
     if "SpecificCharacterSet" in patient:
         seg.SpecificCharacterSet = patient.SpecificCharacterSet
     uids = [stand_in.SOPInstanceUID for stand_in in stand_ins]
-    replace_references(seg, dict(zip(uids, zip(planes, by_slice, strict=True), strict=True)))
+    _replace_references(seg, dict(zip(uids, zip(planes, by_slice, strict=True), strict=True)))
     return seg
 
 
@@ -111,7 +118,7 @@ def _stand_in(patient: Dataset, plane: Grid) -> Dataset:
     return image
 
 
-def _description(structure: Structure, result: Result) -> hd.seg.SegmentDescription:
+def _describe(structure: Structure, algorithm_type: str) -> hd.seg.SegmentDescription:
     def concept(code: Code) -> hd.sr.CodedConcept:
         return hd.sr.CodedConcept(code.value, "SCT", code.meaning)
 
@@ -123,9 +130,51 @@ def _description(structure: Structure, result: Result) -> hd.seg.SegmentDescript
         segment_label=structure.name,
         segmented_property_category=concept(ANATOMICAL_STRUCTURE),
         segmented_property_type=kind,
-        algorithm_type=algorithm_type(result),
+        algorithm_type=algorithm_type,
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            ALGORITHM_NAME, codes.DCM.ArtificialIntelligence, VERSION
+            PRODUCT, codes.DCM.ArtificialIntelligence, VERSION
         ),
         display_color=hd.color.CIELabColor.from_rgb(*structure.colour),
     )
+
+
+def _replace_references(seg: Dataset, slices: dict[str, tuple[Grid, list[SourceImage]]]) -> None:
+    """`slices` gives, for the UID that `seg` now refers to, the slice's grid and true sources."""
+    # Frames may share one reference item, so read them all before changing any.
+    derivations = [f.DerivationImageSequence[0] for f in seg.PerFrameFunctionalGroupsSequence]
+    templates = [derivation.SourceImageSequence[0] for derivation in derivations]
+    for derivation, template in zip(derivations, templates, strict=True):
+        plane, images = slices[template.ReferencedSOPInstanceUID]
+        derivation.SourceImageSequence = [_for_frame(template, plane, image) for image in images]
+
+    by_series: dict[str, dict[str, Dataset]] = defaultdict(dict)
+    for _, images in slices.values():
+        for image in images:
+            by_series[image.header.SeriesInstanceUID][image.header.SOPInstanceUID] = image.header
+    seg.SourceImageSequence, seg.ReferencedSeriesSequence = [], []
+    for series_uid, headers in by_series.items():
+        series = Dataset()
+        series.SeriesInstanceUID = series_uid
+        series.ReferencedInstanceSequence = [_instance(header) for header in headers.values()]
+        seg.ReferencedSeriesSequence.append(series)
+        seg.SourceImageSequence.extend(_instance(header) for header in headers.values())
+
+
+def _for_frame(template: Dataset, plane: Grid, image: SourceImage) -> Dataset:
+    reference = copy.deepcopy(template)
+    reference.update(_instance(image.header))
+    if image.frame_number is not None:
+        reference.ReferencedFrameNumber = image.frame_number
+    # The two differ in thickness, which says nothing of where their pixels are.
+    as_thick = image.grid.affine.copy()
+    as_thick[:, 0] = plane.affine[:, 0]
+    preserved = plane.matches(Grid(image.grid.shape, as_thick))
+    reference.SpatialLocationsPreserved = "YES" if preserved else "NO"
+    return reference
+
+
+def _instance(header: Dataset) -> Dataset:
+    reference = Dataset()
+    reference.ReferencedSOPClassUID = header.SOPClassUID
+    reference.ReferencedSOPInstanceUID = header.SOPInstanceUID
+    return reference

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.orientation_check import contradicted_axes, lies_on_its_back
-from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, Structure
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
-from lobemr.results.coverage import cut_edges, has_gap, slices_with_lung
-from lobemr.results.lobe_volumes import lobe_volumes
+from lobemr.results.measures import count_lung_slices, find_cut_edges, has_gap, measure_volumes
 
 # How much each flag weighs when results are sorted by doubt.
 WEIGHTS = {
@@ -49,20 +48,20 @@ class Flag:
     message: str
 
 
-def flags_of(
+def find_flags(
     labels: Volume,
-    structures: Sequence[Structure],
+    anatomy: Anatomy,
     lung_certainty: float | None = None,
     plane_overruled: bool = False,
 ) -> tuple[Flag, ...]:
-    """All that is doubtful about a label map of LOBES or LUNGS, the gravest first."""
+    """List all that is doubtful about a label map, the gravest first."""
     if not labels.voxels.any():
         return (Flag("missing-lung", "The segmentation is empty."),)
-    slices = slices_with_lung(labels)
+    slices = count_lung_slices(labels)
     flags = [
-        *_orientation(labels, structures, plane_overruled),
-        *_coverage(labels, structures, slices, plane_overruled),
-        *_parts(labels, structures, whole=slices >= MIN_SLICES),
+        *_check_orientation(labels, anatomy, plane_overruled),
+        *_check_coverage(labels, anatomy, slices, plane_overruled),
+        *_check_parts(labels, anatomy, whole=slices >= MIN_SLICES),
     ]
     if lung_certainty is not None and lung_certainty < MIN_CERTAINTY:
         message = f"The network is unsure of the lung ({lung_certainty:.2f}). Check the outline."
@@ -71,13 +70,11 @@ def flags_of(
 
 
 def flag_codes(flags: Sequence[Flag]) -> str:
-    """For one cell of a table. Spaces separate, since some spreadsheets split at semicolons."""
+    """Join the codes for a table's cell. Spaces, since some spreadsheets split at semicolons."""
     return " ".join(dict.fromkeys(flag.code for flag in flags))
 
 
-def _orientation(
-    labels: Volume, structures: Sequence[Structure], plane_overruled: bool
-) -> Iterator[Flag]:
+def _check_orientation(labels: Volume, anatomy: Anatomy, plane_overruled: bool) -> Iterator[Flag]:
     if plane_overruled:
         yield Flag(
             "orientation",
@@ -85,15 +82,16 @@ def _orientation(
             "appears to be. Check left and right.",
         )
         return
-    if tuple(structures) == LOBES:
-        labels = labels.with_voxels(np.array(LUNG_LABEL_OF_LOBE, np.uint8)[labels.voxels])
-    if len(structures) > 1 and lies_on_its_back(labels):
+    if anatomy.parts == "lung":
+        return
+    labels = anatomy.sides(labels)
+    if lies_on_its_back(labels):
         yield Flag(
             "orientation",
             "The lungs' shape says that the header exchanges head-foot and front-back, as when "
             "coronal slices are saved as axial. The lobes follow the header and are then wrong.",
         )
-    elif len(structures) > 1 and (axes := contradicted_axes(labels)):
+    elif axes := contradicted_axes(labels):
         causes = "a wrong header, or situs inversus" if "left-right" in axes else "a wrong header"
         yield Flag(
             "orientation",
@@ -102,24 +100,24 @@ def _orientation(
         )
 
 
-def _coverage(
-    labels: Volume, structures: Sequence[Structure], slices: int, plane_overruled: bool
+def _check_coverage(
+    labels: Volume, anatomy: Anatomy, slices: int, plane_overruled: bool
 ) -> Iterator[Flag]:
-    if edges := cut_edges(labels):
+    if edges := find_cut_edges(labels):
         where = "" if plane_overruled else f" ({', '.join(edges)})"
         yield Flag("cut-off", f"The field of view cuts off lung{where}, so volumes are too small.")
     if has_gap(labels):
         yield Flag("empty-slice", "A slice within the lungs holds none, so volumes are too small.")
     if slices < MIN_SLICES:
         count = "one slice holds" if slices == 1 else f"{slices} slices hold"
-        guess = ", too few to place fissures" if tuple(structures) == LOBES else ""
+        guess = ", too few to place fissures" if anatomy.has_lobes else ""
         yield Flag("few-slices", f"Only {count} lung{guess}. Volumes are of what was imaged.")
 
 
-def _parts(labels: Volume, structures: Sequence[Structure], *, whole: bool) -> Iterator[Flag]:
+def _check_parts(labels: Volume, anatomy: Anatomy, *, whole: bool) -> Iterator[Flag]:
     """Shares and connections mean little in a few slices, so they need a `whole` lung."""
-    kind = "lobe" if tuple(structures) == LOBES else "lung"
-    for entry in lobe_volumes(labels, structures):
+    kind = "lobe" if anatomy.has_lobes else "lung"
+    for entry in measure_volumes(labels, anatomy):
         name = entry.structure.name.lower()
         if entry.ml == 0:
             yield Flag(f"missing-{kind}", f"The {name} is missing.")

@@ -1,28 +1,42 @@
 """A segmentation together with what is known about how it came to be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
-from lobemr.anatomy.structures import LOBES, Structure
+import numpy as np
+
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.structures import Structure
 from lobemr.exams.exam import SliceSource
 from lobemr.images.volume import Volume
-from lobemr.results.flags import Flag, flags_of
-from lobemr.results.lobe_volumes import LobeVolume, lobe_volumes
+from lobemr.labels.sidecar import RECORD_FORMAT, record_path, split_ending
+from lobemr.results.flags import Flag, find_flags
+from lobemr.results.label_exports import check_destination, write_labels
+from lobemr.results.measures import LobeVolume, measure_volumes
+from lobemr.storage.json_format import Record
+from lobemr.storage.staging import sha256_of, staged_files
+from lobemr.version import VERSION
+
+# The fields that a record holds just as they are.
+_PLAIN_FIELDS = (
+    *("model_hashes", "lung_certainty", "plane_overruled"),
+    *("lung_mask_given", "drawn", "edited", "reviewed"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`labels` holds the label values of `structures`, which are LOBES or LUNGS.
+    """`labels` holds the label values of `anatomy.structures`.
 
     After a correction, `dataclasses.replace(result, labels=..., edited=True)` gives a result
     whose volumes and flags are those of the new labels.
     """
 
     labels: Volume
-    structures: tuple[Structure, ...] = LOBES
+    anatomy: Anatomy = field(default_factory=Anatomy)
     # The stack that was segmented, for pictures.
     image: Volume | None = None
     model_hashes: Mapping[str, str] = field(default_factory=dict)
@@ -46,13 +60,28 @@ class Result:
     edited: bool = False
     reviewed: bool = False
 
+    @classmethod
+    def from_record(cls, labels: Volume, anatomy: Anatomy, record: Record) -> "Result":
+        """Join labels as they are now with what only their record, which may be empty, can tell."""
+        return cls(
+            labels,
+            anatomy,
+            frames=tuple(record["frames"]) if record.get("frames") else None,
+            notes=tuple(record.get("notes", ())),
+            **{key: record[key] for key in (*_PLAIN_FIELDS, "confidence") if key in record},
+        )
+
+    @property
+    def structures(self) -> tuple[Structure, ...]:
+        return self.anatomy.structures
+
     @cached_property
     def volumes(self) -> tuple[LobeVolume, ...]:
-        return lobe_volumes(self.labels, self.structures)
+        return measure_volumes(self.labels, self.anatomy)
 
     @cached_property
     def flags(self) -> tuple[Flag, ...]:
-        return flags_of(self.labels, self.structures, self.lung_certainty, self.plane_overruled)
+        return find_flags(self.labels, self.anatomy, self.lung_certainty, self.plane_overruled)
 
     @property
     def standing_confidence(self) -> dict[str, float]:
@@ -70,15 +99,59 @@ class Result:
         ]
 
     @property
-    def automatic(self) -> bool:
-        """Whether the networks alone made every voxel."""
-        return bool(self.model_hashes) and not (self.edited or self.lung_mask_given)
+    def algorithm_type(self) -> str:
+        """Whether the networks alone made every voxel, in DICOM's words."""
+        automatic = self.model_hashes and not (self.edited or self.lung_mask_given)
+        return "AUTOMATIC" if automatic else "SEMIAUTOMATIC"
+
+    def to_record(self) -> Record:
+        """The JSON record. It holds no path or file name: those can name a patient."""
+        return {
+            **RECORD_FORMAT.heading,
+            "lobemr_version": VERSION,
+            **self.anatomy.to_record(),
+            "frames": None if self.frames is None else [int(frame) for frame in self.frames],
+            "volumes": [
+                {
+                    "label": entry.structure.label,
+                    "lobe": entry.structure.key,
+                    "name": entry.structure.name,
+                    "volume_ml": round(entry.ml, 2),
+                    "share_percent": round(entry.share_percent, 2),
+                }
+                for entry in self.volumes
+            ],
+            "confidence": {key: round(float(dice), 3) for key, dice in self.confidence.items()},
+            "flags": [asdict(flag) for flag in self.flags],
+            "notes": list(self.notes),
+            **{key: _plain(getattr(self, key)) for key in _PLAIN_FIELDS},
+        }
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the labels in the format that `path` ends in, and return their record's path.
 
         A file that may hold someone's work is replaced only with `overwrite`; an input never is.
         """
-        from lobemr.results.saving import save_result
+        path = Path(path)
+        inputs = [*self.inputs, *{file for file, _ in self.source_frames}]
+        check_destination(path, inputs, overwrite=overwrite)
+        record = record_path(path)
+        # The record lands first: a label map without one would pass for somebody's own work.
+        with staged_files([record, path]) as staged:
+            self.write(staged[path], staged[record])
+        return record
 
-        return save_result(self, Path(path), overwrite=overwrite)
+    def write(self, labels: Path, record: Path) -> None:
+        """Write both files with no checks, as into scratch files that land with others."""
+        write_labels(labels, self.labels, self.anatomy, self.algorithm_type, self.source_frames)
+        self.write_record(labels, record)
+
+    def write_record(self, labels: Path, record: Path | None = None) -> None:
+        """Write the record for a label file that holds these labels, by default beside it."""
+        tie = {"labels_ending": split_ending(labels)[1], "labels_sha256": sha256_of(labels)}
+        RECORD_FORMAT.write(record or record_path(labels), self.to_record() | tie)
+
+
+def _plain(value: object) -> object:
+    """JSON takes no NumPy number."""
+    return value.item() if isinstance(value, np.generic) else value

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.exams.assembly import Frames, assemble_exam
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam
 from lobemr.images.formats.itk_files import series_of
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
-from lobemr.labels.label_files import read_lung_mask
+from lobemr.labels.label_maps import read_lung_mask
 from lobemr.results.result import Result
 from lobemr.segmentation.models import FuzzyClusters, Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
@@ -62,7 +63,7 @@ def segment(
         notes += (f"The lungs were found by spatial fuzzy c-means ({models.lung}).",)
     return Result(
         found.labels,
-        found.structures,
+        Anatomy.of(found.structures),
         image=exam.stack,
         model_hashes=found.model_hashes,
         frames=exam.frames if exam.is_time_series else None,

@@ -1,7 +1,11 @@
-"""Whether the field of view holds the whole lung."""
+"""The volumes in a label map, and whether its field of view holds the whole lung."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.structures import Structure
 from lobemr.images.masks import profiles
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
@@ -16,7 +20,24 @@ _CUT_AREA_THICK = 0.7
 _CUT_AREA_THICK_BACK = 0.85
 
 
-def slices_with_lung(lungs: Volume) -> int:
+@dataclass(frozen=True)
+class LobeVolume:
+    structure: Structure
+    ml: float
+    share_percent: float
+
+
+def measure_volumes(labels: Volume, anatomy: Anatomy) -> tuple[LobeVolume, ...]:
+    """One entry for each structure but the absent. A slice counts with the gap next to it."""
+    counts = [int(np.count_nonzero(labels.voxels == part.label)) for part in anatomy.structures]
+    total = max(sum(counts), 1)
+    return tuple(
+        LobeVolume(structure, count * labels.grid.voxel_ml, 100 * count / total)
+        for structure, count in zip(anatomy.structures, counts, strict=True)
+    )
+
+
+def count_lung_slices(lungs: Volume) -> int:
     """How many slices hold lung, counted in the direction that has fewest."""
     return min(int(np.count_nonzero(areas)) for areas in profiles(lungs.voxels > 0))
 
@@ -30,7 +51,7 @@ def has_gap(lungs: Volume) -> bool:
     return False
 
 
-def cut_edges(lungs: Volume) -> list[str]:
+def find_cut_edges(lungs: Volume) -> list[str]:
     """The edges of the field of view that run through a lung, in words."""
     upright = reorient(lungs)
     spacing = upright.grid.spacing
