@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
+from lobemr.anatomy.flat_pictures import is_head_first, stand_up
 from lobemr.anatomy.structures import Structure
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
@@ -13,7 +14,6 @@ from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.result import Result
-from lobemr.segmentation.flat_pictures import is_head_first, stand_up
 
 _TILE_PIXELS = 280
 _TILES_IN_A_ROW = 4

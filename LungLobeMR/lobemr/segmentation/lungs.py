@@ -12,10 +12,10 @@ from scipy.special import softmax
 from lobemr.anatomy.sides import check_found_sides
 from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
+from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
 from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.images.volume import Volume
-from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 from lobemr.segmentation.models import Network
 from lobemr.segmentation.not_lungs import NO_LUNGS, check_certainty
 from lobemr.segmentation.upright import thick_axis

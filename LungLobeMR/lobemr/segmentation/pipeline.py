@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lobemr.anatomy.flat_pictures import is_coronal_picture, is_head_first, lay_down, stand_up
 from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, lay_down, stand_up
 from lobemr.segmentation.image_checks import check_image
 from lobemr.segmentation.lobes import Division
 from lobemr.segmentation.masks_given import check_on_the_lungs, given_sides

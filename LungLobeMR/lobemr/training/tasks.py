@@ -7,9 +7,9 @@ import numpy as np
 
 from lobemr.anatomy import lobe_frame
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
+from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.image_files import read_volume
 from lobemr.images.separable import stretch_axes
-from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
 from lobemr.synthesis.lung_samples import lung_sample

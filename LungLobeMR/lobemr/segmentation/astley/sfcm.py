@@ -8,10 +8,10 @@ import itertools
 import numpy as np
 from scipy import ndimage
 
+from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.resample import resample, respace
 from lobemr.images.volume import Volume
 from lobemr.segmentation.astley.foreground import otsu_threshold
-from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 
 WINDOW = 5
 _MOST_ITERATIONS, _LEAST_CHANGE = 20, 0.02

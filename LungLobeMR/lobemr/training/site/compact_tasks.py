@@ -4,10 +4,10 @@ import numpy as np
 
 from lobemr.anatomy import lobe_frame
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.masks import bounding_box, centre_and_spread, nearest_labels
 from lobemr.images.resample import respace
 from lobemr.images.separable import axis_weights, resample_axes, stretch_axes, within_axis
-from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 from lobemr.synthesis.fields import centred_axis, smooth_field
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam

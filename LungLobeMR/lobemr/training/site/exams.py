@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lobemr.anatomy.flat_pictures import is_coronal_picture, is_head_first, stand_up
 from lobemr.anatomy.structures import LOBES, LOBES_OF, LUNG_LABEL_OF_LOBE
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
@@ -17,7 +18,6 @@ from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.labels.label_files import read_labels, read_lung_mask
 from lobemr.results.record import read_record
-from lobemr.segmentation.flat_pictures import is_coronal_picture, is_head_first, stand_up
 from lobemr.segmentation.image_checks import check_image
 from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.upright import upright_grid

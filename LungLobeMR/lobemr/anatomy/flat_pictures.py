@@ -3,11 +3,11 @@
 import numpy as np
 
 from lobemr.anatomy.orientation_check import AXES, mirrored_chances
+from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.grid import Grid
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.orientation import CORONAL
 from lobemr.images.volume import Volume
-from lobemr.segmentation.brightness import brightness_range, normalise_brightness
 
 # An axial body is at most about 0.8 as deep as it is wide.
 _LEAST_HEIGHT_TO_WIDTH = 0.88
