@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lobemr.errors import InputError
+from lobemr.tables.cells import read_dates
 from lobemr.tables.csv_reading import read_csv
 from lobemr.tables.csv_writing import write_csv
 
@@ -83,3 +84,24 @@ def test_only_a_table_beyond_ascii_gets_the_mark_that_excel_needs(tmp_path):
     assert (tmp_path / "out.csv").read_bytes().startswith(b"value")
     written(tmp_path, "Müller")
     assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfvalue")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-03-04", "2024-03-31"],
+        ["20240304.0", "2024/3/31 00:00:00"],
+        ["4.3.24", "31.03.2024"],
+        ["04/03/2024", "31/03/2024"],
+        ["3/4/24", "3/31/24"],
+        ["04-Mar-24", "March 31, 2024"],
+    ],
+)
+def test_dates_are_read_however_a_spreadsheet_spells_them(cells):
+    assert read_dates([*cells, ""]) == ["2024-03-04", "2024-03-31", ""]
+
+
+@pytest.mark.parametrize("cells", [["03/04/2024"], ["31/03/2024", "03/31/2024"], ["spring"]])
+def test_dates_that_are_not_clear_are_refused(cells):
+    with pytest.raises(InputError, match="2024-03-31"):
+        read_dates(cells)

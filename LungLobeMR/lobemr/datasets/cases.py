@@ -1,9 +1,9 @@
-"""One exam of a batch, and the names it goes by."""
+"""`Case`: one exam of a study or a data set, with its subject, visit, date and files."""
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lobemr.exams.assembly import Frames
@@ -18,25 +18,38 @@ _PORTABLE = re.compile(
 
 @dataclass(frozen=True)
 class Case:
+    """The paths may hold a patient's name, so only `name` and `subject` go into results."""
+
     name: str
+    # The image file, or the DICOM file or folder.
     path: Path
+    subject: str = ""
+    visit: str = ""
+    # As 2024-03-31.
+    date: str = ""
+    labels: Path | None = None
     lung_mask: Path | None = None
     frames: Frames = None
     series: int | Sequence[int] | None = None
-    # Why it cannot be segmented, where that is plain before trying.
+    # What it serves for in training, as a list gives it.
+    use: str = ""
+    # Its list's other cells, by column, and its line there.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    line: int = 0
+    # Why it cannot be used, where that is plain before trying.
     problem: str = ""
 
     @property
     def folder_name(self) -> str:
-        """The name itself if every file system takes it; else a tame and still unique form."""
+        """The name, shortened and given a suffix if some file system would refuse it."""
         if _PORTABLE.fullmatch(self.name):
             return self.name
         digest = hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:8]
         return re.sub(r"\W+", "_", self.name)[:40] + f"-{digest}"
 
 
-def uniquely_named(cases: Iterable[Case]) -> list[Case]:
-    """A repeated name gets " (2)", " (3)"; on Windows, names that differ in case are repeats."""
+def number_repeats(cases: Iterable[Case]) -> list[Case]:
+    """Add " (2)", " (3)" to repeated names. As on Windows, letter case makes no difference."""
     cases = list(cases)
     given = {case.name.casefold() for case in cases}
     repeats: dict[str, int] = {}
@@ -49,3 +62,15 @@ def uniquely_named(cases: Iterable[Case]) -> list[Case]:
         repeats[key] = number
         named.append(case if number == 1 else replace(case, name=f"{case.name} ({number})"))
     return named
+
+
+def hide_paths(message: str, case: Case) -> str:
+    """Replace the case's paths in `message`, since they may hold a patient's name."""
+    files = {"<labels>": case.labels, "<lung mask>": case.lung_mask, "<exam>": case.path}
+    for stand_in, path in files.items():
+        if path and path.name:
+            # An OSError quotes its path, which doubles backslashes, and may name a file below it.
+            for form in (str(path), repr(str(path))[1:-1], path.name):
+                below = r"([/\\][^'\"]*(?=['\"]))?"
+                message = re.sub(rf"(?<!\w){re.escape(form)}(?!\w){below}", stand_in, message)
+    return " ".join(message.split())

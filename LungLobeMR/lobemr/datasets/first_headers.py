@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from lobemr.images.image_files import is_image_file
 
 _KEYWORDS = [
     *("PatientName", "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"),
-    *("Modality", "NumberOfFrames", "Rows"),
+    *("Modality", "NumberOfFrames", "Rows", "PatientBirthDate", "PatientSex", "StudyDate"),
 ]
 
 
@@ -50,3 +51,22 @@ def _header(file: Path) -> Any:
             return {key: header.get(key) for key in _KEYWORDS}
     except Exception:  # A damaged file fails in many ways; reading the exam will say which.
         return None
+
+
+@dataclass(frozen=True)
+class Header:
+    patient_id: str
+    patient_name: str
+    birth_date: str
+    sex: str
+    study_uid: str
+    study_date: str
+
+
+def find_header(path: Path) -> Header | None:
+    if not (header := patient_header(path)):
+        return None
+    keys = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyInstanceUID")
+    day = str(header["StudyDate"] or "")
+    day = day and f"{day[:4]}-{day[4:6]}-{day[6:]}"
+    return Header(*(str(header[key] or "") for key in keys), day)  # type: ignore[call-arg,arg-type]

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.datasets.cases import ROLE, Case
 from lobemr.datasets.first_headers import files_under, first_header, image_header, patient_header
-from lobemr.datasets.privacy import without_patient_names
 from lobemr.images.image_files import is_image_file
 from lobemr.labels.endings import split_ending
-from lobemr.study.layout import is_batch_output
 
 _LABEL_MAP = re.compile(
     rf"{ROLE}|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE
@@ -25,9 +24,9 @@ _NOTHING_TO_READ = "The folder holds no DICOM and no image file. Copy the exam i
 UNREAD = (_PACKED, _NOTHING_TO_READ)
 
 
-def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Case]:
-    """One case for each image file, and one for each sub-folder that holds a DICOM study."""
-    search = _Search(root, output.resolve())
+def cases_in_folder(root: Path, output: Path | None, say: Callable[[str], None]) -> list[Case]:
+    """Find a case for each image file and each sub-folder with a DICOM study, named by its path."""
+    search = _Search(root, (output or root).resolve())
     files, folders = search.entries(root)
     cases = search.image_cases(files, folders)
     if _are_series(_first_headers(folders)):
@@ -39,7 +38,7 @@ def cases_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> lis
         cases += _loose_dicom(search, files, alone=all(case.problem for case in cases))
     if search.passed_over:
         say(f"Image files taken for label maps or by-products, and left out: {search.passed_over}")
-    return without_patient_names(cases)
+    return cases
 
 
 @dataclass

@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lobemr.datasets.cases import MAX_CASES, Case, uniquely_named
-from lobemr.datasets.folders import cases_in_folder
-from lobemr.datasets.lists import cases_in_list
+from lobemr.datasets.finding import find_cases
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames
 from lobemr.jobs.pool import answers
@@ -74,31 +72,6 @@ def run_batch(
     finished = [(job, reports[job.case.name]) for job in jobs]
     write_summary(output, finished)
     return finished
-
-
-def find_cases(source: Path, output: Path, say: Callable[[str], None]) -> list[Case]:
-    if source.is_dir():
-        cases = cases_in_folder(source, output, say)
-    elif not source.exists():
-        raise InputError(f"There is no folder or file {source}. Check the path.")
-    elif source.suffix.lower() in (".csv", ".tsv", ".txt"):
-        cases = cases_in_list(source, say)
-    else:
-        raise InputError(
-            f"{source.name} is neither a folder nor a CSV list. Save a spreadsheet as "
-            "'CSV UTF-8'; for one exam, use 'lobemr segment'."
-        )
-    if not cases:
-        raise InputError(
-            f"There are no exams in {source}. Give a folder of image files or DICOM "
-            "sub-folders, or a list with a row for each exam."
-        )
-    if len(cases) > MAX_CASES:
-        raise InputError(f"{len(cases)} exams are over the limit of {MAX_CASES}. Split the batch.")
-    named = uniquely_named(cases)
-    if repeats := sum(a.name != b.name for a, b in zip(cases, named, strict=True)):
-        say(f"Case names that repeat an earlier one, and so end in (2), (3) and on: {repeats}")
-    return named
 
 
 def usable_cores() -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from lobemr.datasets.lists import located
+from lobemr.datasets.lists import locate
 from lobemr.errors import InputError
 from lobemr.synthesis.ct.scans import Scan, folder_name, scan_at, scans_in_folder, stem_of
 from lobemr.synthesis.pusterla.manifest import use_named
@@ -63,7 +63,7 @@ def _rows(list_file: Path) -> list[Row]:
 
 
 def _scan(row: Row, root: Path, by_name: Callable[[], dict[str, list[Scan]]], where: str) -> Scan:
-    if row["path"] and (path := located(row["path"], root)).exists():
+    if row["path"] and (path := locate(row["path"], root)).exists():
         found = [scan_at(path, root)]
     else:
         names = [row["path"], row["id"]] if row["path"] or row["id"] else [row["subject"]]
@@ -81,7 +81,7 @@ def _scan(row: Row, root: Path, by_name: Callable[[], dict[str, list[Scan]]], wh
     return replace(
         scan,
         name=folder_name(row["id"]) if row["id"] and row["path"] else scan.name,
-        lobes=located(row["lobes"], root) if row["lobes"] else scan.lobes,
+        lobes=locate(row["lobes"], root) if row["lobes"] else scan.lobes,
         series=int(float(row["series"])) if row["series"] else None,
         subject=row["subject"],
         use=row["use"] and use_named(row["use"], where),

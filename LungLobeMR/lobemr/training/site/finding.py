@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lobemr.datasets.cases import Case
+from lobemr.datasets.finding import find_cases
 from lobemr.datasets.folders import UNREAD
-from lobemr.datasets.lists import ALIASES, located
+from lobemr.datasets.lists import ALIASES, locate
 from lobemr.errors import InputError
 from lobemr.evaluation.case_names import is_role, matched, without_ending
 from lobemr.images.image_files import is_image_file
 from lobemr.results.destination import holds_work
-from lobemr.study.batch import find_cases
 from lobemr.study.layout import CASES
 from lobemr.synthesis.pusterla.manifest import MANIFEST, use_named
 from lobemr.tables.csv_reading import Row, read_csv
@@ -63,7 +63,7 @@ def find_entries(data: Path, labels: Path | None, output: Path) -> list[Entry]:
 
 
 def _listed_labels(row: Row, case: Case, list_file: Path) -> Path | None:
-    return located(row["labels"], list_file.parent) if row["labels"] else case.lung_mask
+    return locate(row["labels"], list_file.parent) if row["labels"] else case.lung_mask
 
 
 def _described(entry: Entry, row: Row, table: Path) -> Entry:

@@ -1,13 +1,11 @@
 import os
-import re
 
 import pytest
 
-from lobemr.datasets.cases import Case
-from lobemr.datasets.privacy import without_paths
+from lobemr.datasets.cases import Case, hide_paths
+from lobemr.datasets.finding import find_cases
 from lobemr.errors import InputError
 from lobemr.phantom import write_exam
-from lobemr.study.batch import find_cases
 
 
 def touch(root, *names):
@@ -24,6 +22,14 @@ def found(source, output=None):
     root = source if source.is_dir() else source.parent
     cases = find_cases(source, output or root / "out", say=lambda message: None)
     return {case.name: case.path.relative_to(root).as_posix() for case in cases}
+
+
+def paths(source):
+    return sorted(found(source).values())
+
+
+def subjects(source):
+    return [case.subject for case in find_cases(source)]
 
 
 def test_image_files_are_exams_but_label_maps_and_strays_are_not(tmp_path):
@@ -51,9 +57,8 @@ def test_nested_dicom_is_one_exam_for_each_study(tmp_path):
     dicom(tmp_path / "nested" / "DICOM" / "2", SeriesInstanceUID="1.2")
     dicom(tmp_path / "twice" / "2023", seed=1)
     dicom(tmp_path / "twice" / "2024", seed=2)
-    assert list(found(tmp_path)) == ["flat", "nested", "twice/2023", "twice/2024"]
-    assert found(tmp_path)["nested"] == "nested/DICOM"
-    assert found(tmp_path / "flat") == {"flat": "."}
+    assert paths(tmp_path) == ["flat", "nested/DICOM", "twice/2023", "twice/2024"]
+    assert paths(tmp_path / "flat") == ["."]
 
 
 def test_repeated_names_are_told_apart_even_on_windows(tmp_path):
@@ -72,15 +77,15 @@ def test_any_case_name_gives_a_folder_name_of_its_own(tmp_path):
 def test_one_exam_with_a_folder_for_each_series_is_one_case(tmp_path):
     for number in range(3):
         dicom(tmp_path / "exam" / f"slice{number}", SeriesInstanceUID=f"1.{number}")
-    assert found(tmp_path / "exam") == {"exam": "."}
+    assert paths(tmp_path / "exam") == ["."]
 
 
 def test_copies_of_an_exam_and_other_patients_are_not_taken_for_its_series(tmp_path):
     dicom(tmp_path / "group" / "a")
     dicom(tmp_path / "group" / "copy")
-    assert list(found(tmp_path / "group")) == ["a", "copy"]
+    assert paths(tmp_path / "group") == ["a", "copy"]
     dicom(tmp_path / "group" / "b", PatientID="other", SeriesInstanceUID="1.2")
-    assert list(found(tmp_path)) == ["group/a", "group/b", "group/copy"]
+    assert paths(tmp_path) == ["group/a", "group/b", "group/copy"]
 
 
 def test_one_series_that_is_spread_over_folders_is_one_case(tmp_path):
@@ -89,14 +94,14 @@ def test_one_series_that_is_spread_over_folders_is_one_case(tmp_path):
     file = next((tmp_path / "p1" / "0").iterdir())
     file.rename(tmp_path / "p1" / "1" / file.name)
     dicom(tmp_path / "p2", PatientID="other")
-    assert list(found(tmp_path)) == ["p1", "p2"]
+    assert paths(tmp_path) == ["p1", "p2"]
 
 
 def test_image_files_beside_one_patients_series_are_cases_too(tmp_path):
     for number in range(2):
         dicom(tmp_path / "study" / f"p1_{number}", SeriesInstanceUID=f"1.{number}")
     touch(tmp_path, "study/p2/image.nii", "study/viewer/start.exe")
-    assert list(found(tmp_path / "study")) == ["study", "p2"]
+    assert paths(tmp_path / "study") == [".", "p2/image.nii"]
 
 
 def test_what_cannot_be_read_among_exams_is_a_case_with_the_cause(tmp_path):
@@ -119,111 +124,135 @@ def test_a_label_map_named_after_the_exam_beside_it_is_no_exam(tmp_path):
     touch(tmp_path, "c1.nii.gz", "c1_lung.nii.gz", "C1-lungs.nrrd", "c1_gt.nii", "c1_lung_gt.nii")
     touch(tmp_path, "c2_image.nii", "c2_lung.nii", "c3_lung.nii", "c4_lung.nii", "c4_lung_gt.nii")
     dicom(tmp_path / "c3")
-    assert set(found(tmp_path)) == {"c1", "c2_image", "c3", "c4_lung"}
+    assert paths(tmp_path) == ["c1.nii.gz", "c2_image.nii", "c3", "c4_lung.nii"]
 
 
-def patient(folder, name, identifier="9", seed=0):
-    dicom(folder, seed, SpecificCharacterSet="ISO_IR 192", PatientName=name, PatientID=identifier)
+def patient(folder, name, identifier="9", day="20230105", **attributes):
+    dicom(
+        folder,
+        PatientName=name,
+        PatientID=identifier,
+        StudyDate=day,
+        StudyInstanceUID="1." + str(int.from_bytes(str(folder)[-12:].encode())),
+        **attributes,
+    )
+
+
+@pytest.mark.parametrize("name", ["FAMILY_GIVEN_19800101", "Family^Given2", "Other^Spelling", ""])
+def test_dicom_is_named_by_patient_id_and_study_date_and_never_by_its_folder(tmp_path, name):
+    patient(tmp_path / "Family_Given", name, "007")
+    [case] = find_cases(tmp_path)
+    assert (case.name, case.subject, case.date) == ("007_2023-01-05", "007", "2023-01-05")
+
+
+def test_one_patient_id_is_one_subject_whose_visits_are_counted_by_date(tmp_path):
+    patient(tmp_path / "a", "Weber^Hans", day="20240105")
+    patient(tmp_path / "b", "WEBER HANS", day="20230105")
+    assert [(c.subject, c.visit) for c in find_cases(tmp_path)] == [("9", "2"), ("9", "1")]
 
 
 @pytest.mark.parametrize(
-    ("folder", "name"),
+    ("identifier", "names"),
     [
-        ("MUELLER", "Müller^Hans"),
-        ("SMITHJ", "Smith^John"),
-        ("MariaDeLaCruz", "De La Cruz^Maria"),
-        ("Okafor", "Okafor"),
-        ("山田太郎", "Yamada^Taro=山田^太郎"),
-        ("김민수", "김^민수"),
-        ("LIW", "Li^Wei"),
-        ("ONEIL", "O'Neil^Pat"),
-        ("Weber", "Weber^Hans 1980"),
+        ("", ("Weber", "Weber")),
+        ("ANONYMOUS", ("Weber", "Weber")),
+        ("0000", ("", "")),
+        ("12345", ("Weber", "Smith")),
+        ("12345", ("Anonymous", "Anonymous")),
+        ("STUDY1", ("STUDY1", "STUDY1")),
     ],
 )
-def test_a_folder_named_after_its_patient_is_reported_by_id(tmp_path, folder, name):
-    patient(tmp_path / folder, name)
-    assert found(tmp_path) == {"id-9": folder}
+def test_an_id_that_an_anonymiser_emptied_or_gave_to_everyone_joins_nobody(
+    tmp_path, identifier, names
+):
+    patient(tmp_path / "Weber" / "2023", names[0], identifier)
+    patient(tmp_path / "Weber" / "2024", names[0], identifier, "20240105")
+    patient(tmp_path / "Smith", names[1], identifier)
+    smith, first, second = subjects(tmp_path)
+    assert smith != first == second
+    assert smith.startswith("anon-") and first.startswith("anon-")
 
 
-@pytest.mark.parametrize(
-    ("folder", "name", "identifier"),
-    [
-        ("P007", "P007", "9"),
-        ("CF012_visit", "CF012^Visit", "9"),
-        ("COPD_12", "COPD^12", "9"),
-        ("ALPHA", "Alpha", "ALPHA"),
-        ("baseline", "Li^Wei", "9"),
-    ],
-)
-def test_a_pseudonym_is_kept(tmp_path, folder, name, identifier):
-    patient(tmp_path / folder, name, identifier)
-    assert list(found(tmp_path)) == [folder]
+def test_a_shared_id_is_noticed_by_birth_date_and_a_respelled_name_is_not_one(tmp_path):
+    patient(tmp_path / "a", "Anonymous", "1", PatientBirthDate="20150304")
+    patient(tmp_path / "b", "Anonymous", "1", PatientBirthDate="20160304")
+    patient(tmp_path / "c", "Mueller", "2", PatientBirthDate="20150304")
+    patient(tmp_path / "d", "Muller", "2", PatientBirthDate="20150304")
+    a, b, c, d = subjects(tmp_path)
+    assert a != b and c == d == "2"
 
 
-def test_a_name_is_hidden_in_the_cases_beside_the_one_that_shows_it(tmp_path):
+def test_a_folder_around_all_exams_without_an_id_does_not_make_them_one_person(tmp_path):
+    patient(tmp_path / "export" / "a", "", "")
+    patient(tmp_path / "export" / "b", "", "")
+    assert len(set(subjects(tmp_path))) == 2
+
+
+def test_the_subject_of_an_image_file_is_its_top_folder(tmp_path):
+    touch(tmp_path, "CF012/2023/image.nii", "CF012/2024/image.nii", "CF013.nii")
+    touch(tmp_path, "imagesTr/a.nii", "imagesTr/b.nii")
+    expected = [("CF013", "1"), ("CF012", "2023"), ("CF012", "2024"), ("a", "1"), ("b", "1")]
+    assert [(case.subject, case.visit) for case in find_cases(tmp_path)] == expected
+    rows = "CF013.nii\nCF012/2023/image.nii\nCF012/2024/image.nii\n"
+    (tmp_path / "list.csv").write_text(f"path\n{rows}")
+    assert subjects(tmp_path / "list.csv") == ["CF013", "CF012", "CF012"]
+
+
+def test_nothing_beside_dicom_is_named_after_its_folder(tmp_path):
     patient(tmp_path / "Weber_Hans" / "2023", "Weber^Hans")
     touch(tmp_path, "Weber_Hans/nifti/thorax.nii", "converted/weber_hans.nii", "converted/x.nii")
-    assert set(found(tmp_path)) == {"id-9/2023", "id-9/nifti", "converted/id-9", "converted/x"}
-
-
-def test_a_case_without_a_header_is_put_down_to_neither_of_two_namesakes(tmp_path):
-    patient(tmp_path / "Weber" / "a", "Weber^Hans", "1", seed=1)
-    patient(tmp_path / "Weber" / "b", "Weber^Anna", "2", seed=2)
-    touch(tmp_path, "Weber/c/image.nii")
-    assert list(found(tmp_path)) == ["id-1/a", "id-2/b", "id-unknown/c"]
-
-
-@pytest.mark.parametrize("joint", ["/", "_"])
-def test_visits_keep_their_names_when_an_earlier_one_is_added(tmp_path, joint):
-    for year in (2023, 2024):
-        patient(tmp_path / f"Weber_Hans{joint}{year}", "Weber^Hans", seed=year)
-    before = found(tmp_path)
-    patient(tmp_path / f"Weber_Hans{joint}2022", "Weber^Hans")
-    assert before.items() < found(tmp_path).items()
-    assert all(re.fullmatch(r"id-9(/202\d|-\w{4})", name) for name in found(tmp_path))
-
-
-def test_a_failed_exam_names_its_patient_neither_as_the_case_nor_in_the_cause(tmp_path):
-    patient(tmp_path / "MUELLER", "Müller^Hans")
-    for file in (tmp_path / "MUELLER").iterdir():
-        whole = file.read_bytes()
-        file.write_bytes(whole[: whole.index(b"\x28\x00\x02\x00US")])
-    assert list(found(tmp_path)) == ["id-9"]
-    case = Case("id-9", tmp_path / "MUELLER")
-    assert without_paths(f"{case.path}: MullerH.MR.1.IMA is cut.", case) == "<exam>: <name> is cut."
-
-
-def test_an_unreadable_exam_is_not_named_where_the_others_bear_names(tmp_path):
-    patient(tmp_path / "Weber_Hans", "Weber^Hans")
     touch(tmp_path, "Smith_John/exam.zip", "Okafor.zip", "Novak/notes.txt")
-    names = sorted(found(tmp_path))
-    assert names[0] == "id-9"
-    assert [bool(re.fullmatch(r"id-unknown-\w{4}", name)) for name in names[1:]] == [True] * 3
+    cases = find_cases(tmp_path)
+    shown = " ".join(f"{case.name} {case.subject} {case.visit}" for case in cases).lower()
+    assert len(cases) == 7
+    assert not any(name in shown for name in ("weber", "smith", "okafor", "novak"))
+    assert [case.subject for case in cases].count("9") == 3
 
 
-def test_a_name_is_found_behind_a_dicomdir(tmp_path):
-    for seed, name in enumerate(("Weber", "Smith")):
-        patient(tmp_path / name / "DICOM", name, str(seed), seed)
+def test_paths_are_taken_out_of_messages(tmp_path):
+    case = Case("9", tmp_path / "MUELLER")
+    error = PermissionError(13, "Denied", str(case.path / "MullerH.1.IMA"))
+    assert hide_paths(f"MUELLER: {error}", case) == "<exam>: [Errno 13] Denied: '<exam>'"
+
+
+def test_a_dicomdir_stands_for_its_folder(tmp_path):
+    for number, name in enumerate(("Weber", "Smith"), 1):
+        patient(tmp_path / name / "DICOM", name, str(number))
         touch(tmp_path, f"{name}/DICOMDIR")
     (tmp_path / "list.csv").write_text("path\nWeber/DICOMDIR\nSmith/DICOMDIR\n")
-    assert list(found(tmp_path / "list.csv")) == ["id-0", "id-1"]
+    assert list(found(tmp_path / "list.csv")) == ["1_2023-01-05", "2_2023-01-05"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="links need special rights on Windows")
-def test_a_name_is_found_behind_links_but_no_link_leads_to_another_patient(tmp_path):
+def test_links_are_followed_but_none_leads_to_another_patient(tmp_path):
     study = tmp_path / "study"
-    patient(study / "Adams", "Adams", "1", seed=1)
+    patient(study / "Adams", "Adams", "1")
     (study / "Weber").mkdir()
     (study / "Weber" / "0").symlink_to(study)
     for number in (1, 2):
-        dicom(
-            tmp_path / str(number),
-            PatientName="Weber",
-            PatientID="2",
-            SeriesInstanceUID=f"1.{number}",
-        )
+        dicom(tmp_path / str(number), PatientID="2", SeriesInstanceUID=f"1.{number}")
         (study / "Weber" / str(number)).symlink_to(tmp_path / str(number))
-    assert list(found(study)) == ["id-1", "id-2"]
+    assert subjects(study) == ["1", "2"]
+
+
+def test_a_list_gives_subject_visit_and_date_before_dicom_does(tmp_path):
+    patient(tmp_path / "a", "Weber")
+    patient(tmp_path / "b", "Weber", day="20240105")
+    rows = "Subject;Visit;Scan date;path\n007;before;31.01.2020;a\n007;;;b\n"
+    (tmp_path / "list.csv").write_text(rows)
+    assert [(c.name, c.subject, c.visit, c.date) for c in find_cases(tmp_path / "list.csv")] == [
+        ("007_before", "007", "before", "2020-01-31"),
+        ("007_2024-01-05", "007", "2", "2024-01-05"),
+    ]
+
+
+def test_a_list_shows_neither_names_in_a_patient_column_nor_folders_that_it_renames(tmp_path):
+    touch(tmp_path, "Weber/a.nii", "Weber/b.nii", "Smith/c.nii")
+    (tmp_path / "list.csv").write_text("Patient,path\nHans W,Weber/a.nii\nHans W,Weber/b.nii\n")
+    cases = find_cases(tmp_path / "list.csv")
+    assert [(case.subject, case.columns) for case in cases] == [("person-1", {})] * 2
+    (tmp_path / "list.csv").write_text("id,path\nx,Weber/a.nii\ny,Weber/b.nii\nz,Smith/c.nii\n")
+    assert subjects(tmp_path / "list.csv") == ["x", "x", "z"]
 
 
 def test_a_mistyped_path_is_reported_by_its_line(tmp_path):
@@ -232,12 +261,11 @@ def test_a_mistyped_path_is_reported_by_its_line(tmp_path):
 
 
 @pytest.mark.parametrize("header", ["case,image_path,mask_path", "Patient ID,image,lung"])
-def test_columns_go_by_other_names_and_ignored_ones_are_named(tmp_path, header):
+def test_columns_go_by_other_names_and_the_rest_are_kept(tmp_path, header):
     (tmp_path / "list.csv").write_text(f"{header},Age\nCF01,a.nii,b.nii,7\n")
-    said = []
-    [case] = find_cases(tmp_path / "list.csv", tmp_path, said.append)
+    [case] = find_cases(tmp_path / "list.csv")
     assert (case.name, case.lung_mask) == ("CF01", tmp_path / "b.nii")
-    assert "ignored: age." in said[0]
+    assert case.columns == {"age": "7"}
 
 
 def test_a_patient_id_yields_to_the_case_and_is_completed_where_it_repeats(tmp_path):

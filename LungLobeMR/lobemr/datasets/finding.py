@@ -1,0 +1,51 @@
+"""`find_cases`: the one way to get cases from a folder or a list."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from lobemr.datasets.cases import MAX_CASES, Case, number_repeats
+from lobemr.datasets.folders import cases_in_folder
+from lobemr.datasets.lists import ALIASES, cases_from_rows
+from lobemr.datasets.naming import name_cases
+from lobemr.errors import InputError
+from lobemr.tables.csv_reading import read_csv
+
+LIST_ENDINGS = (".csv", ".tsv", ".txt")
+
+
+def find_cases(
+    source: Path,
+    output: Path | None = None,
+    say: Callable[[str], None] = lambda message: None,
+    *,
+    root: Path | None = None,
+    aliases: Mapping[str, str] | None = None,
+) -> list[Case]:
+    """Find the exams of a folder or a CSV list, each with a subject and a name of its own.
+
+    `output` is passed over. A list's paths start from `root`, or else from the list's folder, and
+    `aliases` gives more names for its columns.
+    """
+    if source.is_dir():
+        cases = name_cases(cases_in_folder(source, output, say), say, root=source)
+    elif not source.exists():
+        raise InputError(f"There is no folder or file {source}. Check the path.")
+    elif source.suffix.lower() in LIST_ENDINGS:
+        rows = read_csv(source, ["path"], {**ALIASES, **(aliases or {})})
+        cases = name_cases(cases_from_rows(rows, root or source.parent, say), say)
+    else:
+        raise InputError(
+            f"{source.name} is neither a folder nor a CSV list. Save a spreadsheet as CSV; "
+            "for one exam, use 'lobemr segment'."
+        )
+    if not cases:
+        raise InputError(
+            f"There are no exams in {source}. Give a folder of image files or DICOM "
+            "sub-folders, or a list with a row for each exam."
+        )
+    if len(cases) > MAX_CASES:
+        raise InputError(f"{len(cases)} exams are over the limit of {MAX_CASES}. Split the batch.")
+    named = number_repeats(cases)
+    if repeats := sum(a.name != b.name for a, b in zip(cases, named, strict=True)):
+        say(f"Case names that repeat an earlier one, and so end in (2), (3) and on: {repeats}")
+    return named
