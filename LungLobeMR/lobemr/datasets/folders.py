@@ -10,7 +10,7 @@ from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.datasets.cases import ROLE, Case
 from lobemr.datasets.first_headers import files_under, first_header, image_header, patient_header
 from lobemr.images.image_files import is_image_file
-from lobemr.labels.endings import split_ending
+from lobemr.labels.sidecar import split_ending
 
 _LABEL_MAP = re.compile(
     rf"{ROLE}|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE

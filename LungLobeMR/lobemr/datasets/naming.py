@@ -15,7 +15,7 @@ from pathlib import Path
 from lobemr.datasets.cases import Case
 from lobemr.datasets.first_headers import Header, find_header
 from lobemr.datasets.lists import PERSON_COLUMNS
-from lobemr.labels.endings import split_ending
+from lobemr.labels.sidecar import split_ending
 
 # Folders that sort files, and say nothing about whose they are.
 SORTING_FOLDER = re.compile(r"subset\d|images?(tr|ts)?|img|cts?|dicom", re.IGNORECASE)
