@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import slicer
+from lobemr.training.process import TrainingProcess
 
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
@@ -13,7 +14,6 @@ from lobemr.synthesis.ct import panel_steps
 from lobemr.synthesis.ct.synthesiser import AnyVariant
 from lobemr.synthesis.labelling.checks import check_ct
 from lobemr.synthesis.labelling.labeller import LOBES_BY
-from lobemr.training.process import TrainingProcess
 from LungLobeMRLib.bridge.volume_nodes import volume_of
 from LungLobeMRLib.logic.scene_job import SceneJob
 from PseudoMRSynthLib.preview import Preview

@@ -1,10 +1,11 @@
 """What commit 50ecd68 stored opens whole.
 
 That commit wrote version-1.tar.xz from three generated chests in `exams`: a result, a batch in
-which case b was then edited, a run stopped after step 2 of 4, and a tiny lobe model with its result.
-Scenes are tested with the MRML code.
+which case b was then edited, a run stopped after step 2 of 4, and a tiny lobe model with its
+result. Scenes are tested with the MRML code.
 """
 
+import csv
 import json
 import tarfile
 from pathlib import Path
@@ -15,7 +16,10 @@ import pytest
 import lobemr
 from lobemr.cli.main import main
 from lobemr.images.image_files import read_volume
-from table_rows import rows_in
+
+
+def rows_in(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
 @pytest.fixture(autouse=True)

@@ -86,6 +86,12 @@ def test_a_folder_is_in_use_only_while_its_run_lives(tmp_path):
         pass
 
 
+def test_a_lock_leaves_no_trace(tmp_path):
+    with locked(tmp_path / "new" / "folder"):
+        pass
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_json_of_an_earlier_version_is_read_and_of_a_later_one_is_not(tmp_path):
     JsonFormat("ours", 2).write(path := tmp_path / "a.json", {"value": 7})
     assert JsonFormat("ours", 3).read(path)["value"] == 7

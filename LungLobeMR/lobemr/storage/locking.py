@@ -1,11 +1,13 @@
 """One writer at a time in a folder. The system frees a lock however its process ends."""
 
 import errno
+import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from lobemr.errors import InputError
 
@@ -14,19 +16,43 @@ LOCK = ".lock"
 
 @contextmanager
 def locked(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
-    """Hold the folder's lock. Raises InputError if another holds it for over `wait_seconds`."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Hold the folder's lock. Raises InputError if another holds it for over `wait_seconds`.
+
+    The lock file goes afterwards, and so does a folder that was made only to hold it.
+    """
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
     deadline = time.monotonic() + wait_seconds
-    with (folder / LOCK).open("ab") as file:
-        # None is a network drive that has no locks, where work must go on without one.
-        while try_lock(file.fileno()) is False:
-            if time.monotonic() >= deadline:
-                raise InputError(
-                    f"Another run is writing to {folder}, so the folder is in use. "
-                    "Wait for it or stop it, or choose another output."
-                )
-            time.sleep(0.05)
+    while not (file := _take(folder / LOCK)):
+        if time.monotonic() >= deadline:
+            raise InputError(
+                f"Another run is writing to {folder}, so the folder is in use. "
+                "Wait for it or stop it, or choose another output."
+            )
+        time.sleep(0.05)
+    try:
         yield
+    finally:
+        # Windows removes no file that anyone has open. Elsewhere it must go while still locked.
+        if sys.platform == "win32":
+            file.close()
+        with file, suppress(OSError):
+            (folder / LOCK).unlink()
+            for path in made:
+                path.rmdir()
+
+
+def _take(path: Path) -> BinaryIO | None:
+    """Return the lock file, open and locked, or None if another has it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("ab")
+    # Work goes on where a network drive has no locks. The last holder may have removed the file.
+    with suppress(FileNotFoundError):
+        if try_lock(file.fileno()) is not False and os.path.samestat(
+            os.fstat(file.fileno()), path.stat()
+        ):
+            return file
+    file.close()
+    return None
 
 
 def try_lock(descriptor: int) -> bool | None:

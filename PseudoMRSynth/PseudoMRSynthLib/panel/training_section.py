@@ -5,10 +5,10 @@ from pathlib import Path
 
 import qt
 import slicer
+from lobemr.training.process import TrainingProcess
 from slicer.i18n import tr as _
 
 from lobemr.training.config import CT
-from lobemr.training.process import TrainingProcess
 from lobemr.training.recipes import RecipeInfo, shipped_recipes
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import (
