@@ -1,43 +1,37 @@
 """One stack, and where each of its slices came from."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
-from lobemr.images.grid import Grid
+from lobemr.exams.film import Film, SliceSource
 from lobemr.images.volume import Volume
 
 
 @dataclass(frozen=True)
-class SliceSource:
-    """The DICOM image that was used for one acquired slice."""
-
-    # Scanners put patients' names into file names: keep this out of logs and records.
-    path: Path = field(repr=False)
-    sop_instance_uid: str
-    # Counted from 1, as DICOM does; None in a single-frame file.
-    frame_number: int | None
-    # The image's own place: shape (1, rows, columns).
-    grid: Grid
-
-
-@dataclass(frozen=True)
 class Exam:
-    """`frames`, `frame_counts` and `sources` have one entry for each acquired slice, in order.
+    """`films` and `frames` have one entry for each acquired slice, in order.
 
     The slices of `stack` are those very slices unless they were unevenly spaced or sheared:
     those are interpolated onto an even, rectangular grid, with a note.
     """
 
     stack: Volume
-    # Counted from 0, in time order.
+    films: tuple[Film, ...]
+    # The frame of each film that is in the stack, counted from 0.
     frames: tuple[int, ...]
-    frame_counts: tuple[int, ...]
-    # Empty unless the exam was read from DICOM.
-    sources: tuple[SliceSource, ...] = ()
     # Such as "series 12 perfusion"; empty unless the exam was read from DICOM.
     series_name: str = ""
     # Sentences for the user on what was interpolated or left out. They name no patient.
     notes: tuple[str, ...] = ()
+
+    @property
+    def frame_counts(self) -> tuple[int, ...]:
+        return tuple(film.frame_count for film in self.films)
+
+    @property
+    def sources(self) -> tuple[SliceSource, ...]:
+        """The DICOM image used for each slice; empty unless the exam was read from DICOM."""
+        used = zip(self.films, self.frames, strict=True)
+        return tuple(film.sources[frame] for film, frame in used if film.sources)
 
     @property
     def is_time_series(self) -> bool:

@@ -54,6 +54,21 @@ class Grid:
         return self.affine[:3, :3] / self.spacing
 
     @property
+    def slice_axis(self) -> int:
+        """The axis that runs from slice to slice.
+
+        That is a lone slice's, else one with clearly the widest spacing, else the array's first.
+        """
+        if 1 in self.shape:
+            return self.shape.index(1)
+        return int(np.argmax(self.spacing * [1.2, 1, 1]))
+
+    @property
+    def has_thick_slices(self) -> bool:
+        """Whether this is a lone slice or a stack of thick ones, and not a 3D scan."""
+        return 1 in self.shape or bool(self.spacing.max() > max(5, 1.5 * self.spacing.min()))
+
+    @property
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 

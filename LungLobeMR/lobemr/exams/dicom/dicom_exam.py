@@ -3,20 +3,22 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.exams.assembly import Film, Frames, stack_films
+from lobemr.exams.assembly import Frames, stack_films
 from lobemr.exams.dicom.candidates import candidates_of
 from lobemr.exams.dicom.choice import chosen_candidates, series_name, series_numbers
 from lobemr.exams.dicom.headers import images_in
 from lobemr.exams.dicom.image import DicomImage, UnusableScan
 from lobemr.exams.dicom.pixels import read_pictures
-from lobemr.exams.dicom.runs import runs_of
-from lobemr.exams.exam import Exam, SliceSource
+from lobemr.exams.dicom.runs import frame_times, runs_of
+from lobemr.exams.exam import Exam
+from lobemr.exams.film import Film, SliceSource
 from lobemr.images.limits import check_size
 
 
@@ -91,8 +93,9 @@ def _film(images: list[DicomImage], as_map: bool) -> Film:
         )
         for image in images
     ]
+    reader = partial(_read_frames, images, as_map)
+    return Film(grid, len(images), frame_times(images), reader, sources)
 
-    def read(numbers: Sequence[int]) -> np.ndarray:
-        return read_pictures([images[n] for n in numbers], as_map=as_map)
 
-    return Film(grid, len(images), read, sources)
+def _read_frames(images: list[DicomImage], as_map: bool, numbers: Sequence[int]) -> np.ndarray:
+    return read_pictures([images[n] for n in numbers], as_map=as_map)

@@ -11,6 +11,7 @@ import numpy as np
 
 from lobemr.exams.dicom.image import DicomImage, Moment
 from lobemr.exams.stacking import PARALLEL
+from lobemr.images.series import usable_times
 
 Item = TypeVar("Item")
 
@@ -115,12 +116,24 @@ def _slices(images: list[DicomImage]) -> list[list[DicomImage]]:
 
 def _in_time_order(images: list[DicomImage]) -> list[DicomImage]:
     """By each tag that all of them have; ties keep the order of files and of frames in a file."""
-    columns = []
-    for name in Moment._fields:
-        values = [getattr(image.moment, name) for image in images]
-        if None in values:
-            continue
-        if name in _CLOCKS and max(values) - min(values) > _DAY_SECONDS / 2:
-            values = [(value + _DAY_SECONDS / 2) % _DAY_SECONDS for value in values]  # Midnight.
-        columns.append(values)
+    columns = _moments(images).values()
     return [images[n] for n in sorted(range(len(images)), key=lambda n: [c[n] for c in columns])]
+
+
+def frame_times(images: list[DicomImage]) -> np.ndarray | None:
+    """Seconds since the first of one slice's images, by the first clock that ticks with each."""
+    columns = _moments(images)
+    for name, unit in (("acquisition_time", 1), ("trigger_time", 0.001)):
+        if name in columns and (times := usable_times(columns[name] * unit)) is not None:
+            return times
+    return None
+
+
+def _moments(images: list[DicomImage]) -> dict[str, np.ndarray]:
+    """The values of each field of `Moment` that all the images have."""
+    table = np.array([image.moment for image in images], float).T
+    columns = dict(zip(Moment._fields, table, strict=True))
+    for name in _CLOCKS:
+        if np.ptp(columns[name]) > _DAY_SECONDS / 2:  # The film runs past midnight.
+            columns[name] = (columns[name] + _DAY_SECONDS / 2) % _DAY_SECONDS
+    return {name: values for name, values in columns.items() if np.isfinite(values).all()}

@@ -18,7 +18,7 @@ from lobemr.errors import InputError
 from lobemr.images.formats.channels import LARGEST_VECTOR, grey_of
 from lobemr.images.formats.nifti_header import HEADER, HEADER_BYTES, grid_in, set_grid
 from lobemr.images.limits import check_size
-from lobemr.images.series import TimeSeries
+from lobemr.images.series import TimeSeries, stated_times
 from lobemr.images.volume import Volume
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
@@ -107,7 +107,9 @@ def _read(file: io.BufferedIOBase, name: str) -> TimeSeries:
         voxels = voxels[:, 0]
     else:
         voxels = grey_of(np.moveaxis(voxels, 0, -1), name)
-    return TimeSeries(_scaled(voxels, header), grid)
+    unit = {0: "", 8: "s", 16: "ms", 24: "us"}.get(int(header["xyzt_units"]) & 56, "other")
+    times = stated_times(np.arange(len(voxels)) * float(header["pixdim"][4]), unit)
+    return TimeSeries(_scaled(voxels, header), grid, times)
 
 
 def _fill(voxels: np.ndarray, file: io.BufferedIOBase) -> None:

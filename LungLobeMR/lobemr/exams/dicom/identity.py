@@ -1,0 +1,71 @@
+"""Whose DICOM a file or folder holds, and of which visit, without reading the exam."""
+
+import hashlib
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lobemr.exams.dicom.walking import exam_root, is_dicom, walk
+
+_TEXTS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "Modality")
+_PERSON = ("PatientName", "PatientBirthDate")
+
+
+@dataclass(frozen=True)
+class DicomIdentity:
+    """Each text is empty where the header has none."""
+
+    patient_id: str = field(repr=False)
+    study_uid: str
+    series_uid: str
+    sop_instance_uid: str
+    modality: str
+    # As YYYYMMDD and HHMMSS.
+    study_date: str
+    study_time: str
+    # Tells apart people whom an anonymiser gave one ID. A guess can be tested against this digest
+    # of name and birth date, so never store it.
+    person: str = field(repr=False)
+    # 0 for a file with no image, such as a report.
+    frame_count: int
+
+
+def identify(path: Path) -> DicomIdentity | None:
+    """The identity of the first DICOM image at or below `path`; None if there is none."""
+    return next((found for _, found in identities(path) if found.frame_count), None)
+
+
+def identities(path: Path) -> Iterator[tuple[Path, DicomIdentity]]:
+    """Each readable DICOM file at or below `path` with its identity, in a fixed order."""
+    root = exam_root(path)
+    for file in walk(root) if root.is_dir() else [root]:
+        try:
+            found = _read_identity(file) if is_dicom(file) else None
+        except Exception:  # A damaged file fails in many ways; reading the exam will say which.
+            continue
+        if found:
+            yield file, found
+
+
+def date_digits(value: object) -> str:
+    """A DICOM date as YYYYMMDD, or "" if it is anything else."""
+    digits = re.sub(r"[-. ]", "", str(value))
+    return digits if re.fullmatch(r"[0-9]{8}", digits) else ""
+
+
+def _read_identity(file: Path) -> DicomIdentity:
+    from pydicom import dcmread  # It takes longer to import than most images take to read.
+
+    wanted = [*_TEXTS, *_PERSON, "StudyDate", "StudyTime", "NumberOfFrames", "Rows"]
+    # pydicom's warnings quote the values they are about.
+    with warnings.catch_warnings(action="ignore"):
+        header = dcmread(file, stop_before_pixels=True, specific_tags=wanted, force=True)
+        patient, study, series, image, modality = (str(header.get(k) or "").strip() for k in _TEXTS)
+        person = "".join(str(header.get(key) or "").strip("^ ").upper() for key in _PERSON)
+        digest = hashlib.sha256(person.encode(errors="replace")).hexdigest() if person else ""
+        frames = int(header.get("NumberOfFrames") or 1) if "Rows" in header else 0
+        date = date_digits(header.get("StudyDate"))
+        time = re.sub(r"\D", "", str(header.get("StudyTime")))[:6]
+    return DicomIdentity(patient, study, series, image, modality, date, time, digest, frames)
