@@ -22,7 +22,7 @@ def stack():
 
 
 def sides_in(lobes):
-    return lobes.with_voxels(np.array([*LUNG_LABEL_OF_LOBE, 1, 2], np.uint8)[lobes.voxels])
+    return lobes.with_voxels(np.array([*LUNG_LABEL_OF_LOBE, 1, 0, 1, 2], np.uint8)[lobes.voxels])
 
 
 def line_on(lobes, fissure, number):

@@ -19,7 +19,7 @@ from lobemr.fissures.kinds import (
 )
 from lobemr.fissures.placement import trace_stroke
 from lobemr.fissures.splitting import positions_of
-from lobemr.fissures.storage import step_from_text, step_to_text
+from lobemr.fissures.steps import step_from_text, step_to_text
 from lobemr.images.orientation import coronal_grid
 from lobemr.phantom import chest
 

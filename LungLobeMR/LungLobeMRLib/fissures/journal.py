@@ -12,9 +12,7 @@ import slicer
 import vtk
 
 from lobemr.fissures.history import History
-from lobemr.fissures.patches import Patch
-from lobemr.fissures.replay import Step
-from lobemr.fissures.storage import step_from_text, step_to_text
+from lobemr.fissures.steps import Patch, Step, step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from LungLobeMRLib.bridge.segment_reading import all_segments

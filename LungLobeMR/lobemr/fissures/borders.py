@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from lobemr.anatomy.structures import Structure
-from lobemr.fissures.kinds import FISSURES_OF, Fissure, any_of, lobe_labels
+from lobemr.fissures.kinds import Fissure, any_of, fissures_between, lobe_labels
 from lobemr.fissures.splitting import lobes_by, positions_of
 from lobemr.fissures.surface import Surface
 from lobemr.images.masks import bounding_box
@@ -32,7 +32,7 @@ def faces_between(
     return np.vstack(faces)
 
 
-def lobes_continued(
+def continue_lobes(
     labels: Volume, lung: Structure, ras: np.ndarray, among: tuple[int, ...] = ()
 ) -> np.ndarray | None:
     """The lobe that would reach each position if the lung's lobes (or those `among` them) grew.
@@ -47,14 +47,16 @@ def lobes_continued(
     labels, donors = labels.cropped(box), donors[box]
     surfaces = {
         fissure: Surface(fissure, border)
-        for fissure in FISSURES_OF[lung]
-        if fissure.below[0] in among and len(border := border_points(labels, fissure))
+        for fissure in fissures_between(lung, [n for n in among if (labels.voxels == n).any()])
+        if len(border := border_points(labels, fissure))
     }
     rim = donors & ~ndimage.binary_erosion(donors)
     rim_ras = positions_of(rim, labels)
     # The tolerance saves most of the search, which is slow from far off a dense sheet of points.
     nearest = KDTree(rim_ras, balanced_tree=False).query(ras, eps=0.2)[1]
     neighbour = labels.voxels[rim][nearest]
+    if not surfaces:
+        return neighbour
     # Where the smooth surfaces misjudge the lobe next door, someone has edited it: follow them.
-    trusted = lobes_by(surfaces, lung, rim_ras[nearest]) == neighbour
-    return np.where(trusted, lobes_by(surfaces, lung, ras), neighbour)
+    trusted = lobes_by(surfaces, rim_ras[nearest]) == neighbour
+    return np.where(trusted, lobes_by(surfaces, ras), neighbour)

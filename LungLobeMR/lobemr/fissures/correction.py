@@ -11,12 +11,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lobemr.fissures.borders import lobes_continued
-from lobemr.fissures.course import Course
+from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.kinds import any_of
 from lobemr.fissures.placement import labels_at
 from lobemr.fissures.present import PresentFissure, thick_axis
-from lobemr.fissures.reach import REACH_MM, Reach
+from lobemr.fissures.reach import REACH_MM, Course, Reach
 from lobemr.fissures.splitting import positions_of
 from lobemr.fissures.strokes import Stroke, subdivide, thickness_along
 from lobemr.fissures.surface import Surface
@@ -30,7 +29,7 @@ _ACROSS_SLICES = 4.0
 def correct_fissure(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = ()) -> Volume:
     """`labels` with the fissure moved to `stroke`. It stays put on the `earlier` strokes."""
     fissure = stroke.fissure
-    beside = (*fissure.above, *fissure.below)
+    beside = fissure.beside
     if not any_of(labels_at(labels, subdivide(stroke.points, 1.0)), beside).any():
         return labels
     box = bounding_box(any_of(labels.voxels, beside))
@@ -43,7 +42,7 @@ def correct_fissure(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = 
     voxels[box][crossing & was_above] = fissure.below[0]
     voxels[box][rising] = fissure.above[0]
     if len(fissure.above) > 1 and rising.any():
-        grown = lobes_continued(lobes, fissure.lung, positions_of(rising, lobes), fissure.above)
+        grown = continue_lobes(lobes, fissure.lung, positions_of(rising, lobes), fissure.above)
         if grown is not None:
             voxels[box][rising] = grown
     return labels.with_voxels(voxels)
@@ -88,7 +87,9 @@ class _Change:
         height = present.height_of(ras, limit=most)
         near[near] = within = np.abs(height) < most
         ras, height = ras[within], height[within]
-        nearest = KDTree(self._stretched(line)).query(self._stretched(ras))[1]
+        nearest = KDTree(self._stretch_across_slices(line)).query(self._stretch_across_slices(ras))[
+            1
+        ]
         # The fissure may cross these slices a second time, far from the stroke.
         beyond = np.linalg.norm(ras - line[nearest], axis=1) - 2 * most
         weight = self._reach.weight(ras) * np.clip(3 - beyond / REACH_MM, 0, 1)
@@ -119,7 +120,7 @@ class _Change:
             slope = np.polyfit(side[nearby], self.present.height_of(ras[nearby]), 1)[0]
         return 1 if usual + np.clip(slope, -1, 1) / 2 >= 0 else -1
 
-    def _stretched(self, ras: np.ndarray) -> np.ndarray:
+    def _stretch_across_slices(self, ras: np.ndarray) -> np.ndarray:
         if self._axis is None:
             return ras
         across = self._lobes.grid.directions[:, self._axis]

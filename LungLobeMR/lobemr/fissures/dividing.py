@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lobemr.anatomy.structures import LOBES, LUNGS
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import (
-    FISSURES_OF,
-    HORIZONTAL,
-    RIGHT_OBLIQUE,
     UNDIVIDED,
     Fissure,
+    fissures_of,
     lung_labels,
     mark_undivided,
 )
@@ -23,29 +22,37 @@ from lobemr.images.volume import Volume
 MIN_POINTS = 3
 
 
-def divide_lungs(sides: Volume, strokes: Sequence[Stroke]) -> tuple[Volume, list[str]]:
-    """Lobes from a map of the left (1) and right (2) lung, and notes on doubtful fissures."""
+def divide_lungs(
+    sides: Volume, strokes: Sequence[Stroke], anatomy: Anatomy | None = None
+) -> tuple[Volume, list[str]]:
+    """Divide a map of the left (1) and right (2) lung. Also returns notes on doubtful fissures."""
+    anatomy = anatomy or Anatomy()
     labels = sides.with_voxels(mark_undivided(sides.voxels))
     present = [lung for lung in LUNGS if (labels.voxels == UNDIVIDED[lung]).any()]
-    fissures = [fissure for lung in present for fissure in FISSURES_OF[lung]]
+    fissures = [fissure for fissure in fissures_of(anatomy).values() if fissure.lung in present]
     notes = []
     for fissure in dict.fromkeys([*(stroke.fissure for stroke in strokes), *fissures]):
-        notes += _checked(labels, fissure, strokes)
-    if RIGHT_OBLIQUE in fissures:
-        _check_not_exchanged(labels, strokes)
+        notes += _check_points(labels, fissure, strokes)
     for lung in present:
+        if not (lobes := anatomy.lobes_of(lung)):
+            raise InputError(f"The {lung.name.lower()} is declared absent, but the mask has it.")
+        if len(lobes) == 1:
+            labels.voxels[labels.voxels == UNDIVIDED[lung]] = lobes[0].label
+        elif len(lobes) == 3:
+            _check_not_exchanged(labels, strokes, *(f for f in fissures if f.lung == lung))
         labels = split_lung(labels, lung, strokes)
     for fissure in fissures:
-        for label in (fissure.above[0], fissure.below[0]):
-            if not (labels.voxels == label).any():
+        for lobe in anatomy.lobes_of(fissure.lung):
+            is_beside = lobe.label in (fissure.above[0], fissure.below[0])
+            if is_beside and not (labels.voxels == lobe.label).any():
                 raise InputError(
-                    f"The {fissure.name} leaves the {LOBES[label - 1].name.lower()} empty. "
+                    f"The {fissure.name} leaves the {lobe.name.lower()} empty. "
                     "Draw it across the lung, on slices that show that lobe."
                 )
     return labels, notes
 
 
-def _checked(labels: Volume, fissure: Fissure, strokes: Sequence[Stroke]) -> list[str]:
+def _check_points(labels: Volume, fissure: Fissure, strokes: Sequence[Stroke]) -> list[str]:
     given = np.vstack([np.zeros((0, 3)), *(s.points for s in strokes if s.fissure == fissure)])
     count = len(np.unique(given, axis=0))
     if count < MIN_POINTS:
@@ -87,10 +94,12 @@ def _is_on_one_slice(points: np.ndarray, extents: np.ndarray) -> bool:
     return bool(extents[1] < MIN_LENGTH_MM or np.ptp(points, axis=0)[:2].min() < 1)
 
 
-def _check_not_exchanged(labels: Volume, strokes: Sequence[Stroke]) -> None:
+def _check_not_exchanged(
+    labels: Volume, strokes: Sequence[Stroke], oblique: Fissure, horizontal: Fissure
+) -> None:
     """The oblique fissure falls towards the front far more steeply than the horizontal one."""
     falls = []
-    for fissure in (RIGHT_OBLIQUE, HORIZONTAL):
+    for fissure in (oblique, horizontal):
         points = points_of(fissure, strokes, labels)
         points = points[near(labels, lung_labels(fissure.lung), points)]
         if np.ptp(points[:, 1]) < 15:
@@ -99,6 +108,6 @@ def _check_not_exchanged(labels: Volume, strokes: Sequence[Stroke]) -> None:
         falls.append(-np.linalg.lstsq(centred[:, :2], centred[:, 2], rcond=None)[0][1])
     if falls[0] < 0.5 < falls[1] and falls[1] - falls[0] > 0.3:
         raise InputError(
-            f"The {HORIZONTAL.name} is steeper than the {RIGHT_OBLIQUE.name}. "
+            f"The {horizontal.name} is steeper than the {oblique.name}. "
             "Check whether their files were exchanged."
         )

@@ -13,8 +13,8 @@ from lobemr.anatomy.structures import LUNGS, Structure
 from lobemr.fissures.added import with_added_lung_undivided
 from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lung_labels
-from lobemr.fissures.patches import KEEP, Patch
-from lobemr.fissures.replay import Step, apply_patch, replay
+from lobemr.fissures.replay import apply_patch, replay
+from lobemr.fissures.steps import KEEP, Patch, Step
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume

@@ -1,23 +1,15 @@
-"""The three fissures, and the labels on either side of each."""
+"""The fissures that a person has, and the labels on either side of each."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from lobemr.anatomy.structures import (
-    LEFT_LOWER,
-    LEFT_LUNG,
-    LEFT_UPPER,
-    LOBES_OF,
-    RIGHT_LOWER,
-    RIGHT_LUNG,
-    RIGHT_MIDDLE,
-    RIGHT_UPPER,
-    Structure,
-)
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.structures import LEFT_LUNG, LUNG_OF, LUNGS, RIGHT_LUNG, Structure
 
-# While fissures are drawn, a label map holds lobes 1 to 5 and these for lung in no lobe yet.
-UNDIVIDED = {LEFT_LUNG: 6, RIGHT_LUNG: 7}
+# While fissures are drawn, a label map holds its lobes, and these for lung in no lobe yet.
+UNDIVIDED = {LEFT_LUNG: 8, RIGHT_LUNG: 9}
 
 
 @dataclass(frozen=True)
@@ -25,45 +17,43 @@ class Fissure:
     """`key` names it in options and files. `normal` is its usual upward direction, in RAS."""
 
     key: str
-    name: str
     lung: Structure
     above: tuple[int, ...]
     below: tuple[int, ...]
-    normal: tuple[float, float, float]
+    normal: tuple[float, ...]
 
+    @property
+    def name(self) -> str:
+        return f"{self.key.replace('-', ' ')} fissure"
 
-LEFT_OBLIQUE = Fissure(
-    "left-oblique",
-    "left oblique fissure",
-    LEFT_LUNG,
-    (LEFT_UPPER.label,),
-    (LEFT_LOWER.label,),
-    (0.0, 0.8, 0.6),
-)
-RIGHT_OBLIQUE = Fissure(
-    "right-oblique",
-    "right oblique fissure",
-    RIGHT_LUNG,
-    (RIGHT_UPPER.label, RIGHT_MIDDLE.label),
-    (RIGHT_LOWER.label,),
-    (0.0, 0.7, 0.7),
-)
-HORIZONTAL = Fissure(
-    "horizontal",
-    "horizontal fissure",
-    RIGHT_LUNG,
-    (RIGHT_UPPER.label,),
-    (RIGHT_MIDDLE.label,),
-    (0.0, 0.15, 1.0),
-)
-
-FISSURES = {fissure.key: fissure for fissure in (LEFT_OBLIQUE, RIGHT_OBLIQUE, HORIZONTAL)}
-# In the order in which they divide it.
-FISSURES_OF = {LEFT_LUNG: (LEFT_OBLIQUE,), RIGHT_LUNG: (RIGHT_OBLIQUE, HORIZONTAL)}
+    @property
+    def beside(self) -> tuple[int, ...]:
+        return (*self.above, *self.below)
 
 
 def lobe_labels(lung: Structure) -> tuple[int, ...]:
-    return tuple(lobe.label for lobe in LOBES_OF[lung])
+    """Return the labels of the upper, middle and lower lobe that this side can have."""
+    return tuple(lobe.label for lobe, side in LUNG_OF.items() if side == lung)
+
+
+def fissures_between(lung: Structure, labels: Collection[int]) -> list[Fissure]:
+    """Return the fissures between those lobes of `lung` that are in `labels`, oblique first."""
+    upper, middle, lower = ((label,) * (label in labels) for label in lobe_labels(lung))
+    tilt = (0.0, 0.7, 0.7) if middle else (0.0, 0.8, 0.6)
+    oblique = Fissure(f"{lung.key}-oblique", lung, upper + middle, lower, tilt)
+    horizontal = Fissure("horizontal", lung, upper, middle, (0.0, 0.15, 1.0))
+    return [fissure for fissure in (oblique, horizontal) if fissure.above and fissure.below]
+
+
+def fissures_of(anatomy: Anatomy) -> dict[str, Fissure]:
+    """Return a person's fissures by key. In situs inversus the horizontal one is on the left."""
+    labels = [lobe.label for lung in LUNGS for lobe in anatomy.lobes_of(lung)]
+    return {fissure.key: fissure for lung in LUNGS for fissure in fissures_between(lung, labels)}
+
+
+# The usual ones. Their keys are all that anyone's fissures can have.
+FISSURES = fissures_of(Anatomy())
+LEFT_OBLIQUE, RIGHT_OBLIQUE, HORIZONTAL = FISSURES.values()
 
 
 def lung_labels(lung: Structure) -> tuple[int, ...]:

@@ -33,7 +33,7 @@ class PresentFissure:
 
     def __init__(self, lobes: Volume, fissure: Fissure, axis: int | None) -> None:
         self._lobes, self._fissure, self._axis = lobes, fissure, axis
-        self.inside = any_of(lobes.voxels, (*fissure.above, *fissure.below))
+        self.inside = any_of(lobes.voxels, fissure.beside)
         self.above = _without_islands(any_of(lobes.voxels, fissure.above), self.inside, axis)
         below = self.inside & ~self.above
         self.points = faces_between(self.above, below, lobes, set(range(3)) - {axis})

@@ -1,13 +1,52 @@
-"""How far a correcting stroke acts: past its ends, and into the neighbouring slices."""
+"""How far a correcting stroke acts: on to the pleura, past its ends, and into other slices."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from lobemr.fissures.strokes import Stroke, thickness_along
+from lobemr.fissures.kinds import any_of
+from lobemr.fissures.placement import labels_at
+from lobemr.fissures.strokes import Stroke, length_of, subdivide, thickness_along
 from lobemr.images.grid import Grid
+from lobemr.images.volume import Volume
 
+# A stroke that stops within this share of its length from the pleura was meant to get there.
+_STOPPED_SHORT = 0.8
+# Covers a pleura that slants, and wider lung on the next slices.
+_PAST_THE_PLEURA_MM = 15
+_LONGEST_MM = 300
+# An end heads where this much of the stroke led.
+_HEADING_MM = 25.0
 REACH_MM = 30.0
+
+
+class Course:
+    """With `right_across`, the line runs to the pleura however short the stroke is."""
+
+    def __init__(self, stroke: Stroke, lobes: Volume, *, right_across: bool) -> None:
+        assert stroke.normal is not None
+        drawn = subdivide(stroke.points, 1.0)
+        furthest = np.inf if right_across else _STOPPED_SHORT * length_of(drawn)
+        beside = stroke.fissure.beside
+        ends = []
+        for line in (drawn[::-1], drawn):
+            heading = line[-1] - line[-min(round(_HEADING_MM), len(line) // 2 + 1)]
+            heading /= max(float(np.linalg.norm(heading)), 1e-9)
+            ray = line[-1] + np.arange(1, _LONGEST_MM)[:, None] * heading
+            gap = int(any_of(labels_at(lobes, ray), beside).argmin())
+            ends.append(ray[: gap + _PAST_THE_PLEURA_MM if gap <= furthest else 0])
+        self.points = np.vstack([ends[0][::-1], drawn, ends[1]])
+        self.in_lobes = self.points[any_of(labels_at(lobes, self.points), beside)]
+        # At a corner, the normal lies midway between those of the two legs.
+        legs = np.cross(stroke.normal, np.diff(self.points, axis=0))
+        legs /= np.maximum(np.linalg.norm(legs, axis=1, keepdims=True), 1e-9)
+        self.normals = (np.vstack([legs[:1], legs]) + np.vstack([legs, legs[-1:]])) / 2
+
+    def side_of(self, ras: np.ndarray) -> np.ndarray:
+        """Millimetres from the line within its slice, positive on the side of `normals`."""
+        nearest = KDTree(self.points).query(ras)[1]
+        return np.einsum("ij,ij->i", ras - self.points[nearest], self.normals[nearest])
 
 
 class Reach:
@@ -45,14 +84,14 @@ class Reach:
         stroke = self._stroke
         off_slice = stroke.off_slice(ras, self._grid)
         past = stroke.beyond_ends(ras, self._span)
-        weight = _eased(1 - np.hypot(off_slice / self._depth, past / REACH_MM))
+        weight = _ease(1 - np.hypot(off_slice / self._depth, past / REACH_MM))
         own = np.hypot(off_slice, stroke.beyond_ends(ras))
         for anchor in self._anchors:
             theirs = np.hypot(anchor.off_slice(ras, self._grid), anchor.beyond_ends(ras))
-            weight *= _eased(np.divide(theirs, own, out=np.ones(len(ras)), where=own > 0))
+            weight *= _ease(np.divide(theirs, own, out=np.ones(len(ras)), where=own > 0))
         return weight * (off_slice == 0) if stroke.one_slice else weight
 
 
-def _eased(share: np.ndarray) -> np.ndarray:
+def _ease(share: np.ndarray) -> np.ndarray:
     share = np.clip(share, 0, 1)
     return share * share * (3 - 2 * share)

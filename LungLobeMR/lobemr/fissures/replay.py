@@ -5,16 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from lobemr.anatomy.structures import LUNGS, Structure
-from lobemr.fissures.borders import lobes_continued
+from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lobe_labels
-from lobemr.fissures.patches import KEEP, Patch
 from lobemr.fissures.splitting import positions_of, split_lung
+from lobemr.fissures.steps import KEEP, Patch, Step
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
-
-Step = Stroke | Patch
 
 
 def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, bool]:
@@ -52,5 +50,5 @@ def apply_patch(labels: Volume, patch: Patch, lungs: Sequence[Structure] = LUNGS
     for lung in lungs if patch.shared_out else ():
         waiting = labels.voxels == UNDIVIDED[lung]
         if waiting.any() and not is_undivided(labels.voxels, lung):
-            labels.voxels[waiting] = lobes_continued(labels, lung, positions_of(waiting, labels))
+            labels.voxels[waiting] = continue_lobes(labels, lung, positions_of(waiting, labels))
     return labels

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lobemr.anatomy.structures import LOBES_OF, Structure
-from lobemr.fissures.kinds import FISSURES_OF, UNDIVIDED, Fissure, any_of, lung_labels
+from lobemr.anatomy.structures import Structure
+from lobemr.fissures.kinds import HORIZONTAL, UNDIVIDED, Fissure, any_of, lung_labels
 from lobemr.fissures.placement import near
 from lobemr.fissures.strokes import Stroke, subdivide
 from lobemr.fissures.surface import Surface
@@ -23,7 +23,7 @@ def split_lung(labels: Volume, lung: Structure, strokes: Sequence[Stroke]) -> Vo
         return labels
     waiting = labels.voxels == UNDIVIDED[lung]
     voxels = labels.voxels.copy()
-    voxels[waiting] = lobes_by(surfaces, lung, positions_of(waiting, labels))
+    voxels[waiting] = lobes_by(surfaces, positions_of(waiting, labels))
     return labels.with_voxels(voxels)
 
 
@@ -32,7 +32,8 @@ def surfaces_from(
 ) -> dict[Fissure, Surface]:
     """A surface for each fissure of `lung` that has points in it."""
     surfaces: dict[Fissure, Surface] = {}
-    for fissure in FISSURES_OF[lung]:
+    drawn = {stroke.fissure for stroke in strokes if stroke.fissure.lung == lung}
+    for fissure in sorted(drawn, key=lambda fissure: fissure.key == HORIZONTAL.key):
         points = points_of(fissure, strokes, labels)
         points = points[near(labels, lung_labels(lung), points)]
         for oblique in surfaces.values():
@@ -53,13 +54,12 @@ def points_of(fissure: Fissure, strokes: Sequence[Stroke], labels: Volume) -> np
     return points
 
 
-def lobes_by(surfaces: Mapping[Fissure, Surface], lung: Structure, ras: np.ndarray) -> np.ndarray:
+def lobes_by(surfaces: Mapping[Fissure, Surface], ras: np.ndarray) -> np.ndarray:
     """The lobe at each position. A fissure that has no surface leaves the lobe below it empty."""
-    lobes = np.full(len(ras), LOBES_OF[lung][0].label, np.uint8)
-    for fissure in FISSURES_OF[lung]:
-        if fissure in surfaces:
-            open_to_it = np.flatnonzero(any_of(lobes, fissure.above))
-            lobes[open_to_it[surfaces[fissure].height_of(ras[open_to_it]) < 0]] = fissure.below[0]
+    lobes = np.full(len(ras), next(iter(surfaces)).above[0], np.uint8)
+    for fissure, surface in surfaces.items():
+        open_to_it = np.flatnonzero(any_of(lobes, fissure.above))
+        lobes[open_to_it[surface.height_of(ras[open_to_it]) < 0]] = fissure.below[0]
     return lobes
 
 

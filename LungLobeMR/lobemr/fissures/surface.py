@@ -31,7 +31,7 @@ class Surface:
         self._frame = np.column_stack([np.cross(across, normal), across, normal])
         local = points @ self._frame
         self._centre = local.mean(axis=0)
-        local = _thinned(local - self._centre)
+        local = _thin_out(local - self._centre)
         self._places = local[:, :2]
         covariance = _covariance(self._places, self._places) + _JITTER_MM**2 * np.eye(len(local))
         self._weights = linalg.cho_solve(linalg.cho_factor(covariance), local[:, 2])
@@ -57,7 +57,7 @@ def _covariance(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     return _UNDULATION_MM**2 * (1 + apart) * np.exp(-apart) + _TILT**2 * these @ those.T + 100.0**2
 
 
-def _thinned(local: np.ndarray) -> np.ndarray:
+def _thin_out(local: np.ndarray) -> np.ndarray:
     """At most _MAX_POINTS: one for each cell, at the median height so that strays do not count."""
     kept, cell_mm = local, _CELL_MM
     while len(kept) > _MAX_POINTS:
