@@ -42,8 +42,8 @@ def test_strokes_on_every_third_slice_rebuild_the_lobes():
 
 def test_one_stroke_divides_its_lung_and_leaves_the_other_whole():
     voxels = History.starting_from(LUNGS).with_stroke(stroke_at(9, 0)).labels.voxels
-    assert set(np.unique(voxels)) == {0, 1, 2, 7}
-    left = LUNGS.voxels == 6
+    assert set(np.unique(voxels)) == {0, 1, 2, 9}
+    left = LUNGS.voxels == 8
     assert (voxels[left] == LOBES.voxels[left]).mean() > 0.9
 
 
@@ -99,7 +99,7 @@ def test_a_new_stroke_wins_over_paint_on_the_fissure_until_it_is_deleted(start):
     assert (history.with_strokes_changed({stroke.id: None}).labels.voxels[patch_at(3)] == 2).all()
 
 
-@pytest.mark.parametrize("painted_as", [7, 5, 1], ids=["lung", "the wrong lobe", "the wrong side"])
+@pytest.mark.parametrize("painted_as", [9, 5, 1], ids=["lung", "the wrong lobe", "the wrong side"])
 def test_added_lung_goes_to_the_lobes_that_continue_into_it(painted_as):
     added = np.zeros(LOBES.grid.shape, bool)
     added[:, :, :18] = added[4] = True

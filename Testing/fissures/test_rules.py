@@ -43,7 +43,7 @@ def starts(draw):
 
 @st.composite
 def scribbles(draw, labels):
-    """Arguments for `traced`: any path on any plane through the fissure's lung."""
+    """Arguments for `trace_stroke`: any path on any plane through the fissure's lung."""
     fissure = draw(st.sampled_from(list(FISSURES.values())))
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
     normal = np.array(draw(st.sampled_from([*np.eye(3).tolist(), [0.6, 0.8, 0], [0, 0.6, 0.8]])))
@@ -108,7 +108,7 @@ def test_stored_steps_replay_to_the_same_voxels(start, data):
     history = History.starting_from(start).with_stroke(any_stroke(data, start))
     voxels = history.labels.voxels.copy()
     row = data.draw(st.integers(10, 35))
-    voxels[:, row : row + 3, 5:15] = data.draw(st.sampled_from([0, 3, 5, 7]))
+    voxels[:, row : row + 3, 5:15] = data.draw(st.sampled_from([0, 3, 5, 9]))
     history = history.with_voxels(start.with_voxels(voxels)).with_stroke(any_stroke(data, start))
     history = history.with_added_lung_shared_out().with_stroke(any_stroke(data, start))
     steps = [step_from_text(step_to_text(step)) for step in history.steps]

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.kinds import any_of
 from lobemr.fissures.placement import labels_at
-from lobemr.fissures.present import PresentFissure, thick_axis
+from lobemr.fissures.present import PresentFissure
 from lobemr.fissures.reach import REACH_MM, Course, Reach
 from lobemr.fissures.splitting import positions_of
 from lobemr.fissures.strokes import Stroke, subdivide, thickness_along
@@ -34,7 +34,8 @@ def correct_fissure(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = 
         return labels
     box = bounding_box(any_of(labels.voxels, beside))
     lobes = labels.cropped(box)
-    change = _Change(lobes, stroke, earlier, thick_axis(labels.grid))
+    axis = labels.grid.slice_axis if labels.grid.has_thick_slices else None
+    change = _Change(lobes, stroke, earlier, axis)
     crossing, was_above = change.crossing(), change.present.above
     rising = crossing & ~was_above & ~any_of(lobes.voxels, fissure.above)
 

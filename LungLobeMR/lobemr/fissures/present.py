@@ -8,20 +8,12 @@ from lobemr.fissures.borders import faces_between
 from lobemr.fissures.kinds import Fissure, any_of
 from lobemr.fissures.placement import labels_at
 from lobemr.fissures.splitting import positions_of
-from lobemr.images.grid import Grid
 from lobemr.images.masks import large_parts
 from lobemr.images.volume import Volume
 
 # A part of a lobe that is smaller than this share of its main part is an island.
 _ISLAND_SHARE = 0.1
 _SLICES_APART_MM = 1e5
-
-
-def thick_axis(grid: Grid) -> int | None:
-    """The axis along which a stack's slices follow each other; None for a 3D scan."""
-    if 1 in grid.shape:
-        return grid.shape.index(1)
-    return int(grid.spacing.argmax()) if grid.spacing.max() > 2 * np.median(grid.spacing) else None
 
 
 class PresentFissure:
