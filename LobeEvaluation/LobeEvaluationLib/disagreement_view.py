@@ -22,7 +22,7 @@ class DisagreementView:
         self._undo = TemporaryChanges()
 
     def show(self, found: Disagreement, name: str, *, in_scene: bool) -> None:
-        """A case from a folder is shown on its own lung, never on another patient's image."""
+        """Show the errors: a case from a folder on its own lung, never on another's image."""
         self.clear()
         scene = slicer.mrmlScene
         for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
@@ -55,7 +55,7 @@ class DisagreementView:
         self._undo.close()
 
     def _keep(self, node: slicer.vtkMRMLDisplayableNode) -> slicer.vtkMRMLDisplayableNode:
-        """Until the next row is clicked. A scene saved meanwhile opens looking the same."""
+        """Keep the node until the next row is clicked, so that a saved scene has it too."""
         scene = slicer.mrmlScene
         self._undo.callback(lambda: scene.IsNodePresent(node) and scene.RemoveNode(node))
         return node

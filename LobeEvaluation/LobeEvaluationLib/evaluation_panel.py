@@ -95,7 +95,7 @@ class EvaluationPanel:
         self._fit_tabs()
 
     def _fit_tabs(self) -> None:
-        """Qt would make every tab as tall as the tallest."""
+        """Fit the tabs to the open one. Qt would make each as tall as the tallest."""
         frame = self.tabs.tabBar().sizeHint.height() + 4
         self._inputs.layout().activate()
         self.tabs.setFixedHeight(self._inputs.layout().sizeHint().height() + frame)

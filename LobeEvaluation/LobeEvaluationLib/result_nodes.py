@@ -35,14 +35,14 @@ class ResultNodes:
             self._chart_agreement(structure)
 
     def remove(self) -> None:
-        """Also those that came with a loaded scene, but no table that was renamed or cloned."""
+        """Remove every evaluation's nodes, except tables that were renamed or cloned."""
         ours = [node for node in self._scene.GetNodes() if node.GetAttribute(_MARK)]
         for node in reversed(ours):
             if node.GetName() == node.GetAttribute(_MARK) or not node.IsA("vtkMRMLTableNode"):
                 self._scene.RemoveNode(node)
 
     def _chart_metric(self, metric: str, heading: str) -> None:
-        """A dot for each case, in a column for each structure."""
+        """Plot a dot for each case, in a column for each structure."""
         evaluation, structures = self._evaluation, self._evaluation.structures
         legend = ", ".join(f"{at + 1} {each.key}" for at, each in enumerate(structures))
         chart = self._chart(f"{heading} by structure", legend, heading)
@@ -132,6 +132,6 @@ class ResultNodes:
 
 
 def _leave_room_for_legend(chart: slicer.vtkMRMLPlotChartNode, left: float, right: float) -> None:
-    """Slicer draws it over the right of the plot."""
+    """Widen the axis, as Slicer draws the legend over the right of the plot."""
     chart.SetXAxisRangeAuto(False)
     chart.SetXAxisRange(left, right + 0.35 * (right - left))

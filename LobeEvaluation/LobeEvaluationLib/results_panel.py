@@ -13,7 +13,7 @@ from LobeEvaluationLib.result_nodes import ResultNodes
 from lobemr.evaluation.comparison import find_disagreement
 from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.lobe_masks import STRUCTURES
-from lobemr.evaluation.report import Tables, write_report, write_tables
+from lobemr.evaluation.report import Tables, write_outputs
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.panel.controls import Message, button, describe, row, section, table_view
 from LungLobeMRLib.panel.dialogs import ask_for_file, confirm
@@ -24,7 +24,7 @@ class ResultsPanel:
         self.nodes: ResultNodes | None = None
         self.view = DisagreementView()
         self._message = message
-        self._shown: tuple[Evaluation, Tables, bool] | None = None
+        self._shown: tuple[Evaluation, bool] | None = None
         self._watched: list[tuple[qt.QWidget, Callable[[], None]]] = []
 
         self.table_choice = _choice("tableChoice", _("Which table to show here."))
@@ -65,7 +65,7 @@ class ResultsPanel:
 
     def show_results(self, evaluation: Evaluation, tables: Tables, *, in_scene: bool) -> None:
         self.clear()
-        self._shown = evaluation, tables, in_scene
+        self._shown = evaluation, in_scene
         self.nodes = ResultNodes(slicer.mrmlScene, evaluation, tables)
         self.table_choice.addItems(list(self.nodes.tables))
         self.chart_choice.addItems(list(self.nodes.charts))
@@ -96,14 +96,14 @@ class ResultsPanel:
     def export(self, report: Path) -> None:
         if self._shown is None:
             return
-        evaluation, tables, _in_scene = self._shown
+        evaluation = self._shown[0]
         folder = report.with_name(f"{report.stem}-tables")
         with self._message.reporting():
             ensure_installed(REQUIREMENTS, _("The report needs"), confirm)
-            write_tables(tables, folder)
-            write_report(evaluation, tables, report)
+            kept: list[str] = []
+            write_outputs(evaluation, tables=folder, report=report, say=kept.append)
             wrote = _("Wrote {report} and the folder {folder}.")
-            self._message.say(wrote.format(report=report, folder=folder.name))
+            self._message.say(" ".join([wrote.format(report=report, folder=folder.name), *kept]))
 
     def _ask_where(self) -> None:
         if report := ask_for_file("evaluation", ".html", _("Report")):
@@ -115,7 +115,7 @@ class ResultsPanel:
         if self.nodes and (node := self._chosen(self.nodes.tables, self.table_choice)):
             self.table.setMRMLTableNode(node)
             # The panel is narrow. A scene has just the one case, and a case is in just one group.
-            in_scene = self._shown and self._shown[2]
+            in_scene = self._shown and self._shown[1]
             hidden = ("case" if in_scene else "group") if node is self.nodes.metrics else None
             for column in range(node.GetNumberOfColumns()):
                 self.table.setColumnHidden(column, node.GetColumnName(column) == hidden)
@@ -152,7 +152,7 @@ class ResultsPanel:
             table.connect("selectionChanged()", self._watched[-1][1])
 
     def _unselect(self, but: qt.QWidget | None = None) -> None:
-        """A row that stays selected would not answer another click."""
+        """Clear the selections, as a row that stays selected would not answer another click."""
         for table, _handler in self._watched:
             if table != but:
                 table.clearSelection()
@@ -164,7 +164,7 @@ class ResultsPanel:
         if table.mrmlTableNode() is not self.nodes.metrics:
             return
         self._unselect(but=table)
-        evaluation, _tables, in_scene = self._shown
+        evaluation, in_scene = self._shown
         name, method, key = (
             self.nodes.metrics.GetTable().GetColumnByName(column).GetValue(min(rows))
             for column in ("case", "method", "structure")

@@ -27,7 +27,7 @@ class SceneSource(NamedTuple):
 
 
 def scene_study(reference: SceneSource, predictions: Sequence[SceneSource]) -> Study:
-    """The voxels are copied now, so the study can be evaluated off the main thread."""
+    """Copy the nodes' voxels into a study that a child process can evaluate."""
     nodes = [source.node for source in predictions if source.node is not None]
     if reference.node is None or not nodes:
         raise InputError("Choose a reference, and a segmentation to compare with it.")

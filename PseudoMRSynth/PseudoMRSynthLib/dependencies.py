@@ -3,10 +3,9 @@
 import subprocess
 from collections.abc import Callable
 
-from lobemr.training.process import PACKAGES
-
 from lobemr.errors import InputError
 from lobemr.synthesis.labelling.labeller import LUNGMASK
+from lobemr.training.requirements import PACKAGES
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed, is_installed
 
 Confirm = Callable[[str], bool]

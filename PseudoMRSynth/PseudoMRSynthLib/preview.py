@@ -15,7 +15,7 @@ _COLOURS = "PseudoMRSynth lobes"
 
 
 class Preview:
-    """`state` is the chest's when it was read."""
+    """A pseudo-MR and its lobes in the scene. `state` is the chest's when it was read."""
 
     def __init__(self, chest: Chest, state: object, prepared: PreparedCt) -> None:
         self.chest, self.prepared, self._state = chest, prepared, state
@@ -31,7 +31,7 @@ class Preview:
         return self.chest.state != self._state
 
     def draw(self, variant: AnyVariant) -> None:
-        """Into the same two nodes, unless the user has removed or changed one."""
+        """Draw into the same two nodes, unless the user has removed or changed one."""
         if variant == self.variant and all(map(self._is_untouched, self._as_drawn)):
             return
         image, lobes = self._synthesiser.stack(variant)

@@ -1,11 +1,9 @@
 """The slow steps. Each starts at once in a child process, on a copy of the voxels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import slicer
-from lobemr.training.process import TrainingProcess
 
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
@@ -18,30 +16,6 @@ from LungLobeMRLib.bridge.volume_nodes import volume_of
 from LungLobeMRLib.logic.scene_job import SceneJob
 from PseudoMRSynthLib.preview import Preview
 from PseudoMRSynthLib.scene_chest import Chest, add_labelled, state_of
-
-
-@dataclass(frozen=True)
-class Training:
-    """A training process, to be watched like a job. It gives the folder to segment with."""
-
-    process: TrainingProcess
-
-    @property
-    def running(self) -> bool:
-        return self.process.running
-
-    @property
-    def progress(self) -> tuple[float, str]:
-        now = self.process.progress
-        best = "" if now.best_dice is None else f". Best validation Dice: {now.best_dice:.3f}"
-        return now.fraction, now.text + best
-
-    def close(self) -> None:
-        self.process.cancel()
-
-    def result(self) -> Path:
-        self.process.result()
-        return self.process.recipe.model
 
 
 def start_labelling(

@@ -46,7 +46,7 @@ class PseudoMRSynthLogic(ScriptedLoadableModuleLogic):
         labeller: str = "lungmask",
         weights: Sequence[Path | str] = (),
     ) -> slicer.vtkMRMLSegmentationNode:
-        """`labeller` is "lungmask" or "model"; `weights` are its files or its folder."""
+        """Label a CT with "lungmask" or "model". `weights` are its files or its folder."""
         from PseudoMRSynthLib.slow_steps import start_labelling
 
         return start_labelling(ct, labeller, [Path(path) for path in weights]).result()
@@ -58,7 +58,7 @@ class PseudoMRSynthLogic(ScriptedLoadableModuleLogic):
         thickness_mm: float = 12,
         sigma: float = 1,
     ) -> "Preview":
-        """Its `image` and `lobes` are new nodes."""
+        """Draw a pseudo-MR. The result's `image` and `lobes` are new nodes."""
         from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
         from lobemr.synthesis.pusterla.variants import Variant
         from PseudoMRSynthLib.scene_chest import Chest

@@ -70,8 +70,8 @@ class PanelTest(SlicerTest):
         self.assertEqual(self.text("resultMessage"), f"Saved {name}{ending}.")
         return self.folder / f"{name}{ending}"
 
-    def assert_labels(self, node, expected, **options):
-        found = labels_of(node, grid=expected.grid, **options)
+    def assert_labels(self, node, expected):
+        found = labels_of(node, grid=expected.grid)
         self.assertTrue(expected.voxels.any())
         np.testing.assert_array_equal(found.voxels, expected.voxels)
 

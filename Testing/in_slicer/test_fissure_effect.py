@@ -33,7 +33,7 @@ class FissureEffect(CleanLogTest):
         open_fissure_editor(self.node, self.image)
 
     def lobes(self):
-        return labels_of(self.node, LOBES, TRUTH.grid)
+        return labels_of(self.node, TRUTH.grid)
 
     def assert_partition_holds(self):
         self.assertTrue(labels_of(self.node).grid.matches(TRUTH.grid))

@@ -7,7 +7,6 @@ import numpy as np
 import qt
 import slicer
 from driving import SlicerTest, open_module, pause, screenshot, wait_until
-from lobemr.training.process import PACKAGES
 
 from lobemr.cli.main import main
 from lobemr.evaluation.metrics import dice
@@ -18,6 +17,7 @@ from lobemr.phantom.ct import chest_ct
 from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.manifest import read_manifest
+from lobemr.training.requirements import PACKAGES
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.segment_writing import write_labels
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
@@ -311,7 +311,7 @@ class Training(PseudoMrTest):
         self.control("runFolder").text = str(self.folder / "run")
 
         self.click("train")
-        process = self.panel.training.activity.job.process
+        process = self.panel.training.activity.job
         slicer.mrmlScene.Clear()
         pause(1)
         self.assertTrue(process.running)

@@ -6,7 +6,6 @@ from driving import open_module, pause, screenshot, wait_until
 from panel_driving import PanelTest
 
 from lobemr.anatomy.structures import LOBES, RIGHT_MIDDLE
-from lobemr.results import record as records
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.node_records import record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import segment_ids
@@ -22,7 +21,7 @@ class Reviewing(PanelTest):
         volume = self.add_chest()
         self.node = add_segmentation(slicer.mrmlScene, self.chest.lobes, LOBES, "Lobes", volume)
         result = Result(self.chest.lobes, model_hashes={"lobes": "ab" * 32})
-        store_record(self.node, records.record_of(result))
+        store_record(self.node, result.to_record())
         self.control("result").setCurrentNode(self.node)
 
     def rows(self, view):

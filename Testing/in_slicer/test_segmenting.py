@@ -109,7 +109,7 @@ class Segmenting(PanelTest):
         self.control("clusters").value = 4
         node = self.segment("segmentLungs")
         expected = lobemr.segment(self.chest.image, lung_only=True, models="sfcm-4")
-        self.assert_labels(node, expected.labels, structures=LUNGS)
+        self.assert_labels(node, expected.labels)
         self.assertIn("sfcm-4", self.text("facts"))
         self.assertEqual(record_of(node)["confidence"], {})
         self.assertFalse(self.control("showDoubt").enabled)
@@ -117,13 +117,13 @@ class Segmenting(PanelTest):
     def test_edited_lungs_keep_their_outline_and_survive_a_second_run(self):
         first = self.add_chest()
         lungs = self.segment("segmentLungs")
-        edited = labels_of(lungs, LUNGS)
+        edited = labels_of(lungs)
         edited.voxels[:, :35] = 0
         write_labels(lungs, edited, LUNGS)
         self.control("lungSegmentation").setCurrentNode(lungs)
         lobes = self.segment()
         self.assertIsNot(lobes, lungs)
-        self.assert_labels(lungs, edited, structures=LUNGS)
+        self.assert_labels(lungs, edited)
         np.testing.assert_array_equal(labels_of(lobes).voxels > 0, edited.voxels > 0)
 
         self.add_chest(seed=1)

@@ -6,6 +6,7 @@ slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 import vtk
 
 from lobemr.anatomy import structures
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.errors import InputError
 from lobemr.images.orientation import coronal_grid
@@ -13,13 +14,13 @@ from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.node_records import is_edited, record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import (
     all_segments,
+    label_map_of,
     labels_of,
     lung_mask_of,
     masks_of,
     segment_ids,
     segmentation_grid,
     structure_of,
-    structures_of,
 )
 from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
 from LungLobeMRLib.bridge.table_nodes import fill_table
@@ -98,7 +99,7 @@ def test_warped_volumes_and_segments_land_where_slicer_shows_them(scene):
     put_under(image, bend())
     put_under(segmentation, bend())
     assert np.allclose(centre(volume_of(image)), (8, 0, 0), atol=1)
-    assert np.allclose(centre(labels_of(segmentation, LUNGS)), (8, 0, 0), atol=1.2)
+    assert np.allclose(centre(labels_of(segmentation)), (8, 0, 0), atol=1.2)
     with pytest.raises(InputError, match="Harden"):
         write_labels(segmentation, dot, LUNGS)
 
@@ -116,6 +117,14 @@ def test_segments_get_fixed_names_colours_and_terminology_even_when_empty(scene,
     assert [segment.GetTerminology() for segment in segments] == [s.terminology for s in LOBES]
     assert len({segment.GetColor() for segment in segments}) == 5
     assert np.array_equal(labels_of(node).voxels, lobes.voxels)
+
+
+def test_situs_and_absent_lobes_travel_with_the_node(scene, lobes):
+    anatomy = Anatomy("inversus", frozenset({"RU"}))
+    mirrored = lobes.with_voxels(np.uint8([0, 1, 2, 0, 6, 5])[lobes.voxels])
+    labels, found = label_map_of(add_segmentation(scene, mirrored, anatomy, "Lobes"))
+    assert found == anatomy
+    assert np.array_equal(labels.voxels, mirrored.voxels)
 
 
 def test_a_result_follows_its_volumes_transform(scene, lobes):
@@ -151,10 +160,10 @@ def test_terminology_survives_a_rename_but_may_not_contradict_it(scene, lobes):
 def test_overlapping_and_doubled_lobes_are_refused(scene, lobes):
     node = add_segmentation(scene, lobes, LOBES[:4], "Lobes")
     add_segment(node, "RLL", lobes.with_voxels(lobes.voxels >= 4))
-    with pytest.raises(InputError, match="right middle lobe and the right lower lobe overlap"):
+    with pytest.raises(InputError, match="'RLL' overlaps"):
         labels_of(node)
     add_segment(node, "RL", lobes.with_voxels(lobes.voxels == 5))
-    with pytest.raises(InputError, match="Two segments are the right lower lobe"):
+    with pytest.raises(InputError, match="both the right lower lobe"):
         labels_of(node)
 
 
@@ -166,7 +175,6 @@ def test_the_lung_mask_is_the_segments_that_are_lung(scene, lobes, names, count)
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
     for label, name in enumerate(names, 1):
         add_segment(node, name, lobes.with_voxels(lobes.voxels == label))
-    assert structures_of(node) == ()
     assert np.array_equal(lung_mask_of(node).voxels, (lobes.voxels > 0) & (lobes.voxels <= count))
 
 

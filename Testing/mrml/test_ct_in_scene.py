@@ -47,7 +47,7 @@ def without_middle_lobe(node):
 def test_lobes_are_known_by_their_numbers_however_the_file_was_loaded(scene, ct, offset):
     numbers = TRUTH.with_voxels(np.where(TRUTH.voxels, TRUTH.voxels + offset, 0))
     segmentation = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
-    write_labels(segmentation, TRUTH)
+    write_labels(segmentation, TRUTH, LOBES)
     for segment in all_segments(segmentation).values():
         segment.SetName(f"Segment_{segment.GetLabelValue() + offset}")
         segment.SetTerminology("")
@@ -62,7 +62,7 @@ def test_lungs_and_other_segments_are_not_lobes(scene, ct):
     lungs = TRUTH.with_voxels(np.uint8(LUNG_LABEL_OF_LOBE)[TRUTH.voxels])
     with pytest.raises(InputError, match="whole lungs"):
         Chest(ct, add_segmentation(scene, lungs, LUNGS, "Lungs")).volumes()
-    with pytest.raises(InputError, match="No segment is a lobe"):
+    with pytest.raises(InputError, match="empty"):
         Chest(ct, scene.AddNewNodeByClass("vtkMRMLSegmentationNode")).volumes()
 
 

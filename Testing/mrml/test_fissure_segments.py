@@ -40,7 +40,7 @@ def names_in(node):
 
 
 def lobes_in(node):
-    return labels_of(node, LOBES, TRUTH.grid)
+    return labels_of(node, TRUTH.grid)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE
 from lobemr.images.image_files import read_volume, write_volume
-from LungLobeMRLib.bridge.segment_reading import labels_of, structures_of
+from LungLobeMRLib.bridge.segment_reading import label_map_of, labels_of
 from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.volume_nodes import add_volume
 from LungLobeMRLib.fissures.drawing import draw_stroke
@@ -42,8 +42,8 @@ def drawn(started):
 def test_only_the_outline_of_a_result_enters_a_reference(scene, image):
     result = add_segmentation(scene, TRUTH, LOBES, "Lobes")
     node = start_reference(image, result)
-    assert structures_of(node) == LUNGS
-    assert np.array_equal(labels_of(node, LUNGS).voxels, sides_in(TRUTH).voxels)
+    assert label_map_of(node).anatomy.structures == LUNGS
+    assert np.array_equal(labels_of(node).voxels, sides_in(TRUTH).voxels)
     assert np.array_equal(labels_of(result).voxels, TRUTH.voxels)
 
 

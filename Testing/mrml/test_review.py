@@ -13,7 +13,6 @@ from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
 from lobemr.images.image_files import read_volume
 from lobemr.phantom import chest
-from lobemr.results import record as records
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.node_records import record_of, store_record
 from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
@@ -39,7 +38,7 @@ def node(scene):
     node = add_segmentation(scene, CHEST.lobes, LOBES, PATIENT, stack)
     confidence = {lobe.key: 0.871 for lobe in LOBES}
     result = Result(CHEST.lobes, model_hashes={"lobes": "ab" * 32}, confidence=confidence)
-    store_record(node, records.record_of(result))
+    store_record(node, result.to_record())
     add_lobe_table(node)
     refresh_result(node)
     return node

@@ -7,7 +7,7 @@ pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 from lobemr.anatomy.structures import LOBES
 from lobemr.images.resample import resample
-from lobemr.labels.label_files import read_labels
+from lobemr.labels.label_maps import read_labels
 from lobemr.phantom import chest
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of

@@ -22,7 +22,7 @@ IS_REFERENCE = "LungLobeMR.ManualReference"
 def start_reference(
     image: slicer.vtkMRMLScalarVolumeNode, mask: slicer.vtkMRMLDisplayableNode
 ) -> slicer.vtkMRMLSegmentationNode:
-    """A segmentation of the left and right lung, on the mask's grid. The mask stays as it is."""
+    """Add a segmentation of the left and right lung on the mask's grid, leaving the mask be."""
     sides = _sides_in(mask)
     centre = sides.grid.to_ras(centre_and_spread(sides.voxels > 0, np.ones(3))[0])
     grid = world_grid(image)
@@ -35,7 +35,7 @@ def start_reference(
 
 
 def sole_mask_of(image: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSegmentationNode | None:
-    """The segmentation that was made on `image`, unless there are several."""
+    """Return the segmentation that was made on `image`, unless there are several."""
     nodes = nodes_of(image.GetScene(), "vtkMRMLSegmentationNode")
     masks = [n for n in nodes if stack_of(n) is image and not n.GetAttribute(IS_REFERENCE)]
     return masks[0] if len(masks) == 1 else None

@@ -13,9 +13,9 @@ from lobemr.fissures.kinds import FISSURES, FISSURES_OF, UNDIVIDED
 from lobemr.fissures.markups import write_strokes
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.volume import Volume
-from lobemr.results.record import record_path
+from lobemr.labels.sidecar import record_path
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.segment_reading import labels_of, segmentation_grid
+from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import points_in_world
 from LungLobeMRLib.fissures.journal import strokes_of
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
@@ -50,7 +50,7 @@ class Destination:
 
 
 def finished_lobes(node: slicer.vtkMRMLSegmentationNode) -> Volume:
-    """The reference's lobes, unless some lung is in no lobe or in two."""
+    """Return the reference's lobes, unless some lung is in no lobe or in two."""
     voxels = LungSegments(node).read().voxels
     for lung in LUNGS:
         if (voxels == UNDIVIDED[lung]).any():
@@ -59,11 +59,11 @@ def finished_lobes(node: slicer.vtkMRMLSegmentationNode) -> Volume:
                 f"Some of the {lung.name.lower()} is in no lobe yet. Draw the {fissures}, "
                 "or click 'Hand added lung to its lobes'."
             )
-    return labels_of(node, LOBES, segmentation_grid(node))
+    return labels_of(node)
 
 
 def empty_lobes(lobes: Volume) -> list[str]:
-    """The names of the empty lobes of lungs that are there: a fissure may have been forgotten."""
+    """Name the empty lobes of lungs that are there: a fissure may have been forgotten."""
     filled = {lobe for lobe in LOBES if (lobes.voxels == lobe.label).any()}
     expected = [lobe for group in LOBES_OF.values() if filled & set(group) for lobe in group]
     return [lobe.name.lower() for lobe in expected if lobe not in filled]

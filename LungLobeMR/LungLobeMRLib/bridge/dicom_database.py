@@ -14,7 +14,7 @@ _POSITION, _INSTANCE_NUMBER = "0020,0032", "0020,0013"
 
 @dataclass(frozen=True)
 class Series:
-    """All empty for a node that did not come from DICOM."""
+    """A node's DICOM series. All fields are empty for a node from elsewhere."""
 
     study_uid: str = ""
     frame_of_reference_uid: str = ""
@@ -33,7 +33,7 @@ def series_of(node: slicer.vtkMRMLNode) -> Series:
 
 
 def of_different_patients(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -> bool:
-    """False unless both are listed under a patient."""
+    """Tell whether the Data module lists the two nodes under different patients."""
     patients = {
         tree.GetItemAncestorAtLevel(item, "Patient")
         for tree, item in map(_place, (node, other))
@@ -43,7 +43,7 @@ def of_different_patients(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -
 
 
 def check_same_patient(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what: str) -> None:
-    """All chests lie at about the same coordinates, so geometry would not show this mix-up."""
+    """Refuse another patient's node. All chests lie at about the same coordinates."""
     if of_different_patients(node, other):
         raise InputError(
             f"{what} belongs to another patient. Choose this patient's, or move it to this "
@@ -69,7 +69,7 @@ def file_of(instance: str) -> Path | None:
 
 
 def position_of(instance: str) -> np.ndarray | None:
-    """RAS of the image's first pixel; None if it is not in the database or has many frames."""
+    """Return the first pixel's RAS, or None if the image is unknown or has many frames."""
     numbers = _value(instance, _POSITION).split("\\")
     return np.array(numbers, float) * [-1, -1, 1] if len(numbers) == 3 else None
 

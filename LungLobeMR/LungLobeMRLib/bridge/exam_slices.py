@@ -31,8 +31,8 @@ class Siblings:
 
 
 def find_siblings(node: slicer.vtkMRMLScalarVolumeNode) -> Siblings:
-    """Slices of another DICOM study are never candidates."""
-    chosen, *rest = read_parts(node)
+    """Find the slices of the node's exam. Those of another DICOM study never count."""
+    chosen, *rest = read_slices(node)
     # Nothing ties one still picture without DICOM tags to another.
     if 1 not in chosen.grid.shape or not (len(chosen.voxels) > 1 or series_of(node).study_uid):
         return Siblings([chosen, *rest], [chosen, *rest])
@@ -56,9 +56,9 @@ def find_siblings(node: slicer.vtkMRMLScalarVolumeNode) -> Siblings:
 
 
 def offset_mm(one: NodeFrames, other: NodeFrames) -> float:
-    """From `other`'s plane to `one`'s."""
+    """Return the distance from `other`'s plane to `one`'s."""
     grid = other.world_grid
-    across = grid.directions[:, grid.shape.index(1)] if grid.shape[0] > 1 else normal_of(grid)
+    across = grid.directions[:, grid.slice_axis] if grid.shape[0] > 1 else normal_of(grid)
     return float((one.world_grid.affine[:3, 3] - grid.affine[:3, 3]) @ across)
 
 
@@ -76,7 +76,7 @@ def _compatible(chosen: NodeFrames) -> list[NodeFrames]:
         with suppress(InputError):
             found += [
                 other
-                for other in read_parts(node)
+                for other in read_slices(node)
                 if 1 in other.grid.shape
                 and (len(other.voxels) > 1) == (len(chosen.voxels) > 1)
                 and are_parallel(other.world_grid, chosen.world_grid)
@@ -85,7 +85,7 @@ def _compatible(chosen: NodeFrames) -> list[NodeFrames]:
 
 
 def _without_copies(parts: list[NodeFrames]) -> list[NodeFrames]:
-    """Slicer loads a series once for each tag that could order its frames."""
+    """Drop doubles: Slicer loads a series once for each tag that could order its frames."""
     kept: dict[NodeFrames, set[str]] = {}
     for one in parts:
         images = {instance for frame in one.instances for instance in frame}
@@ -116,7 +116,7 @@ def _of_same_protocol(chosen: NodeFrames, candidates: list[NodeFrames]) -> list[
 
 
 def _in_line(one: NodeFrames, chosen: NodeFrames) -> bool:
-    """Without DICOM tags, only the same pixels straight behind each other speak for one exam."""
+    """Tell whether two films without DICOM tags have their pixels straight behind each other."""
     grid = chosen.world_grid
     drift = grid.to_indices(one.world_grid.corners()) - grid.to_indices(grid.corners())
     in_plane = np.array(grid.shape) > 1
@@ -127,14 +127,14 @@ def _repeats(one: NodeFrames, others: list[NodeFrames]) -> bool:
     return any(abs(offset_mm(one, other)) < _SAME_SLICE_MM for other in others)
 
 
-def read_parts(node: slicer.vtkMRMLScalarVolumeNode) -> list[NodeFrames]:
-    """The node's frames; or, if it was misloaded, each slice's as read from the files."""
+def read_slices(node: slicer.vtkMRMLScalarVolumeNode) -> list[NodeFrames]:
+    """Return the node's frames, or each slice's from the files if Slicer misloaded them."""
     loaded = read_frames(node)
     return _from_files(loaded) if _is_pooled(loaded) or _is_evened_out(loaded) else [loaded]
 
 
 def _is_pooled(loaded: NodeFrames) -> bool:
-    """Series of one slice each, with no times, become one node that holds only the first."""
+    """Tell whether one-slice series without times became a node that holds only the first."""
     return loaded.grid.shape[0] == 1 and len(loaded.voxels) > 1 and len(loaded.instances[0]) > 1
 
 
@@ -178,7 +178,7 @@ def _from_files(loaded: NodeFrames) -> list[NodeFrames]:
 
 
 def find_used_instances(parts: Sequence[NodeFrames], frames: Sequence[int] | None) -> list[str]:
-    """The UIDs behind a stack of `parts` with these `frames`; none unless all are known."""
+    """Return the UIDs behind a stack of `parts` and `frames`, or none if any is unknown."""
     if len(parts) > 1:
         order = slice_order([part.world_grid for part in parts])
         frames = frames or [0] * len(parts)
@@ -191,7 +191,7 @@ def find_used_instances(parts: Sequence[NodeFrames], frames: Sequence[int] | Non
 
 
 def _nearest(part: NodeFrames, frame: int, number: int) -> list[str]:
-    """The image of one slice. Within a frame, Slicer's importer lists them in no set order."""
+    """Find one slice's image. Within a frame, Slicer's importer lists them in no set order."""
     distances = {
         uid: abs(part.grid.to_indices(position)[0] - number)
         for uid in part.instances[frame]

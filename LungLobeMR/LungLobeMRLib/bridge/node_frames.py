@@ -38,7 +38,7 @@ class NodeFrames:
         return grid_in_world(self.grid, self.node) if self.transformed else self.grid
 
     def in_world(self) -> list[TimeSeries]:
-        """A copy as one series; or one for each slice if a transform moves them one by one."""
+        """Copy the frames as one series, or one for each slice if a warp shifts them singly."""
         check_size(self.grid.shape, "The volume", len(self.voxels))
         if not self.transformed or linear_to_world(self.node) is not None:
             return [TimeSeries(np.stack(self.voxels), self.world_grid)]
@@ -52,7 +52,7 @@ class NodeFrames:
         return [TimeSeries(np.stack(warped), grid)]
 
     def _shifted_slices(self) -> list[TimeSeries] | None:
-        """Slicer loads unevenly spaced slices evenly, under a warp that shifts each back."""
+        """Split the slices if the warp only shifts each, as after loading uneven slices."""
         count, rows, columns = self.grid.shape
         in_plane = np.array(list(np.ndindex(1, 5, 5))) * [0, (rows - 1) / 4, (columns - 1) / 4]
         series = []
@@ -83,7 +83,7 @@ def read_frames(node: slicer.vtkMRMLScalarVolumeNode) -> NodeFrames:
 
 
 def is_time_series(node: slicer.vtkMRMLScalarVolumeNode) -> bool:
-    """Quick enough to ask at every change of the panel."""
+    """Tell whether the node has several frames, without reading them."""
     instances = instances_of(node)
     return (
         sequence_of(node) is not None
@@ -124,7 +124,7 @@ def _at_one_place(instances: list[str]) -> bool:
 def _from_piled_frames(
     node: slicer.vtkMRMLScalarVolumeNode, grid: Grid, instances: list[str]
 ) -> NodeFrames:
-    """Without a time in their headers, Slicer loads one slice's frames as a volume's slices."""
+    """Undo Slicer's loading of one slice's untimed frames as a volume's slices."""
     order = np.argsort([instance_number(instance) for instance in instances], kind="stable")
     affine = grid.affine.copy()
     affine[:3, 3] = position_of(instances[0])
@@ -141,7 +141,7 @@ def _from_piled_frames(
 def add_sequence(
     scene: slicer.vtkMRMLScene, series: TimeSeries, name: str
 ) -> slicer.vtkMRMLScalarVolumeNode:
-    """Returns the proxy: the volume that shows the current frame."""
+    """Add a sequence, and return its proxy: the volume that shows the current frame."""
     sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", f"{name} frames")
     sequence.SetIndexName("frame")
     sequence.SetIndexUnit("")

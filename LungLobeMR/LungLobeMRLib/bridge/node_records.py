@@ -14,13 +14,13 @@ _AS_SEGMENTED = "LungLobeMR.FingerprintAsSegmented"
 
 
 def record_of(node: slicer.vtkMRMLSegmentationNode) -> dict[str, Any] | None:
-    """None unless this extension made the node."""
+    """Return the node's record, or None unless this extension made the node."""
     text = node.GetAttribute(RECORD)
     return json.loads(text) if text else None
 
 
 def store_record(node: slicer.vtkMRMLSegmentationNode, record: dict[str, Any]) -> None:
-    """The first call also notes the segments as they are, for `is_edited`."""
+    """Keep the record on the node. The first call also hashes the segments for `is_edited`."""
     if not node.GetAttribute(_AS_SEGMENTED):
         node.SetAttribute(_AS_SEGMENTED, hash_segments(node))
     node.SetAttribute(RECORD, json.dumps(record))
@@ -32,7 +32,7 @@ def is_edited(node: slicer.vtkMRMLSegmentationNode) -> bool:
 
 
 def hash_segments(node: slicer.vtkMRMLSegmentationNode) -> str:
-    """A hash of the lungs' and lobes' voxels. Saving, recolouring and moving leave it alone."""
+    """Hash the lungs' and lobes' voxels. Saving, recolouring and moving change nothing."""
     ids = segment_ids(node)
     masks = masks_of(node, ids.values(), segmentation_grid(node))
     digest = hashlib.sha256()

@@ -1,18 +1,24 @@
-"""Reading a segmentation node as masks and label maps."""
+"""Reading a segmentation node or a label volume as masks and label maps."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterable
+from functools import cache, partial
 
 import numpy as np
 import slicer
 import vtk
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.recognition import recognise_structure
-from lobemr.anatomy.structures import LOBES, LUNGS, Structure
+from lobemr.anatomy.structures import LEFT_MIDDLE, LUNG_OF, LUNGS, RIGHT_MIDDLE, Structure
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
+from lobemr.labels.label_mapping import UNSTATED, LabelMapping
+from lobemr.labels.label_maps import LabelMap, join_parts
+from lobemr.labels.parts import Parts, Segment, parts_from_labels, parts_from_segments
 from LungLobeMRLib.bridge.transforms import (
     as_array,
     cover_points,
@@ -20,10 +26,13 @@ from LungLobeMRLib.bridge.transforms import (
     sample_in_world,
     voxels_of,
 )
-from LungLobeMRLib.bridge.volume_nodes import grid_of_extent
+from LungLobeMRLib.bridge.volume_nodes import grid_of_extent, volume_of
 
 LABELMAP = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
 GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
+# The attribute that holds the situs and the absent lobes.
+ANATOMY = "LungLobeMR.Anatomy"
+_DEFAULT_NAME = re.compile(r"(?:Segment|Label)?[_ ]?([0-9]{1,4})")
 
 
 def all_segments(node: slicer.vtkMRMLSegmentationNode) -> dict[str, slicer.vtkSegment]:
@@ -32,14 +41,14 @@ def all_segments(node: slicer.vtkMRMLSegmentationNode) -> dict[str, slicer.vtkSe
 
 
 def structure_of(segment: slicer.vtkSegment) -> Structure | None:
-    """The lobe, the lung or the whole lung that its terminology or name makes it."""
+    """Return the lobe, the lung or the whole lung that its terminology or name makes it."""
     return recognise_structure(segment.GetName() or "", segment.GetTerminology())
 
 
 def segment_ids(
-    node: slicer.vtkMRMLSegmentationNode, structures: Iterable[Structure] = LOBES + LUNGS
+    node: slicer.vtkMRMLSegmentationNode, structures: Iterable[Structure] = (*LUNG_OF, *LUNGS)
 ) -> dict[Structure, str]:
-    """The ID of the segment of each of `structures` that the node has."""
+    """Return the ID of the segment of each of `structures` that the node has."""
     wanted, found = set(structures), {}
     for segment_id, segment in all_segments(node).items():
         if (structure := structure_of(segment)) is None or structure not in wanted:
@@ -52,13 +61,15 @@ def segment_ids(
     return found
 
 
-def structures_of(node: slicer.vtkMRMLSegmentationNode) -> tuple[Structure, ...]:
-    """LOBES if the node has any lobe, else LUNGS if it has a left or right lung, else ()."""
-    return next((group for group in (LOBES, LUNGS) if segment_ids(node, group)), ())
+def anatomy_of(node: slicer.vtkMRMLSegmentationNode) -> Anatomy:
+    """Return the situs and absent lobes without reading voxels. A middle lobe tells the situs."""
+    stored, middles = _stored_anatomy(node), list(segment_ids(node, (LEFT_MIDDLE, RIGHT_MIDDLE)))
+    situs = Anatomy.of(middles).situs if len(middles) == 1 else stored.situs
+    return stored if situs == stored.situs else Anatomy(situs)
 
 
 def segmentation_grid(node: slicer.vtkMRMLSegmentationNode) -> Grid:
-    """The world grid on which the Segment Editor edits the node, grown to hold every segment."""
+    """Return the world grid that the Segment Editor uses, grown to hold every segment."""
     layers = _layers(node)
     geometry = node.GetSegmentation().GetConversionParameter(GEOMETRY)
     reference = slicer.vtkOrientedImageData()
@@ -80,7 +91,7 @@ def segmentation_grid(node: slicer.vtkMRMLSegmentationNode) -> Grid:
 def masks_of(
     node: slicer.vtkMRMLSegmentationNode, ids: Iterable[str], grid: Grid
 ) -> dict[str, np.ndarray]:
-    """A boolean array on the world `grid` for each segment ID."""
+    """Return a boolean array on the world `grid` for each segment ID."""
     layers, sampled, masks = _layers(node), {}, {}
     for segment_id in ids:
         layer = layers[segment_id]
@@ -96,36 +107,46 @@ def masks_of(
     return masks
 
 
-def labels_of(
-    node: slicer.vtkMRMLSegmentationNode,
-    structures: tuple[Structure, ...] = LOBES,
-    grid: Grid | None = None,
-) -> Volume:
-    """The fixed label values of `structures`, on `grid` or else the node's own.
-
-    A label map cannot hold overlapping segments, so they are refused.
-    """
+def parts_of(
+    node: slicer.vtkMRMLDisplayableNode, mapping: LabelMapping = UNSTATED, grid: Grid | None = None
+) -> Parts:
+    """Find the lungs and lobes in a segmentation or a volume, by their names or else numbers."""
+    if not node.IsA("vtkMRMLSegmentationNode"):
+        return _parts_of_volume(node, mapping)
     grid = grid or segmentation_grid(node)
-    ids = segment_ids(node, structures)
-    masks = masks_of(node, ids.values(), grid)
-    labels = np.zeros(grid.shape, np.uint8)
-    for structure, segment_id in ids.items():
-        if taken := labels[masks[segment_id]].max(initial=0):
-            other = next(each for each in structures if each.label == taken)
-            raise InputError(
-                f"The {other.name.lower()} and the {structure.name.lower()} overlap. In the "
-                "Segment Editor, paint over the overlap with 'Overwrite all' chosen under Masking."
-            )
-        labels[masks[segment_id]] = structure.label
-    return Volume(labels, grid)
+    mask, segments = cache(lambda key: masks_of(node, [key], grid)[key]), all_segments(node)
+    named = [
+        Segment(s.GetName(), s.GetTerminology(), partial(mask, k)) for k, s in segments.items()
+    ]
+    # A label map that is loaded as a segmentation keeps its numbers only in default names.
+    numbers = [_DEFAULT_NAME.fullmatch(each.name) for each in named]
+    is_named = any(
+        recognise_structure(*s[:2]) or s.name.casefold() in mapping.meanings for s in named
+    )
+    if is_named or not any(numbers):
+        return parts_from_segments(grid, named, mapping)
+    voxels = np.zeros(grid.shape, np.uint16)
+    for number, segment in zip(numbers, named, strict=True):
+        if number:
+            voxels[segment.mask()] = int(number[1])
+    return parts_from_labels(Volume(voxels, grid), mapping)
+
+
+def label_map_of(node: slicer.vtkMRMLDisplayableNode, grid: Grid | None = None) -> LabelMap:
+    """Read the labels and their anatomy, on `grid` or else the node's own. Overlap is refused."""
+    return join_parts(parts_of(node, grid=grid), recorded=_stored_anatomy(node))
+
+
+def labels_of(node: slicer.vtkMRMLSegmentationNode, grid: Grid | None = None) -> Volume:
+    return label_map_of(node, grid).labels
 
 
 def lung_segment_ids(node: slicer.vtkMRMLSegmentationNode) -> list[str]:
-    """The segments that say they are lung; if none does, all of them when that is plain."""
+    """Return the segments that say they are lung; if none does, all of them when that is plain."""
     segments = all_segments(node)
     if lungs := [key for key, segment in segments.items() if structure_of(segment)]:
         return lungs
-    unnamed = (re.fullmatch(r"(Segment|Label)?[_ ]?\d+", s.GetName()) for s in segments.values())
+    unnamed = (_DEFAULT_NAME.fullmatch(s.GetName()) for s in segments.values())
     if len(segments) > 2 and not all(unnamed):
         raise InputError(
             "It is not clear which segments are lung. Name them 'Lung', or 'Left lung' and "
@@ -135,12 +156,30 @@ def lung_segment_ids(node: slicer.vtkMRMLSegmentationNode) -> list[str]:
 
 
 def lung_mask_of(node: slicer.vtkMRMLSegmentationNode, grid: Grid | None = None) -> Volume:
-    """1 wherever any of `lung_segment_ids` is, on `grid` or else the node's own."""
+    """Return a mask of all the lung segments, on `grid` or else the node's own."""
     grid = grid or segmentation_grid(node)
     lung = np.zeros(grid.shape, np.uint8)
     for mask in masks_of(node, lung_segment_ids(node), grid).values():
         lung |= mask
     return Volume(lung, grid)
+
+
+def _stored_anatomy(node: slicer.vtkMRMLNode) -> Anatomy:
+    return Anatomy.from_record(json.loads(node.GetAttribute(ANATOMY) or "{}"))
+
+
+def _parts_of_volume(node: slicer.vtkMRMLScalarVolumeNode, mapping: LabelMapping) -> Parts:
+    labels = volume_of(node)
+    colours = node.GetDisplayNode() and node.GetDisplayNode().GetColorNode()
+    if colours and node.IsA("vtkMRMLLabelMapVolumeNode") and not mapping.meanings:
+        # Slicer numbers exported segments by their order, and keeps their names with the colours.
+        named = [
+            Segment(colours.GetColorName(int(value)), "", partial(np.equal, labels.voxels, value))
+            for value in np.unique(labels.voxels[labels.voxels > 0])
+        ]
+        if any(recognise_structure(segment.name) for segment in named):
+            return parts_from_segments(labels.grid, named)
+    return parts_from_labels(labels, mapping)
 
 
 def _layers(node: slicer.vtkMRMLSegmentationNode) -> dict[str, slicer.vtkOrientedImageData]:

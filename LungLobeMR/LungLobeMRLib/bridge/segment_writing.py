@@ -1,12 +1,21 @@
 """Writing label maps into segmentation nodes."""
 
+import json
+
 import numpy as np
 import slicer
 
-from lobemr.anatomy.structures import LOBES, Structure
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.structures import Structure
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.segment_reading import GEOMETRY, LABELMAP, all_segments, segment_ids
+from LungLobeMRLib.bridge.segment_reading import (
+    ANATOMY,
+    GEOMETRY,
+    LABELMAP,
+    all_segments,
+    segment_ids,
+)
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image, linear_to_world, voxels_of
 
 # Slicer's 0.5 hides the vessels, by which a fissure is judged.
@@ -16,11 +25,11 @@ FILL_OPACITY = 0.25
 def add_segmentation(
     scene: slicer.vtkMRMLScene,
     labels: Volume,
-    structures: tuple[Structure, ...],
+    structures: Anatomy | tuple[Structure, ...],
     name: str,
     source: slicer.vtkMRMLScalarVolumeNode | None = None,
 ) -> slicer.vtkMRMLSegmentationNode:
-    """A new node with a segment for each of `structures`, even an empty one.
+    """Add a node with a segment for each of `structures`, even an empty one.
 
     It moves with the `source` volume's linear transform, and the Segment Editor opens it on
     that volume.
@@ -32,6 +41,9 @@ def add_segmentation(
         node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), source.GetID())
         if linear_to_world(source) is not None:
             node.SetAndObserveTransformNodeID(source.GetTransformNodeID())
+    if isinstance(structures, Anatomy):
+        node.SetAttribute(ANATOMY, json.dumps(structures.to_record()))
+        structures = structures.structures
     write_labels(node, labels, structures)
     return node
 
@@ -39,10 +51,11 @@ def add_segmentation(
 def write_labels(
     node: slicer.vtkMRMLSegmentationNode,
     labels: Volume,
-    structures: tuple[Structure, ...] = LOBES,
+    structures: tuple[Structure, ...] | None = None,
 ) -> dict[Structure, str]:
     """Replace the voxels of the segments of `structures`, and return the segments' IDs.
 
+    By default these are the node's own lobes or lungs.
     Missing segments are added. IDs, names, colours and all other segments stay as they are.
     For Undo, save the editor's state first.
     """
@@ -51,6 +64,7 @@ def write_labels(
         raise InputError(
             "The segmentation is under a non-linear transform. Harden it in the Data module."
         )
+    structures = structures or tuple(segment_ids(node))
     values = [structure.label for structure in structures]
     is_written = np.zeros(256, np.uint8)
     is_written[values] = values

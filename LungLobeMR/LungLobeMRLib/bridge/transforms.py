@@ -21,7 +21,7 @@ def as_matrix(array: np.ndarray) -> vtk.vtkMatrix4x4:
 
 
 def voxels_of(image: vtk.vtkImageData) -> np.ndarray:
-    """A view of the image's memory, indexed [k, j, i] and then by component if it has several."""
+    """Return a view of the image's memory, indexed [k, j, i] and then by any component."""
     values = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
     return values.reshape(*image.GetDimensions()[::-1], *values.shape[1:])
 
@@ -35,7 +35,7 @@ def fill_image(image: vtk.vtkImageData, voxels: np.ndarray) -> vtk.vtkImageData:
 
 
 def linear_to_world(node: slicer.vtkMRMLTransformableNode) -> np.ndarray | None:
-    """The 4 × 4 matrix of all the node's parent transforms, or None if one of them warps."""
+    """Return the 4 × 4 matrix of the node's parent transforms, or None if one warps."""
     matrix = vtk.vtkMatrix4x4()
     if parent := node.GetParentTransformNode():
         if not parent.IsTransformToWorldLinear():
@@ -45,7 +45,7 @@ def linear_to_world(node: slicer.vtkMRMLTransformableNode) -> np.ndarray | None:
 
 
 def points_in_world(points: np.ndarray, node: slicer.vtkMRMLTransformableNode) -> np.ndarray:
-    """World positions of (n, 3) points in the node's own coordinates."""
+    """Move (n, 3) points from the node's own coordinates to the world."""
     transform = vtk.vtkGeneralTransform()
     node_parent = node.GetParentTransformNode()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(node_parent, None, transform)
@@ -53,7 +53,7 @@ def points_in_world(points: np.ndarray, node: slicer.vtkMRMLTransformableNode) -
 
 
 def grid_in_world(grid: Grid, node: slicer.vtkMRMLTransformableNode) -> Grid:
-    """`grid` moved to the world; under a warp, the nearest regular grid that holds all of it."""
+    """Move `grid` to the world. Under a warp, fit a regular grid that holds all of it."""
     if (matrix := linear_to_world(node)) is not None:
         return Grid(grid.shape, matrix @ grid.affine)
     # A lone slice still needs two planes of samples to fix its third axis.
@@ -70,7 +70,7 @@ def grid_in_world(grid: Grid, node: slicer.vtkMRMLTransformableNode) -> Grid:
 
 
 def cover_points(grid: Grid, points: np.ndarray, *, keep_extent: bool) -> Grid:
-    """The part of `grid`'s endless lattice that holds `points`, and if asked `grid` itself."""
+    """Shift and resize `grid` in whole voxels to hold `points`, and if asked its old extent."""
     indices = np.rint(grid.to_indices(points))
     if keep_extent:
         indices = np.vstack([indices, np.zeros(3), np.array(grid.shape) - 1])
@@ -83,7 +83,7 @@ def cover_points(grid: Grid, points: np.ndarray, *, keep_extent: bool) -> Grid:
 def sample_in_world(
     local: Volume, node: slicer.vtkMRMLTransformableNode, grid: Grid, *, linear: bool
 ) -> Volume:
-    """`local`, which is in the node's own coordinates, on a world grid."""
+    """Resample `local`, which is in the node's own coordinates, on a world grid."""
     if linear_to_world(node) is not None:
         return resample(Volume(local.voxels, grid_in_world(local.grid, node)), grid, linear=linear)
     from_world = vtk.vtkGeneralTransform()

@@ -19,7 +19,7 @@ from LungLobeMRLib.bridge.transforms import (
 
 
 def grid_of_extent(extent: tuple[int, ...] | list[int], ijk_to_ras: np.ndarray) -> Grid:
-    """The grid of a VTK image, whose first index need not be 0."""
+    """Return the grid of a VTK image, whose first index need not be 0."""
     first, last = np.reshape(extent, (3, 2)).T
     shift = np.eye(4)
     shift[:3, 3] = first
@@ -27,7 +27,7 @@ def grid_of_extent(extent: tuple[int, ...] | list[int], ijk_to_ras: np.ndarray) 
 
 
 def local_grid(node: slicer.vtkMRMLVolumeNode) -> Grid:
-    """The node's grid before any parent transform."""
+    """Return the node's grid before any parent transform."""
     image = node.GetImageData()
     if image is None or image.GetNumberOfPoints() == 0:
         raise InputError("The chosen volume is empty. Load an image and choose it.")
@@ -37,12 +37,12 @@ def local_grid(node: slicer.vtkMRMLVolumeNode) -> Grid:
 
 
 def world_grid(node: slicer.vtkMRMLVolumeNode) -> Grid:
-    """The grid of `volume_of(node)`."""
+    """Return the grid of `volume_of(node)`."""
     return grid_in_world(local_grid(node), node)
 
 
 def grey_voxels(node: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
-    """A view of the node's own memory."""
+    """Return a view of the node's own memory."""
     voxels = voxels_of(node.GetImageData())
     if voxels.ndim != 3:
         raise InputError(
@@ -53,7 +53,7 @@ def grey_voxels(node: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray:
 
 
 def volume_of(node: slicer.vtkMRMLScalarVolumeNode) -> Volume:
-    """A copy of the voxels where Slicer shows them. Only a warping transform resamples them."""
+    """Copy the voxels where Slicer shows them. Only a warping transform resamples them."""
     grid = world_grid(node)
     if linear_to_world(node) is not None:
         return Volume(grey_voxels(node).copy(), grid)
@@ -76,7 +76,7 @@ def add_volume_like(
     name: str,
     kind: str = "vtkMRMLScalarVolumeNode",
 ) -> slicer.vtkMRMLScalarVolumeNode:
-    """At `volume`'s place in the world, and from then on moving with `other`'s linear transform."""
+    """Add `volume` at its place in the world, under `other`'s linear transform."""
     if (to_world := linear_to_world(other)) is None:
         return add_volume(other.GetScene(), volume, name, kind)
     node = add_volume(other.GetScene(), move_volume(volume, np.linalg.inv(to_world)), name, kind)

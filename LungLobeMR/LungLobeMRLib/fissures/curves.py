@@ -17,7 +17,7 @@ _OWNER = "LungLobeMR.StrokeOf"
 
 
 def curves_of(node: slicer.vtkMRMLSegmentationNode) -> dict[str, slicer.vtkMRMLMarkupsCurveNode]:
-    """The segmentation's curves by stroke ID. Of a curve and its clone, the first counts."""
+    """Return the segmentation's curves by stroke ID. Of two clones, the first counts."""
     curves = reversed(nodes_of(node.GetScene(), CURVE))
     return {c.GetAttribute(STROKE_ID): c for c in curves if c.GetNodeReference(_OWNER) is node}
 
@@ -45,7 +45,7 @@ def show_strokes(node: slicer.vtkMRMLSegmentationNode) -> None:
 
 
 def changed_strokes(node: slicer.vtkMRMLSegmentationNode) -> dict[str, Stroke | None]:
-    """By ID, the strokes whose curves were moved, and None for those that were deleted."""
+    """Return by ID the strokes whose curves were moved, and None for deleted ones."""
     curves = curves_of(node)
     changes: dict[str, Stroke | None] = {}
     for stroke in strokes_of(node):

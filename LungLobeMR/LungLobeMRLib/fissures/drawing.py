@@ -92,7 +92,7 @@ def hand_over_added_lung(
 def _present(
     node: slicer.vtkMRMLSegmentationNode, segments: LungSegments, added: Sequence[str] | None = None
 ) -> History:
-    """The history up to this moment, with whatever other tools did since its last step."""
+    """Return the history, with whatever other tools did since its last step."""
     history = load_history(node, segments.grid)
     if history is None:
         return History.starting_from(segments.read(None, added))

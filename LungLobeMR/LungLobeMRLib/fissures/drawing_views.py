@@ -20,7 +20,7 @@ _SLAB_VIEW = "Yellow"
 def centre_on_slice(
     logic: slicer.vtkMRMLSliceLogic, path: np.ndarray, normal: np.ndarray
 ) -> np.ndarray:
-    """`path` moved to the middle of the slice that the view shows, and the view with it.
+    """Move `path`, and the view, to the middle of the slice that the view shows.
 
     A view can sit anywhere within a thick slice, but its picture stands for the middle.
     """
@@ -49,7 +49,7 @@ def show_slab(
     lung: Structure,
     volume: slicer.vtkMRMLScalarVolumeNode | None,
 ) -> None:
-    """A sagittal maximum-intensity slab through the middle of `lung`, in the yellow view.
+    """Show a sagittal maximum-intensity slab through `lung` in the yellow view.
 
     Without a `volume`, the view keeps the one that it shows.
     """

@@ -19,7 +19,7 @@ undo_savers: list[Callable[[slicer.vtkMRMLSegmentationNode], None]] = []
 
 @cache
 def register_effect() -> None:
-    """Call once the application has started. Further calls do nothing."""
+    """Add the effect, once the application has started. Further calls do nothing."""
     new_effect().self().register()
     slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, _watch_loaded_strokes)
     _watch_loaded_strokes()

@@ -28,7 +28,7 @@ _texts: WeakKeyDictionary[Step, str] = WeakKeyDictionary()
 
 
 def revision_of(node: slicer.vtkMRMLSegmentationNode) -> str:
-    """A text that changes whenever the steps do; empty if there are none."""
+    """Return a text that changes whenever the steps do; empty if there are none."""
     revision = vtk.reference("")
     for segment in all_segments(node).values():
         if segment.GetTag(_TAG, revision):
@@ -45,7 +45,7 @@ def strokes_of(node: slicer.vtkMRMLSegmentationNode) -> list[Stroke]:
 
 
 def load_history(node: slicer.vtkMRMLSegmentationNode, grid: Grid) -> History | None:
-    """None if there is none, or if the segmentation has been resampled since."""
+    """Return the history, or None if there is none or the node was resampled since."""
     if not (revision := revision_of(node)):
         return None
     if revision in _recent and _recent[revision].labels.grid.matches(grid):

@@ -47,7 +47,7 @@ class LungSegments:
         self._taken: list[str] = []
 
     def read(self, expected: Volume | None = None, added: Sequence[str] | None = None) -> Volume:
-        """Lobes, and lung that is in no lobe; `added` names further segments that hold some.
+        """Read the lobes, and lung in no lobe. `added` names further segments of lung.
 
         Where Paint has left two lobes overlapping, the one that is not `expected` is the newer.
         """

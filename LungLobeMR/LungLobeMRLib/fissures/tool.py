@@ -118,7 +118,7 @@ class FissureTool:
             self._keep_a_segment_selected()
 
     def _keep_a_segment_selected(self) -> None:
-        """Lobes may have replaced the selected lung, and Paint is greyed out without one."""
+        """Select a segment if lobes replaced the selected lung, as Paint needs one."""
         settings, segmentation = self._effect.parameterSetNode(), self._node.GetSegmentation()
         if not segmentation.GetSegment(settings.GetSelectedSegmentID() or ""):
             settings.SetSelectedSegmentID(segmentation.GetNthSegmentID(0))

@@ -22,7 +22,7 @@ def is_doubt(volume: slicer.vtkMRMLNode | None) -> bool:
 
 
 def add_doubt(node: slicer.vtkMRMLSegmentationNode, percent: Volume) -> None:
-    """A label map, as the selectors that ask for an image then pass it over."""
+    """Add the doubt as a label map, which the selectors for images pass over."""
     doubt = add_volume_like(node, percent, f"{node.GetName()} doubt", "vtkMRMLLabelMapVolumeNode")
     doubt.SetAttribute(_DOUBT, "1")
     doubt.GetDisplayNode().SetAndObserveColorNodeID(_colours(node.GetScene()).GetID())

@@ -10,11 +10,12 @@ from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.labels.endings import DICOM_SEG, split_ending
+from lobemr.labels.sidecar import DICOM_SEG, split_ending
 from lobemr.results.label_exports import check_dicom_export
 from lobemr.results.lobe_table import write_lobe_table
 from lobemr.results.page import write_exam_page
 from lobemr.results.result import Result
+from lobemr.storage.overwriting import staged_tables
 from LungLobeMRLib.bridge.dicom_database import file_of, instances_of
 from LungLobeMRLib.bridge.node_frames import sequence_of
 from LungLobeMRLib.bridge.segment_reading import labels_of
@@ -28,10 +29,12 @@ def export(node: slicer.vtkMRMLSegmentationNode, path: Path, *, overwrite: bool 
     result, stack = replace(result_of(node), inputs=_input_files(node)), stack_of(node)
     ending = split_ending(path)[1]
     if ending == ".csv":
-        write_lobe_table(result, path)
+        with staged_tables([path]) as staged:
+            write_lobe_table(result, staged[path])
     elif ending == ".html":
         image = stack and resample(volume_of(stack), result.labels.grid, linear=True)
-        write_exam_page(replace(result, image=image), path)
+        with staged_tables([path]) as staged:
+            write_exam_page(replace(result, image=image), staged[path])
     elif ending == DICOM_SEG:
         _on_dicom_images(node, result).save(path, overwrite=overwrite)
     else:
@@ -39,7 +42,7 @@ def export(node: slicer.vtkMRMLSegmentationNode, path: Path, *, overwrite: bool 
 
 
 def dicom_files(node: slicer.vtkMRMLSegmentationNode) -> tuple[Path, ...]:
-    """The images that a DICOM SEG would refer to. Raises InputError if there can be none."""
+    """Return the images that a DICOM SEG would refer to, or raise InputError."""
     stack = stack_of(node)
     files = [file_of(instance) for instance in instances_of(stack)] if stack else []
     check_dicom_export(files)
@@ -52,9 +55,9 @@ def dicom_files(node: slicer.vtkMRMLSegmentationNode) -> tuple[Path, ...]:
 
 
 def _on_dicom_images(node: slicer.vtkMRMLSegmentationNode, result: Result) -> Result:
-    """A SEG shares its images' coordinates, so a transform that moves both is left out."""
+    """Put the result in its DICOM images' coordinates, without a transform that moves both."""
     files, stack = dicom_files(node), stack_of(node)
-    voxels = labels_of(node, result.structures, world_grid(stack)).voxels
+    voxels = labels_of(node, world_grid(stack)).voxels
     grid = world_grid(stack) if linear_to_world(stack) is None else local_grid(stack)
     result = replace(result, labels=Volume(voxels, grid), sources=files)
 

@@ -51,7 +51,7 @@ def is_installed(name: str) -> bool:
 
 
 def list_pinned_packages() -> list[str]:
-    """Every installed package at its present version, less any that pip could not parse."""
+    """List each installed package at its present version, if pip can parse that."""
     names = {package.metadata["Name"] for package in importlib.metadata.distributions()} - {None}
     lines = (f"{name}=={importlib.metadata.version(name)}" for name in sorted(names))
     version = r"\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[\w.]+)?"

@@ -10,6 +10,7 @@ from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
 from lobemr.functional.quantify import quantify
 from lobemr.results.result import Result
+from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
 from LungLobeMRLib.bridge.dicom_database import check_same_patient
 from LungLobeMRLib.bridge.table_nodes import fill_table
@@ -33,7 +34,7 @@ def quantify_map(
     label: str = "",
     defects: DefectRule | None = None,
 ) -> slicer.vtkMRMLTableNode:
-    """`label` names the map in the table. Its node's name is not used: it may name the patient."""
+    """Measure a map by lobe. `label` names it, as the node's name may be the patient's."""
     check_same_patient(node, map_node, "The map")
     settings = {"label": label.strip() or "map", "defects": defects and asdict(defects)}
     rows = _rows(result_of(node), map_node, settings)
@@ -45,7 +46,7 @@ def quantify_map(
 
 
 def refresh_numbers(node: slicer.vtkMRMLSegmentationNode, result: Result | None) -> None:
-    """After an edit. `result` is None if the segments cannot be measured."""
+    """Measure every map again. `result` is None if the segments cannot be measured."""
     for table in referenced_nodes(node, NUMBERS):
         try:
             fill_table(table, _rows_again(table, result))
@@ -57,7 +58,8 @@ def save_numbers(
     node: slicer.vtkMRMLSegmentationNode, table: slicer.vtkMRMLTableNode, path: Path
 ) -> None:
     rows = _rows_again(table, result_of(node))
-    write_csv(path, list(rows[0]), rows)
+    with staged_tables([path]) as staged:
+        write_csv(staged[path], list(rows[0]), rows)
 
 
 def _rows_again(table: slicer.vtkMRMLTableNode, result: Result | None) -> list[dict[str, Cell]]:

@@ -21,16 +21,16 @@ class LungLobeMRLogic(ScriptedLoadableModuleLogic):
         lungs: slicer.vtkMRMLSegmentationNode | None = None,
         **options: Any,
     ) -> slicer.vtkMRMLSegmentationNode:
-        """What "Segment lobes" does, but waiting for the result.
+        """Do what "Segment lobes" does, and wait for the result.
 
         `volume` is any one node of the exam, or a list of exactly the slices to stack.
         `options` are `lung_only`, `frames` and `model_folders`.
         """
-        from LungLobeMRLib.bridge.exam_slices import find_siblings, read_parts
+        from LungLobeMRLib.bridge.exam_slices import find_siblings, read_slices
         from LungLobeMRLib.logic.segmenting import start_segmenting
 
         if isinstance(volume, Sequence):
-            parts = [part for node in volume for part in read_parts(node)]
+            parts = [part for node in volume for part in read_slices(node)]
             return start_segmenting(parts, lungs, **options).result()
         siblings = find_siblings(volume)
         if siblings.ambiguous:
@@ -40,7 +40,7 @@ class LungLobeMRLogic(ScriptedLoadableModuleLogic):
     def export(
         self, node: slicer.vtkMRMLSegmentationNode, path: Path | str, *, overwrite: bool = False
     ) -> None:
-        """The ending picks the format: .nii.gz, .nrrd, .mha, .seg.nrrd, .dcm, .csv or .html."""
+        """Write .nii.gz, .nrrd, .mha, .seg.nrrd, .dcm, .csv or .html, by the path's ending."""
         from LungLobeMRLib.logic.exporting import export
 
         export(node, Path(path), overwrite=overwrite)

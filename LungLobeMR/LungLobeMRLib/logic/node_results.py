@@ -5,14 +5,14 @@ from dataclasses import replace
 import slicer
 
 from lobemr.errors import InputError
-from lobemr.results import record as records
 from lobemr.results.flags import flag_codes
 from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.result import Result
+from lobemr.storage.json_format import Record
 from lobemr.version import PRODUCT
 from LungLobeMRLib.bridge.dicom_database import file_beside
 from LungLobeMRLib.bridge.node_records import hash_segments, is_edited, record_of, store_record
-from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, segment_ids, structures_of
+from LungLobeMRLib.bridge.segment_reading import all_segments, label_map_of, segment_ids
 from LungLobeMRLib.bridge.table_nodes import fill_table
 from LungLobeMRLib.logic import RESULT_MARK
 
@@ -25,7 +25,7 @@ _UNMEASURED = {"volumes": [], "flags": [], "edited": True, "reviewed": False}
 
 
 def stack_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolumeNode | None:
-    """The volume that was segmented."""
+    """Return the volume that was segmented."""
     return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
 
 
@@ -35,7 +35,7 @@ def referenced_nodes(node: slicer.vtkMRMLNode, role: str) -> list[slicer.vtkMRML
 
 
 def results_in(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSegmentationNode]:
-    """What runs have given, oldest first."""
+    """List the segmentations that have a record, oldest first."""
     return [node for node in scene.GetNodesByClass("vtkMRMLSegmentationNode") if record_of(node)]
 
 
@@ -60,30 +60,28 @@ def is_of_another_exam(
 
 
 def result_of(node: slicer.vtkMRMLSegmentationNode) -> Result:
-    """The segments as they are now. The node may also be one that was loaded or drawn."""
-    if not (structures := structures_of(node)):
-        raise InputError(
-            "The segmentation has no lobe, left lung or right lung. Give the segments such "
-            "names, or choose another."
-        )
+    """Read the segments as they are now. The node may also have been loaded or drawn."""
+    labels, anatomy = label_map_of(node)
+    if not labels.voxels.any():
+        raise InputError("The segmentation holds no lung. Choose another.")
     record = record_of(node) or {}
     return replace(
-        records.result_from_record(labels_of(node, structures), structures, record),
+        Result.from_record(labels, anatomy, record),
         edited=bool(record) and is_edited(node),
         reviewed=is_reviewed(node),
     )
 
 
-def latest_record(node: slicer.vtkMRMLSegmentationNode) -> records.Record | None:
-    """The stored record, or a fresh one for a node from elsewhere, if that can be measured."""
+def latest_record(node: slicer.vtkMRMLSegmentationNode) -> Record | None:
+    """Return the stored record, or a fresh one if the node has none and can be measured."""
     try:
-        return record_of(node) or records.record_of(result_of(node))
+        return record_of(node) or result_of(node).to_record()
     except InputError:
         return None
 
 
 def is_reviewed(node: slicer.vtkMRMLSegmentationNode) -> bool:
-    """The mark holds only for the voxels that the reader saw."""
+    """Tell whether a reader marked these very voxels as reviewed."""
     mark = node.GetAttribute(_AS_REVIEWED)
     return bool(mark) and mark == hash_segments(node)
 
@@ -105,7 +103,7 @@ def add_table(
 
 
 def add_lobe_table(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLTableNode:
-    """The node's table of volumes, which is made if there is none. `refresh_result` fills it."""
+    """Return the node's table of volumes, made if need be. `refresh_result` fills it."""
     return next(iter(referenced_nodes(node, TABLE)), None) or add_table(
         node, TABLE, f"{node.GetName()} volumes"
     )
@@ -132,13 +130,13 @@ def refresh_result(node: slicer.vtkMRMLSegmentationNode) -> Result:
     if not result.reviewed:
         node.RemoveAttribute(_AS_REVIEWED)
     if record_of(node):
-        store_record(node, records.record_of(result))
+        store_record(node, result.to_record())
         _tag_segments(node, result.algorithm_type)
     return result
 
 
 def _tag_segments(node: slicer.vtkMRMLSegmentationNode, kind: str) -> None:
-    """For Slicer's own DICOM export. Setting a tag to the value it has does not end Redo."""
+    """Tag the segments for Slicer's own DICOM export. An unchanged tag does not end Redo."""
     segments = all_segments(node)
     for segment_id in segment_ids(node).values():
         segments[segment_id].SetTag("DICOM.SegmentAlgorithmType", kind)

@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 import slicer
 
-from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.jobs.background import BackgroundJob
-from lobemr.results.record import record_of
 from lobemr.results.result import Result
 from LungLobeMRLib.bridge.dicom_database import INSTANCE_UIDS, check_same_patient, file_beside
 from LungLobeMRLib.bridge.exam_slices import find_used_instances
@@ -64,6 +62,7 @@ def start_segmenting(
             labels = move_volume(labels, now @ np.linalg.inv(placed))
         is_plain = len(parts) == len(parts[0].voxels) == 1 and placed is not None
         if not is_plain or source.GetImageData().GetMTime() != image_time:
+            assert result.image is not None
             stack = add_volume_like(
                 source, labels.with_voxels(result.image.voxels), "Segmented stack"
             )
@@ -89,15 +88,15 @@ def _placement(node: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray | None:
 def _add_nodes(
     result: Result, stack: slicer.vtkMRMLScalarVolumeNode, inputs: list[slicer.vtkMRMLNode | None]
 ) -> slicer.vtkMRMLSegmentationNode:
-    name = "Lung lobes" if result.structures == LOBES else "Lungs"
-    node = add_segmentation(stack.GetScene(), result.labels, result.structures, name, stack)
+    name = "Lung lobes" if result.anatomy.has_lobes else "Lungs"
+    node = add_segmentation(stack.GetScene(), result.labels, result.anatomy, name, stack)
     file_beside(node, stack)
     if result.doubt is not None:
         add_doubt(node, result.labels.with_voxels(result.doubt.voxels))
     for given in inputs:
         if given is not None and given.GetScene():
             node.AddNodeReferenceID(INPUTS, given.GetID())
-    store_record(node, record_of(result))
+    store_record(node, result.to_record())
     add_lobe_table(node)
     refresh_result(node)
     return node

@@ -10,7 +10,7 @@ from LungLobeMRLib.panel.controls import PathField, describe, row, section
 
 
 def chosen_models(settings: LungLobeMRParameterNode) -> list[str]:
-    """As `--model` takes them."""
+    """Return the chosen models as `--model` takes them."""
     # Windows' "Copy as path" adds quotes.
     folder = settings.modelFolder.strip().strip('"')
     return [folder] * bool(folder) + [f"sfcm-{settings.clusters}"] * settings.useFuzzyCMeans

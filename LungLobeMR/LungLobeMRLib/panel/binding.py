@@ -13,7 +13,7 @@ Settings = TypeVar("Settings")
 
 
 class BoundPanel(VTKObservationMixin, ABC, Generic[Settings]):
-    """Closing or loading a scene replaces the parameter node, so the ties are made anew."""
+    """A panel that ties its controls anew whenever a scene replaces the parameter node."""
 
     def __init__(self, settings_in_scene: Callable[[], Settings]) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class BoundPanel(VTKObservationMixin, ABC, Generic[Settings]):
         return self._settings or self._settings_in_scene()
 
     def _follow_scene(self, controls: Mapping[str, qt.QWidget]) -> None:
-        """`controls` are keyed by the name of their setting."""
+        """Tie `controls`, keyed by the name of their setting, to this and every later scene."""
         self._controls = controls
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._on_close)

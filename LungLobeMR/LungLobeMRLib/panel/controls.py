@@ -52,7 +52,7 @@ def row(*widgets: qt.QWidget) -> qt.QWidget:
 
 
 def selector(name: str, tip: str, kind: str, *, none: str) -> slicer.qMRMLNodeComboBox:
-    """`none` is shown while nothing is chosen. No node is ever picked just for being there."""
+    """Make a node selector that picks nothing unasked, and shows `none` until then."""
     widget = describe(slicer.qMRMLNodeComboBox(), name, tip)
     widget.nodeTypes = [kind]
     widget.hideChildNodeTypes = [f"vtkMRML{child}VolumeNode" for child in _NOT_GREY]
@@ -80,7 +80,7 @@ def table_view(name: str, tip: str) -> slicer.qMRMLTableView:
 def show_table(
     view: slicer.qMRMLTableView, table: slicer.vtkMRMLTableNode | None, hidden: Sequence[str] = ()
 ) -> None:
-    """`hidden` are columns that the panel shows in another way, or has no room for."""
+    """Show the whole table, without the `hidden` columns."""
     view.setMRMLTableNode(table)
     view.visible = table is not None
     if table is None:

@@ -15,7 +15,7 @@ def confirm(question: str) -> bool:
 
 
 def ask_for_slices(siblings: Siblings) -> list[NodeFrames] | None:
-    """None if the user cancels."""
+    """Ask which slices to stack. Returns None if the user cancels."""
     dialog = qt.QDialog(slicer.util.mainWindow())
     dialog.windowTitle = _("Which slices make up the exam?")
     choices = qt.QListWidget()
@@ -47,7 +47,7 @@ def ask_for_slices(siblings: Siblings) -> list[NodeFrames] | None:
 
 
 def ask_for_file(stem: str, ending: str, kind: str) -> Path | None:
-    """A path with that ending, which the user has agreed to replace if it exists."""
+    """Ask for a path with that ending, and whether to replace the file if it exists."""
     dialog = qt.QFileDialog(slicer.util.mainWindow(), _("Save"))
     dialog.acceptMode = qt.QFileDialog.AcceptSave
     dialog.setNameFilter(f"{kind} (*{ending})")

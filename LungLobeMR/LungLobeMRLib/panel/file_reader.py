@@ -14,7 +14,7 @@ _CONFIDENCE = 0.7
 
 
 class LungLobeMRFileReader:
-    """Slicer finds it by this name in the module's file. It imports late, for a quick start."""
+    """A reader that Slicer finds by this name. It imports late, for a quick start."""
 
     def __init__(self, parent: "slicer.qSlicerScriptedFileReader") -> None:
         self.parent = parent
@@ -40,7 +40,7 @@ class LungLobeMRFileReader:
 
     def load(self, properties: dict[str, str]) -> bool:
         from lobemr.images.image_files import read_series
-        from lobemr.labels.endings import split_ending
+        from lobemr.labels.sidecar import split_ending
         from LungLobeMRLib.bridge.node_frames import add_sequence
         from LungLobeMRLib.panel.views import show_volume
 

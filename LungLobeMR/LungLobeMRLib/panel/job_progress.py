@@ -21,7 +21,7 @@ class Watched(Protocol):
 
 
 class JobProgress:
-    """`changed` is called whenever a job starts, moves on or ends."""
+    """Watches one job. `changed` is called whenever it starts, moves on or ends."""
 
     def __init__(self, form: qt.QFormLayout, name: str, changed: Callable[[], None]) -> None:
         self.job: Watched | None = None

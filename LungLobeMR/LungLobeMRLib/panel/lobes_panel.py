@@ -43,7 +43,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self.result.update_doubt()
 
     def exit(self) -> None:
-        """A run goes on, and its result is shown when it is ready."""
+        """Stop following loaded volumes. A job goes on."""
         self._entered = False
 
     def cleanup(self) -> None:

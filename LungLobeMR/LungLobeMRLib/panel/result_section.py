@@ -5,7 +5,7 @@ from collections.abc import Callable
 import qt
 from slicer.i18n import tr as _
 
-from lobemr.results import record as records
+from lobemr.storage.json_format import Record
 from LungLobeMRLib.fissures.editor import open_fissure_editor
 from LungLobeMRLib.logic.doubt import doubt_of
 from LungLobeMRLib.logic.exporting import dicom_files, export
@@ -153,7 +153,7 @@ class ResultSection:
                 self.message.say(_("Saved {name}.").format(name=path.name))
 
 
-def _facts(record: records.Record) -> list[str]:
+def _facts(record: Record) -> list[str]:
     facts = list(record.get("notes", ()))
     if frames := record.get("frames"):
         used = ", ".join(map(str, frames))

@@ -54,7 +54,7 @@ class SegmentButtons:
         if (parts := dialogs.ask_for_slices(siblings) if ask else siblings.likely) is None:
             return None
         ensure_installed(REQUIREMENTS, _("Segmenting needs"), dialogs.confirm)
-        options = {
+        options: dict = {
             "lung_only": lung_only,
             "frames": frames,
             "model_folders": chosen_models(settings),

@@ -13,7 +13,7 @@ from LungLobeMRLib.logic.node_results import results_in, stack_of
 
 
 def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
-    """The volume that was last loaded or put into all views."""
+    """Return the volume that was last loaded or put into all views."""
     selection = slicer.app.applicationLogic().GetSelectionNode()
     return slicer.mrmlScene.GetNodeByID(selection.GetActiveVolumeID() or "")
 
@@ -33,7 +33,7 @@ def show_volume(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
 
 
 def show_result(node: slicer.vtkMRMLSegmentationNode | None) -> None:
-    """On the stack that was segmented, with other results hidden."""
+    """Show the result on the stack that was segmented, and hide other results."""
     for other in filter(None, [*results_in(slicer.mrmlScene), node]):
         other.SetDisplayVisibility(other is node)
     if node and (stack := stack_of(node)):
@@ -42,7 +42,7 @@ def show_result(node: slicer.vtkMRMLSegmentationNode | None) -> None:
 
 
 def _cut_through_right_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """A sagittal view starts in the midline, where there is no lung."""
+    """Move sagittal views from the midline into the right lung."""
     for segment_id in segment_ids(node, (RIGHT_LOWER, RIGHT_LUNG)).values():
         centre = node.GetSegmentCenterRAS(segment_id)
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
@@ -51,7 +51,7 @@ def _cut_through_right_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
 
 
 def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
-    """That of `node`, or none. Taking it away leaves any other label map in place."""
+    """Show the doubt of `node`, or none. Any other label map stays in place."""
     doubt = node and doubt_of(node)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         if doubt or is_doubt(slicer.mrmlScene.GetNodeByID(view.GetLabelVolumeID() or "")):

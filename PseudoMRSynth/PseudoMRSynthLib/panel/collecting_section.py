@@ -102,7 +102,7 @@ class CollectingSection:
         )
 
     def _added_many(self, outcome: str | LabellerUnavailable) -> None:
-        """Only now is it known whether any CT needs a labeller."""
+        """Report the outcome, or install the labeller that a CT turned out to need."""
         if isinstance(outcome, str):
             self.activity.message.say(outcome)
         elif has_labeller(self._labelling.kind):

@@ -17,7 +17,7 @@ _FAINT = 0.12
 
 
 class SideBySide:
-    """It borrows the red and yellow views, and `close` hands them back as they were."""
+    """The red and yellow views, borrowed until `close` hands them back as they were."""
 
     def __init__(self) -> None:
         self._open, self._undo = False, TemporaryChanges()
@@ -78,7 +78,7 @@ class SideBySide:
 
 
 def _go_to_a_slice(grid: Grid, logics: list[slicer.vtkMRMLSliceLogic], *, fit: bool) -> None:
-    """The middle one at first, and later the one nearest to where the user has scrolled."""
+    """Go to the middle slice at first, and later to the one nearest the user's."""
     centre = (np.array(grid.shape) - 1) / 2
     if not fit:
         shown = logics[-1].GetSliceNode().GetSliceToRAS()

@@ -119,7 +119,7 @@ class PicturesSection:
             )
 
     def forget(self) -> None:
-        """The pseudo-MR of one CT must not stay on show beside another."""
+        """Remove the pseudo-MR, which must not stay on show beside another CT."""
         self.activity.cancel()
         self.activity.message.say("")
         self._views.close()

@@ -14,7 +14,7 @@ from PseudoMRSynthLib.synth_logic import PseudoMRSynthLogic, PseudoMRSynthParame
 
 
 class Panel(BoundPanel[PseudoMRSynthParameterNode]):
-    """Saving, adding to a set and training work on copies, and so outlast the scene."""
+    """The whole panel. Saving, adding and training work on copies, and outlast the scene."""
 
     def __init__(self, logic: PseudoMRSynthLogic, layout: qt.QVBoxLayout) -> None:
         super().__init__(logic.getParameterNode)

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import qt
 import slicer
-from lobemr.training.process import TrainingProcess
 from slicer.i18n import tr as _
 
+from lobemr.jobs.background import BackgroundJob
 from lobemr.training.config import CT
-from lobemr.training.recipes import RecipeInfo, shipped_recipes
+from lobemr.training.recipes import RecipeInfo, read_recipe, shipped_recipes
+from lobemr.training.running import train_recipe
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import (
     Message,
@@ -22,7 +23,6 @@ from LungLobeMRLib.panel.controls import (
 )
 from LungLobeMRLib.panel.job_progress import JobProgress
 from PseudoMRSynthLib.dependencies import ensure_training
-from PseudoMRSynthLib.slow_steps import Training
 
 _FIRST_RECIPE = "network-1"
 _LOG_CHARACTERS = 20_000
@@ -32,7 +32,7 @@ class TrainingSection:
     def __init__(self, layout: qt.QLayout, training_set: Callable[[], Path]) -> None:
         self._training_set = training_set
         self._recipes = shipped_recipes()
-        self._training: Training | None = None
+        self._training: BackgroundJob | None = None
         self._model: Path | None = None
         self._form = form = section(
             layout, _("Training"), _("It runs in a process of its own."), folded=True
@@ -89,7 +89,7 @@ class TrainingSection:
 
     @property
     def _chosen(self) -> RecipeInfo | None:
-        """None for the user's own config."""
+        """The chosen recipe, or None for the user's own config."""
         return [*self._recipes, None][self._recipe.currentIndex]
 
     def _update(self) -> None:
@@ -103,12 +103,12 @@ class TrainingSection:
             show_row(self._form, field, bool(shown))
         self._start.enabled = self._recipe.enabled = idle
         self._use.enabled = idle and self._model is not None
-        log = self._training.process.log[-_LOG_CHARACTERS:].strip() if self._training else ""
+        log = self._training.log[-_LOG_CHARACTERS:].strip() if self._training else ""
         if log != self._log.plainText:
             self._log.plainText, self._log.visible = log, bool(log)
             self._log.moveCursor(qt.QTextCursor.End)
 
-    def _begin(self) -> Training:
+    def _begin(self) -> BackgroundJob:
         self._training = self._model = None
         recipe = self._chosen
         config = recipe.path if recipe else self._config.required(_("Choose the config."))
@@ -118,15 +118,12 @@ class TrainingSection:
             mr = self._exams() if recipe.needs_mr else None
         output = self._run_folder() if recipe or self._output.path else None
         ensure_training(dialogs.confirm)
-        process = TrainingProcess(
-            config,
-            data=data,
-            output=output,
-            mr=mr,
-            small=bool(recipe and recipe.has_small and self._small.checked),
-            settings={"steps": self._steps.value} if self._steps.value else None,
+        given = {"data": data, "output": output, "mr": mr, "steps": self._steps.value}
+        changes = {key: value for key, value in given.items() if value}
+        small = bool(recipe and recipe.has_small and self._small.checked)
+        self._training = BackgroundJob(
+            "Training", train_recipe, read_recipe(config, changes=changes, small=small)
         )
-        self._training = Training(process)
         return self._training
 
     def _exams(self) -> Path:
