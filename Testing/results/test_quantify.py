@@ -143,11 +143,28 @@ def test_above_has_a_default_threshold_of_its_own(run, capsys):
     assert "above 125%" in capsys.readouterr().out
 
 
-def test_an_untouched_table_is_replaced_and_does_not_outlive_a_failed_run(run, tmp_path):
+def test_an_untouched_table_is_replaced_but_not_by_a_failed_run(run, tmp_path):
     run(range(6))
     assert "defect_percent" in run(range(6), "--defects")[0]
-    assert run(range(6), "--threshold", "0") is None
-    assert not list(tmp_path.glob("*.csv"))
+    before = (table := tmp_path / "out.csv").read_bytes()
+    assert main(["quantify", str(tmp_path / "l.nrrd"), "missing.nii", "-o", str(table)]) == 1
+    assert [path.read_bytes() for path in tmp_path.glob("*.csv")] == [before]
+
+
+def test_the_table_says_whether_the_lobes_were_edited(result, tmp_path):
+    lobes, table = tmp_path / "lobes.nii.gz", tmp_path / "out.csv"
+    write_volume(result.image, image := tmp_path / "image.nii")
+
+    def edited():
+        assert main(["quantify", str(lobes), str(image), "-o", str(table)]) == 0
+        return {row["edited"] for row in csv.DictReader(table.read_text().splitlines())}
+
+    record = result.save(lobes)
+    assert edited() == {"no"}
+    write_volume(result.labels.with_voxels(result.labels.voxels.clip(0, 4)), lobes)
+    assert edited() == {"yes"}
+    record.unlink()
+    assert edited() == {""}
 
 
 def test_an_edited_table_is_kept(run, tmp_path, capsys):

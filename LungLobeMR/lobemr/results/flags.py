@@ -53,12 +53,14 @@ def find_flags(
     anatomy: Anatomy,
     lung_certainty: float | None = None,
     plane_overruled: bool = False,
+    findings: Sequence[Flag] = (),
 ) -> tuple[Flag, ...]:
     """List all that is doubtful about a label map, the gravest first."""
     if not labels.voxels.any():
         return (Flag("missing-lung", "The segmentation is empty."),)
     slices = count_lung_slices(labels)
     flags = [
+        *findings,
         *_check_orientation(labels, anatomy, plane_overruled),
         *_check_coverage(labels, anatomy, slices, plane_overruled),
         *_check_parts(labels, anatomy, whole=slices >= MIN_SLICES),
@@ -66,7 +68,7 @@ def find_flags(
     if lung_certainty is not None and lung_certainty < MIN_CERTAINTY:
         message = f"The network is unsure of the lung ({lung_certainty:.2f}). Check the outline."
         flags.append(Flag("low-certainty", message))
-    return tuple(sorted(flags, key=lambda flag: -WEIGHTS[flag.code]))
+    return tuple(sorted(flags, key=lambda flag: -WEIGHTS.get(flag.code, 0)))
 
 
 def flag_codes(flags: Sequence[Flag]) -> str:

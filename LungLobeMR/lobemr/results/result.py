@@ -54,6 +54,8 @@ class Result:
     # By voxel, the models' percent chance that it belongs to another lobe of its lung.
     doubt: Volume | None = None
     plane_overruled: bool = False
+    # Flags for what only the image showed. They outlast edits, unlike those of the labels.
+    findings: tuple[Flag, ...] = ()
     lung_mask_given: bool = False
     # Whether a person's strokes, and no network, divided the lungs.
     drawn: bool = False
@@ -68,6 +70,7 @@ class Result:
             anatomy,
             frames=tuple(record["frames"]) if record.get("frames") else None,
             notes=tuple(record.get("notes", ())),
+            findings=tuple(Flag(**flag) for flag in record.get("findings", ())),
             **{key: record[key] for key in (*_PLAIN_FIELDS, "confidence") if key in record},
         )
 
@@ -81,7 +84,9 @@ class Result:
 
     @cached_property
     def flags(self) -> tuple[Flag, ...]:
-        return find_flags(self.labels, self.anatomy, self.lung_certainty, self.plane_overruled)
+        return find_flags(
+            self.labels, self.anatomy, self.lung_certainty, self.plane_overruled, self.findings
+        )
 
     @property
     def standing_confidence(self) -> dict[str, float]:
@@ -123,6 +128,7 @@ class Result:
             ],
             "confidence": {key: round(float(dice), 3) for key, dice in self.confidence.items()},
             "flags": [asdict(flag) for flag in self.flags],
+            "findings": [asdict(flag) for flag in self.findings],
             "notes": list(self.notes),
             **{key: _plain(getattr(self, key)) for key in _PLAIN_FIELDS},
         }
