@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -134,14 +134,14 @@ class Declared:
     @classmethod
     def parse(cls, situs: str | None = None, absent: str | Iterable[str] = "") -> "Declared":
         """Read `--situs` and `--absent`, or the cells of a list. Empty text declares nothing."""
-        word = (situs or "").lower().removeprefix("situs").strip() or "auto"
+        word = (situs or "").strip().lower().removeprefix("situs").strip() or "auto"
         word = {"solitus": "usual", "normal": "usual"}.get(word, word)
         if word not in SITUS_CHOICES:
-            raise InputError(f"The situs is {' or '.join(SITUS_CHOICES)}, not '{situs}'.")
+            raise InputError(f"The situs is auto, usual or inversus, not '{situs}'.")
         keys = frozenset(_parse_absent(absent if isinstance(absent, str) else ",".join(absent)))
         # Naming a middle lobe says which lung had three.
         implied = next((side for key, side in _SITUS_OF_MIDDLE.items() if key in keys), None)
-        declared = cls({"usual": "usual", "inversus": "inversus"}.get(word, implied), keys)  # type: ignore[arg-type]
+        declared = cls(implied if word == "auto" else cast(Situs, word), keys)
         declared.apply_to(Anatomy())
         return declared
 

@@ -55,7 +55,7 @@ class DefectRule:
         samples = values.voxels[lung].astype(float)
         medians = np.full_like(samples, np.median(samples))
         if self.reference == "slice":
-            slices = np.nonzero(lung)[slice_axis(values.grid)]
+            slices = np.nonzero(lung)[values.grid.slice_axis]
             for index in np.unique(slices):
                 medians[slices == index] = np.median(samples[slices == index])
         limits = medians * self.threshold_percent / 100
@@ -65,12 +65,5 @@ class DefectRule:
     def median_in_words(self, grid: Grid) -> str:
         if self.reference == "lung":
             return "whole lung"
-        normal = np.abs(grid.directions[:, slice_axis(grid)])
+        normal = np.abs(grid.directions[:, grid.slice_axis])
         return f"each {('sagittal', 'coronal', 'axial')[int(normal.argmax())]} slice"
-
-
-def slice_axis(grid: Grid) -> int:
-    """The axis across a map's slices: the thickest, or among equals the one stored as slices."""
-    if 1 in grid.shape:
-        return grid.shape.index(1)
-    return int(np.argmax(grid.spacing > 0.99 * grid.spacing.max()))

@@ -45,8 +45,7 @@ def read_labels(
     # What we wrote ourselves needs no guessing, however its lobes lie.
     if recorded and parts.guessed and path.is_file() and describes(record, path):
         meant = {part.label: part for part in recorded.expected}
-        segments = {meant[part.label]: each for part, each in parts.segments.items()}
-        parts = Parts(parts.grid, segments)
+        parts = Parts(parts.grid, {meant.get(p.label, p): s for p, s in parts.segments.items()})
     with naming(path):
         return join_parts(parts, declared, recorded)
 

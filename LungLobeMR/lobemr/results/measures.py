@@ -54,13 +54,12 @@ def has_gap(lungs: Volume) -> bool:
 def find_cut_edges(lungs: Volume) -> list[str]:
     """The edges of the field of view that run through a lung, in words."""
     upright = reorient(lungs)
-    spacing = upright.grid.spacing
-    thick = (spacing >= max(6, 1.5 * spacing.min())) | (np.array(upright.grid.shape) <= 16)
+    thick = upright.grid.slice_axis if upright.grid.has_thick_slices else None
     return [
         edge
         for axis, areas in enumerate(profiles(upright.voxels > 0))
         for edge, area in zip(_EDGES[axis], areas[[0, -1]], strict=True)
-        if len(areas) > 1 and area > _limit(edge, thick[axis]) * areas.max()
+        if len(areas) > 1 and area > _limit(edge, axis == thick) * areas.max()
     ]
 
 

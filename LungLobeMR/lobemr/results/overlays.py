@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from lobemr.anatomy.flat_pictures import is_head_first, stand_up
 from lobemr.anatomy.structures import Structure
-from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
@@ -26,7 +25,7 @@ _VIEWS = {0: (1, 2, "RL"), 1: (0, 2, "RL"), 2: (1, 0, "AP")}
 
 
 def overlay_of(result: Result) -> Image.Image | None:
-    """None without an image. A slice whose header was overruled is hung as it was read."""
+    """Draw a result on its image, if it has one. An overruled slice is hung as it was read."""
     if result.image is None:
         return None
     image, labels = reorient(result.image), reorient(result.labels)
@@ -37,13 +36,13 @@ def overlay_of(result: Result) -> Image.Image | None:
 
 
 def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> Image.Image:
-    """Up to twelve slices through the lung, side by side, in the plane they were acquired in.
+    """Draw up to twelve slices through the lung, in the plane they were acquired in.
 
     A volume of thin slices is shown in the coronal plane.
     """
     image = reorient(image)
     labels = resample(labels, image.grid, linear=False)
-    across = _viewing_axis(image.grid)
+    across = image.grid.slice_axis if image.grid.has_thick_slices else 0
     down, sideways, letters = _VIEWS[across]
     box, spacing = _region(labels, across), image.grid.spacing
     greys, marks = (v.voxels[box].transpose(across, down, sideways) for v in (image, labels))
@@ -54,18 +53,11 @@ def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> I
     width, height = (max(round(mm * scale), 1) for mm in extent)
 
     sheet = Image.new("RGB", (columns * width, -(-len(chosen) // columns) * height))
-    for place, (grey, index) in enumerate(zip(_windowed(greys[chosen]), chosen, strict=True)):
-        tile = _tile(grey, marks[index], structures, (width, height))
-        _letter(tile, letters)
+    for place, (grey, index) in enumerate(zip(_window(greys[chosen]), chosen, strict=True)):
+        tile = _draw_tile(grey, marks[index], structures, (width, height))
+        _draw_letters(tile, letters)
         sheet.paste(tile, (place % columns * width, place // columns * height))
     return sheet
-
-
-def _viewing_axis(grid: Grid) -> int:
-    if 1 in grid.shape:
-        return grid.shape.index(1)
-    thickest = int(np.argmax(grid.spacing))
-    return thickest if grid.shape[thickest] <= 16 else 0
 
 
 def _region(labels: Volume, across: int) -> tuple[slice, ...]:
@@ -84,7 +76,7 @@ def _spread_over(count: int) -> np.ndarray:
     return ((np.arange(shown) + 0.5) * count / shown).astype(int)
 
 
-def _windowed(values: np.ndarray) -> np.ndarray:
+def _window(values: np.ndarray) -> np.ndarray:
     finite = np.isfinite(values)
     low, high = np.percentile(values[finite], [0.5, 99]) if finite.any() else (0, 1)
     scaled = np.clip((np.where(finite, values, low) - low) / ((high - low) or 1), 0, 1)
@@ -92,7 +84,7 @@ def _windowed(values: np.ndarray) -> np.ndarray:
     return (255 * scaled**0.7).astype(np.uint8)
 
 
-def _tile(
+def _draw_tile(
     grey: np.ndarray, marks: np.ndarray, structures: Sequence[Structure], size: tuple[int, int]
 ) -> Image.Image:
     pixels = np.array(Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB"))
@@ -104,7 +96,7 @@ def _tile(
     return Image.fromarray(pixels)
 
 
-def _letter(tile: Image.Image, letters: str) -> None:
+def _draw_letters(tile: Image.Image, letters: str) -> None:
     draw, font = ImageDraw.Draw(tile), ImageFont.load_default(16)
     for letter, x in zip(letters, (5, tile.width - 16), strict=True):
         draw.text((x, 3), letter, "white", font, stroke_width=2, stroke_fill="black")
