@@ -9,7 +9,7 @@ import slicer
 
 from lobemr.anatomy.recognition import recognise_structure
 from lobemr.errors import InputError
-from lobemr.evaluation.evaluating import Case, Study, number_repeats
+from lobemr.evaluation.evaluating import Case, Study
 from lobemr.evaluation.lobe_masks import Masks, Segment, masks_from_labels, masks_from_segments
 from lobemr.evaluation.mapping import UNSTATED, LabelMapping
 from lobemr.images.orientation import coronal_grid
@@ -31,7 +31,8 @@ def scene_study(reference: SceneSource, predictions: Sequence[SceneSource]) -> S
     nodes = [source.node for source in predictions if source.node is not None]
     if reference.node is None or not nodes:
         raise InputError("Choose a reference, and a segmentation to compare with it.")
-    methods = number_repeats([node.GetName() for node in nodes])
+    # A node's name may be the patient's, and these names reach the tables and the report.
+    methods = [f"Method {row}" for row, source in enumerate(predictions, 1) if source.node]
     first, *others = (_masks_of(*each) for each in (reference, *predictions) if each.node)
     held = {method: partial(_itself, masks) for method, masks in zip(methods, others, strict=True)}
     return Study(tuple(methods), {CASE: Case(partial(_itself, first), dict(held))})

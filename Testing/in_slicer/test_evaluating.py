@@ -85,7 +85,7 @@ class Evaluating(CleanLogTest):
         self.results.wide_button.click()
         self.click_row(slicer.app.layoutManager().tableWidget(0).tableView(), 0)
         screenshot("evaluation-wide")
-        self.assertTrue(self.results.view.node.GetName().endswith("Reader B, LU"))
+        self.assertTrue(self.results.view.node.GetName().endswith("Method 1, LU"))
 
         open_module("Data")
         self.assertTrue(reference.GetDisplayVisibility())

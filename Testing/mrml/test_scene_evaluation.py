@@ -65,6 +65,12 @@ def test_shared_layers_give_the_same_numbers_in_the_scene_and_saved(scene, untid
     assert numbers(study) == EXPECTED
 
 
+def test_no_table_holds_a_nodes_name(scene):
+    evaluation = evaluate(in_scene(scene, add_segmentation(scene, PREDICTION, LOBES, "Doe^Jane")))
+    assert "Method 1" in str(tables_of(evaluation))
+    assert "Doe" not in str(tables_of(evaluation))
+
+
 def test_a_segmentation_with_no_segments_misses_every_lobe(scene):
     found = numbers(in_scene(scene, scene.AddNewNodeByClass("vtkMRMLSegmentationNode")))
     assert [value for (_, name), value in found.items() if name == "dice"] == [0] * 6

@@ -7,15 +7,18 @@ from pathlib import Path
 
 import slicer
 
-from lobemr.anatomy.structures import LOBES, LOBES_OF, LUNGS
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
-from lobemr.fissures.kinds import FISSURES, FISSURES_OF, UNDIVIDED
+from lobemr.fissures.kinds import FISSURES, UNDIVIDED, fissures_of
 from lobemr.fissures.markups import write_strokes
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.volume import Volume
+from lobemr.labels.label_maps import LabelMap
 from lobemr.labels.sidecar import record_path
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.segment_reading import labels_of
+from lobemr.storage.staging import staged_files
+from LungLobeMRLib.bridge.segment_reading import anatomy_of, label_map_of
 from LungLobeMRLib.bridge.transforms import points_in_world
 from LungLobeMRLib.fissures.journal import strokes_of
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
@@ -49,24 +52,24 @@ class Destination:
         return [file for file in files if file.exists()]
 
 
-def finished_lobes(node: slicer.vtkMRMLSegmentationNode) -> Volume:
-    """Return the reference's lobes, unless some lung is in no lobe or in two."""
-    voxels = LungSegments(node).read().voxels
+def read_finished_lobes(node: slicer.vtkMRMLSegmentationNode) -> LabelMap:
+    """Read the reference's lobes, unless some lung is in no lobe or in two."""
+    voxels, fissures = LungSegments(node).read().voxels, fissures_of(anatomy_of(node)).values()
     for lung in LUNGS:
         if (voxels == UNDIVIDED[lung]).any():
-            fissures = " and the ".join(fissure.name for fissure in FISSURES_OF[lung])
+            names = " and the ".join(each.name for each in fissures if each.lung == lung)
             raise InputError(
-                f"Some of the {lung.name.lower()} is in no lobe yet. Draw the {fissures}, "
+                f"Some of the {lung.name.lower()} is in no lobe yet. Draw the {names}, "
                 "or click 'Hand added lung to its lobes'."
             )
-    return labels_of(node)
+    return label_map_of(node)
 
 
-def empty_lobes(lobes: Volume) -> list[str]:
+def name_empty_lobes(labels: Volume, anatomy: Anatomy) -> list[str]:
     """Name the empty lobes of lungs that are there: a fissure may have been forgotten."""
-    filled = {lobe for lobe in LOBES if (lobes.voxels == lobe.label).any()}
-    expected = [lobe for group in LOBES_OF.values() if filled & set(group) for lobe in group]
-    return [lobe.name.lower() for lobe in expected if lobe not in filled]
+    filled = {lobe for lobe in anatomy.structures if (labels.voxels == lobe.label).any()}
+    groups = [lobes for lobes in map(anatomy.lobes_of, LUNGS) if filled & set(lobes)]
+    return [lobe.name.lower() for lobes in groups for lobe in lobes if lobe not in filled]
 
 
 def save_reference(
@@ -77,17 +80,19 @@ def save_reference(
     An earlier reference is refused, or with `replace` moved to a folder, which is returned.
     """
     note = f"Manual reference by {destination.reader}."
-    result = Result(finished_lobes(node), notes=(note,), lung_mask_given=True, edited=True)
-    earlier, kept = destination.earlier_files(), None
-    if earlier:
-        if not replace:
-            raise InputError(f"{earlier[0]} exists already. Give another case name.")
-        kept = _set_aside(earlier, destination)
-    result.save(destination.labels)
-    strokes = [Stroke(s.fissure, points_in_world(s.points, node)) for s in strokes_of(node)]
-    for key, fissure in FISSURES.items():
-        if drawn := [stroke for stroke in strokes if stroke.fissure == fissure]:
-            write_strokes(drawn, destination.strokes(key))
+    result = Result(*read_finished_lobes(node), notes=(note,), lung_mask_given=True, edited=True)
+    if (earlier := destination.earlier_files()) and not replace:
+        raise InputError(f"{earlier[0]} exists already. Give another case name.")
+    strokes: dict[Path, list[Stroke]] = {}
+    for each in strokes_of(node):
+        in_world = Stroke(each.fissure, points_in_world(each.points, node))
+        strokes.setdefault(destination.strokes(each.fissure.key), []).append(in_world)
+    record = record_path(destination.labels)
+    with staged_files([record, destination.labels, *strokes]) as staged:
+        result.write(staged[destination.labels], staged[record])
+        for path, drawn in strokes.items():
+            write_strokes(drawn, staged[path])
+        kept = _set_aside(earlier, destination) if earlier else None
     node.SetName(f"{destination.case} by {destination.reader}")
     return kept
 

@@ -13,8 +13,8 @@ from LobeEvaluationLib.reference.blank_reference import (
 )
 from LobeEvaluationLib.reference.reference_files import (
     Destination,
-    empty_lobes,
-    finished_lobes,
+    name_empty_lobes,
+    read_finished_lobes,
     save_reference,
 )
 from LungLobeMRLib.fissures.editor import open_fissure_editor
@@ -151,7 +151,7 @@ class ReferencePanel:
         with self.message.reporting():
             node = self.reference.currentNode()
             to = Destination.typed(self.folder.path, self.reader.text, self.case.text)
-            empty = " and the ".join(empty_lobes(finished_lobes(node)))
+            empty = " and the ".join(name_empty_lobes(*read_finished_lobes(node)))
             if empty and not confirm(f"There is nothing in the {empty}. Save all the same?"):
                 return
             replace = bool(to.earlier_files())
