@@ -219,3 +219,11 @@ def test_refusals_do_not_repeat_a_name_that_may_be_the_patients(tmp_path):
     assert "Weber" not in refusal(folder)
     (folder / "Weber.zip").write_bytes(b"PK")
     assert "Weber" not in refusal(folder) + refusal(folder / "Weber.zip")
+
+
+def test_only_known_terms_of_a_description_are_repeated(scanner):
+    scanner.exam(SeriesDescription="Weber_Ute ufssfp cor")
+    scanner.exam(first_series=4, SeriesDescription=None, ProtocolName="Weber")
+    exam = read_exam(scanner.folder, series=1)
+    assert exam.series_name == "series 1-3 ufSSFP"
+    assert "weber" not in (refusal(scanner.folder) + repr(exam)).lower()

@@ -100,3 +100,18 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         scratch.write_text("half")
         scratch.write_text(str(1 / 0))
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("table.csv", "old")]
+
+
+@pytest.mark.parametrize(
+    ("shape", "spacing", "axis", "thick"),
+    [
+        ((8, 64, 64), (12, 2, 2), 0, True),
+        ((64, 8, 64), (2, 12, 2), 1, True),
+        ((64, 64, 1), (2, 2, 1), 2, True),
+        ((64, 64, 64), (1, 1.1, 1.1), 0, False),
+        ((64, 64, 64), (1, 2.5, 1), 1, False),
+    ],
+)
+def test_the_slice_axis_is_the_lone_or_clearly_widest_one(shape, spacing, axis, thick):
+    grid = coronal_grid(shape, spacing)
+    assert (grid.slice_axis, grid.has_thick_slices) == (axis, thick)

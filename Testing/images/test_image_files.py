@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
-from lobemr.images.formats import plain_paths
+from lobemr.images.formats import itk_guards
 from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_image, read_series, read_volume, write_volume
@@ -40,7 +40,7 @@ def nifti_with(folder, volume=VOLUME, **fields):
 @pytest.mark.parametrize("ending", [*ENDINGS, ".NII.GZ", ".NRRD", ".MHA"])
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_a_volume_comes_back_under_any_name(tmp_path, monkeypatch, ending, as_on_windows):
-    monkeypatch.setattr(plain_paths, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
+    monkeypatch.setattr(itk_guards, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
     path = tmp_path / "Müller 肺, 1" / f"Müller 肺, 1{ending}"
     write_volume(VOLUME, path)
     assert_same(read_volume(path))
@@ -194,7 +194,7 @@ def test_other_headers_are_refused_before_their_voxels(tmp_path, name, header, c
 @pytest.mark.parametrize("ending", [".mhd", ".nhdr"])
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_a_detached_header_is_read_with_its_data(tmp_path, monkeypatch, ending, as_on_windows):
-    monkeypatch.setattr(plain_paths, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
+    monkeypatch.setattr(itk_guards, "ITK_NEEDS_ASCII_PATHS", as_on_windows)
     (tmp_path / "plain").mkdir()
     sitk.WriteImage(to_itk(VOLUME), str(tmp_path / "plain" / f"image{ending}"))
     path = (tmp_path / "plain").rename(tmp_path / "肺") / f"image{ending}"
@@ -214,3 +214,19 @@ def test_an_ending_that_cannot_be_written_whole_is_refused(tmp_path, name):
 def test_header_fields_come_back_from_nrrd(tmp_path):
     write_volume(VOLUME, tmp_path / "a.seg.nrrd", {"Segment0_Name": "Left lung"})
     assert read_image(tmp_path / "a.seg.nrrd").GetMetaData("Segment0_Name") == "Left lung"
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("room", [100, 1500, -1])
+def test_a_file_that_is_cut_while_written_leaves_the_older_one(tmp_path, ending, room):
+    resource = pytest.importorskip("resource")
+    path = tmp_path / f"lobes{ending}"
+    write_volume(VOLUME, path)
+    older, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room % len(older), limits[1]))
+    try:
+        with pytest.raises((InputError, OSError)):
+            write_volume(VOLUME, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [older]

@@ -4,11 +4,11 @@ import argparse
 import re
 from pathlib import Path
 
-from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import check_image_name, write_volume
-from lobemr.labels.label_files import may_hold_labels
-from lobemr.results.destination import check_writable, naming_older_files, remove_record
+from lobemr.labels.label_maps import holds_labels
+from lobemr.results.destination import remove_record
+from lobemr.storage.overwriting import check_replaceable, naming_older_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,12 +59,8 @@ def whole_numbers(text: str) -> list[int]:
 def run(arguments: argparse.Namespace) -> None:
     source, output = arguments.input, arguments.output
     check_image_name(output)
-    check_writable(output, [source])
-    if not arguments.overwrite and may_hold_labels(output):
-        raise InputError(
-            f"{output.name} exists and may be a label map, so it was left as it is and nothing "
-            "was written. Write to another name, or replace it with --overwrite."
-        )
+    work = "may be a label map" if holds_labels(output, if_unreadable=True) else ""
+    check_replaceable(output, [source], work, overwrite=arguments.overwrite)
     with naming_older_files([output]):
         exam = read_exam(source, frames=arguments.frame, series=arguments.series)
         write_volume(exam.stack, output)

@@ -10,7 +10,7 @@ from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film, films_of
 from lobemr.exams.frame_choice import frames_to_inspect, mid_breath_frame
 from lobemr.exams.stacking import slice_order, stack_slices
-from lobemr.images.series import TimeSeries
+from lobemr.images.image_files import FrameSource
 from lobemr.images.volume import Volume
 
 # None to choose from the images; else one frame for all slices, or one for each in order.
@@ -20,7 +20,7 @@ Frames = int | Sequence[int] | None
 _THINNEST_2D_MM = 4
 
 
-def assemble_exam(series: Sequence[TimeSeries], frames: Frames = None) -> Exam:
+def assemble_exam(series: Sequence[FrameSource], frames: Frames = None) -> Exam:
     """The stack of one series of whole volumes, or of one series for each slice in any order."""
     if len(series) != 1:
         return stack_films([film for one in series for film in films_of(one)], frames)

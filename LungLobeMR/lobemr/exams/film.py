@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lobemr.images.grid import Grid
-from lobemr.images.series import TimeSeries
+from lobemr.images.image_files import FrameSource
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Film:
         return self.reader(range(self.frame_count) if numbers is None else numbers)
 
 
-def films_of(series: TimeSeries) -> list[Film]:
+def films_of(series: FrameSource) -> list[Film]:
     """A film for each slice along `series.grid.slice_axis`, in the array's order."""
     axis = series.grid.slice_axis
     order = [axis, *(other for other in range(3) if other != axis)]
@@ -56,5 +56,5 @@ def films_of(series: TimeSeries) -> list[Film]:
     return films
 
 
-def _read(series: TimeSeries, axis: int, number: int, frames: Sequence[int]) -> np.ndarray:
+def _read(series: FrameSource, axis: int, number: int, frames: Sequence[int]) -> np.ndarray:
     return series.read(frames, (*[slice(None)] * axis, slice(number, number + 1))).squeeze(axis + 1)

@@ -23,9 +23,9 @@ def mid_breath_frame(frames: np.ndarray) -> int:
     """
     if len(frames) < 3:
         return len(frames) - 1
-    pictures = np.stack([_coarse(frame) for frame in frames])
+    pictures = np.stack([_coarsen(frame) for frame in frames])
     start = steady_state_start(pictures.mean(axis=1))
-    usable, pictures = _levelled(pictures[start:])
+    usable, pictures = _level_brightness(pictures[start:])
     if len(usable) < 3:
         return len(frames) - 1
     depth = _breathing_depth(pictures)
@@ -49,7 +49,7 @@ def steady_state_start(brightness: np.ndarray) -> int:
     return min(max(2 * first_settled, len(brightness) // 5), half)
 
 
-def _coarse(frame: np.ndarray) -> np.ndarray:
+def _coarsen(frame: np.ndarray) -> np.ndarray:
     """Means over blocks of voxels, flattened."""
     coarse = frame.astype(np.float32)
     for axis, size in enumerate(frame.shape):
@@ -59,7 +59,7 @@ def _coarse(frame: np.ndarray) -> np.ndarray:
     return np.nan_to_num(coarse.ravel(), posinf=0, neginf=0)
 
 
-def _levelled(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _level_brightness(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the frames that are not blank, and those frames at one brightness.
 
     They are capped at the level of ordinary tissue, or pulsing blood would outweigh the breath.

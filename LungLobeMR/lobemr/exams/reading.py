@@ -8,7 +8,7 @@ from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
 from lobemr.exams.dicom.walking import exam_root, files_in, is_dicom, is_stump
 from lobemr.exams.exam import Exam
-from lobemr.images.image_files import IMAGE_ENDINGS, is_image_file, read_series
+from lobemr.images.image_files import IMAGE_ENDINGS, is_image_file, open_series
 
 _Series = int | Sequence[int] | None
 
@@ -38,7 +38,7 @@ def read_map(path: Path, series: int | None = None) -> Exam:
 
 def _read(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
     if is_image_file(path) or not path.exists():
-        return assemble_exam([read_series(path)], frames)
+        return assemble_exam([open_series(path)], frames)
     try:
         return _read_dicom(exam_root(path), frames, series, as_map=as_map)
     except OSError as error:
@@ -50,7 +50,7 @@ def _read(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
 
 
 def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
-    """No message names `path`, which may name the patient: reports keep these messages."""
+    """Read a DICOM file or folder. No message names `path`, which may name the patient."""
     # Importing pydicom takes longer than reading most other images.
     from lobemr.exams.dicom.dicom_exam import read_dicom
 
@@ -66,7 +66,7 @@ def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) ->
     files = files_in(path)
     stumps = {file for file in files if is_stump(file)}
     if images := [file for file in files if is_dicom(file) and file not in stumps]:
-        return _noting_stumps(read_dicom(images, frames, series, as_map=as_map), stumps, images)
+        return _note_stumps(read_dicom(images, frames, series, as_map=as_map), stumps, images)
     if not any(path.iterdir()):
         raise InputError("The folder is empty. Give the folder that holds the exam.")
     raise InputError(
@@ -75,8 +75,8 @@ def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) ->
     )
 
 
-def _noting_stumps(exam: Exam, stumps: set[Path], images: list[Path]) -> Exam:
-    """A stump may as well be a stray file, so it is no reason to refuse the exam."""
+def _note_stumps(exam: Exam, stumps: set[Path], images: list[Path]) -> Exam:
+    """Add a note on empty files. They may be strays, and so are no reason to refuse the exam."""
     # Many files are named by their UID, and so end in a number of their own.
     endings = {file.suffix.lower().rstrip(".0123456789") for file in images}
     count = sum(file.suffix.lower().rstrip(".0123456789") in endings for file in stumps)

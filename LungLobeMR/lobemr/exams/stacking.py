@@ -57,12 +57,12 @@ def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Vol
     canvas = _canvas([picture.grid for picture in slices], normal)
     check_size((len(planes), *canvas.shape[1:]), "The stack")
 
-    grids = [_moved(canvas, normal * height) for height in heights]
+    grids = [_translate(canvas, normal * height) for height in heights]
     # Thickness is no part of a slice's place, so each is given the canvas's before comparing.
-    slices = [_with_step(picture, normal) for picture in slices]
+    slices = [_flatten(picture, normal) for picture in slices]
     if not all(grid.matches(picture.grid) for grid, picture in zip(grids, slices, strict=True)):
         notes.append("The slices are shifted against each other and were put on one square grid.")
-        slices = [_shifted(s, grid, as_map) for s, grid in zip(slices, grids, strict=True)]
+        slices = [_shift_onto(s, grid, as_map) for s, grid in zip(slices, grids, strict=True)]
     voxels = np.concatenate([picture.voxels for picture in slices])
 
     step = planes[1] - planes[0]
@@ -71,13 +71,13 @@ def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Vol
         uneven = f"The {len(heights)} slices lie {gaps.min():.1f} to {gaps.max():.1f} mm apart"
         if as_map:
             notes.append(f"{uneven}; what lies in the wider gaps has no value.")
-            voxels = _nearest_measured(voxels, heights, planes)
+            voxels = _copy_nearest(voxels, heights, planes)
         else:
             notes.append(
                 f"{uneven} and were interpolated to {len(planes)} slices, {step:.1f} mm apart."
             )
-            voxels = _interpolated(voxels, heights, planes)
-    affine = _moved(canvas, normal * planes[0]).affine.copy()
+            voxels = _interpolate(voxels, heights, planes)
+    affine = _translate(canvas, normal * planes[0]).affine.copy()
     affine[:3, 0] = normal * step
     return Volume(voxels, Grid(voxels.shape, affine)), notes
 
@@ -117,13 +117,13 @@ def _canvas(grids: Sequence[Grid], normal: np.ndarray) -> Grid:
     return Grid((1, *(high - low + 1)), affine)
 
 
-def _moved(grid: Grid, offset: np.ndarray) -> Grid:
+def _translate(grid: Grid, offset: np.ndarray) -> Grid:
     affine = grid.affine.copy()
     affine[:3, 3] += offset
     return Grid(grid.shape, affine)
 
 
-def _with_step(picture: Volume, normal: np.ndarray) -> Volume:
+def _flatten(picture: Volume, normal: np.ndarray) -> Volume:
     """The slice as 1 mm thick, and exactly in the plane across `normal`."""
     affine = picture.grid.affine.copy()
     affine[:3, 1:3] -= np.outer(normal, normal @ affine[:3, 1:3])
@@ -131,22 +131,22 @@ def _with_step(picture: Volume, normal: np.ndarray) -> Volume:
     return Volume(picture.voxels, Grid(picture.grid.shape, affine))
 
 
-def _shifted(picture: Volume, grid: Grid, as_map: bool) -> Volume:
+def _shift_onto(picture: Volume, grid: Grid, as_map: bool) -> Volume:
     if not as_map:
         return resample(picture, grid, linear=True)
     values = picture.with_voxels(picture.voxels.astype(np.float32))
     return resample(values, grid, linear=False, outside=np.nan)
 
 
-def _nearest_measured(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    """A slice stands for half the usual distance to either side, and no further."""
+def _copy_nearest(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Give each plane the nearest slice, or NaN beyond half the usual distance between slices."""
     distances = np.abs(planes[:, None] - heights)
     result = voxels[distances.argmin(axis=1)].astype(np.float32)
     result[distances.min(axis=1) > np.median(np.diff(heights)) / 2 + SAME_PLACE_MM] = np.nan
     return result
 
 
-def _interpolated(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:
+def _interpolate(voxels: np.ndarray, heights: np.ndarray, planes: np.ndarray) -> np.ndarray:
     result = np.empty((len(planes), *voxels.shape[1:]), np.float32)
     # Rounding leaves a slice as it is when only a header's last digit parts it from its plane.
     positions = np.interp(planes, heights, np.arange(len(heights))).round(2)

@@ -7,30 +7,23 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from lobemr.errors import InputError
-from lobemr.images.formats.itk_files import read_metaimage, write_with_itk
-from lobemr.images.formats.nifti import nifti_has_time_axis, read_nifti, write_nifti
-from lobemr.images.formats.nrrd import read_nrrd, read_nrrd_image
+from lobemr.images.formats import itk_files
+from lobemr.images.formats.nifti import NiftiFile, write_nifti
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.storage.staging import staged_file
 
-_READERS = {
-    ".nii.gz": read_nifti,
-    ".nii": read_nifti,
-    ".nrrd": read_nrrd,
-    ".nhdr": read_nrrd,
-    ".mha": read_metaimage,
-    ".mhd": read_metaimage,
-}
+IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 # No .nhdr or .mhd: a header and its data file cannot both be replaced in one step.
 _WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha")
-IMAGE_ENDINGS = tuple(_READERS)
+# Either has a `grid`, `times` and a `frame_count`, and can `read` parts of its frames.
+FrameSource = TimeSeries | NiftiFile
 _FOUR_AXES = re.compile(rb"(?m)^(space dimension: *|NDims *= *)4")
 
 
 def image_ending(path: Path) -> str:
     """The one of IMAGE_ENDINGS that the name ends with, in any letter case, or ""."""
-    return next((ending for ending in _READERS if path.name.lower().endswith(ending)), "")
+    return next((ending for ending in IMAGE_ENDINGS if path.name.lower().endswith(ending)), "")
 
 
 def is_image_file(path: Path) -> bool:
@@ -40,32 +33,43 @@ def is_image_file(path: Path) -> bool:
 def has_time_axis(path: Path) -> bool:
     """Whether the header places frames along a fourth axis, and not in each voxel's values."""
     if image_ending(path).startswith(".nii"):
-        return nifti_has_time_axis(path)
+        return NiftiFile(path).has_time_axis
     with path.open("rb") as file:
         return bool(_FOUR_AXES.search(file.read(2048)))
 
 
-def read_series(path: Path) -> TimeSeries:
-    """A 2D, 3D or 4D image."""
+def open_series(path: Path) -> FrameSource:
+    """A 2D, 3D or 4D image. The frames of a NIfTI stay in the file until they are read."""
     _check_readable(path)
-    return _READERS[image_ending(path)](path)
+    if image_ending(path).startswith(".nii"):
+        return NiftiFile(path)
+    is_nrrd = image_ending(path) in (".nrrd", ".nhdr")
+    return itk_files.read_nrrd(path) if is_nrrd else itk_files.read_metaimage(path)
+
+
+def read_series(path: Path) -> TimeSeries:
+    """A 2D, 3D or 4D image, with all its frames in memory."""
+    source = open_series(path)
+    if isinstance(source, TimeSeries):
+        return source
+    return TimeSeries(source.read(range(source.frame_count)), source.grid, source.times)
 
 
 def read_volume(path: Path) -> Volume:
     """A 2D or 3D image or label map."""
-    series = read_series(path)
-    if len(series.frames) > 1:
+    series = open_series(path)
+    if series.frame_count > 1:
         raise InputError(
-            f"{path.name} is 4D, with {len(series.frames)} frames or layers, where one 3D image "
+            f"{path.name} is 4D, with {series.frame_count} frames or layers, where one 3D image "
             "is needed. Take a frame out of it with 'lobemr stack --frame N'."
         )
-    return series.frame(0)
+    return Volume(series.read([0])[0], series.grid)
 
 
 def read_image(path: Path) -> sitk.Image:
     """A NRRD file with its header's fields as metadata, such as a `.seg.nrrd` with its layers."""
     _check_readable(path)
-    return read_nrrd_image(path)
+    return itk_files.read_nrrd_image(path)
 
 
 def check_image_name(path: Path) -> None:
@@ -78,13 +82,13 @@ def check_image_name(path: Path) -> None:
 
 
 def write_volume(volume: Volume, path: Path, metadata: Mapping[str, str] | None = None) -> None:
-    """`metadata` becomes header fields, for which NIfTI has no room."""
+    """Write the file whole or not at all. `metadata` becomes header fields, except in NIfTI."""
     check_image_name(path)
     with staged_file(path) as scratch:
         if image_ending(path).startswith(".nii"):
             write_nifti(volume, scratch)
         else:
-            write_with_itk(volume, scratch, metadata or {})
+            itk_files.write_with_itk(volume, scratch, metadata or {})
 
 
 def _check_readable(path: Path) -> None:
@@ -92,5 +96,5 @@ def _check_readable(path: Path) -> None:
         raise InputError(f"{path} does not exist. Check the path.")
     if not is_image_file(path):
         raise InputError(
-            f"{path.name} is not an image file. Give a file ending in {', '.join(_READERS)}."
+            f"{path.name} is not an image file. Give a file ending in {', '.join(IMAGE_ENDINGS)}."
         )

@@ -33,7 +33,7 @@ class TimeSeries:
 
     def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
         """A copy of those frames, or of the part of each inside `box`."""
-        return self.frames[(list(numbers), *box)]
+        return self.frames[(slice(None), *box)][list(numbers)]
 
     def frame(self, number: int) -> Volume:
         return Volume(self.frames[number], self.grid)
@@ -46,7 +46,7 @@ def usable_times(seconds: np.ndarray) -> np.ndarray | None:
     return seconds - seconds[0] if rising and steps.mean() >= _SHORTEST_FRAME_SECONDS else None
 
 
-def stated_times(values: np.ndarray, unit: str) -> np.ndarray | None:
+def stated_times(values: np.ndarray, unit: str = "") -> np.ndarray | None:
     """Frame times in seconds from an image file's time axis, whose `unit` may be empty.
 
     Steps of exactly 1 are what programs write when they know nothing, often with the unit "s".

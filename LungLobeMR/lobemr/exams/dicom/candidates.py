@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.exams.dicom.image import DicomImage
-from lobemr.exams.dicom.runs import Run, by_orientation, format_of, group_by, kind_of
+from lobemr.exams.dicom.runs import Run, format_of, group_by, group_by_orientation, kind_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Candidate:
 
     @property
     def kind(self) -> str:
-        """Empty for an acquisition proper."""
+        """What it is, such as "localiser"; empty for a magnitude series as it was acquired."""
         return "localiser" if self.runs[0].localiser else kind_of(self.first)
 
     @property
@@ -38,7 +38,7 @@ class Candidate:
         return max(map(len, self.slices)) > 1
 
 
-def candidates_of(
+def find_candidates(
     runs: Sequence[Run], *, as_map: bool = False
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The exams that the user may mean, and the localisers and derived series beside them.
@@ -48,11 +48,15 @@ def candidates_of(
     runs = sorted(runs, key=_scan_order)
     found = [Candidate([run]) for run in runs if len(run.slices) > 1]
     lone = [run for run in runs if len(run.slices) == 1]
-    for plane in by_orientation(lone, lambda run: run.first):
+    for plane in group_by_orientation(lone, lambda run: run.first):
         for pool in group_by(plane, _protocol):
-            for in_space in _split(pool, [run.first.file.space_uid for run in pool]):
+            for in_space in _split_by_value(pool, [run.first.file.space_uid for run in pool]):
                 names = [re.sub(r"[\W\d_]+", "", run.first.file.description) for run in in_space]
-                found += [take for named in _split(in_space, names) for take in _takes(named)]
+                found += [
+                    take
+                    for named in _split_by_value(in_space, names)
+                    for take in _split_into_takes(named)
+                ]
     found.sort(key=lambda candidate: _scan_order(candidate.runs[0]))
     aside = [one for one in found if any(_outranks(other, one) for other in found)]
     if as_map:
@@ -72,14 +76,14 @@ def _protocol(run: Run) -> Hashable:
     return run.study, run.localiser, format_of(image), image.file.sequence, filmed
 
 
-def _split(runs: list[Run], values: list[str]) -> list[list[Run]]:
-    """Runs by their value, unless each has its own: it then names the slice, not the exam."""
+def _split_by_value(runs: list[Run], values: list[str]) -> list[list[Run]]:
+    """Group runs by their value, unless each has its own: it then names the slice."""
     if len(set(values)) == len(values):
         return [runs]
     return group_by(runs, lambda run: values[runs.index(run)])
 
 
-def _takes(runs: list[Run]) -> list[Candidate]:
+def _split_into_takes(runs: list[Run]) -> list[Candidate]:
     """One candidate, or more if a slice was scanned again."""
     takes: list[list[Run]] = []
     for run in runs:

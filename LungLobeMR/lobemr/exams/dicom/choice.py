@@ -1,6 +1,7 @@
 """Listing the exams of a folder, and taking the user's choice among them."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,25 +10,42 @@ from lobemr.errors import InputError
 from lobemr.exams.dicom.candidates import Candidate
 
 _LONGEST_LIST = 40
+_TERMS = (
+    *(
+        "ufSSFP",
+        "bSSFP",
+        "TrueFISP",
+        "trufi",
+        "FIESTA",
+        "bFFE",
+        "SPGR",
+        "GRE",
+        "TSE",
+        "VIBE",
+        "ZTE",
+    ),
+    *("PREFUL", "T1", "T2", "ADC", "DCE", "MoCo", "xenon", "ventilation", "perfusion", "map"),
+    *("inspiration", "expiration"),
+)
 
 
-def chosen_candidates(
+def choose_candidates(
     likely: list[Candidate], aside: list[Candidate], series: int | Sequence[int] | None
 ) -> list[Candidate]:
-    """`series` counts from 1 through the likely exams, and then through those set aside."""
+    """The one likely exam, or those that `series` numbers: from 1, and the likely ones first."""
     everything = likely + aside
     if series is None:
         if len(likely) == 1:
             return likely
         raise InputError(
             f"There are {len(likely)} candidate exams. Choose one with --series:\n"
-            + _listing(everything)
+            + _list_candidates(everything)
         )
     numbers = list(dict.fromkeys(int(number) for number in np.atleast_1d(series)))
     if not all(1 <= number <= len(everything) for number in numbers):
         raise InputError(
             f"--series {','.join(map(str, numbers))} is not in the list. Choose from:\n"
-            + _listing(everything)
+            + _list_candidates(everything)
         )
     chosen = [everything[number - 1] for number in numbers]
     if len({candidate.first.file.patient_id for candidate in chosen}) > 1:
@@ -36,7 +54,7 @@ def chosen_candidates(
 
 
 def series_numbers(candidates: Sequence[Candidate]) -> str:
-    """Such as "3-6, 9"."""
+    """Their DICOM series numbers, such as "3-6, 9"."""
     numbers = sorted({run.first.file.series_number or 0 for one in candidates for run in one.runs})
     stretches = itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
     spans = [[number for _, number in stretch] for _, stretch in stretches]
@@ -44,16 +62,21 @@ def series_numbers(candidates: Sequence[Candidate]) -> str:
 
 
 def series_name(candidates: Sequence[Candidate]) -> str:
-    """Such as "series 12 perfusion"."""
-    return f"series {series_numbers(candidates)} {_description(candidates[0])}".strip()
+    """A name that holds no free text, such as "series 12 perfusion"."""
+    return f"series {series_numbers(candidates)} {_known_terms(candidates[0])}".strip()
 
 
-def _description(candidate: Candidate) -> str:
-    return "".join(filter(str.isprintable, candidate.first.file.description))
+def _known_terms(candidate: Candidate) -> str:
+    """The known terms in a series description. The rest is free text, and may name a person."""
+    return " ".join(
+        term
+        for term in _TERMS
+        if re.search(rf"(?i)(?<![a-z]){term}(?![a-z\d])", candidate.first.file.description)
+    )
 
 
-def _listing(candidates: list[Candidate]) -> str:
-    """Patients and studies are told apart by counting them, never by a name or an ID."""
+def _list_candidates(candidates: list[Candidate]) -> str:
+    """A line for each. Patients and studies are counted, and never given a name or an ID."""
     patients = list(dict.fromkeys(one.first.file.patient_id for one in candidates))
     studies = list(dict.fromkeys(one.study for one in candidates))
     lines = []
@@ -63,7 +86,7 @@ def _listing(candidates: list[Candidate]) -> str:
         fewest, most = min(map(len, one.slices)), max(map(len, one.slices))
         frames = f"{most}" if fewest == most else f"{fewest} to {most}"
         facts = [
-            _description(one),
+            _known_terms(one),
             one.kind,
             plane,
             f"{len(one.slices)} slice" + "s" * (len(one.slices) > 1),

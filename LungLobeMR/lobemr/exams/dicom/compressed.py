@@ -15,8 +15,7 @@ from pydicom import encaps, uid
 
 from lobemr.errors import InputError
 from lobemr.exams.dicom.image import DicomFile, DicomImage, PixelFormat, UnusableScan
-from lobemr.images.formats.plain_paths import scratch_folder
-from lobemr.images.formats.quiet import captured_stderr
+from lobemr.images.formats.itk_guards import captured_stderr, scratch_folder
 
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _ELEMENT_HEAD_BYTES = 12
@@ -26,7 +25,7 @@ def decompress(images: Sequence[DicomImage]) -> np.ndarray:
     """The stored values of images that share one pixel format."""
     streams = []
     for file, part in itertools.groupby(images, key=lambda image: image.file):
-        frames = _compressed_frames(file)
+        frames = _read_fragments(file)
         streams += [frames[image.index] for image in part]
     first = images[0].file
     undecodable = InputError(
@@ -36,7 +35,7 @@ def decompress(images: Sequence[DicomImage]) -> np.ndarray:
     )
     with scratch_folder() as scratch:
         path = scratch / "frames.dcm"
-        path.write_bytes(_bare_file(first.pixels, streams))
+        path.write_bytes(_encode_bare_file(first.pixels, streams))
         try:
             with captured_stderr():
                 decoded = sitk.ReadImage(str(path), imageIO="GDCMImageIO")
@@ -47,7 +46,7 @@ def decompress(images: Sequence[DicomImage]) -> np.ndarray:
     return sitk.GetArrayFromImage(decoded)
 
 
-def _compressed_frames(file: DicomFile) -> list[bytes]:
+def _read_fragments(file: DicomFile) -> list[bytes]:
     with file.path.open("rb") as source:
         source.seek(file.pixel_offset + _ELEMENT_HEAD_BYTES)
         data = source.read()
@@ -65,8 +64,8 @@ def _compressed_frames(file: DicomFile) -> list[bytes]:
     return frames
 
 
-def _bare_file(pixels: PixelFormat, streams: list[bytes]) -> bytes:
-    """Written by hand, since pydicom 2 and 3 want to be told of the encoding in different ways."""
+def _encode_bare_file(pixels: PixelFormat, streams: list[bytes]) -> bytes:
+    """A DICOM file of these frames alone, which pydicom 2 and 3 cannot write by the same calls."""
 
     def element(tag: int, kind: bytes, value: str | int) -> bytes:
         data = struct.pack("<H", value) if isinstance(value, int) else value.encode()

@@ -11,8 +11,8 @@ import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, stack_films
-from lobemr.exams.dicom.candidates import candidates_of
-from lobemr.exams.dicom.choice import chosen_candidates, series_name, series_numbers
+from lobemr.exams.dicom.candidates import find_candidates
+from lobemr.exams.dicom.choice import choose_candidates, series_name, series_numbers
 from lobemr.exams.dicom.headers import images_in
 from lobemr.exams.dicom.image import DicomImage, UnusableScan
 from lobemr.exams.dicom.pixels import read_pictures
@@ -39,12 +39,12 @@ def read_dicom(
             "The DICOM holds no grey image with a position in the patient. "
             "Export the MR series themselves, not screenshots or reports."
         )
-    likely, aside = candidates_of(runs_of(images), as_map=as_map)
-    chosen = chosen_candidates(likely, aside, series)
+    likely, aside = find_candidates(runs_of(images), as_map=as_map)
+    chosen = choose_candidates(likely, aside, series)
     slices = [images for candidate in chosen for images in candidate.slices]
-    _check(slices, unusable, others={image.file.series_uid for image in images})
+    _check_usable(slices, unusable, others={image.file.series_uid for image in images})
 
-    exam = stack_films([_film(images, as_map) for images in slices], frames, as_map=as_map)
+    exam = stack_films([_make_film(images, as_map) for images in slices], frames, as_map=as_map)
     exam = replace(exam, series_name=series_name(chosen))
     if aside and series is None:
         note = (
@@ -54,7 +54,9 @@ def read_dicom(
     return exam
 
 
-def _check(slices: list[list[DicomImage]], unusable: list[UnusableScan], others: set[str]) -> None:
+def _check_usable(
+    slices: list[list[DicomImage]], unusable: list[UnusableScan], others: set[str]
+) -> None:
     images = [image for images in slices for image in images]
     others = others - {image.file.series_uid for image in images}
     for error in unusable:
@@ -82,7 +84,7 @@ def _check(slices: list[list[DicomImage]], unusable: list[UnusableScan], others:
             )
 
 
-def _film(images: list[DicomImage], as_map: bool) -> Film:
+def _make_film(images: list[DicomImage], as_map: bool) -> Film:
     grid = images[0].grid
     sources = [
         SliceSource(

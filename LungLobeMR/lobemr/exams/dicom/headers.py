@@ -13,6 +13,7 @@ from pydicom.dataset import Dataset
 from pydicom.filereader import dcmread
 
 from lobemr.errors import InputError
+from lobemr.exams.dicom.identity import date_digits
 from lobemr.exams.dicom.image import DicomFile, DicomImage, Moment, PixelFormat, UnusableScan
 from lobemr.exams.dicom.tags import (
     WANTED,
@@ -52,7 +53,7 @@ def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
         try:
             dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=[*WANTED])
             tags = classic_tags(dataset, seen)
-            return _images(path, dataset, tags, file.tell(), size)
+            return _read_images(path, dataset, tags, file.tell(), size)
         except (InputError, MemoryError):
             raise
         except Exception as error:  # pydicom has no error of its own for a malformed header.
@@ -71,7 +72,9 @@ def _ends_in_meta(start: bytes, size: int) -> bool:
     return opens and size < 144 + int.from_bytes(start[140:], "little") < _SMALL_FILE_BYTES
 
 
-def _images(path: Path, dataset: Dataset, tags: Tags, offset: int, size: int) -> list[DicomImage]:
+def _read_images(
+    path: Path, dataset: Dataset, tags: Tags, offset: int, size: int
+) -> list[DicomImage]:
     meta = dataset.file_meta
     syntax = uid.UID(meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
     kind = meta.get("MediaStorageSOPClassUID") or tags.get("SOPClassUID") or ""
@@ -84,7 +87,7 @@ def _images(path: Path, dataset: Dataset, tags: Tags, offset: int, size: int) ->
     grey = str(tags.get("PhotometricInterpretation", "MONOCHROME2")).startswith("MONOCHROME")
     if "Rows" not in tags or not grey or kind == uid.SegmentationStorage:
         return []
-    file = _file(path, tags, syntax, offset, size)
+    file = _describe_file(path, tags, syntax, offset, size)
     shared = enhanced_tags((tags.get("SharedFunctionalGroupsSequence") or [Dataset()])[0])
     groups = tags.get("PerFrameFunctionalGroupsSequence")
     if groups and len(groups) != (file.frame_count or 1):
@@ -94,7 +97,9 @@ def _images(path: Path, dataset: Dataset, tags: Tags, offset: int, size: int) ->
     frames = (
         [enhanced_tags(group) for group in groups] if groups else [{}] * (file.frame_count or 1)
     )
-    images = [_image(file, n, ChainMap(own, shared, dict(tags))) for n, own in enumerate(frames)]
+    images = [
+        _describe_image(file, n, ChainMap(own, shared, dict(tags))) for n, own in enumerate(frames)
+    ]
     if (
         None in images
         and kind in _SCAN_CLASSES
@@ -113,7 +118,7 @@ def _label(tags: Tags, size: int) -> str:
     return f"Image {image:.0f} of series {series:.0f}, a file of {size:,} bytes,"
 
 
-def _file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: int) -> DicomFile:
+def _describe_file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: int) -> DicomFile:
     label = _label(tags, size)
     bits = int(tags["BitsAllocated"])
     pixels = PixelFormat(
@@ -133,7 +138,7 @@ def _file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: int) -> Di
         path=path,
         patient_id=str(tags.get("PatientID") or ""),
         study_uid=str(tags.get("StudyInstanceUID") or ""),
-        study_date=str(tags.get("StudyDate") or ""),
+        study_date=date_digits(tags.get("StudyDate")),
         space_uid=str(tags.get("FrameOfReferenceUID") or ""),
         series_uid=str(tags.get("SeriesInstanceUID") or ""),
         series_number=None if number is None else int(number),
@@ -148,7 +153,7 @@ def _file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: int) -> Di
     )
 
 
-def _image(file: DicomFile, index: int, tags: Tags) -> DicomImage | None:
+def _describe_image(file: DicomFile, index: int, tags: Tags) -> DicomImage | None:
     position, orientation, spacing = (
         tuple(float(value) for value in tags.get(keyword) or ())
         for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")

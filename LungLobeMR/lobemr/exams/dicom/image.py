@@ -46,7 +46,7 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DicomFile:
-    """The patient's name is never read, but scanners put it into file names."""
+    """What a header says of the whole file. Scanners put patients' names into `path`."""
 
     path: Path = field(repr=False)
     patient_id: str = field(repr=False)
@@ -58,8 +58,9 @@ class DicomFile:
     sop_instance_uid: str
     # Names the file in messages, by its numbers.
     label: str
-    description: str
-    sequence: str
+    # Free text, for telling series apart. It is never shown or stored.
+    description: str = field(repr=False)
+    sequence: str = field(repr=False)
     pixels: PixelFormat
     # Where the element that holds the pixels begins.
     pixel_offset: int

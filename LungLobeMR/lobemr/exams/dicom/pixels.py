@@ -24,7 +24,7 @@ def read_pictures(images: Sequence[DicomImage], *, as_map: bool = False) -> np.n
     MONOCHROME1 is turned so that bright is high, unless the values are a map's measurements.
     """
     runs = itertools.groupby(images, key=lambda image: image.file.pixels)
-    pictures = np.concatenate([_stored(list(run), pixels, as_map) for pixels, run in runs])
+    pictures = np.concatenate([_read_stored(list(run), pixels, as_map) for pixels, run in runs])
     if all((image.slope, image.intercept) == (1, 0) for image in images):
         return pictures
     pictures = pictures.astype(np.float32)
@@ -34,7 +34,7 @@ def read_pictures(images: Sequence[DicomImage], *, as_map: bool = False) -> np.n
     return pictures
 
 
-def _stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> np.ndarray:
+def _read_stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> np.ndarray:
     if pixels.bits_allocated not in (8, 16, 32, 64) or pixels.bits_stored > pixels.bits_allocated:
         raise InputError(
             f"{images[0].file.label} has {pixels.bits_allocated} bits in a pixel, which no MR "
@@ -42,10 +42,12 @@ def _stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> 
         )
     kind = np.dtype(f"<{'i' if pixels.signed else 'u'}{pixels.bits_allocated // 8}")
     if pixels.transfer_syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian):
-        stored = np.stack([_plain(image, kind) for image in images])
+        stored = np.stack([_read_plain(image, kind) for image in images])
     elif pixels.transfer_syntax in (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian):
         parts = itertools.groupby(images, key=lambda image: image.file)
-        stored = np.concatenate([_whole(file)[[i.index for i in part]] for file, part in parts])
+        stored = np.concatenate(
+            [_read_with_pydicom(file)[[i.index for i in part]] for file, part in parts]
+        )
     else:
         stored = decompress(images)
     stored = stored.reshape(-1, pixels.rows, pixels.columns)
@@ -61,8 +63,8 @@ def _stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> 
     return stored
 
 
-def _plain(image: DicomImage, kind: np.dtype) -> np.ndarray:
-    """Straight from the file: going through pydicom would parse the header a second time."""
+def _read_plain(image: DicomImage, kind: np.dtype) -> np.ndarray:
+    """Read straight from the file, since pydicom would parse the header a second time."""
     file = image.file
     length = file.pixels.rows * file.pixels.columns * kind.itemsize
     with file.path.open("rb") as source:
@@ -76,7 +78,7 @@ def _plain(image: DicomImage, kind: np.dtype) -> np.ndarray:
     return np.frombuffer(data, _FLOAT_TAGS.get(element[:4], kind.str))
 
 
-def _whole(file: DicomFile) -> np.ndarray:
+def _read_with_pydicom(file: DicomFile) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"):
             return dcmread(file.path, force=True).pixel_array.reshape(file.frame_count or 1, -1)

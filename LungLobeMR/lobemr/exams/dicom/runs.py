@@ -43,7 +43,7 @@ def group_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
     return list(groups.values())
 
 
-def by_orientation(
+def group_by_orientation(
     items: Iterable[Item], image_of: Callable[[Item], DicomImage]
 ) -> list[list[Item]]:
     groups: list[list[Item]] = []
@@ -59,20 +59,20 @@ def by_orientation(
 
 
 def kind_of(image: DicomImage) -> str:
-    """Empty for an image as it was acquired, else what it is instead."""
+    """What an image is, such as "derived"; empty for a magnitude image as it was acquired."""
     if any(_NOT_MAGNITUDE.fullmatch(word) for word in image.image_type[2:]):
         return "not magnitude"
     return "derived" if "DERIVED" in image.image_type else ""
 
 
 def format_of(image: DicomImage) -> Hashable:
-    """Equal for images that can be frames or slices of one another."""
+    """A key that is equal for images that can be frames or slices of one another."""
     spacing = tuple(round(step, 3) for step in image.spacing)
     return image.file.pixels.rows, image.file.pixels.columns, spacing, image.image_type
 
 
 def runs_of(images: Sequence[DicomImage]) -> list[Run]:
-    images = _without_copies(images)
+    images = _drop_copies(images)
     files_in = Counter(file.study_uid for file in {image.file for image in images})
 
     def identity(image: DicomImage) -> tuple[Hashable, Hashable]:
@@ -84,18 +84,18 @@ def runs_of(images: Sequence[DicomImage]) -> list[Run]:
 
     runs = []
     for series in group_by(images, identity):
-        planes = by_orientation(series, lambda image: image)
+        planes = group_by_orientation(series, lambda image: image)
         first = series[0]
         named = _LOCALISER.search(" ".join([first.file.description, *first.image_type]))
         # A few pictures in each of several planes.
         localiser = bool(named) or (len(planes) > 2 and max(map(len, planes)) <= 15)
         for plane in planes:
             for like in group_by(plane, lambda image: (format_of(image), image.echo_time)):
-                runs.append(Run(_slices(like), identity(first)[0], localiser))
+                runs.append(Run(_sort_into_slices(like), identity(first)[0], localiser))
     return runs
 
 
-def _without_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
+def _drop_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
     # More than the UID is compared, because other anonymisers give all files the same one.
     def identity(image: DicomImage) -> Hashable:
         file = image.file
@@ -106,16 +106,16 @@ def _without_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
     return [min(same, key=lambda image: image.file.truncated) for same in copies]
 
 
-def _slices(images: list[DicomImage]) -> list[list[DicomImage]]:
+def _sort_into_slices(images: list[DicomImage]) -> list[list[DicomImage]]:
     heights = np.array([image.position for image in images]) @ images[0].normal
     order = np.argsort(heights, kind="stable")
     starts = np.flatnonzero(np.diff(heights[order]) > _SAME_SLICE_MM) + 1
     bounds = itertools.pairwise([0, *starts, len(images)])
-    return [_in_time_order([images[n] for n in sorted(order[a:b])]) for a, b in bounds]
+    return [_sort_by_time([images[n] for n in sorted(order[a:b])]) for a, b in bounds]
 
 
-def _in_time_order(images: list[DicomImage]) -> list[DicomImage]:
-    """By each tag that all of them have; ties keep the order of files and of frames in a file."""
+def _sort_by_time(images: list[DicomImage]) -> list[DicomImage]:
+    """Sort by each tag that all of them have; ties keep the order of files and of frames."""
     columns = _moments(images).values()
     return [images[n] for n in sorted(range(len(images)), key=lambda n: [c[n] for c in columns])]
 

@@ -41,7 +41,7 @@ _CLASSIC_NAMES = {
 
 
 def classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, Any]:
-    """`seen` keeps values from file to file: most repeat, and decoding them is slow."""
+    """The wanted values by keyword. `seen` keeps them from file to file, as decoding is slow."""
     tags = {}
     for element in list(dataset.values()):
         if (keyword := WANTED.get(int(element.tag))) is None:

@@ -5,20 +5,22 @@ without a word, and it cannot keep a sheared grid.
 """
 
 import gzip
-import io
 import math
+import threading
+import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.images.formats.channels import LARGEST_VECTOR, grey_of
-from lobemr.images.formats.nifti_header import HEADER, HEADER_BYTES, grid_in, set_grid
-from lobemr.images.limits import check_size
-from lobemr.images.series import TimeSeries, stated_times
+from lobemr.images.formats.nifti_header import HEADER, HEADER_BYTES, read_grid, set_grid
+from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
+from lobemr.images.series import stated_times
 from lobemr.images.volume import Volume
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
@@ -26,32 +28,107 @@ _TYPES |= {1024: "i8", 1280: "u8", 32: "c8", 1792: "c16"}
 _COLOUR_CHANNELS = {128: 3, 2304: 4}
 _MAGIC = b"n+1"
 _CHUNK_BYTES = 1 << 22
+_TIME_UNITS = {0: "", 8: "s", 16: "ms", 24: "us"}
+# A film that unpacks to more than this is kept in a temporary file.
+_MOST_BYTES_IN_MEMORY = 200_000_000
+# Threads share an unpacked film's file position.
+_TURN = threading.Lock()
 
 
-def read_nifti(path: Path) -> TimeSeries:
-    with _opened(path) as file:
-        return _read(file, path.name)
+class NiftiFile:
+    """A NIfTI image whose voxels stay in the file until they are read. It can be pickled."""
 
+    def __init__(self, path: Path) -> None:
+        self._path, self._stamp, name = path.absolute(), _stamp(path), path.name
+        self._unpacked: IO[bytes] | None = None
+        with _open(path) as file:
+            self._header = header = _read_header(file)
+        axes, code = int(header["dim"][0]), int(header["datatype"])
+        sizes = [int(size) for size in header["dim"][1 : axes + 1]] + [1] * (7 - axes)
+        known = code in _TYPES or code in _COLOUR_CHANNELS
+        valid = known and 2 <= axes <= 7 and min(sizes) > 0 and 0 <= header["vox_offset"] < 2**31
+        if header["magic"] != _MAGIC or not valid:
+            raise InputError(f"{name} is not a readable NIfTI-1 image. Export it again.")
+        shape, frames, components = tuple(sizes[2::-1]), sizes[3], math.prod(sizes[4:])
+        self.has_time_axis = frames > 1
+        # Some programs store time along the fifth axis, which is meant for vectors.
+        if frames == 1 and (header["intent_code"] == 0 or components > LARGEST_VECTOR):
+            frames, components = components, 1
+        self._layout = components, frames, *shape, _COLOUR_CHANNELS.get(code, 1)
+        check_size(shape, name, frames * components * self._layout[-1])
+        self._kind = np.dtype(header.dtype["sizeof_hdr"].byteorder + _TYPES.get(code, "u1"))
+        self._offset = max(int(header["vox_offset"]), HEADER_BYTES + 4)
+        self._end = self._offset + math.prod(self._layout) * self._kind.itemsize
+        if not _is_compressed(path) and path.stat().st_size < self._end:
+            raise InputError(f"{name} is truncated. Copy or export it again.")
+        self.grid, self.frame_count = read_grid(header, shape, name), frames
+        unit = _TIME_UNITS.get(int(header["xyzt_units"]) & 56, "not time")
+        self.times = stated_times(np.arange(frames) * float(header["pixdim"][4]), unit)
 
-def nifti_has_time_axis(path: Path) -> bool:
-    with _opened(path) as file:
-        axes, *sizes = _header(file)["dim"]
-    return bool(axes >= 4 and sizes[3] > 1)
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_unpacked": None}
 
+    def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
+        """Those frames, or the part of each inside `box`."""
+        components, frames, slices, *picture = self._layout
+        part = range(slices)[box[0] if box else slice(None)]
+        slice_bytes = math.prod(picture) * self._kind.itemsize
+        with self._open_voxels() as file:
+            for place, number in enumerate(numbers):
+                stored = np.empty((components, len(part), *picture), self._kind)
+                for component, voxels in enumerate(stored):
+                    first = (component * frames + range(frames)[number]) * slices + part.start
+                    file.seek(self._offset + first * slice_bytes)
+                    _fill(voxels, file)
+                frame = self._to_values(stored)[(slice(None), *box[1:])]
+                if len(numbers) == 1:
+                    return np.ascontiguousarray(frame[None])
+                if place == 0:
+                    result = np.empty((len(numbers), *frame.shape), frame.dtype)
+                result[place] = frame
+        return result
 
-@contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
-    opener = gzip.open if path.name.lower().endswith(".gz") else open
-    try:
-        with opener(path, "rb") as file:
-            yield file
-    except EOFError as error:
-        raise InputError(f"{path.name} is truncated. Copy or export it again.") from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(
-            f"{path.name} is damaged, or is not compressed as its ending says. "
-            "Copy or export it again."
-        ) from error
+    def _to_values(self, stored: np.ndarray) -> np.ndarray:
+        voxels = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+        name = self._path.name
+        voxels = drop_channels(np.moveaxis(drop_channels(voxels, name), 0, -1), name)
+        slope, intercept = np.nan_to_num([self._header["scl_slope"], self._header["scl_inter"]])
+        if slope == 0 or (slope, intercept) == (1, 0):
+            return voxels
+        voxels = voxels.astype(np.result_type(voxels, np.float32), copy=False)
+        voxels *= slope
+        voxels += intercept
+        return voxels
+
+    @contextmanager
+    def _open_voxels(self) -> Iterator[IO[bytes]]:
+        """The file, or a compressed film unpacked once, since gzip cannot jump between frames."""
+        if self._unpacked is None and _stamp(self._path) != self._stamp:
+            raise InputError(f"{self._path.name} has changed since it was opened. Run this again.")
+        if self.frame_count > 1 and _is_compressed(self._path):
+            with _TURN:
+                self._unpacked = self._unpacked or self._unpack()
+                yield self._unpacked
+        else:
+            with _open(self._path) as file:
+                yield file
+                file.read(_CHUNK_BYTES)  # gzip tests its checksum on reaching the end.
+
+    def _unpack(self) -> IO[bytes]:
+        copy = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115 - it lives with `self`.
+        weakref.finalize(self, copy.close)
+        with _open(self._path) as file:
+            while copy.tell() <= self._end and (chunk := file.read(_CHUNK_BYTES)):
+                try:
+                    copy.write(chunk)
+                except OSError as error:
+                    raise InputError(
+                        f"Unpacking {self._path.name} needs {self._end / 1e6:,.0f} MB in the "
+                        "folder for temporary files. Make room there, or unpack it to .nii."
+                    ) from error
+            if copy.tell() < self._end:
+                raise EOFError
+        return copy
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
@@ -67,15 +144,39 @@ def write_nifti(volume: Volume, path: Path) -> None:
     # Four zero bytes after the header say that no extension follows.
     header["vox_offset"] = HEADER_BYTES + 4
     set_grid(header, volume.grid)
-    with path.open("wb") as raw:
-        # With no name or time in it, the same volume gives the same file.
-        compressed = path.name.lower().endswith(".gz")
-        with gzip.GzipFile("", "wb", 4, raw, mtime=0) if compressed else raw as file:
-            file.write(header.tobytes() + bytes(4))
-            file.write(voxels.reshape(-1).view(np.uint8).data)
+    # With no name or time in it, the same volume gives the same file.
+    with (
+        path.open("wb") as raw,
+        gzip.GzipFile("", "wb", 4, raw, mtime=0) if _is_compressed(path) else raw as file,
+    ):
+        file.write(header.tobytes() + bytes(4))
+        file.write(voxels.reshape(-1).view(np.uint8).data)
 
 
-def _header(file: io.BufferedIOBase) -> np.void:
+def _is_compressed(path: Path) -> bool:
+    return path.name.lower().endswith(".gz")
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return path.stat().st_size, path.stat().st_mtime_ns
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    opener = gzip.open if _is_compressed(path) else open
+    try:
+        with opener(path, "rb") as file:
+            yield file
+    except EOFError as error:
+        raise InputError(f"{path.name} is truncated. Copy or export it again.") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(
+            f"{path.name} is damaged, or is not compressed as its ending says. "
+            "Copy or export it again."
+        ) from error
+
+
+def _read_header(file: IO[bytes]) -> np.void:
     start = file.read(HEADER_BYTES)
     layout = HEADER.newbyteorder("<" if start[:4] == HEADER_BYTES.to_bytes(4, "little") else ">")
     header = np.frombuffer(start.ljust(HEADER_BYTES, b"\0"), layout)[0]
@@ -84,49 +185,10 @@ def _header(file: io.BufferedIOBase) -> np.void:
     return header
 
 
-def _read(file: io.BufferedIOBase, name: str) -> TimeSeries:
-    header = _header(file)
-    order = header.dtype["sizeof_hdr"].byteorder
-    axes, code = int(header["dim"][0]), int(header["datatype"])
-    sizes = [int(size) for size in header["dim"][1 : axes + 1]] + [1] * (7 - axes)
-    known = code in _TYPES or code in _COLOUR_CHANNELS
-    valid = known and 2 <= axes <= 7 and min(sizes) > 0 and 0 <= header["vox_offset"] < 2**31
-    if header["magic"] != _MAGIC or not valid:
-        raise InputError(f"{name} is not a readable NIfTI-1 image. Export it again.")
-    shape, frames, components = tuple(sizes[2::-1]), sizes[3], math.prod(sizes[4:])
-    channels = _COLOUR_CHANNELS.get(code, 1)
-    check_size(shape, name, frames * components * channels)
-    grid = grid_in(header, shape, name)
-
-    file.seek(max(int(header["vox_offset"]), HEADER_BYTES + 4))
-    voxels = np.empty((components, frames, *shape, channels), order + _TYPES.get(code, "u1"))
-    _fill(voxels, file)
-    voxels = grey_of(voxels.astype(voxels.dtype.newbyteorder("="), copy=False), name)
-    # Some programs store time along the fifth axis, which is meant for vectors.
-    if frames == 1 and (header["intent_code"] == 0 or components > LARGEST_VECTOR):
-        voxels = voxels[:, 0]
-    else:
-        voxels = grey_of(np.moveaxis(voxels, 0, -1), name)
-    unit = {0: "", 8: "s", 16: "ms", 24: "us"}.get(int(header["xyzt_units"]) & 56, "other")
-    times = stated_times(np.arange(len(voxels)) * float(header["pixdim"][4]), unit)
-    return TimeSeries(_scaled(voxels, header), grid, times)
-
-
-def _fill(voxels: np.ndarray, file: io.BufferedIOBase) -> None:
+def _fill(voxels: np.ndarray, file: Any) -> None:
     """Read in chunks, or gzip would hold a second copy of the image."""
     space = voxels.reshape(-1).view(np.uint8).data
     for start in range(0, len(space), _CHUNK_BYTES):
         chunk = space[start : start + _CHUNK_BYTES]
         if file.readinto(chunk) < len(chunk):
             raise EOFError
-    file.read(_CHUNK_BYTES)  # gzip tests its checksum on reaching the end.
-
-
-def _scaled(voxels: np.ndarray, header: np.void) -> np.ndarray:
-    slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]])
-    if slope == 0 or (slope, intercept) == (1, 0):
-        return voxels
-    voxels = voxels.astype(np.result_type(voxels, np.float32), copy=False)
-    voxels *= slope
-    voxels += intercept
-    return voxels

@@ -37,10 +37,10 @@ _SCANNER_SPACE = 1
 _METRE, _MILLIMETRE, _MICRON = 1, 2, 3
 
 
-def grid_in(header: np.void, shape: tuple[int, ...], name: str) -> Grid:
+def read_grid(header: np.void, shape: tuple[int, ...], name: str) -> Grid:
     """The grid of a [k, j, i] array. Of two valid forms it takes the one that Slicer shows."""
     forms = {
-        form: Grid.from_ijk_to_ras(shape, _in_millimetres(matrix(header), header, shape))
+        form: Grid.from_ijk_to_ras(shape, _to_millimetres(matrix(header), header, shape))
         for form, matrix in (("sform", _sform), ("qform", _qform))
         if header[f"{form}_code"] > 0
     }
@@ -70,7 +70,7 @@ def set_grid(header: np.void, grid: Grid) -> None:
     directions = grid.directions[:, ::-1]
     handedness = np.sign(np.linalg.det(directions))
     left, _, right = np.linalg.svd(directions * [1, 1, handedness])
-    header["quatern"] = _quaternion(left @ right)[:3]
+    header["quatern"] = _to_quaternion(left @ right)[:3]
     header["qoffset"] = grid.affine[:3, 3]
     header["pixdim"][:4] = handedness, *grid.spacing[::-1]
     header["srow"] = grid.ijk_to_ras[:3]
@@ -86,20 +86,20 @@ def _qform(header: np.void) -> np.ndarray:
     vector = np.nan_to_num(header["quatern"].astype(float))
     # As in nifti1_io.c, a remainder that is only rounding means half a turn.
     remainder = 1 - vector @ vector
-    rotation = _rotation(np.array([*vector, np.sqrt(remainder) if remainder > 1e-7 else 0]))
+    rotation = _to_rotation(np.array([*vector, np.sqrt(remainder) if remainder > 1e-7 else 0]))
     steps = np.abs(header["pixdim"][1:4]) * [1, 1, -1 if header["pixdim"][0] < 0 else 1]
     return np.column_stack([rotation * steps, header["qoffset"]])
 
 
 # scipy's Rotation does these two, but importing it takes as long as segmenting a stack.
-def _rotation(quaternion: np.ndarray) -> np.ndarray:
+def _to_rotation(quaternion: np.ndarray) -> np.ndarray:
     *vector, scalar = quaternion / np.linalg.norm(quaternion)
     cross = np.cross(np.eye(3), vector)
     return np.eye(3) + 2 * scalar * cross + 2 * cross @ cross
 
 
-def _quaternion(rotation: np.ndarray) -> np.ndarray:
-    """Its scalar part comes last and is not negative."""
+def _to_quaternion(rotation: np.ndarray) -> np.ndarray:
+    """The unit quaternion, whose scalar part comes last and is not negative."""
     # Four times the outer product of the quaternion with itself, so any large row is a multiple.
     outer, trace = np.empty((4, 4)), np.trace(rotation)
     outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
@@ -108,7 +108,7 @@ def _quaternion(rotation: np.ndarray) -> np.ndarray:
     return row / np.copysign(np.linalg.norm(row), row[3])
 
 
-def _in_millimetres(rows: np.ndarray, header: np.void, shape: tuple[int, ...]) -> np.ndarray:
+def _to_millimetres(rows: np.ndarray, header: np.void, shape: tuple[int, ...]) -> np.ndarray:
     rows = rows * {_METRE: 1000, _MICRON: 0.001}.get(int(header["xyzt_units"]) & 7, 1)
     if shape[0] == 1 and not rows[:, 2].any():
         # A 2D file need not give its third axis; it then becomes a slice of 1 mm.
