@@ -89,7 +89,9 @@ def _new_curve(
     curve.CreateDefaultDisplayNodes()
     display = curve.GetDisplayNode()
     with slicer.util.NodeModify(display):
-        display.SetSelectedColor(*((1, 0.3, 0.3) if stroke.fissure == HORIZONTAL else (1, 1, 1)))
+        display.SetSelectedColor(
+            *((1, 0.3, 0.3) if stroke.fissure.key == HORIZONTAL.key else (1, 1, 1))
+        )
         display.SetPropertiesLabelVisibility(False)
         display.SetGlyphScale(1.5)
         display.SetLineThickness(0.4)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import slicer
 
-from lobemr.anatomy.structures import LOBES, RIGHT_LOWER
+from lobemr.anatomy.structures import LUNG_OF
 from lobemr.errors import InputError
 from lobemr.fissures.history import History
-from lobemr.fissures.kinds import HORIZONTAL, Fissure
+from lobemr.fissures.kinds import HORIZONTAL, Fissure, any_of
 from lobemr.fissures.placement import check_side, labels_at, trace_stroke
 from lobemr.fissures.strokes import evenly_spaced
 from LungLobeMRLib.bridge.segment_reading import segment_ids
@@ -22,7 +22,7 @@ SaveForUndo = Callable[[], None]
 
 def remember_lobes(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Note lobes as they first are, so that what is painted later can be told apart."""
-    if not revision_of(node) and (lobes := segment_ids(node, LOBES)):
+    if not revision_of(node) and (lobes := segment_ids(node, LUNG_OF)):
         save_history(node, _present(node, LungSegments(node)), lobes.values())
 
 
@@ -47,10 +47,10 @@ def draw_stroke(
     history = history.with_stroke(stroke)
     _commit(node, segments, history, save_for_undo)
     under = labels_at(history.labels, stroke.points)
-    if fissure == HORIZONTAL and (under[under > 0] == RIGHT_LOWER.label).all():
+    if fissure.key == HORIZONTAL.key and not any_of(under, fissure.beside).any():
         return (
             "That stroke lies in the lower lobe, which has no horizontal fissure. If the middle "
-            "lobe does reach here, move the right oblique fissure first."
+            "lobe does reach here, move the oblique fissure first."
         )
     return ""
 

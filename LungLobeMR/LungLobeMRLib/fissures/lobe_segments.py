@@ -11,7 +11,7 @@ import slicer
 import vtk
 
 from lobemr.anatomy.sides import label_sides
-from lobemr.anatomy.structures import LEFT_LUNG, LOBES, LOBES_OF, LUNGS, RIGHT_LUNG
+from lobemr.anatomy.structures import LEFT_LUNG, LUNG_OF, LUNGS, RIGHT_LUNG
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import UNDIVIDED, any_of, lobe_labels, mark_undivided
 from lobemr.images.grid import Grid
@@ -21,6 +21,7 @@ from LungLobeMRLib.bridge.segment_reading import (
     GEOMETRY,
     LABELMAP,
     all_segments,
+    anatomy_of,
     lung_segment_ids,
     masks_of,
     segment_ids,
@@ -44,6 +45,7 @@ class LungSegments:
         self._node, self._world = node, segmentation_grid(node)
         self.from_world = np.linalg.inv(to_world)
         self.grid = Grid(self._world.shape, self.from_world @ self._world.affine)
+        self.anatomy = anatomy_of(node)
         self._taken: list[str] = []
 
     def read(self, expected: Volume | None = None, added: Sequence[str] | None = None) -> Volume:
@@ -51,7 +53,7 @@ class LungSegments:
 
         Where Paint has left two lobes overlapping, the one that is not `expected` is the newer.
         """
-        node, lobes = self._node, segment_ids(self._node, LOBES)
+        node, lobes = self._node, segment_ids(self._node, LUNG_OF)
         lungs = [key for key, segment in all_segments(node).items() if structure_of(segment)]
         others = [*(lungs if lobes else lung_segment_ids(node)), *(added or ())]
         others = [key for key in dict.fromkeys(others) if key not in lobes.values()]
@@ -68,6 +70,9 @@ class LungSegments:
         self._taken = [*lobes.values(), *(key for key in others if key not in outlines)]
         wanted = others if added is not None else self._taken[len(lobes) :]
         self._add_undivided(voxels, {key: masks[key] for key in wanted})
+        for lung in LUNGS:
+            if len(left_over := self.anatomy.lobes_of(lung)) == 1:
+                voxels[voxels == UNDIVIDED[lung]] = left_over[0].label
         if not voxels.any():
             raise InputError("The segmentation holds no lung. Segment or paint the lungs first.")
         return Volume(voxels, self.grid)
@@ -77,7 +82,8 @@ class LungSegments:
         voxels = labels.voxels
         divided = [lung for lung in LUNGS if any_of(voxels, lobe_labels(lung)).any()]
         waiting = {lung: mask for lung in LUNGS if (mask := voxels == UNDIVIDED[lung]).any()}
-        lobes = tuple(lobe for lung in divided for lobe in LOBES_OF[lung])
+        owned = {*sum(map(self.anatomy.lobes_of, LUNGS), ()), *segment_ids(self._node)}
+        lobes = tuple(lobe for lobe, lung in LUNG_OF.items() if lung in divided and lobe in owned)
         had_surface = self._node.GetSegmentation().ContainsRepresentation("Closed surface")
         # Removed after others were added, they would leave rows without icons in the editor.
         for key in set(self._taken) - set(segment_ids(self._node, (*lobes, *waiting)).values()):
