@@ -149,5 +149,5 @@ def test_a_folder_is_identified_by_its_first_image(scanner, tmp_path):
     (scanner.folder / "0").write_bytes(bytes(128) + b"DICM" + bytes(range(200)))
     found = identify(scanner.folder)
     assert (found.patient_id, found.study_date, found.study_uid) == ("P4711", "20240229", "1.2.3")
-    assert found.person != identify(scanner.image(1, 0, PatientName="Weber^Hans")).person
+    assert "Müller" not in repr(found)
     assert identify(write_film(tmp_path / "film.nii")) is identify(tmp_path / "missing") is None
