@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import shutil
 import subprocess
@@ -9,11 +10,13 @@ import pydicom
 import pytest
 
 from lobemr.cli.main import main
+from lobemr.errors import InputError
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.phantom import chest, write_exam
 from lobemr.results.result import Result
+from lobemr.storage.locking import locked
 from lobemr.study.batch import run_batch
-from lobemr.study.case_work import report_of
+from lobemr.study.case_work import rate_doubt
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +38,7 @@ def study(first_run, tmp_path):
 
 def rerun(study, **options):
     finished = run_batch(study / "exams", study / "out", workers=1, **options)
-    return {job.case.name: report for job, report in finished}
+    return {entry.case.name: entry for entry in finished}
 
 
 def rows_of(study, case):
@@ -64,7 +67,7 @@ def test_the_page_shows_the_most_doubtful_first(first_run):
 def test_exams_are_ranked_by_their_flags_and_then_by_their_least_sure_lobe():
     def doubt(middle, **facts):
         confidence = {"LU": 0.99, "RM": middle}
-        return report_of(Result(chest(pixels=32).lobes, confidence=confidence, **facts)).doubt
+        return rate_doubt(Result(chest(pixels=32).lobes, confidence=confidence, **facts))
 
     assert doubt(0.99, plane_overruled=True) > doubt(0.2) > doubt(0.9) > doubt(0.2, edited=True)
 
@@ -100,7 +103,7 @@ def test_one_exam_in_series_folders_resumes_with_the_output_inside_it(tmp_path):
         folder.mkdir(exist_ok=True)
         file.rename(folder / file.name)
     for resumed in (False, True):
-        [(_, report)] = run_batch(tmp_path, tmp_path / "out", workers=1)
+        [report] = run_batch(tmp_path, tmp_path / "out", workers=1)
         assert (report.failure, report.resumed) == ("", resumed)
 
 
@@ -116,10 +119,59 @@ def test_other_options_are_not_answered_with_old_results(study):
     assert [row["lobe"] for row in rows_of(study, "case1")] == ["left", "right"]
 
 
-def test_an_exam_that_went_bad_loses_its_old_result(study):
+def files_in(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_an_exam_that_went_bad_keeps_its_files_but_not_its_numbers(study):
+    before = files_in(study / "out" / "cases" / "case1")
     (study / "exams" / "case1.nii.gz").write_bytes(b"torn")
     assert rerun(study)["case1"].failure
-    assert not (study / "out" / "cases" / "case1" / "lobes.nii.gz").exists()
+    assert files_in(study / "out" / "cases" / "case1") == before
+    [row] = rows_of(study, "case1")
+    assert row["volume_ml"] == "" and "not from this run" in row["notes"]
+
+
+def test_a_drive_that_is_not_mounted_costs_nothing_and_its_rows_are_marked(study):
+    (study / "list.csv").write_text("path\nexams/case1.nii.gz\n")
+    run_batch(study / "list.csv", study / "out")
+    before, [row, *_] = files_in(study / "out" / "cases"), rows_of(study, "case1")
+    (study / "exams").rename(study / "away")
+    for _ in range(2):
+        assert main(["batch", str(study / "list.csv"), "-o", str(study / "out")]) == 1
+        now = rows_of(study, "case1")[0]
+        assert (row["earlier_run"], now["earlier_run"]) == ("no", "yes")
+        assert now["volume_ml"] == row["volume_ml"]
+    with pytest.raises(InputError, match="Not from this run"):
+        rerun(study)
+    assert files_in(study / "out" / "cases") == before
+    (study / "away").rename(study / "exams")
+    assert run_batch(study / "list.csv", study / "out")[0].resumed
+
+
+def test_results_and_edits_follow_the_content_when_two_paths_are_swapped(tmp_path):
+    for name, size in (("x", 0.7), ("y", 1.0)):
+        image = chest(slices=6, pixels=64, size=size).image
+        write_volume(image, tmp_path / name / "image.nii")
+        os.utime(tmp_path / name / "image.nii", (0, 0))
+
+    def volumes(rows):
+        (tmp_path / "list.csv").write_text(f"case,path\n{rows}")
+        run_batch(tmp_path / "list.csv", tmp_path / "out", workers=1)
+        return [[(r["volume_ml"], r["edited"]) for r in rows_of(tmp_path, case)] for case in "ab"]
+
+    first, second = volumes("a,x/image.nii\nb,y/image.nii")
+    assert first != second
+    path = tmp_path / "out" / "cases" / "a" / "lobes.nii.gz"
+    labels = read_volume(path)
+    write_volume(labels.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[labels.voxels]), path)
+    a, b = volumes("a,y/image.nii\nb,x/image.nii")
+    assert (a, b[0], b[3]) == (second, (first[0][0], "yes"), ("0", "yes"))
+
+
+def test_a_second_batch_is_told_that_the_folder_is_in_use(study):
+    with locked(study / "out"), pytest.raises(InputError, match="in use"):
+        rerun(study)
 
 
 def test_edits_are_measured_and_never_overwritten(study):
@@ -135,5 +187,5 @@ def test_edits_are_measured_and_never_overwritten(study):
     assert (study / "out" / "lobes-kept-1.csv").read_text() == "my notes"
 
     write_volume(chest(slices=7, pixels=32).image, study / "exams" / "case1.nii.gz")
-    assert "was edited" in rerun(study)["case1"].failure
+    assert "were edited" in rerun(study)["case1"].failure
     assert path.read_bytes() == edited

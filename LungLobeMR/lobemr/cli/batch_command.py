@@ -7,8 +7,8 @@ from lobemr.cli.progress import Progress
 from lobemr.cli.segment_command import add_segmenting_arguments
 from lobemr.errors import InputError
 from lobemr.study.batch import run_batch
-from lobemr.study.layout import PAGE, TABLE
-from lobemr.study.summary import tally
+from lobemr.study.entries import tally
+from lobemr.study.study_tables import PAGE, TABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
             say=progress.say,
         )
     print(tally(finished))
-    if resumed := sum(report.resumed for _, report in finished):
+    if resumed := sum(entry.resumed for entry in finished):
         print(f"Taken over from an earlier run: {resumed}.")
     print(f"See {TABLE} and {PAGE} in the output folder.")
-    return int(all(report.failure for _, report in finished))
+    return int(all(entry.failure for entry in finished))

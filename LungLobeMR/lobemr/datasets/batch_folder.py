@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from lobemr.datasets.cases import Case
-from lobemr.storage.json_format import JsonFormat
+from lobemr.datasets.cases import Case, to_folder_name
+from lobemr.storage.json_format import JsonFormat, Record
 from lobemr.tables.csv_reading import read_csv
 
 CASES = "cases"
 # The one file that holds the exams' paths, and so perhaps their patients' names.
 PATHS = "IDENTIFYING-paths.csv"
-# Marks the folder as a batch's output.
+# Marks the folder as a batch's output, and lists the cases of its last run.
 MARKER = ".batch"
 MARKER_FORMAT = JsonFormat("lobemr batch", 2)
 
@@ -26,22 +26,41 @@ def is_batch_output(folder: Path) -> bool:
     return MARKER_FORMAT.read(folder / MARKER) is not None
 
 
+def read_index(output: Path) -> list[Record]:
+    """Read what the last run knew of each case: all of `Case` that is fit to show, and more."""
+    return (MARKER_FORMAT.read(output / MARKER) or {}).get("cases", [])
+
+
+def read_outcome(folder: Path) -> Record:
+    """Read what a case's folder was made from, and its rows. Empty if nothing was made."""
+    return OUTCOME_FORMAT.read(folder / OUTCOME) or {}
+
+
+def read_paths(output: Path) -> dict[str, Path]:
+    """Read where each case's exam was, by the case's name."""
+    rows = read_csv(output / PATHS, ["case", "path"]) if (output / PATHS).is_file() else []
+    return {row["case"]: Path(row["path"]) for row in rows}
+
+
 def batch_cases(output: Path) -> list[Case]:
     """List the cases that have lobes in a batch's output. Their `labels` are those lobes."""
     output = output.parent if output.name == CASES else output
-    rows = read_csv(output / PATHS, ["case", "path"]) if (output / PATHS).is_file() else []
-    paths = {row["case"]: Path(row["path"]) for row in rows}
+    paths = read_paths(output)
+    listed = {to_folder_name(entry["name"]): entry for entry in read_index(output)}
     cases = []
     for folder in sorted((output / CASES).glob("*")):
         if labels := find_result(folder):
-            outcome = OUTCOME_FORMAT.read(folder / OUTCOME) or {}
-            row = (outcome.get("rows") or [{}])[0]
-            case = Case(str(row.get("case", folder.name)), folder)
-            # Someone who renamed the folder meant the new name.
-            name = case.name if case.folder_name == folder.name else folder.name
-            subject = row.get("subject", name)
+            entry = listed.get(folder.name) or {"name": _name_in_first_format(folder)}
+            name = entry["name"]
+            subject = entry.get("subject", name)
             cases.append(Case(name, paths.get(name, folder / IMAGE), subject, labels=labels))
     return cases
+
+
+def _name_in_first_format(folder: Path) -> str:
+    name = str((read_outcome(folder).get("rows") or [{}])[0].get("case", ""))
+    # Someone who renamed the folder meant the new name.
+    return name if to_folder_name(name) == folder.name else folder.name
 
 
 def find_result(folder: Path) -> Path | None:

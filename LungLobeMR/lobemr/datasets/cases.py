@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lobemr.exams.assembly import Frames
+from lobemr.exams.dicom.walking import is_dicom, is_stump, walk
+from lobemr.storage.staging import sha256_of
 
 MAX_CASES = 100_000
 # A word that says what a label map is, and not whose.
@@ -41,11 +43,15 @@ class Case:
 
     @property
     def folder_name(self) -> str:
-        """The name, shortened and given a suffix if some file system would refuse it."""
-        if _PORTABLE.fullmatch(self.name):
-            return self.name
-        digest = hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:8]
-        return re.sub(r"\W+", "_", self.name)[:40] + f"-{digest}"
+        return to_folder_name(self.name)
+
+
+def to_folder_name(name: str) -> str:
+    """Return `name`, shortened and given a suffix if some file system would refuse it."""
+    if _PORTABLE.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+    return re.sub(r"\W+", "_", name)[:40] + f"-{digest}"
 
 
 def number_repeats(cases: Iterable[Case]) -> list[Case]:
@@ -74,3 +80,21 @@ def hide_paths(message: str, case: Case) -> str:
                 below = r"([/\\][^'\"]*(?=['\"]))?"
                 message = re.sub(rf"(?<!\w){re.escape(form)}(?!\w){below}", stand_in, message)
     return " ".join(message.split())
+
+
+def files_of(path: Path) -> list[Path]:
+    """List an exam's files: a folder's DICOM, or a file and any data file that it heads."""
+    if path.is_dir():
+        # Stray files, and results that are written into the exam's folder, are no part of it.
+        return [file for file in walk(path) if is_dicom(file) or is_stump(file)]
+    data = path.parent.glob("*.*raw*") if path.suffix.lower() in (".mhd", ".nhdr") else ()
+    return [path, *sorted(file for file in data if file.name.startswith(path.stem))]
+
+
+def digest_files(path: Path) -> str:
+    """Hash what an exam's files hold, whatever their names and times. Empty if it has none."""
+    try:
+        hashes = sorted(map(sha256_of, files_of(path)))
+    except OSError:
+        return ""
+    return hashlib.sha256("".join(hashes).encode()).hexdigest() if hashes else ""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.datasets.cases import ROLE, Case
-from lobemr.datasets.first_headers import files_under, first_header, image_header, patient_header
+from lobemr.exams.dicom.identity import DicomIdentity, identify, identities
+from lobemr.exams.dicom.walking import walk
 from lobemr.images.image_files import is_image_file
 from lobemr.labels.sidecar import split_ending
 
@@ -29,9 +29,9 @@ def cases_in_folder(root: Path, output: Path | None, say: Callable[[str], None])
     search = _Search(root, (output or root).resolve())
     files, folders = search.entries(root)
     cases = search.image_cases(files, folders)
-    if _are_series(_first_headers(folders)):
+    if _are_series(_identify_all(folders)):
         cases.append(search.case(root))
-        others = [folder for folder in folders if not first_header(folder)]
+        others = [folder for folder in folders if not identify(folder)]
         cases += [case for folder in others for case in search.cases_in(folder) if not case.problem]
     else:
         cases += search.cases_among(files, {folder: search.cases_in(folder) for folder in folders})
@@ -75,7 +75,9 @@ class _Search:
         names = {stem.casefold() for stem, _ in images.values()}
         names |= {folder.name.casefold() for folder in folders}
         names |= {_IMAGE_SUFFIX.sub("", name) for name in names}
-        stems = {file: split for file, split in images.items() if not _labels_one(split[0], names)}
+        stems = {
+            file: split for file, split in images.items() if not _labels_another(split[0], names)
+        }
         named_image = [file for file, (stem, _) in stems.items() if stem.lower() == "image"]
         others = [
             file
@@ -93,11 +95,11 @@ class _Search:
             return [
                 replace(self.case(folder), problem=f"Cannot open the folder: {error.strerror}.")
             ]
-        if any(map(image_header, files)):
+        if any(map(identify, files)):
             return [self.case(folder)]
-        headers = _first_headers(folders)
+        headers = _identify_all(folders)
         if _are_series(headers):
-            self.passed_over += sum(map(is_image_file, files_under(folder)))
+            self.passed_over += sum(map(is_image_file, walk(folder)))
             return [self.case(folder)]
         cases = self.image_cases(files, folders, only_named_image=True) if not headers else []
         inside = {inner: self.cases_in(inner) for inner in folders}
@@ -120,7 +122,7 @@ class _Search:
                 cases += found
             else:
                 # If there is damaged DICOM, reading it will name the damage.
-                problem = "" if patient_header(folder) else _NOTHING_TO_READ
+                problem = "" if any(identities(folder)) else _NOTHING_TO_READ
                 cases.append(replace(self.case(folder), problem=problem))
         return cases + self.archives(files, list(inside))
 
@@ -133,8 +135,8 @@ class _Search:
         ]
 
 
-def _labels_one(stem: str, names: set[str]) -> bool:
-    """c1_lung is a label map beside c1. By itself it may be an image of the lung."""
+def _labels_another(stem: str, names: set[str]) -> bool:
+    """Tell c1_lung beside c1, a label map, from c1_lung alone, which may be an image."""
     stem = stem.casefold()
     while suffix := _ROLE_SUFFIX.search(stem):
         if (stem := stem[: suffix.start()]) in names:
@@ -142,26 +144,25 @@ def _labels_one(stem: str, names: set[str]) -> bool:
     return False
 
 
-def _first_headers(folders: list[Path]) -> list[Any]:
-    return list(filter(None, map(first_header, folders)))
+def _identify_all(folders: list[Path]) -> list[DicomIdentity]:
+    return list(filter(None, map(identify, folders)))
 
 
-def _are_series(headers: list[Any]) -> bool:
-    """Whether folders hold one patient's series, and not studies, or copies of one."""
-    patients, studies = (
-        {str(header[key]) for header in headers} for key in ("PatientID", "StudyInstanceUID")
-    )
+def _are_series(headers: list[DicomIdentity]) -> bool:
+    """Tell whether folders hold one patient's series, and not studies, or copies of one."""
+    patients = {(header.patient_id, header.patient_name) for header in headers}
+    studies = {header.study_uid for header in headers}
     # CD exports also spread one series over several folders.
-    images = {(header["SeriesInstanceUID"], header["SOPInstanceUID"]) for header in headers}
+    images = {(header.series_uid, header.sop_instance_uid) for header in headers}
     return len(patients) == 1 and len(images) >= 2 * len(studies)
 
 
 def _loose_dicom(search: _Search, files: list[Path], *, alone: bool) -> list[Case]:
-    """A multi-frame file is an exam. Single frames are one only if there is nothing else."""
+    """Make an exam of each multi-frame file, and of single frames if there is nothing else."""
     cases = []
     for file in files:
-        if header := image_header(file):
-            if int(header["NumberOfFrames"] or 1) == 1:
+        if header := identify(file):
+            if header.frame_count == 1:
                 problem = "DICOM files lie loose among the exams. Give each exam a sub-folder."
                 return [replace(search.case(search.root), problem="" if alone else problem)]
             cases.append(search.case(file))

@@ -13,8 +13,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from lobemr.datasets.cases import Case
-from lobemr.datasets.first_headers import Header, find_header
 from lobemr.datasets.lists import PERSON_COLUMNS
+from lobemr.exams.dicom.identity import DicomIdentity, identify, identities
 from lobemr.labels.sidecar import split_ending
 
 # Folders that sort files, and say nothing about whose they are.
@@ -27,7 +27,7 @@ _NO_NAME = re.compile(rf"({_STAND_IN}|(no)?name|john|jane|doe|[\W_\d])*", re.IGN
 @dataclass(frozen=True)
 class _Found:
     case: Case
-    header: Header | None
+    header: DicomIdentity | None
     # Its path from the top folder down, without the file's ending.
     parts: tuple[str, ...]
 
@@ -41,24 +41,26 @@ def name_cases(
 ) -> list[Case]:
     """Fill in what the cases lack. `root` is the folder that was searched, and None for a list."""
     below = root or _common_folder([case.path for case in cases if _exists(case.path)])
-    found = [_Found(case, find_header(case.path), _parts(case.path, below)) for case in cases]
+    found = [_Found(case, _find_header(case.path), _parts(case.path, below)) for case in cases]
     subjects = _dicom_subjects([each for each in found if each.header], say)
     of_top = defaultdict(set)
     for each in filter(lambda each: each.header, found):
         of_top[each.top].add(each.case.subject or subjects[id(each)])
     stems = Counter(each.parts[-1] for each in found)
+    only_image_files = not of_top and not all(case.problem for case in cases)
     first_named: dict[str, str] = {}
 
     def describe(each: _Found) -> Case:
         """Return the case with the subject, visit, date and name that its files give."""
         case, parts = each.case, each.parts
         if each.header:
-            subject, day = subjects[id(each)], each.header.study_date
+            subject = subjects[id(each)]
+            day = re.sub(r"(....)(..)(..)", r"\1-\2-\3", each.header.study_date)
             return Case(f"{subject}_{day}" if day else subject, case.path, subject, date=day)
         # A mistyped path, or an archive beside DICOM, leads to no header and may hold a name.
-        if not _exists(case.path) or (case.problem and of_top):
+        if not _exists(case.path) or (case.problem and not only_image_files):
             name = f"line {case.line}" if case.line else "unreadable"
-            return Case(name, case.path, case.name or name)
+            return Case(name, case.path, "" if root else case.name)
         if owners := {one for part in parts for one in of_top.get(part.casefold(), ())}:
             subject = owners.pop() if len(owners) == 1 else ""
             return Case(f"{subject}_image".lstrip("_"), case.path, subject)
@@ -142,7 +144,7 @@ def _dicom_subjects(found: list[_Found], say: Callable[[str], None]) -> dict[int
     return subjects
 
 
-def _is_one_person(patient_id: str, headers: list[Header], *, on_everyone: bool) -> bool:
+def _is_one_person(patient_id: str, headers: list[DicomIdentity], *, on_everyone: bool) -> bool:
     """Tell a person's ID from one that an anonymiser left empty or gave to several people."""
     # Anonymisers put the first of January for a date of birth.
     births = {header.birth_date for header in headers} - {""}
@@ -154,6 +156,11 @@ def _is_one_person(patient_id: str, headers: list[Header], *, on_everyone: bool)
     name = headers[0].patient_name
     nameless = name == patient_id or _NO_NAME.fullmatch(name)
     return born or (len(names) == 1 and not (on_everyone and nameless))
+
+
+def _find_header(path: Path) -> DicomIdentity | None:
+    """Identify an exam by its first image or, if all are cut short, by what is left of one."""
+    return identify(path) or next((each for _, each in identities(path) if each.patient_id), None)
 
 
 def _parts(path: Path, root: Path) -> tuple[str, ...]:

@@ -1,1 +1,1 @@
-"""Whole studies at once: finding exams, segmenting them in parallel, and one table and page."""
+"""Whole studies: running every exam, reviewing them, and comparing visits."""

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from lobemr.storage.staging import staged_file
@@ -23,7 +23,7 @@ def cell_text(value: Cell, digits: int = 6) -> str:
     return "" if math.isnan(value) else f"{value:.{digits}g}"
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Cell]]) -> None:
+def write_csv(path: Path, columns: Collection[str], rows: Iterable[Mapping[str, Cell]]) -> None:
     """Write `rows` whole or not at all. A row may leave columns out.
 
     Pass numbers as numbers: a string that looks like one is guarded as text.
