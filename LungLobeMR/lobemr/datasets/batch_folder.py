@@ -52,7 +52,7 @@ def batch_cases(output: Path) -> list[Case]:
         if labels := find_result(folder):
             entry = listed.get(folder.name) or {"name": _name_in_first_format(folder)}
             name = entry["name"]
-            subject = entry.get("subject", name)
+            subject = entry.get("subject") or name
             cases.append(Case(name, paths.get(name, folder / IMAGE), subject, labels=labels))
     return cases
 

@@ -78,7 +78,7 @@ def name_cases(
 def _complete(cases: list[Case], described: list[Case], *, listed: bool) -> list[Case]:
     """Join what a list says, which goes first, with what the files say."""
     visits = Counter(case.subject for case in cases)
-    joined = []
+    joined: list[Case] = []
     for case, files in zip(cases, described, strict=True):
         name, day = files.name, case.date or files.date
         if visits[case.subject] == 1 and case.subject:
@@ -122,7 +122,7 @@ def _dicom_subjects(found: list[_Found], say: Callable[[str], None]) -> dict[int
     for each in found:
         by_id[headers[id(each)].patient_id].append(each)
     several_tops = len({each.top for each in found}) > 1
-    subjects = {}
+    subjects: dict[int, str] = {}
     codes: dict[object, str] = {}
     for patient_id, exams in by_id.items():
         own = [headers[id(each)] for each in exams]

@@ -80,7 +80,7 @@ def move_folders(entries: Sequence[Entry], say: Callable[[str], None]) -> None:
         if entry.folder not in taken:
             by_stack[_digest_images(entry)].append(entry)
     for folder in lost:
-        assign(folder, by_stack.get(folders[folder].get("stack"), ()))
+        assign(folder, by_stack.get(folders[folder].get("stack", "-"), ()))
 
     moves = {folder: entry for folder, entry in owners.items() if folder != entry.folder}
     # By way of other names, as two cases may have swapped theirs.

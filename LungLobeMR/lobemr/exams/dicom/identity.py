@@ -1,6 +1,5 @@
 """Whose DICOM a file or folder holds, and of which visit, without reading the exam."""
 
-import hashlib
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from lobemr.exams.dicom.walking import exam_root, is_dicom, walk
 
 _TEXTS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "Modality")
-_PERSON = ("PatientName", "PatientBirthDate")
+_PERSON = ("PatientName", "PatientBirthDate", "PatientSex")
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,10 @@ class DicomIdentity:
     # As YYYYMMDD and HHMMSS.
     study_date: str
     study_time: str
-    # Tells apart people whom an anonymiser gave one ID. A guess can be tested against this digest
-    # of name and birth date, so never store it.
-    person: str = field(repr=False)
+    # These tell apart people whom an anonymiser gave one ID. Compare them, and never store them.
+    patient_name: str = field(repr=False)
+    birth_date: str = field(repr=False)
+    sex: str = field(repr=False)
     # 0 for a file with no image, such as a report.
     frame_count: int
 
@@ -63,9 +63,10 @@ def _read_identity(file: Path) -> DicomIdentity:
     with warnings.catch_warnings(action="ignore"):
         header = dcmread(file, stop_before_pixels=True, specific_tags=wanted, force=True)
         patient, study, series, image, modality = (str(header.get(k) or "").strip() for k in _TEXTS)
-        person = "".join(str(header.get(key) or "").strip("^ ").upper() for key in _PERSON)
-        digest = hashlib.sha256(person.encode(errors="replace")).hexdigest() if person else ""
+        name, birth, sex = (str(header.get(key) or "").strip("^ ") for key in _PERSON)
         frames = int(header.get("NumberOfFrames") or 1) if "Rows" in header else 0
         date = date_digits(header.get("StudyDate"))
         time = re.sub(r"\D", "", str(header.get("StudyTime")))[:6]
-    return DicomIdentity(patient, study, series, image, modality, date, time, digest, frames)
+    return DicomIdentity(
+        patient, study, series, image, modality, date, time, name, birth, sex, frames
+    )
