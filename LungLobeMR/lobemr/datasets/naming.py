@@ -54,9 +54,8 @@ def name_cases(
         """Return the case with the subject, visit, date and name that its files give."""
         case, parts = each.case, each.parts
         if each.header:
-            subject = subjects[id(each)]
-            day = re.sub(r"(....)(..)(..)", r"\1-\2-\3", each.header.study_date)
-            return Case(f"{subject}_{day}" if day else subject, case.path, subject, date=day)
+            subject, day = subjects[id(each)], each.header.study_date
+            return Case(name_dicom(subject, day), case.path, subject, date=_with_hyphens(day))
         # A mistyped path, or an archive beside DICOM, leads to no header and may hold a name.
         if not _exists(case.path) or (case.problem and not only_image_files):
             name = f"line {case.line}" if case.line else "unreadable"
@@ -73,6 +72,15 @@ def name_cases(
         return Case(name, case.path, parts[0], visit="/".join(parts[1:]))
 
     return _complete(_with_listed_people(cases), list(map(describe, found)), listed=not root)
+
+
+def name_dicom(patient_id: str, study_date: str) -> str:
+    """Name a DICOM case, as "007_2024-03-31" for the date 20240331."""
+    return f"{patient_id}_{_with_hyphens(study_date)}" if study_date else patient_id
+
+
+def _with_hyphens(day: str) -> str:
+    return re.sub(r"(....)(..)(..)", r"\1-\2-\3", day)
 
 
 def _complete(cases: list[Case], described: list[Case], *, listed: bool) -> list[Case]:
