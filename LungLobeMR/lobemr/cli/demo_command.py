@@ -9,7 +9,7 @@ import numpy as np
 from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import write_exam
-from lobemr.results.destination import check_destination, remove_older_result
+from lobemr.results.label_exports import check_destination
 from lobemr.results.lobe_table import volumes_as_text, write_lobe_table
 from lobemr.results.overlays import overlay
 from lobemr.segmentation.models import load_models
@@ -34,7 +34,6 @@ def run(arguments: argparse.Namespace) -> None:
     folder = arguments.output
     labels = folder / "demo-lobes.nii.gz"
     check_destination(labels, [], overwrite=False)
-    remove_older_result(labels)
     models = load_models()
     print(f"Generating a free-breathing exam: {_SLICES} DICOM series of {_FRAMES} frames")
     with TemporaryDirectory() as scratch:

@@ -7,7 +7,7 @@ from pathlib import Path
 from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import check_image_name, write_volume
 from lobemr.labels.label_maps import holds_labels
-from lobemr.results.destination import remove_record
+from lobemr.labels.sidecar import read_record, record_path
 from lobemr.storage.overwriting import check_replaceable, naming_older_files
 
 
@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
     with naming_older_files([output]):
         exam = read_exam(source, frames=arguments.frame, series=arguments.series)
         write_volume(exam.stack, output)
-    remove_record(output)
+    if read_record(output):
+        record_path(output).unlink()
     grid = exam.stack.grid
     sizes = " x ".join(str(size) for size in grid.shape[::-1])
     spacing = " x ".join(f"{step:.3g}" for step in grid.spacing[::-1])
