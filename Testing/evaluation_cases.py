@@ -4,10 +4,11 @@ import numpy as np
 
 from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.comparison import compare
-from lobemr.evaluation.lobe_masks import masks_from_labels
+from lobemr.evaluation.lobe_masks import masks_of
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
+from lobemr.labels.parts import parts_from_labels
 
 
 def block_lobes(fissure=0, base=0):
@@ -27,6 +28,10 @@ def renumbered(labels, changes):
 
 def as_lungs(labels):
     return renumbered(labels, {2: 1, 3: 2, 4: 2, 5: 2})
+
+
+def masks_from_labels(labels, *mapping):
+    return masks_of(parts_from_labels(labels, *mapping))
 
 
 def metrics_of(reference, prediction, **options):

@@ -16,9 +16,10 @@ from monai import metrics
 
 from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.comparison import compare
-from lobemr.evaluation.lobe_masks import masks_from_labels
+from lobemr.evaluation.lobe_masks import masks_of
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
+from lobemr.labels.parts import parts_from_labels
 from lobemr.phantom import chest
 
 GRIDS = [coronal_grid((8, 256, 256), (18, 1.6, 1.6)), coronal_grid((256,) * 3, (1.4,) * 3)]
@@ -26,7 +27,8 @@ Numbers = dict[str, np.ndarray]
 
 
 def ours(reference: Volume, prediction: Volume) -> Numbers:
-    scores = compare(masks_from_labels(reference), masks_from_labels(prediction)).scores.values()
+    both = (masks_of(parts_from_labels(labels)) for labels in (reference, prediction))
+    scores = compare(*both).scores.values()
     columns = ("dice", "hd_mm", "hd95_mm", "assd_mm")
     return {column: np.array([score.metrics[column] for score in scores]) for column in columns}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lobemr.synthesis.ct.scans import scan_at
+from lobemr.synthesis.ct.scans import find_lone_scan
 
 
 @pytest.mark.parametrize(
@@ -15,4 +15,4 @@ def test_lobes_beside_a_ct_are_found_in_any_letter_case(tmp_path, ct, lobes):
     for name in (ct, lobes, "p2_lobes.nii"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert scan_at(tmp_path / ct, tmp_path).lobes == tmp_path / lobes
+    assert find_lone_scan(tmp_path / ct).labels == tmp_path / lobes

@@ -6,13 +6,15 @@ import pytest
 
 from ct_files import small_ct, write_ct, write_dicom_ct
 from lobemr.cli.main import main
+from lobemr.datasets.splitting import next_use, strip_visit
 from lobemr.errors import InputError
 from lobemr.images.image_files import read_volume, write_volume
+from lobemr.storage.locking import locked
 from lobemr.synthesis.ct import stack_folder
 from lobemr.synthesis.ct.adding import add_volumes
-from lobemr.synthesis.ct.people import next_use, person_in
-from lobemr.synthesis.ct.scan_lists import scans_in_list
-from lobemr.synthesis.pusterla.manifest import Member, read_manifest
+from lobemr.synthesis.ct.scans import find_scans
+from lobemr.synthesis.ct.set_folder import SHARES
+from lobemr.synthesis.pusterla.manifest import read_manifest
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import Variant
 
@@ -75,7 +77,7 @@ def test_luna16_is_taken_as_it_is_downloaded(synth, luna, output):
 )
 def test_a_list_selects_from_the_folder(luna, output, text):
     (path := luna / "list.csv").write_bytes(text.format(*UIDS).encode())
-    scans = scans_in_list(path, luna, output)
+    scans = find_scans(luna, path, None, output, print)
     assert [(scan.name, scan.problem) for scan in scans] == [(UIDS[0], ""), (UIDS[2], "")]
 
 
@@ -86,9 +88,9 @@ def test_a_list_gives_people_and_uses_and_names_what_is_missing(synth, cts, outp
     assert uses(output) == {"a": "validate", "b": "validate", "c": "train"}
 
 
-def test_a_list_cannot_put_one_person_in_two_splits(synth, cts, output):
+def test_a_list_cannot_put_one_strip_visit_two_splits(synth, cts, output):
     (cts / "list.csv").write_text("path,subject,use\na.nii.gz,X,train\nb.nii.gz,X,test\n")
-    assert "would be in test and train" in synth(cts / "list.csv")
+    assert "are of one person" in synth(cts / "list.csv")
     assert len(uses(output)) == 1
 
 
@@ -105,11 +107,15 @@ def test_scans_of_one_person_share_a_split(synth, output, tmp_path):
     write_ct(cts / "original.nii.gz", 2)
     write_ct(cts / "copy.nrrd", 2)
     for person, name in ((3, "spring"), (4, "autumn")):
-        write_dicom_ct(cts / name, person, patient_id="4711")
+        write_dicom_ct(cts / name, person, "4711", "Meier^Eva")
         write_volume(small_ct().lobes, cts / f"{name}_lobes.nii.gz")
     synth(cts)
     found = uses(output)
-    pairs = (("P07_visit1", "P07_visit2"), ("original", "copy"), ("spring", "autumn"))
+    pairs = (
+        ("P07_visit1", "P07_visit2"),
+        ("original", "copy"),
+        tuple(n for n in found if n.startswith("4711")),
+    )
     assert sorted([found[name] for name in pair] for pair in pairs) == [
         [use, use] for use in ("test", "train", "validate")
     ]
@@ -119,21 +125,21 @@ def test_scans_of_one_person_share_a_split(synth, output, tmp_path):
     ("names", "people"),
     [
         (("sub-01_ses-1_ct", "sub-01_ses-2_ct"), 1),
-        (("CF12_insp", "CF12_exp"), 1),
+        (("CF12_insp", "CF12_exp", "CF12_2023"), 1),
         (("patient1", "patient10"), 2),
         (("LIDC-IDRI-0001", "LIDC-IDRI-0002"), 2),
         (UIDS, 3),
     ],
 )
 def test_names_tell_people_apart(names, people):
-    assert len(set(map(person_in, names))) == people
+    assert len(set(map(strip_visit, names))) == people
 
 
 def test_people_are_split_in_the_papers_shares():
-    members = []
-    for number in range(100):
-        members.append(Member(str(number), str(number), next_use(members)))
-    assert Counter(member.use for member in members) == {"train": 70, "validate": 15, "test": 15}
+    found = []
+    for _ in range(100):
+        found.append(next_use(found, SHARES))
+    assert Counter(found) == {"train": 70, "validate": 15, "test": 15}
 
 
 def test_a_patients_name_is_neither_printed_nor_stored(synth, output, tmp_path):
@@ -226,3 +232,18 @@ def test_folders_that_cannot_serve_are_refused(refusal, cts, output, tmp_path):
 def test_a_set_keeps_one_lung_area(synth, refusal, cts):
     synth(cts, "--lung-area", 90)
     assert "90 cm²" in refusal(cts, "--lung-area", 120)
+
+
+def test_a_second_run_into_one_folder_is_told_that_it_is_in_use(refusal, cts, output):
+    with locked(output):
+        assert "in use" in refusal(cts)
+        assert "in use" in refusal(cts / "a.nii.gz", "--lobes", cts / "a_lobes.nii.gz")
+
+
+def test_a_dicom_ct_keeps_the_name_that_it_has_in_the_set(synth, output, tmp_path):
+    write_dicom_ct(tmp_path / "cts" / "spring")
+    write_volume(small_ct().lobes, tmp_path / "cts" / "spring_lobes.nii.gz")
+    (tmp_path / "cts" / "list.csv").write_text("path,id\nspring,first\n")
+    synth(tmp_path / "cts" / "list.csv")
+    assert "From an earlier run: 1" in synth(tmp_path / "cts")
+    assert list(uses(output)) == ["first"]

@@ -4,16 +4,25 @@ import math
 import numpy as np
 import pytest
 
-from evaluation_cases import as_lungs, block_lobes, flat, lobe_masks, metrics_of, renumbered
+from evaluation_cases import (
+    as_lungs,
+    block_lobes,
+    flat,
+    lobe_masks,
+    masks_from_labels,
+    metrics_of,
+    renumbered,
+)
 from lobemr.anatomy.structures import LEFT_UPPER, RIGHT_MIDDLE
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import EXTRA, MISSED, compare, find_disagreement
-from lobemr.evaluation.lobe_masks import Segment, masks_from_labels, masks_from_segments
-from lobemr.evaluation.mapping import LabelMapping
+from lobemr.evaluation.lobe_masks import masks_of
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
+from lobemr.labels.label_mapping import LabelMapping
+from lobemr.labels.parts import Segment, parts_from_segments
 
 REFERENCE, PREDICTION = block_lobes(), block_lobes(fissure=2, base=3)
 EXPECTED = pytest.approx(flat(metrics_of(REFERENCE, PREDICTION)), rel=1e-4)
@@ -133,12 +142,10 @@ def test_consensus_removes_the_outline_but_not_the_fissure_or_a_missing_lobe():
 def test_other_numbers_need_a_mapping_and_are_named_in_the_refusal():
     theirs = renumbered(PREDICTION, {label: label + 9 for label in range(1, 6)})
     theirs.voxels[0, 0, 0] = 3
-    with pytest.raises(InputError, match="unknown labels: 10, 11, 12, 13, 14"):
-        masks_from_labels(theirs)
     stated = "10=LU, 11=left lower lobe; 12=rul,13=RM,14=RL"
     with pytest.raises(InputError, match=r"unknown labels: 3\."):
         masks_from_labels(theirs, LabelMapping.parse(stated))
-    for text in (f"{stated},3=ignore", "TotalSegmentator"):
+    for text in (f"{stated},3=ignore", "TotalSegmentator", ""):
         assert against_reference(masks_from_labels(theirs, LabelMapping.parse(text)))[1] == EXPECTED
 
 
@@ -157,6 +164,10 @@ def test_an_image_is_no_label_map(value):
 def test_labels_that_were_stored_as_scaled_integers_are_read():
     scaled = PREDICTION.with_voxels(PREDICTION.voxels * 0.99999 - 3e-5)
     assert against_reference(masks_from_labels(scaled))[1] == EXPECTED
+
+
+def masks_from_segments(named, grid, *mapping):
+    return masks_of(parts_from_segments(grid, named, *mapping))
 
 
 def segments(masks):

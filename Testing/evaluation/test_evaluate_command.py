@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from evaluation_cases import as_lungs, block_lobes, lobe_masks, renumbered, write_cohort
+from lobemr import phantom
 from lobemr.cli.main import main
 from lobemr.images.image_files import read_volume, write_volume
+from lobemr.results.result import Result
 
 
 @pytest.fixture
@@ -217,3 +219,25 @@ def test_a_table_that_someone_changed_is_kept_under_another_name(cohort):
     (cohort / "out.csv").write_text("my notes")
     evaluate("good")
     assert (cohort / "out-kept-1.csv").read_text() == "my notes"
+
+
+def test_a_result_that_someone_edited_says_so_in_every_table(cohort, capsys):
+    for case in ("000", "001"):
+        Result(block_lobes()).save(cohort / "ours" / case / "lobes.nii.gz")
+    write_volume(block_lobes(1), cohort / "ours" / "001" / "lobes.nii.gz")
+    evaluate("ours --tables t")
+    assert [row["edited"] for row in rows(cohort / "out.csv", structure="lung")] == ["no", "yes"]
+    for name in ("table1", "table4", "summary", "bland-altman"):
+        assert {row["edited"] for row in rows(cohort / f"t/{name}.csv", method="ours")} == {"1"}
+    assert "not the method's own: 001." in capsys.readouterr().err
+
+
+def test_a_reference_in_a_dicom_folder_is_not_named_after_it(cohort, capsys):
+    truth = phantom.write_exam(cohort / "exams/Family_Given", slices=2, pixels=32, frames=2).truth
+    write_volume(truth.lobes, cohort / "exams/Family_Given/lobes.nii.gz")
+    write_volume(truth.lobes, cohort / "other/Family_Given.nii.gz")
+    for words in ("other --reference exams", "exams --reference other"):
+        evaluate(f"{words} --tables t --report r.html")
+        written = [p.read_text("utf-8") for p in (*cohort.glob("t/*.csv"), cohort / "r.html")]
+        assert "Family" not in "".join([*written, *capsys.readouterr()])
+        assert list(numbers(cohort / "out.csv", "dice")) == [1] * 6

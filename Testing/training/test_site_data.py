@@ -23,7 +23,7 @@ def cohort_of(data, recipe="fine-tune", said=None, **changes):
 
 
 def content(cohort):
-    return sorted((exam.digest, exam.entry.use) for exam in cohort.exams)
+    return sorted((exam.digest, exam.case.use) for exam in cohort.exams)
 
 
 def corrected(chest):
@@ -79,7 +79,7 @@ def test_a_list_as_a_spreadsheet_saves_it_gives_subjects_and_uses(exams):
         "Ann Smith\\image.nii.gz;Ann Smith\\lobes.nii.gz;7;Validation\n"
         "b/image.nii.gz;b/lobes.nii.gz;7;\nc/image.nii.gz;c/lobes.nii.gz;8;\n"
     )
-    uses = [exam.entry.use for exam in cohort_of(exams / "list.csv").exams]
+    uses = [exam.case.use for exam in cohort_of(exams / "list.csv").exams]
     assert uses == ["validate", "validate", "train"]
 
 
@@ -91,8 +91,8 @@ def test_a_backup_beside_the_exams_does_not_stop_the_run(exams, expected):
 def test_a_manifest_keeps_test_cases_out(exams):
     (exams / "manifest.csv").write_text("id,use\nAnn Smith,test\nb,train\nc,validate\n")
     cohort = cohort_of(exams)
-    assert [exam.entry.case.name for exam in cohort.of_use("train")] == ["b"]
-    assert [exam.entry.case.name for exam in cohort.of_use("validate")] == ["c"]
+    assert [exam.case.name for exam in cohort.of_use("train")] == ["b"]
+    assert [exam.case.name for exam in cohort.of_use("validate")] == ["c"]
 
 
 def test_one_image_under_two_names_is_one_person(exams):
@@ -116,7 +116,7 @@ def test_a_batchs_output_counts_only_where_someone_corrected_it(tmp_path, chests
         result.save(tmp_path / "batch" / "cases" / f"e{number}" / "lobes.nii.gz")
     said = []
     cohort = cohort_of(tmp_path / "in", said=said, labels=tmp_path / "batch")
-    assert [exam.entry.case.name for exam in cohort.exams] == ["e1", "e2"]
+    assert [exam.case.name for exam in cohort.exams] == ["e1", "e2"]
     assert "nobody edited or reviewed them: 1" in said[0]
 
 
@@ -141,7 +141,7 @@ def test_lung_masks_train_the_lung_whichever_way_they_are_numbered(exams, chests
     [
         ((0, 4, 5, 1, 2, 3), "1 and 2 lie on the patient's right"),
         ((0, 2, 1, 5, 4, 3), "do not lie where their numbers say"),
-        ((0, 10, 11, 12, 13, 14), "not a label map of lobes"),
+        ((0, 20, 21, 22, 23, 24), "unknown labels"),
         ((0, 0, 0, 0, 0, 0), "empty"),
     ],
 )
@@ -149,7 +149,16 @@ def test_wrong_labels_stop_the_run_before_it_writes(exams, chests, capsys, numbe
     labels = np.array(numbers, np.uint8)[chests[1].lobes.voxels]
     write_volume(chests[1].lobes.with_voxels(labels), exams / "b" / "lobes.nii.gz")
     run = exams.parent / "run"
-    words = ["--set", "task=mr-lobes", "--set", "start_from=", "--set", "widths=[4]"]
+    words = [
+        "--set",
+        "task=mr-lobes",
+        "--set",
+        "start_from=",
+        "--set",
+        "widths=[4]",
+        "--set",
+        "steps=1",
+    ]
     assert main(["train", "fine-tune-lung", "--data", str(exams), "-o", str(run), *words]) == 1
     message = capsys.readouterr().err
     assert cause in message and "b: " in message
@@ -159,3 +168,24 @@ def test_wrong_labels_stop_the_run_before_it_writes(exams, chests, capsys, numbe
 def test_cts_are_not_taken_for_mr(training_set):
     with pytest.raises(InputError, match="needs MR"):
         cohort_of(training_set)
+
+
+def test_the_visits_in_one_top_folder_are_one_subject(exams):
+    (exams / "CF012").mkdir()
+    (exams / "Ann Smith").rename(exams / "CF012" / "2023")
+    (exams / "b").rename(exams / "CF012" / "2024")
+    uses = {exam.case.name: exam.case.use for exam in cohort_of(exams).exams}
+    assert uses["CF012/2023"] == uses["CF012/2024"] != uses["c"]
+
+
+def test_a_dicom_folders_name_is_in_no_message_and_not_in_the_split(exams, tmp_path):
+    folder = exams / "Family_Given"
+    film = phantom.write_exam(folder, slices=4, pixels=48, frames=2)
+    write_volume(film.truth.lobes, exams / "Family_Given_lobes.nii.gz")
+    cohort_of(exams).write_split(tmp_path / "split.csv")
+    assert len((tmp_path / "split.csv").read_text().splitlines()) == 5
+    assert "Family" not in (tmp_path / "split.csv").read_text()
+    (exams / "Family_Given_lobes.nii.gz").write_bytes(b"torn")
+    with pytest.raises(InputError, match="cannot be used") as refusal:
+        cohort_of(exams)
+    assert "Family" not in str(refusal.value)

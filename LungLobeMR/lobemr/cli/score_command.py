@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from lobemr.anatomy.structures import LOBES
+from lobemr.datasets.splitting import USES
 from lobemr.errors import InputError
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
 from lobemr.storage.overwriting import check_writable, staged_tables
-from lobemr.synthesis.pusterla.manifest import MANIFEST, USES
+from lobemr.synthesis.pusterla.manifest import MANIFEST
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import SIGMAS, THICKNESSES_MM, variants_of
 from lobemr.tables.csv_writing import write_csv

@@ -5,13 +5,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.datasets.cases import Case
+from lobemr.datasets.finding import LIST_ENDINGS
 from lobemr.errors import InputError
 from lobemr.images.image_files import is_image_file
 from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
-from lobemr.synthesis.ct.building import build_set, find_scans
+from lobemr.storage.locking import locked
+from lobemr.synthesis.ct.adding import build_set
 from lobemr.synthesis.ct.ct_files import read_ct, read_lobes
-from lobemr.synthesis.ct.scan_lists import LIST_ENDINGS
-from lobemr.synthesis.ct.scans import Scan, lone_scan
+from lobemr.synthesis.ct.scans import find_lone_scan, find_scans
 from lobemr.synthesis.ct.set_folder import SetFolder, is_training_set
 from lobemr.synthesis.ct.synthesiser import (
     PUSTERLA,
@@ -75,11 +77,12 @@ def run(arguments: argparse.Namespace) -> int:
         # A DICOM folder may be one CT as well as many.
         is_one = len(scans) == 1 and not (list_file or lobes or is_image_file(scans[0].path))
     else:
-        scan = lone_scan(source)
-        scans, is_one = [replace(scan, lobes=lobes or scan.lobes)], True
-    if is_one and not is_training_set(output):
-        return _one_ct(scans[0].path, variants, labeller, arguments)
-    return _many_cts(scans, labeller, arguments)
+        scan = find_lone_scan(source)
+        scans, is_one = [replace(scan, labels=lobes or scan.labels)], True
+    with locked(output):
+        if is_one and not is_training_set(output):
+            return _one_ct(scans[0].path, variants, labeller, arguments)
+        return _many_cts(scans, labeller, arguments)
 
 
 def _one_ct(
@@ -90,7 +93,7 @@ def _one_ct(
     check_step(arguments.step)
     given = arguments.lobes
     check_output(arguments.output, variants, [path, given or path], overwrite=arguments.overwrite)
-    ct, _ = read_ct(path, arguments.series, _say)
+    ct = read_ct(path, arguments.series, _say)
     lobes = read_lobes(given, ct) if given else labeller.lobes(ct)
     synthesiser = Synthesiser(prepare(ct, lobes, area), arguments.step)
     for variant in variants:
@@ -99,7 +102,7 @@ def _one_ct(
     return 0
 
 
-def _many_cts(scans: list[Scan], labeller: Labeller, arguments: argparse.Namespace) -> int:
+def _many_cts(scans: list[Case], labeller: Labeller, arguments: argparse.Namespace) -> int:
     if any(getattr(arguments, name) for name in ("method", "thickness", "sigma", "seed", "step")):
         _say("One set serves both methods and every variant: training draws them on the fly.")
     into = SetFolder(arguments.output, arguments.lung_area)

@@ -20,7 +20,7 @@ from lobemr.labels.sidecar import split_ending
 # Folders that sort files, and say nothing about whose they are.
 SORTING_FOLDER = re.compile(r"subset\d|images?(tr|ts)?|img|cts?|dicom", re.IGNORECASE)
 _STAND_IN = r"anon[a-z]*|unknown|none|null|n/?a|removed|deidentified|patient|(no)?id|x+"
-_NO_ID = re.compile(rf"({_STAND_IN}|[\W_0])*", re.IGNORECASE)
+NO_ID = re.compile(rf"({_STAND_IN}|[\W_0])*", re.IGNORECASE)
 _NO_NAME = re.compile(rf"({_STAND_IN}|(no)?name|john|jane|doe|[\W_\d])*", re.IGNORECASE)
 
 
@@ -159,7 +159,7 @@ def _is_one_person(patient_id: str, headers: list[DicomIdentity], *, on_everyone
     born = any(not birth.endswith("0101") for birth in births)
     names = {re.sub(r"[\W_]+", "", header.patient_name).casefold() for header in headers}
     sexes = {header.sex for header in headers} & {"M", "F"}
-    if _NO_ID.fullmatch(patient_id) or len(births) > 1 or len(sexes) > 1:
+    if NO_ID.fullmatch(patient_id) or len(births) > 1 or len(sexes) > 1:
         return False
     name = headers[0].patient_name
     nameless = name == patient_id or _NO_NAME.fullmatch(name)

@@ -47,7 +47,7 @@ def align_masks(reference: Masks, prediction: Masks) -> Pair:
         raise InputError(_APART)
     if 1 in field.shape and 1 in prediction.field.shape:
         # Files disagree on the thickness of a lone slice; it stays one slice.
-        lone = field.shape.index(1)
+        lone = field.slice_axis
         boxes[1][0][lone], boxes[1][1][lone] = 0, 1
     start = np.minimum(boxes[0][0], boxes[1][0])
     grid = _part(field, (start, np.maximum(boxes[0][1], boxes[1][1])))

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lobemr.anatomy.recognition import WHOLE_LUNG
-from lobemr.anatomy.structures import LOBES, Structure
+from lobemr.anatomy.structures import LEFT_MIDDLE, LOBES_BY_SITUS, LUNG_OF, WHOLE_LUNG, Structure
 from lobemr.evaluation.alignment import Pair, align_masks, settle_content
 from lobemr.evaluation.describe import median, quartile
-from lobemr.evaluation.lobe_masks import LUNG_BIT, STRUCTURES, Content, Masks, bit_of, listed
+from lobemr.evaluation.lobe_masks import LUNG_BIT, Content, Masks, bit_of
 from lobemr.evaluation.metrics import Boundaries, boundary_distances, dice, hausdorff_by_slice, xor
-from lobemr.images.grid import Grid
 from lobemr.images.masks import large_parts
 from lobemr.images.volume import Volume
+from lobemr.labels.label_mapping import list_some
 
 # The slices along each axis of an array in CORONAL order.
 PLANES = ("coronal", "axial", "sagittal")
@@ -43,6 +42,8 @@ class Comparison:
     resampled: bool
     slice_plane: str
     notes: tuple[str, ...]
+    # Whether a person changed the prediction; None if nothing tells.
+    edited: bool | None
 
 
 def compare(
@@ -51,7 +52,9 @@ def compare(
     """Scores the lobes unless the reference has lungs only; a lobe that is missing scores worst."""
     pair, *contents = prepare_pair(reference, prediction, consensus=consensus)
     field = (prediction if reference.content == "nothing" else reference).field
-    axis = PLANES.index(slice_plane) if slice_plane else _slice_axis(field)
+    # The slices of a 3D scan are coronal, as in Pusterla.
+    axis = field.slice_axis if field.has_thick_slices else 0
+    axis = PLANES.index(slice_plane) if slice_plane else axis
     # Every voxel of a lone slice touches the outside, so its boundary is taken in its plane.
     solid = [each for each in range(3) if field.shape[each] > 1 or pair.grid.shape[each] > 1]
     both = pair.reference, pair.prediction
@@ -90,12 +93,23 @@ def compare(
             notes.append(f"the {role} has lungs but no lobes")
         elif masks.content == "unclear":
             notes.append(f"labels 1 and 2 of the {role} were read as left lobes")
+        if masks.edited:
+            notes.append(f"the {role} was edited")
         if masks.ignored:
-            notes.append(f"ignored in the {role}: {listed(masks.ignored, 5)}")
-    scores = {
-        each: score(each) for each in ([WHOLE_LUNG] if contents[0] == "lungs" else STRUCTURES)
-    }
-    return Comparison(scores, contents[0], contents[1], pair.resampled, PLANES[axis], tuple(notes))
+            notes.append(f"ignored in the {role}: {list_some(masks.ignored, 5)}")
+    drawn = [np.bitwise_or.reduce(bits, axis=None) for bits in both]
+    expected = LOBES_BY_SITUS["inversus" if drawn[0] & bit_of(LEFT_MIDDLE) else "usual"]
+    lobes = [lobe for lobe in LUNG_OF if lobe in expected or (drawn[0] | drawn[1]) & bit_of(lobe)]
+    scores = {each: score(each) for each in [*lobes * (contents[0] != "lungs"), WHOLE_LUNG]}
+    return Comparison(
+        scores,
+        contents[0],
+        contents[1],
+        pair.resampled,
+        PLANES[axis],
+        tuple(notes),
+        prediction.edited,
+    )
 
 
 def prepare_pair(
@@ -114,18 +128,9 @@ def _inside_consensus(pair: Pair) -> Pair:
     inside = pair.reference & pair.prediction & LUNG_BIT != 0
     left_in_both = np.bitwise_and(*(np.bitwise_or.reduce(bits[inside]) for bits in both))
     # Cutting would erase a missing lobe from the reference too, and so hide the miss.
-    uncut = LUNG_BIT | sum(bit_of(lobe) for lobe in LOBES if not left_in_both & bit_of(lobe))
+    uncut = LUNG_BIT | sum(bit_of(lobe) for lobe in LUNG_OF if not left_in_both & bit_of(lobe))
     first, second = (np.where(inside, bits, bits & uncut) for bits in both)
     return replace(pair, reference=first, prediction=second)
-
-
-def _slice_axis(field: Grid) -> int:
-    """The acquired slices of a lone slice or a thick stack; otherwise coronal, as in Pusterla."""
-    if 1 in field.shape:
-        return field.shape.index(1)
-    _, middle, thickest = np.sort(field.spacing)
-    # Not exactly 2, so that rounding in the header of a 1 × 1 × 2 mm grid decides nothing.
-    return int(field.spacing.argmax()) if thickest > 1.95 * middle else 0
 
 
 class Disagreement(NamedTuple):

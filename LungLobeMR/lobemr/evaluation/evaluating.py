@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from lobemr.anatomy.recognition import WHOLE_LUNG
-from lobemr.anatomy.structures import Structure
+from lobemr.anatomy.structures import WHOLE_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import Comparison, Score, compare
 from lobemr.evaluation.lobe_masks import STRUCTURES, Masks
@@ -14,8 +13,8 @@ ALL_CASES = "all cases"
 NO_GROUP = "no group"
 
 
-class Case(NamedTuple):
-    """The masks are read when needed, so a cohort is never in memory at once."""
+class Readers(NamedTuple):
+    """They read one case's masks when needed, so a cohort is never in memory at once."""
 
     reference: Callable[[], Masks]
     predictions: dict[str, Callable[[], Masks]]
@@ -33,7 +32,7 @@ class LeftOut(NamedTuple):
 @dataclass(frozen=True)
 class Study:
     methods: tuple[str, ...]
-    cases: dict[str, Case]
+    cases: dict[str, Readers]
     left_out: tuple[LeftOut, ...] = ()
     groups: Mapping[str, str] = field(default_factory=dict)
 
@@ -98,7 +97,7 @@ def evaluate(
     comparisons: dict[str, dict[str, Comparison]] = {method: {} for method in study.methods}
     refused: list[LeftOut] = []
 
-    def outcomes(case: Case) -> Iterator[tuple[str, Comparison | InputError]]:
+    def outcomes(case: Readers) -> Iterator[tuple[str, Comparison | InputError]]:
         try:
             reference = case.reference()
         except InputError as error:

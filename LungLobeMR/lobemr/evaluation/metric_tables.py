@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lobemr.anatomy.structures import LOBES, Structure
+from lobemr.anatomy.structures import LUNG_OF, Structure
 from lobemr.evaluation import describe, statistics
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.evaluating import ALL_CASES, NO_GROUP, Evaluation
@@ -32,7 +32,8 @@ def case_rows(evaluation: Evaluation) -> Iterator[Row]:
                     **score.metrics,
                     "slice_plane": comparison.slice_plane,
                     "grid": "resampled" if comparison.resampled else "same",
-                    "consensus": evaluation.consensus and structure in LOBES,
+                    "consensus": evaluation.consensus and structure in LUNG_OF,
+                    "edited": comparison.edited,
                     "note": "; ".join([*_emptiness(score), *comparison.notes]),
                 }
 

@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from lobemr.anatomy.recognition import WHOLE_LUNG
-from lobemr.anatomy.structures import LOBES
+from lobemr.anatomy.structures import LOBES, LUNG_OF, WHOLE_LUNG
 from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.evaluating import ALL_CASES, Evaluation
@@ -33,19 +32,21 @@ def table1_rows(evaluation: Evaluation) -> Iterator[Row]:
         figures_of, worded, overall = measure
         scores = {each: list(evaluation.scores(method, each).values()) for each in structures}
         figures = {each: figures_of(found) for each, found in scores.items() if found}
-        lobes = [figures[lobe] for lobe in LOBES if lobe in figures]
+        lobes = [figures[lobe] for lobe in LUNG_OF if lobe in figures]
         cells: Row = {"measure": title, "method": label or method}
         cells["cases"] = len(evaluation.comparisons[method])
         if structures != [WHOLE_LUNG]:
             cells |= {
-                each.key: worded(*figures[each]) if each in figures else None for each in LOBES
+                each.key: worded(*figures[each]) if each in figures else None
+                for each in LUNG_OF
+                if each in LOBES or each in structures
             }
             cells["all lobes"] = overall(lobes) if lobes else None
         cells["lung"] = worded(*figures[WHOLE_LUNG]) if lung and WHOLE_LUNG in figures else None
         return cells
 
     methods = [method for method, found in evaluation.comparisons.items() if found]
-    lobed = [m for m in methods if any(evaluation.scores(m, lobe) for lobe in LOBES)]
+    lobed = [m for m in methods if any(evaluation.scores(m, lobe) for lobe in LUNG_OF)]
     for method in methods:
         yield row("Dice (%)", method, (partial(_spread, "dice", 100), _plus_minus, _all_dice))
     for method in methods:

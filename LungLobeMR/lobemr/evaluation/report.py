@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.evaluating import ALL_CASES, NO_GROUP, Evaluation
-from lobemr.evaluation.lobe_masks import listed
 from lobemr.evaluation.metric_tables import (
     ASTLEY,
     Row,
@@ -20,6 +19,7 @@ from lobemr.evaluation.metric_tables import (
 from lobemr.evaluation.paper_tables import table1_rows, table4_rows
 from lobemr.evaluation.plots import colour_of, plot_bland_altman, plot_violins
 from lobemr.evaluation.statistics import ALPHA
+from lobemr.labels.label_mapping import list_some
 from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.tables.pages import Html, element, table, write_page
@@ -36,6 +36,7 @@ TABLES: dict[str, tuple[str, Callable[[Evaluation], Iterator[Row]]]] = {
     "summary": ("Summary of every metric", summary_rows),
     "left-out": ("Cases left out", left_out_rows),
 }
+_SUMMARIES = ("table1", "table4", "bland-altman", "summary")
 _NOTES = {
     "table1": "Dice and shares: mean ± SD over cases. HD by slice: median (third quartile) over "
     "the slices of all cases; ∞ for a slice where only one side has the lobe. All lobes: mean ± "
@@ -53,7 +54,15 @@ _VIOLIN_NOTE = "A dot is a case, the bar spans the quartiles, and the white dot 
 
 
 def tables_of(evaluation: Evaluation) -> Tables:
-    return {name: list(rows(evaluation)) for name, (_, rows) in TABLES.items()}
+    """Return every table by name. A row that sums up a method says how many cases were edited."""
+    tables = {name: list(rows(evaluation)) for name, (_, rows) in TABLES.items()}
+    for row in (row for name in _SUMMARIES for row in tables[name]):
+        found = evaluation.comparisons.get(str(row["method"]), {})
+        cases = [
+            c for c in found if row.get("group", ALL_CASES) in (ALL_CASES, evaluation.group_of(c))
+        ]
+        row["edited"] = sum(bool(found[case].edited) for case in cases) if found else None
+    return tables
 
 
 def write_outputs(
@@ -91,6 +100,9 @@ def cautions(evaluation: Evaluation) -> list[str]:
     cases = {
         "Left out, with no partner": [case for case, refused in left_out if not refused],
         "Left out, refused": [case for case, refused in left_out if refused],
+        "The prediction was edited, so its score is not the method's own": [
+            case for case, each in by_case if each.edited
+        ],
         "Resampled to the reference's grid": [case for case, each in by_case if each.resampled],
         "A lobe or the lung is missing from one side, and scores worst": [
             case
@@ -109,7 +121,7 @@ def cautions(evaluation: Evaluation) -> list[str]:
             if evaluation.study.groups and evaluation.group_of(case) == NO_GROUP
         ],
     }
-    return [f"{what}: {listed(which)}." for what, which in cases.items() if which]
+    return [f"{what}: {list_some(which)}." for what, which in cases.items() if which]
 
 
 def _parts(evaluation: Evaluation, tables: Tables) -> Iterator[Html]:

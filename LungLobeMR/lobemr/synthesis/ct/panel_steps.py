@@ -5,8 +5,10 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
-from lobemr.synthesis.ct.adding import add_volumes
-from lobemr.synthesis.ct.building import Progress, build_set, find_scans
+from lobemr.jobs.background import ProgressCallback
+from lobemr.storage.locking import locked
+from lobemr.synthesis.ct.adding import add_volumes, build_set
+from lobemr.synthesis.ct.scans import find_scans
 from lobemr.synthesis.ct.set_folder import SetFolder
 from lobemr.synthesis.ct.synthesiser import AnyVariant, Synthesiser, check_output
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
@@ -16,12 +18,12 @@ from lobemr.synthesis.pusterla.preparation import PreparedCt, prepare
 _MOST_FAILURES_SHOWN = 10
 
 
-def label(ct: Volume, kind: str, weights: tuple[Path, ...], progress: Progress) -> Volume:
+def label(ct: Volume, kind: str, weights: tuple[Path, ...], progress: ProgressCallback) -> Volume:
     return Labeller(kind, weights, partial(progress, 0)).lobes(ct)
 
 
 def check_and_prepare(
-    ct: Volume, lobes: Volume, lung_area_cm2: float, progress: Progress
+    ct: Volume, lobes: Volume, lung_area_cm2: float, progress: ProgressCallback
 ) -> PreparedCt:
     progress(0, "Scaling the CT to a child's lungs")
     check_ct(ct)
@@ -34,13 +36,14 @@ def save_variants(
     lobes_by: str,
     variants: list[AnyVariant],
     output: Path,
-    progress: Progress,
+    progress: ProgressCallback,
 ) -> str:
-    check_output(output, variants, [])
-    synthesiser = Synthesiser(prepared)
-    for done, variant in enumerate(variants):
-        progress(done / len(variants), variant.name)
-        synthesiser.write(variant, output, lobes_by)
+    with locked(output):
+        check_output(output, variants, [])
+        synthesiser = Synthesiser(prepared)
+        for done, variant in enumerate(variants):
+            progress(done / len(variants), variant.name)
+            synthesiser.write(variant, output, lobes_by)
     return f"Saved {', '.join(variant.name for variant in variants)}."
 
 
@@ -52,7 +55,7 @@ def add_one(
     subject: str,
     patient_id: str,
     lung_area_cm2: float,
-    progress: Progress,
+    progress: ProgressCallback,
 ) -> str:
     progress(0, "Adding the CT")
     return add_volumes(folder, ct, lobes, lobes_by, subject, patient_id, lung_area_cm2)
@@ -66,16 +69,17 @@ def add_many(
     kind: str,
     weights: tuple[Path, ...],
     lung_area_cm2: float,
-    progress: Progress,
+    progress: ProgressCallback,
 ) -> str | LabellerUnavailable:
     """The error is returned, for the caller to install the labeller and resume."""
     progress(0, "Looking for CTs")
     notes: list[str] = []
-    into = SetFolder(folder, lung_area_cm2)
     scans = find_scans(cts, list_file, lobes, folder, notes.append)
     labeller = Labeller(kind, weights, lambda step: None)
     try:
-        outcome = build_set(scans, into, labeller, progress, lambda note: None)
+        with locked(folder):
+            into = SetFolder(folder, lung_area_cm2)
+            outcome = build_set(scans, into, labeller, progress, lambda note: None)
     except LabellerUnavailable as error:
         return error
     failures = [f"Left out {failure}" for failure in outcome.failed[:_MOST_FAILURES_SHOWN]]

@@ -1,120 +1,154 @@
-"""Finding the CTs in a folder, and the lobes that lie beside them."""
+"""Finding the CTs for a training set in a folder or a list, each with its lobes if it has any."""
 
-import hashlib
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from lobemr.datasets.cases import Case
-from lobemr.datasets.first_headers import first_header
+from lobemr.datasets.cases import MAX_CASES, Case, number_repeats
 from lobemr.datasets.folders import cases_in_folder
-from lobemr.datasets.patients import patient_at
-from lobemr.images.image_files import IMAGE_ENDINGS, is_image_file
-from lobemr.labels.endings import SEG_NRRD, split_ending
-from lobemr.synthesis.ct.ct_files import Series
+from lobemr.datasets.label_pairing import (
+    LABEL_FOLDER,
+    attach_labels_beside,
+    attach_labels_from,
+    last_word,
+    strip_ending,
+)
+from lobemr.datasets.lists import ALIASES, cases_from_rows, locate
+from lobemr.datasets.naming import SORTING_FOLDER, name_cases
+from lobemr.errors import InputError
+from lobemr.images.image_files import is_image_file
 from lobemr.synthesis.ct.stack_folder import RECORD
+from lobemr.tables.csv_reading import Row, read_csv, text_of
 
-# LUNA16 comes with a folder of lung masks that are named like its CTs.
-_LABEL_FOLDER = re.compile(r"seg-lungs.*|labels?(tr|ts)?|masks?|lobes|segmentations?", re.I)
-_SAYS_NOTHING = re.compile(r"subset\d|images?(tr|ts)?|img|cts?|dicom", re.I)
-
-
-@dataclass(frozen=True)
-class Scan:
-    """One CT that is to join a training set. `name` becomes its folder there."""
-
-    name: str
-    path: Path
-    lobes: Path | None = None
-    series: Series = None
-    subject: str = ""
-    use: str = ""
-    notes: Mapping[str, str] = field(default_factory=dict)
-    # Why it cannot be used, where that is plain before trying.
-    problem: str = ""
+Say = Callable[[str], None]
+_NOT_FOUND = "No CT has that path or name, or several have. A table needs a column 'path' or 'id'."
+_ALIASES = ALIASES | {"ct": "path", "license": "licence", "patient": "subject", "person": "subject"}
+_ALIASES |= dict.fromkeys(("name", "seriesuid", "series_uid", "uid", "scan", "scan_id"), "case")
 
 
-def scans_in_folder(root: Path, output: Path, say: Callable[[str], None]) -> list[Scan]:
-    notes: list[str] = []
-    scans = [
-        replace(scan_at(case.path, root), problem=case.problem)
-        for case in cases_in_folder(root, output, notes.append)
-        if not any(map(_LABEL_FOLDER.fullmatch, _folders_between(root, case.path)))
-        and not (case.path.parent / RECORD).exists()
-    ]
-    # Beside DICOM folders, the lobes are the only image files, and so look like cases.
-    lobes = {scan.lobes for scan in scans if scan.lobes}
-    # The notes say that label maps were left out, which is untrue of lobes that are used.
-    if notes and not lobes:
-        say("\n".join(notes))
-    return [scan for scan in scans if scan.path not in lobes]
+def find_scans(
+    root: Path, list_file: Path | None, lobes: Path | None, output: Path, say: Say
+) -> list[Case]:
+    """Find the CTs below `root`, or those that a list selects. A `name` is a folder in the set."""
+    for folder, what in ((root, "CTs"), (lobes, "lobes, named like the CTs")):
+        if folder and not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give the folder of {what}.")
+    if root.resolve() == output.resolve():
+        raise InputError("The output folder is the folder of CTs. Choose another.")
+    if list_file:
+        rows = _select_rows(list_file, root, output)
+        listed = zip(cases_from_rows(rows, root, say), rows, strict=True)
+        cases = [case if row["path"] else replace(case, problem=_NOT_FOUND) for case, row in listed]
+    else:
+        cases = [replace(case, name="") for case in _search(root, output, lobes)]
+    scans = _describe(cases, root, say)
+    if lobes:
+        problem = "The folder of lobes has no files of that name."
+        scans = attach_labels_from([lobes], scans)
+        scans = [s if s.labels or s.problem else replace(s, problem=problem) for s in scans]
+    if not scans:
+        raise InputError(
+            f"There are no CTs in {list_file or root}. Give a folder of .mhd, NIfTI or NRRD "
+            "files or of DICOM sub-folders, or a list with a row for each CT."
+        )
+    if len(scans) > MAX_CASES:
+        raise InputError(f"{len(scans)} CTs are over the limit of {MAX_CASES}. Select fewer.")
+    repeats = Counter(scan.name.casefold() for scan in scans)
+    problem = "Several CTs go by that name. Rename them, or give each its own 'id' in a list."
+    return [replace(s, problem=problem) if repeats[s.name.casefold()] > 1 else s for s in scans]
 
 
-def scan_at(path: Path, root: Path) -> Scan:
-    """Named by its own path alone, so that no CT that is added later renames it."""
-    parts = list(path.relative_to(root).parts if path.is_relative_to(root) else path.parts[-2:])
-    if parts and not path.is_dir():
-        parts[-1] = stem_of(path)
-    telling = [part for part in parts if part != ".." and not _SAYS_NOTHING.fullmatch(part)]
-    name = "_".join(telling or parts or [root.resolve().name])
-    patient = patient_at(path)
-    if patient.is_named_in(name):
-        study = str(first_header(path).get("StudyInstanceUID"))
-        name = f"{patient.alias}-{hashlib.sha256(study.encode()).hexdigest()[:6]}"
-    return Scan(folder_name(name), path, _lobes_beside(path))
-
-
-def lone_scan(path: Path) -> Scan:
-    """Named as it would be among the other CTs of its folder."""
+def find_lone_scan(path: Path) -> Case:
+    """Describe one CT as it would be among the others of its folder."""
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check the path.")
     path = path.absolute()
-    in_own_folder = _SAYS_NOTHING.fullmatch(stem_of(path))
-    return scan_at(path, path.parent.parent if in_own_folder else path.parent)
+    root = path.parents[1] if SORTING_FOLDER.fullmatch(strip_ending(path.name)) else path.parent
+    # Among other CTs, a file called "lobes" could belong to any.
+    (scan,) = _describe([Case("", path)], root, lambda _: None)
+    is_nameless = scan.labels and strip_ending(scan.labels.name).lower() == "lobes"
+    return replace(scan, labels=None) if is_nameless and scan.labels.parent == root else scan
 
 
-def folder_name(name: str) -> str:
-    # LUNA16's names are DICOM UIDs, which are safe though long.
-    return name if re.fullmatch(r"[\d.]{0,63}\d", name) else Case(name, Path()).folder_name
+def _search(root: Path, output: Path, lobes: Path | None = None) -> list[Case]:
+    def is_ct(path: Path) -> bool:
+        folders = (path if path.is_dir() else path.parent).relative_to(root).parts
+        # LUNA16 comes with a folder of lung masks that are named like its CTs.
+        if any(LABEL_FOLDER.fullmatch(name) or name.startswith("seg-lungs") for name in folders):
+            return False
+        among_lobes = lobes and lobes != root and lobes.resolve() in path.resolve().parents
+        is_lobes = is_image_file(path) and last_word(path) == "lobes"
+        return not (among_lobes or is_lobes or (path.parent / RECORD).exists())
+
+    return [case for case in cases_in_folder(root, output, lambda _: None) if is_ct(case.path)]
 
 
-def stem_of(path: Path) -> str:
-    has_ending = is_image_file(path) or path.suffix.lower() == ".dcm"
-    return split_ending(path)[0] if has_ending else path.name
+def _describe(cases: Sequence[Case], root: Path, say: Say) -> list[Case]:
+    """Add subjects, lobes and names. No CT that is added later renames an image file."""
+    unlisted = [replace(case, name="ct", subject="") for case in cases]
+    described = number_repeats(name_cases(unlisted, say, root=root))
+    beside = attach_labels_beside(cases, root, only_lobes=True)
+    scans = []
+    for case, found, paired in zip(cases, described, beside, strict=True):
+        parts = _telling_parts(case.path, root)
+        by_path = is_image_file(case.path) and found.subject == parts[0]
+        name = case.name or ("_".join(parts) if by_path else found.name)
+        # LUNA16's names are DICOM UIDs, which are safe though long.
+        if not re.fullmatch(r"[\d.]{0,63}\d", name):
+            name = Case(name, case.path).folder_name
+        scan = case if case.labels else paired
+        # A subject that the list gives goes before the one in a set's manifest.
+        columns = {**case.columns, "subject": case.subject}
+        scans.append(
+            replace(scan, name=name, subject=case.subject or found.subject, columns=columns)
+        )
+    return scans
 
 
-def with_lobes_from(folder: Path, scans: list[Scan]) -> list[Scan]:
-    """Give each CT the file in `folder` that has its name, unless a list has named one."""
-    files: dict[str, list[Path]] = {}
-    for file in filter(is_image_file, sorted(folder.rglob("*"))):
-        names = {scan_at(file, folder).name, stem_of(file)}
-        for name in {re.sub(r"[-_. ](lobes|seg|labels?)$", "", n.casefold()) for n in names}:
-            files.setdefault(name, []).append(file)
-    matched = []
-    for scan in scans:
-        keys = (scan.name.casefold(), stem_of(scan.path).casefold())
-        found = [f for f in next(filter(None, map(files.get, keys)), []) if f != scan.path]
-        if len(found) == 1:
-            scan = replace(scan, lobes=found[0])
-        elif not (scan.lobes or scan.problem):
-            count = len(found) or "no"
-            scan = replace(scan, problem=f"The folder of lobes has {count} files of that name.")
-        matched.append(scan)
-    return matched
+def _telling_parts(path: Path, root: Path) -> list[str]:
+    parts = list(path.relative_to(root).parts if path.is_relative_to(root) else path.parts[-1:])
+    parts[-1:] = map(strip_ending, parts[-1:])
+    telling = [part for part in parts if part != ".." and not SORTING_FOLDER.fullmatch(part)]
+    return telling or parts or [root.resolve().name]
 
 
-def _folders_between(root: Path, path: Path) -> tuple[str, ...]:
-    return (path if path.is_dir() else path.parent).relative_to(root).parts
+def _select_rows(list_file: Path, root: Path, output: Path) -> list[Row]:
+    """Read a list's rows, a row for each CT. One may give a CT's name in place of its path."""
+    rows, by_name = _read_rows(list_file), defaultdict(set)
+    if not all(row["path"] and locate(row["path"], root).exists() for row in rows):
+        for path in (case.path for case in _search(root, output)):
+            for name in ("_".join(_telling_parts(path, root)), strip_ending(path.name), path.name):
+                by_name[name.casefold()].add(path.relative_to(root).as_posix())
+    # LUNA16's annotations have a row for each nodule.
+    selected: dict[object, Row] = {}
+    for row in rows:
+        names = [row["path"], row["case"]] if row["path"] or row["case"] else [row["subject"]]
+        paths = next(filter(None, (by_name[name.casefold()] for name in names)), set())
+        if row["path"] and locate(row["path"], root).exists():
+            paths = {row["path"]}
+        cells = {
+            "path": paths.copy().pop() if len(paths) == 1 else "",
+            "case": row["path"] and row["case"],
+        }
+        row = Row(row.line, row.cells | cells)
+        key = (locate(row["path"], root), row["series"]) if row["path"] else (*names, "")
+        first = selected.setdefault(key, row)
+        if any(first[column] != row[column] for column in ("subject", "use", "labels")):
+            raise InputError(
+                f"{list_file.name}, line {row.line} repeats a CT with another subject, use or "
+                "lobes. Keep one of its rows."
+            )
+    return list(selected.values())
 
 
-def _lobes_beside(path: Path) -> Path | None:
-    stem = stem_of(path).lower()
-    stems = [f"{stem}{joint}lobes" for joint in "_-."]
-    if path.is_dir():
-        return _label_map_in(path.parent, stems) or _label_map_in(path, ["lobes"])
-    return _label_map_in(path.parent, stems + ["lobes"] * bool(_SAYS_NOTHING.fullmatch(stem)))
-
-
-def _label_map_in(folder: Path, stems: list[str]) -> Path | None:
-    present = {file.name.lower(): file for file in folder.glob("*")}
-    wanted = (stem + ending for stem in stems for ending in (SEG_NRRD, *IMAGE_ENDINGS))
-    return next(filter(None, map(present.get, wanted)), None)
+def _read_rows(list_file: Path) -> list[Row]:
+    """Read a table, or a plain list with one name on each line."""
+    text = text_of(list_file)
+    cells = (re.sub(r"[\W_]+", "_", cell) for cell in re.split(r"[,;\t|\n]", text.lower()))
+    columns = {_ALIASES.get(name, name) for name in (cell.strip("_") for cell in cells)}
+    if key := next((name for name in ("path", "case", "subject") if name in columns), None):
+        return read_csv(list_file, [key], _ALIASES)
+    lines = enumerate((line.strip(' \t,;"') for line in text.splitlines()), start=1)
+    return [Row(number, {"path": line}) for number, line in lines if line and line[0] != "#"]

@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.datasets.splitting import USES, next_use, stated_use
 from lobemr.errors import InputError
 from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
 from lobemr.storage.json_format import JsonFormat
 from lobemr.storage.overwriting import check_writable
-from lobemr.synthesis.ct.people import next_use
 from lobemr.synthesis.ct.stack_folder import record_in
-from lobemr.synthesis.pusterla.manifest import MANIFEST, USES, Member, read_manifest, write_manifest
+from lobemr.synthesis.pusterla.manifest import MANIFEST, Member, read_manifest, write_manifest
 from lobemr.synthesis.pusterla.preparation import check_lung_area
 
+# Pusterla's.
+SHARES = {"train": 0.7, "validate": 0.15, "test": 0.15}
 _SETTINGS = "training-set.json"
 _FORMAT = JsonFormat("lobemr training set", 1)
 
@@ -27,7 +29,7 @@ def lung_area_of(folder: Path) -> float:
 
 
 class SetFolder:
-    """Nothing is written until a CT is entered. `lung_area_cm2` is fixed by the first."""
+    """Use it only while holding the folder's lock. The first CT fixes `lung_area_cm2`."""
 
     def __init__(self, folder: Path, lung_area_cm2: float | None = None) -> None:
         self.folder = folder
@@ -50,40 +52,34 @@ class SetFolder:
         check_lung_area(self.lung_area_cm2)
         members = read_manifest(folder) if has_manifest else []
         self.members = {member.name.casefold(): member for member in members}
-        self._marks = {
-            key: set(record_in(folder / member.name).get("person", ()))
-            for key, member in self.members.items()
-        }
+        self.records = {key: record_in(folder / each.name) for key, each in self.members.items()}
 
-    def placed(self, name: str, marks: list[str], subject: str = "", use: str = "") -> Member:
-        """The CT with its person and use. The user may give either."""
+    def name_with(self, key: str, value: str) -> str:
+        """Return the name of a CT whose record has this value, if there is one."""
+        found = (name for name, record in self.records.items() if record.get(key) == value)
+        return next((self.members[name].name for name in found), "")
+
+    def place(self, name: str, marks: list[str], subject: str, use: str = "") -> Member:
+        """Return the CT as a member, with the person and the use of any CT that shares a mark."""
         own = self.members.get(name.casefold())
         kin = [
             member
             for key, member in self.members.items()
             if member is own
-            or not self._marks[key].isdisjoint(marks)
+            or not set(marks).isdisjoint(self.records[key].get("person", ()))
             or member.subject.casefold() == subject.casefold()
         ]
-        uses = {member.use for member in kin} | ({use} if use else set())
-        if len(uses) > 1:
-            others = ", ".join(f"{member.name} ({member.use})" for member in kin[:4])
-            raise InputError(
-                f"This person would be in {' and '.join(sorted(uses))}, being in the set as "
-                f"{others}. Change the use in {MANIFEST}, or give each person their own subject."
-            )
-        member = own or Member(
-            name,
-            kin[0].subject if kin else name,
-            uses.pop() if uses else next_use(self.members.values()),
-        )
-        return replace(member, subject=subject or member.subject)
+        use = stated_use([*((member.name, member.use) for member in kin), (name, use)])
+        people = {member.subject.casefold(): member.use for member in self.members.values()}
+        subject = kin[0].subject if kin else subject or name
+        return own or Member(name, subject, use or next_use(people.values(), SHARES))
 
-    def enter(self, member: Member, marks: list[str], notes: Mapping[str, str]) -> None:
+    def enter(self, member: Member, notes: Mapping[str, str]) -> None:
+        """Put a CT whose files are written into the manifest."""
         key = member.name.casefold()
         member = replace(member, notes={**member.notes, **notes})
         former = self.members.get(key)
-        self.members[key], self._marks[key] = member, set(marks)
+        self.members[key], self.records[key] = member, record_in(self.folder / member.name)
         if former is None or (former, former.notes) != (member, member.notes):
             _FORMAT.write(self.folder / _SETTINGS, {"lung_area_cm2": self.lung_area_cm2})
             write_manifest(self.folder, self.members.values())

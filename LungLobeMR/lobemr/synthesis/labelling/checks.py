@@ -6,8 +6,9 @@ from lobemr.anatomy.structures import LEFT_LUNG, LOBES, LOBES_OF, RIGHT_LUNG, St
 from lobemr.errors import InputError
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
-from lobemr.synthesis.labelling.numbering import NUMBERING
+from lobemr.labels.label_maps import LabelMap
 
+NUMBERING = "Number them 1 left upper, 2 left lower, 3 right upper, 4 right middle, 5 right lower."
 _SAMPLES = 200_000
 _EXTENT_RANGE_MM = (50, 2500)
 
@@ -41,6 +42,15 @@ def check_ct(ct: Volume) -> None:
             f"{' × '.join(f'{length:.0f}' for length in extent)} mm, which cannot be a whole "
             "chest. Give all its slices, and check the spacing in its header."
         )
+
+
+def require_lobes(found: LabelMap) -> Volume:
+    """Return the labels, unless they are of whole lungs."""
+    if not found.anatomy.has_lobes:
+        raise InputError(
+            "The segmentation holds whole lungs, not lobes. Give lobes, or have the CT labelled."
+        )
+    return found.labels
 
 
 def check_lobes(lobes: Volume, ct: Volume) -> None:

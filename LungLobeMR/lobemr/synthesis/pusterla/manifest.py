@@ -4,17 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lobemr.datasets.splitting import parse_use
 from lobemr.errors import InputError
 from lobemr.tables.csv_reading import read_csv
 from lobemr.tables.csv_writing import write_csv
 
 MANIFEST, IMAGE, LOBES = "manifest.csv", "image.nii.gz", "lobes.nii.gz"
-USES = ("train", "validate", "test")
-_SYNONYMS = {
-    "training": "train",
-    "testing": "test",
-    **dict.fromkeys(("val", "valid", "validation"), "validate"),
-}
 
 
 @dataclass(frozen=True)
@@ -36,13 +31,6 @@ class Member:
         return self.notes.get("licence", "")
 
 
-def use_named(text: str, where: str) -> str:
-    use = _SYNONYMS.get(text.lower(), text.lower())
-    if use not in USES:
-        raise InputError(f"{where}: the use is {text!r}. Write one of {', '.join(USES)}.")
-    return use
-
-
 def read_manifest(folder: Path) -> list[Member]:
     path = folder / MANIFEST
     if not path.is_file():
@@ -53,7 +41,7 @@ def read_manifest(folder: Path) -> list[Member]:
     use_of: dict[tuple[str, str], str] = {}
     for row in read_csv(path, required=("id", "use")):
         notes = {k: v for k, v in row.cells.items() if k and k not in ("id", "subject", "use")}
-        use = use_named(row["use"], f"{path}, line {row.line}")
+        use = parse_use(row["use"], f"{path}, line {row.line}")
         member = Member(row["id"], row["subject"] or row["id"], use, notes)
         for key in (("subject", member.subject.casefold()), ("id", member.name.casefold())):
             if use_of.setdefault(key, use) != use:

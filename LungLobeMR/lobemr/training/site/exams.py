@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lobemr.anatomy.flat_pictures import is_coronal_picture, is_head_first, stand_up
-from lobemr.anatomy.structures import LOBES, LOBES_OF, LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.structures import LOBES_OF
+from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam
@@ -16,12 +17,11 @@ from lobemr.images.masks import centre_and_spread
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.labels.label_files import read_labels, read_lung_mask
-from lobemr.results.record import read_record
+from lobemr.labels.label_maps import read_labels, read_lung_mask
+from lobemr.labels.sidecar import find_record
 from lobemr.segmentation.image_checks import check_image
 from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.upright import upright_grid
-from lobemr.training.site.finding import Entry
 
 _LEAST_ON_ITS_SIDE = 0.8
 _MISNUMBERED = (
@@ -45,35 +45,34 @@ class Labelled(NamedTuple):
 class SiteExam:
     """`digest` stands for the voxels of the image and of its labels."""
 
-    entry: Entry
+    case: Case
     digest: str
     with_lobes: bool
 
     def read(self) -> Labelled:
-        return attach_labels(read_image(self.entry), self.entry, with_lobes=self.with_lobes)
+        return attach_labels(read_image(self.case), self.case, with_lobes=self.with_lobes)
 
 
-def read_image(entry: Entry) -> Volume:
+def read_image(case: Case) -> Volume:
     """In coronal order."""
-    return check_image(reorient(read_site_exam(entry).stack))
+    return check_image(reorient(read_site_exam(case).stack))
 
 
-def read_site_exam(entry: Entry) -> Exam:
+def read_site_exam(case: Case) -> Exam:
     """Of a time series, the frames that were segmented."""
-    case = entry.case
     if case.problem:
         raise InputError(case.problem)
     exam = read_exam(case.path, frames=case.frames, series=case.series)
-    recorded = entry.labels and (read_record(entry.labels) or {}).get("frames")
+    recorded = case.labels and (find_record(case.labels) or {}).get("frames")
     if exam.is_time_series and not case.frames and recorded and tuple(recorded) != exam.frames:
         exam = read_exam(case.path, frames=recorded, series=case.series)
     return exam
 
 
-def attach_labels(image: Volume, entry: Entry, *, with_lobes: bool) -> Labelled:
-    assert entry.labels
-    sides = image.with_voxels(given_sides(read_lung_mask(entry.labels), image))
-    labels = _lobes_on(sides, entry.labels) if with_lobes else sides
+def attach_labels(image: Volume, case: Case, *, with_lobes: bool) -> Labelled:
+    assert case.labels
+    sides = image.with_voxels(given_sides(read_lung_mask(case.labels), image))
+    labels = _lobes_on(sides, case.labels) if with_lobes else sides
     if is_coronal_picture(image):
         head_first = is_head_first(sides)
         image, labels = (stand_up(volume, head_first=head_first) for volume in (image, labels))
@@ -94,12 +93,14 @@ def digest_of(*volumes: Volume) -> str:
 
 
 def _lobes_on(sides: Volume, path: Path) -> Volume:
-    lobes, structures = read_labels(path)
-    if structures != LOBES:
+    lobes, anatomy = read_labels(path)
+    if not anatomy.has_lobes:
         raise NoLobes("Its segmentation holds whole lungs, not lobes.")
+    if anatomy.situs != "usual":
+        raise InputError("Its lobes are mirrored, and the networks learn the usual five.")
     lobes = resample(lobes, sides.grid, linear=False)
     inside = lobes.voxels > 0
-    agrees = np.take(LUNG_LABEL_OF_LOBE, lobes.voxels[inside]) == sides.voxels[inside]
+    agrees = anatomy.sides(lobes).voxels[inside] == sides.voxels[inside]
     if not inside.any() or agrees.mean() < _LEAST_ON_ITS_SIDE:
         raise InputError(_MISNUMBERED)
     return lobes

@@ -1,0 +1,168 @@
+"""The files of an evaluation: the reference, each method's predictions, and the groups."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from lobemr.datasets.batch_folder import batch_cases, is_batch_output
+from lobemr.datasets.cases import Case, hide_paths
+from lobemr.datasets.label_pairing import (
+    find_segmentations,
+    fold_text,
+    is_one_segmentation,
+    match_names,
+    pair_cases,
+    strip_ending,
+)
+from lobemr.errors import InputError
+from lobemr.evaluation.evaluating import ALL_CASES, LeftOut, Readers, Study, number_repeats
+from lobemr.evaluation.lobe_masks import Masks, masks_of
+from lobemr.labels.label_mapping import UNSTATED, LabelMapping, list_some
+from lobemr.labels.parts import read_parts
+from lobemr.labels.sidecar import is_edited
+from lobemr.tables.csv_reading import Row, read_csv
+
+MAX_GROUPS = 30
+_ALIASES = dict.fromkeys(
+    ["case_id", "case_name", "id", "subject", "subject_id", "patient_id", "file"], "case"
+)
+
+
+class Source(NamedTuple):
+    """A file or folder of one method or reader. With no `name`, it is named after the path."""
+
+    path: Path
+    mapping: LabelMapping = UNSTATED
+    name: str = ""
+
+
+def find_study(
+    reference: Source, predictions: Sequence[Source], groups: Path | None = None, group_by: str = ""
+) -> Study:
+    """Pair each method's segmentations with the references. None is read yet."""
+    if not predictions:
+        raise InputError("There is nothing to compare. Add a method's file or folder.")
+    paths = [source.path for source in (reference, *predictions)]
+    nested = [case.name for path in paths if is_batch_output(path) for case in batch_cases(path)]
+    references, *found = (_find_cases(path, nested) for path in paths)
+    methods = _name_methods(predictions, found, reference.path)
+    partners: dict[str, list[Case | None]] = {}
+    left_out = []
+    for method, source, own in zip(methods, predictions, found, strict=True):
+        lone = is_one_segmentation(reference.path) and is_one_segmentation(source.path)
+        partners[method] = [*own] if lone else pair_cases(references, own)
+        if not any(partners[method]):
+            raise InputError(
+                f"No case of {method} ({_some(own)}) is named like a reference "
+                f"({_some(references)}). Give partners the same name."
+            )
+    cases, shown = {}, []
+    mappings = {method: source.mapping for method, source in zip(methods, predictions, strict=True)}
+    for index, case in enumerate(references):
+        paired = {method: each for method in methods if (each := partners[method][index])}
+        # A reference may be named after a DICOM folder, and so after its patient.
+        name = next((c.name for c in (case, *paired.values()) if c.path.is_dir() and c.subject), "")
+        name = name if name and name not in cases else case.name
+        left_out += [LeftOut(name, m, "no prediction") for m in methods if m not in paired]
+        if paired:
+            readers = {m: partial(_read_masks, c, mappings[m]) for m, c in paired.items()}
+            cases[name] = Readers(partial(_read_masks, case, reference.mapping), {**readers})
+            shown.append(case)
+    for method, own in zip(methods, found, strict=True):
+        used = {case.name for case in partners[method] if case}
+        left_out += [LeftOut(c.name, method, "no reference") for c in own if c.name not in used]
+    grouped = _read_groups(groups, dict(zip(cases, shown, strict=True)), group_by) if groups else {}
+    return Study(tuple(methods), cases, tuple(left_out), grouped)
+
+
+def _find_cases(path: Path, nested: list[str]) -> list[Case]:
+    if cases := find_segmentations(path, nested):
+        return cases
+    raise InputError(
+        f"{path} holds no label map (.nii.gz, .nrrd, .seg.nrrd, .mha), by itself or in a "
+        "folder for each case. Choose the folder that does."
+    )
+
+
+def _read_masks(case: Case, mapping: LabelMapping) -> Masks:
+    if case.problem or not case.labels:
+        raise InputError(case.problem)
+    try:
+        return masks_of(read_parts(case.labels, mapping), edited=is_edited(case.labels))
+    except InputError as error:
+        # The case and the method say which file it is, and its own name may be a patient's.
+        raise InputError(hide_paths(str(error), case).removeprefix("<labels>: ")) from error
+
+
+def _some(cases: Sequence[Case]) -> str:
+    return list_some([case.name for case in cases], 3)
+
+
+def _name_methods(sources: Sequence[Source], found: list[list[Case]], reference: Path) -> list[str]:
+    """Name each by the last part of its path that no other path has."""
+
+    def parts_of(path: Path) -> list[str]:
+        return [strip_ending(path.name), *reversed(path.parent.parts), path.name]
+
+    paths = {reference.resolve(), *(source.path.resolve() for source in sources)}
+    names = []
+    for source, (first, *_) in zip(sources, found, strict=True):
+        path = source.path.resolve()
+        taken = {part for other in paths - {path} for part in parts_of(other)}
+        own = [part for part in parts_of(path) if part not in taken]
+        if is_one_segmentation(path) and first.subject:
+            # It lies with DICOM, whose folders may be named after the patient.
+            own = [first.name]
+        elif path.is_file() and own[:2] in (["lobes", first.name], ["lung", first.name]):
+            own = own[1:]
+        names.append(source.name or (own or parts_of(path))[0])
+    return number_repeats(names)
+
+
+def _read_groups(path: Path, cases: dict[str, Case], column: str) -> dict[str, str]:
+    """Read the group of each case that has one. A row may name it as its reference is named."""
+    try:
+        rows = read_csv(path, ["case"])
+    except InputError:
+        rows = read_csv(path, ["case"], _ALIASES)
+    column = _group_column(rows, column, path)
+    spellings: dict[str, str] = {}
+    groups: dict[str, str] = {}
+    for row in rows:
+        if row["case"] and (name := " ".join(row[column].split())):
+            group = spellings.setdefault(fold_text(name).rstrip("."), name)
+            if groups.setdefault(row["case"], group) != group:
+                raise InputError(
+                    f"{path.name}, line {row.line}: case {row['case']} is in both "
+                    f"'{groups[row['case']]}' and '{group}'. Keep one row."
+                )
+    if not groups:
+        raise InputError(f"The column '{column}' of {path.name} is empty. Fill in the groups.")
+    listed = dict(zip(match_names(groups, list(cases.values())), cases, strict=True))
+    found = {listed.get(row, row): group for row, group in groups.items()}
+    if not (found := {case: group for case, group in found.items() if case in cases}):
+        raise InputError(
+            f"{path.name} gives a group to none of the cases. Its 'case' column should hold "
+            f"their names: {list_some(list(cases), 3)}."
+        )
+    if len(set(found.values())) > MAX_GROUPS or ALL_CASES in found.values():
+        raise InputError(
+            f"The column '{column}' of {path.name} must hold at most {MAX_GROUPS} groups, none "
+            f"named '{ALL_CASES}'. Choose another column."
+        )
+    return found
+
+
+def _group_column(rows: list[Row], wanted: str, path: Path) -> str:
+    columns = [name for name in dict.fromkeys(n for row in rows for n in row.cells) if name]
+    others = [name for name in columns if name != "case"]
+    for name in others:
+        if name.replace("_", "") == "".join(filter(str.isalnum, (wanted or "group").casefold())):
+            return name
+    if not wanted and len(others) == 1:
+        return others[0]
+    raise InputError(
+        f"{path.name} has no filled column '{wanted or 'group'}'. Add it, or name the column to "
+        f"group by: {list_some(others) or 'it has no other'}."
+    )
