@@ -9,8 +9,8 @@ from slicer.i18n import tr as _
 
 from LobeEvaluationLib.scene_study import SceneSource, scene_study
 from lobemr.evaluation.evaluating import Study
-from lobemr.evaluation.mapping import LabelMapping
-from lobemr.evaluation.pairing import Source, find_study
+from lobemr.evaluation.sources import Source, find_study
+from lobemr.labels.label_mapping import LabelMapping
 from LungLobeMRLib.panel.controls import PathField, button, describe, selector
 
 

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import slicer
 
-from lobemr.anatomy.recognition import recognise_structure
 from lobemr.errors import InputError
-from lobemr.evaluation.evaluating import Case, Study
-from lobemr.evaluation.lobe_masks import Masks, Segment, masks_from_labels, masks_from_segments
-from lobemr.evaluation.mapping import UNSTATED, LabelMapping
+from lobemr.evaluation.evaluating import Readers, Study
+from lobemr.evaluation.lobe_masks import Masks, masks_of
 from lobemr.images.orientation import coronal_grid
-from LungLobeMRLib.bridge.segment_reading import LABELMAP, all_segments, masks_of, segmentation_grid
-from LungLobeMRLib.bridge.volume_nodes import volume_of
+from lobemr.labels.label_mapping import UNSTATED, LabelMapping
+from lobemr.labels.parts import Parts
+from LungLobeMRLib.bridge.node_records import is_edited, record_of
+from LungLobeMRLib.bridge.segment_reading import LABELMAP, all_segments, parts_of
 
 CASE = "scene"
 
@@ -35,7 +34,7 @@ def scene_study(reference: SceneSource, predictions: Sequence[SceneSource]) -> S
     methods = [f"Method {row}" for row, source in enumerate(predictions, 1) if source.node]
     first, *others = (_masks_of(*each) for each in (reference, *predictions) if each.node)
     held = {method: partial(_itself, masks) for method, masks in zip(methods, others, strict=True)}
-    return Study(tuple(methods), {CASE: Case(partial(_itself, first), dict(held))})
+    return Study(tuple(methods), {CASE: Readers(partial(_itself, first), dict(held))})
 
 
 def _itself(masks: Masks) -> Masks:
@@ -43,42 +42,16 @@ def _itself(masks: Masks) -> Masks:
 
 
 def _masks_of(node: slicer.vtkMRMLNode, mapping: LabelMapping) -> Masks:
-    read = _from_segmentation if node.IsA("vtkMRMLSegmentationNode") else _from_label_map
+    is_segmentation = node.IsA("vtkMRMLSegmentationNode")
+    if is_segmentation and all(map(_is_blank, all_segments(node).values())):
+        return masks_of(Parts(coronal_grid((1, 1, 1), (1, 1, 1)), {}))
+    edited = is_edited(node) if is_segmentation and record_of(node) else None
     try:
-        return read(node, mapping)
+        return masks_of(parts_of(node, mapping), edited=edited)
     except InputError as error:
         raise InputError(f"{node.GetName()}: {error}") from error
-
-
-def _from_segmentation(node: slicer.vtkMRMLSegmentationNode, mapping: LabelMapping) -> Masks:
-    segments = all_segments(node)
-    if all(map(_is_blank, segments.values())):
-        return masks_from_segments([], coronal_grid((1, 1, 1), (1, 1, 1)))
-    grid = segmentation_grid(node)
-
-    def mask(key: str) -> np.ndarray:
-        return masks_of(node, [key], grid)[key]
-
-    named = [
-        Segment(s.GetName(), s.GetTerminology(), partial(mask, k)) for k, s in segments.items()
-    ]
-    return masks_from_segments(named, grid, mapping)
 
 
 def _is_blank(segment: slicer.vtkSegment) -> bool:
     layer = segment.GetRepresentation(LABELMAP)
     return layer is not None and layer.IsEmpty()
-
-
-def _from_label_map(node: slicer.vtkMRMLLabelMapVolumeNode, mapping: LabelMapping) -> Masks:
-    labels = volume_of(node)
-    colours = node.GetDisplayNode() and node.GetDisplayNode().GetColorNode()
-    if colours and not mapping.meanings:
-        # Slicer numbers exported segments by their order, and keeps their names with the colours.
-        named = [
-            Segment(colours.GetColorName(int(value)), "", partial(np.equal, labels.voxels, value))
-            for value in np.unique(labels.voxels[labels.voxels > 0])
-        ]
-        if any(recognise_structure(segment.name) for segment in named):
-            return masks_from_segments(named, labels.grid)
-    return masks_from_labels(labels, mapping)

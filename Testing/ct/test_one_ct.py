@@ -115,11 +115,11 @@ def test_one_slice_is_no_chest(refusal, ct):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ((0, 4, 5, 1, 2, 3), "left lobe lies to the right"),
+        ((0, 4, 5, 1, 2, 3), "lie on the patient's right"),
         ((0, 2, 1, 3, 4, 5), "upper lobe lies below"),
         ((0, 1, 2, 3, 5, 4), "middle lobe"),
         ((0, 1, 2, 4, 3, 5), "Number them"),
-        ((0, 7, 8, 4, 5, 6), "values from 0 to 5"),
+        ((0, 7, 8, 4, 5, 6), "unknown labels"),
         (LUNG_LABEL_OF_LOBE, "whole lungs"),
         ((0, 255, 255, 255, 255, 255), "whole lungs"),
         ((0,) * 6, "empty"),

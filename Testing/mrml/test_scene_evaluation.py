@@ -8,8 +8,8 @@ from LobeEvaluationLib.result_nodes import ResultNodes
 from LobeEvaluationLib.scene_study import SceneSource, scene_study
 from lobemr.anatomy.structures import LOBES
 from lobemr.evaluation.evaluating import evaluate
-from lobemr.evaluation.pairing import Source, find_study
 from lobemr.evaluation.report import tables_of
+from lobemr.evaluation.sources import Source, find_study
 from lobemr.images.image_files import write_volume
 from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image

@@ -127,7 +127,7 @@ def test_a_model_without_its_run_is_never_replaced(unet, labelled_mr, tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder(labelled_mr, tmp_path):
-    with locked(tmp_path), pytest.raises(InputError, match="Another run"):
+    with locked(tmp_path), pytest.raises(InputError, match="in use"):
         train("astley-2d", labelled_mr, tmp_path, **TINY_UNET)
 
 
