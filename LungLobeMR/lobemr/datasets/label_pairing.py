@@ -138,7 +138,9 @@ def attach_labels_beside(
         by_name = defaultdict(list)
         for file in label_files(folder):
             by_name[_bare_name(file.name)].append(file)
-        spare = by_name["lobes"] if only_lobes else [f for each in by_name.values() for f in each]
+        spare = [file for files in by_name.values() for file in files]
+        if only_lobes:
+            spare = by_name["lobes"] if folder != root else []
         unclaimed = folder != root and not any(by_name[_bare_name(c.path.name)] for c in own)
         for case in own:
             files = label_files(case.path) or by_name[_bare_name(case.path.name)]

@@ -32,7 +32,7 @@ class Pair:
 
 
 def align_masks(reference: Masks, prediction: Masks) -> Pair:
-    """The grid grows past the reference's where it must, so that no predicted voxel is lost."""
+    """Put both on the reference's grid, grown where a predicted voxel would be lost."""
     field = reference.field
     if "nothing" in (reference.content, prediction.content):
         # An empty segmentation is saved with no meaningful position.
@@ -89,7 +89,7 @@ def _part(lattice: Grid, box: _Box) -> Grid:
 def settle_content(
     pair: Pair, reference: Content, prediction: Content
 ) -> tuple[Pair, Content, Content]:
-    """The pair and its contents with "unclear" decided, and the lobes of lung masks removed."""
+    """Decide whether "unclear" labels are lungs or lobes, and clear the lobe bits of lungs."""
     if reference == "unclear" and prediction != "lobes":
         reference = _by_shape(pair.reference, pair)
     elif reference == "unclear":
@@ -106,7 +106,7 @@ def settle_content(
 
 
 def _by_shape(bits: np.ndarray, pair: Pair) -> Content:
-    """One label is a lung mask. Two are lungs if they lie side by side."""
+    """Tell lungs from lobes by shape: one label is a mask, and two lungs lie side by side."""
     places = [np.argwhere(bits & bit_of(lobe)) for lobe in (LEFT_UPPER, LEFT_LOWER)]
     if not all(map(len, places)):
         return "lungs"
@@ -115,7 +115,7 @@ def _by_shape(bits: np.ndarray, pair: Pair) -> Content:
 
 
 def _by_partner(bits: np.ndarray, lobes: np.ndarray) -> Content:
-    """Lungs cover much of the partner's lung, and not just its left lobes."""
+    """Tell lungs from lobes by the partner: lungs cover much more than its left lobes."""
     shared = lobes[(bits != 0) & (lobes != 0)]
     covers_much = shared.size > np.count_nonzero(lobes) / 4
     mostly_left = np.count_nonzero(shared & _LEFT_LOBES) > shared.size * 3 / 4

@@ -21,7 +21,7 @@ MISSED, EXTRA, AGREED = 1, 2, 3
 
 @dataclass(frozen=True)
 class Score:
-    """`metrics` is keyed by column name. `slice_hd_mm` has a value for each slice in use."""
+    """One structure's metrics by column name, and its Hausdorff distance in each slice."""
 
     structure: Structure
     metrics: dict[str, float]
@@ -49,7 +49,7 @@ class Comparison:
 def compare(
     reference: Masks, prediction: Masks, *, consensus: bool = False, slice_plane: str | None = None
 ) -> Comparison:
-    """Scores the lobes unless the reference has lungs only; a lobe that is missing scores worst."""
+    """Score the lung and, if the reference has lobes, each lobe. A missing one scores worst."""
     pair, *contents = prepare_pair(reference, prediction, consensus=consensus)
     field = (prediction if reference.content == "nothing" else reference).field
     # The slices of a 3D scan are coronal, as in Pusterla.
@@ -115,7 +115,7 @@ def compare(
 def prepare_pair(
     reference: Masks, prediction: Masks, *, consensus: bool
 ) -> tuple[Pair, Content, Content]:
-    """The voxels that `compare` scores, and what each of the two holds."""
+    """Return the voxels that `compare` scores, and what each of the two holds."""
     pair, first, second = settle_content(
         align_masks(reference, prediction), reference.content, prediction.content
     )
@@ -123,7 +123,7 @@ def prepare_pair(
 
 
 def _inside_consensus(pair: Pair) -> Pair:
-    """Lobes cut to where both have lung. The whole lung stays, or it would always score 1."""
+    """Cut the lobes to where both have lung. The lung is not cut, or it would always score 1."""
     both = pair.reference, pair.prediction
     inside = pair.reference & pair.prediction & LUNG_BIT != 0
     left_in_both = np.bitwise_and(*(np.bitwise_or.reduce(bits[inside]) for bits in both))
@@ -134,7 +134,7 @@ def _inside_consensus(pair: Pair) -> Pair:
 
 
 class Disagreement(NamedTuple):
-    """`focus` is a RAS point in the largest connected error; None if there is nothing to see."""
+    """A map of one structure's errors. `focus` is a RAS point in the largest, if any."""
 
     labels: Volume
     reference_lung: Volume

@@ -29,12 +29,12 @@ def median(values: Values) -> float | None:
 
 
 def quartile(values: Values, which: int) -> float | None:
-    """By nearest rank, since interpolating next to infinity gives NaN."""
+    """A quartile by nearest rank, since interpolating next to infinity gives NaN."""
     return float(np.quantile(values, which / 4, method="inverted_cdf")) if len(values) else None
 
 
 def pearson(first: Values, second: Values) -> float | None:
-    """None for fewer than three pairs, or where one side never varies."""
+    """Pearson's r; None for fewer than three pairs, or where one side never varies."""
     if len(first) < 3 or min(np.ptp(first), np.ptp(second)) < 1e-9:
         return None
     return float(np.corrcoef(first, second)[0, 1])

@@ -21,7 +21,7 @@ class Readers(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """`method` is empty where the case is left out for all methods."""
+    """A case that was not scored. `method` is empty if that holds for all methods."""
 
     case: str
     method: str
@@ -39,7 +39,7 @@ class Study:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`comparisons` is keyed by method, then by case."""
+    """The scores of a study. `comparisons` is keyed by method, then by case."""
 
     study: Study
     comparisons: dict[str, dict[str, Comparison]]
@@ -71,7 +71,7 @@ class Evaluation:
     def scores(
         self, method: str, structure: Structure, group: str = ALL_CASES, *, absent: bool = False
     ) -> dict[str, Score]:
-        """By case. Unless `absent`, without those where neither side has the structure."""
+        """Return the scores by case. Those of an absent structure come only with `absent`."""
         return {
             case: score
             for case, comparison in self.comparisons[method].items()
@@ -93,7 +93,7 @@ def evaluate(
     slice_plane: str | None = None,
     progress: Callable[[float, str], None] | None = None,
 ) -> Evaluation:
-    """A case that is refused is listed, unless it is the only one or all are refused."""
+    """Score every case. Refused ones are listed; if they are all there is, it is an error."""
     comparisons: dict[str, dict[str, Comparison]] = {method: {} for method in study.methods}
     refused: list[LeftOut] = []
 
@@ -128,7 +128,7 @@ def evaluate(
 
 
 def number_repeats(names: list[str]) -> list[str]:
-    """`names`, with a number after each repeat."""
+    """Add a number to each repeated name."""
     taken: list[str] = []
     for name in names:
         choices = [name, *(f"{name} ({number + 2})" for number in range(len(taken)))]
@@ -137,7 +137,7 @@ def number_repeats(names: list[str]) -> list[str]:
 
 
 def _as_attempted(comparisons: dict[str, Comparison]) -> dict[str, Comparison]:
-    """A method that only ever gives lungs has no lobe scores. One that lost some keeps them."""
+    """Drop the lobe scores of a method that only ever gives lungs."""
     contents = {each.prediction_content for each in comparisons.values()}
     if "lobes" in contents or "lungs" not in contents:
         return comparisons

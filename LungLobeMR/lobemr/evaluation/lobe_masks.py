@@ -24,7 +24,7 @@ def bit_of(structure: Structure) -> int:
 
 @dataclass(frozen=True)
 class Masks:
-    """`bits` has each structure's `bit_of` set; it is cropped from `field`, in CORONAL order."""
+    """A segmentation as bits, cropped from `field`, in CORONAL order."""
 
     bits: Volume
     field: Grid

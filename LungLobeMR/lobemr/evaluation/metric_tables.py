@@ -135,7 +135,7 @@ def significance_rows(evaluation: Evaluation) -> Iterator[Row]:
 
 
 def _paired(evaluation: Evaluation, structure: Structure, metric: str, group: str) -> _Samples:
-    """Of the cases that all methods have, but for those where nobody has the structure."""
+    """Take the cases that all methods have, less those where nobody has the structure."""
     scores = {
         method: evaluation.scores(method, structure, group, absent=True)
         for method in evaluation.methods_with(structure)

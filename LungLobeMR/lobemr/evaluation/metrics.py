@@ -14,7 +14,7 @@ _SLICES_APART_MM = 1e7
 
 
 def dice(reference: np.ndarray, prediction: np.ndarray) -> float:
-    """1 when both are empty, 0 when one is."""
+    """Dice's coefficient: 1 when both are empty, 0 when one is."""
     sizes, shared = _counts(reference, prediction)
     return 2 * shared / sum(sizes) if any(sizes) else 1.0
 
@@ -60,12 +60,12 @@ class Boundaries:
         self._bits = inner.ravel()[self._places]
 
     def of(self, bit: int) -> np.ndarray:
-        """Ascending flat indices."""
+        """Return one mask's boundary as ascending flat indices."""
         return self._places[self._bits & bit != 0]
 
 
 def boundary_distances(first: np.ndarray, second: np.ndarray, grid: Grid) -> Distances:
-    """Between two boundaries: 0 if both are empty, infinite if one is."""
+    """Measure the distances between two boundaries: 0 if both are empty, infinite if one is."""
     if not first.size or not second.size:
         return Distances(*[math.inf if first.size or second.size else 0.0] * 4)
     directed = _both_ways(first, second, grid.shape, grid.affine[:3, :3])
@@ -78,7 +78,7 @@ def boundary_distances(first: np.ndarray, second: np.ndarray, grid: Grid) -> Dis
 
 
 def hausdorff_by_slice(first: np.ndarray, second: np.ndarray, grid: Grid, axis: int) -> np.ndarray:
-    """Between in-plane boundaries, for each slice along `axis` that holds either of them.
+    """Measure the Hausdorff distance in each slice along `axis` that holds either boundary.
 
     It is infinite for a slice that holds only one.
     """
@@ -101,7 +101,7 @@ def hausdorff_by_slice(first: np.ndarray, second: np.ndarray, grid: Grid, axis: 
 def _both_ways(
     first: np.ndarray, second: np.ndarray, shape: tuple[int, ...], to_mm: np.ndarray
 ) -> list[np.ndarray]:
-    """From each voxel of one boundary to the nearest of the other, and back."""
+    """Measure from each voxel of one boundary to the nearest of the other, and back."""
     places = first, second
     points = [np.column_stack(np.unravel_index(each, shape)) @ to_mm.T for each in places]
     directed = []

@@ -99,7 +99,7 @@ def _correlation(unit: str, scores: list[Score]) -> _Figures:
 
 
 def _column(lobes: list[_Figures], index: int) -> list[float]:
-    """Empty if any lobe lacks the figure, so that no lobe drops out of an all-lobes cell."""
+    """Take one figure of each lobe; none if any lacks it, so that no lobe drops out."""
     values = [value for figures in lobes if (value := figures[index]) is not None]
     return values if len(values) == len(lobes) else []
 

@@ -86,7 +86,7 @@ def write_outputs(
 
 
 def cautions(evaluation: Evaluation) -> list[str]:
-    """What to know before reading the numbers."""
+    """List what to know before reading the numbers."""
 
     def named(case: str, method: str) -> str:
         return f"{case} ({method})" if method and len(evaluation.comparisons) > 1 else case

@@ -14,7 +14,7 @@ FEWEST_CASES = 3
 
 @dataclass(frozen=True)
 class Outcome:
-    """`pairs` has the adjusted p of the `post_hoc` test for each two samples, by index."""
+    """A test's result. `pairs` has the `post_hoc` test's adjusted p for each two samples."""
 
     test: str
     statistic: float
@@ -31,7 +31,7 @@ def normality_p(samples: list[np.ndarray]) -> float:
 
 
 def between_methods(samples: list[np.ndarray]) -> Outcome:
-    """One sample for each method, all of the same cases in the same order."""
+    """Test whether methods differ. Their samples are of the same cases, in the same order."""
     table = np.column_stack(samples)
     if normality_p(samples) >= ALPHA:
         return _repeated_measures_anova(table)
@@ -39,7 +39,7 @@ def between_methods(samples: list[np.ndarray]) -> Outcome:
 
 
 def between_groups(samples: list[np.ndarray]) -> Outcome:
-    """One sample for each group, of different cases."""
+    """Test whether groups of different cases differ."""
     if len(samples) > 2:
         return _kruskal_wallis(samples)
     if normality_p(samples) >= ALPHA:

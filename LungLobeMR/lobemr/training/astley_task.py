@@ -15,7 +15,7 @@ _OUTSIDE = -1
 
 
 def window_settings(config: TrainingConfig) -> WindowSettings:
-    """Those for inference."""
+    """Return the settings for inference."""
     return WindowSettings(config.spacing_mm, config.inference_window, config.padding, config.border)
 
 
@@ -61,7 +61,7 @@ class WindowTask:
 
 
 def _splines(exam: Labelled) -> Stack:
-    """On the acquired grid: at 1 mm, a cohort would take a hundred gigabytes."""
+    """Prepare an exam on its own grid: at 1 mm, a cohort would take a hundred gigabytes."""
     voxels = z_scored(exam.image.voxels)
     layers = np.stack([ndimage.spline_filter(voxels, output=np.float32), exam.labels > 0])
     return Stack(layers, tuple(exam.image.grid.spacing), float(voxels.min()))

@@ -20,7 +20,7 @@ _WAY_OUT = "Choose another output folder; start_from can take up its model there
 
 
 def saved_state(config: TrainingConfig) -> dict[str, Any] | None:
-    """None if there is nothing to resume. Refuses a folder that holds other work."""
+    """Read the state to resume from, if any. Refuse a folder that holds other work."""
     path = config.output / CHECKPOINT
     if not path.exists():
         if (config.output / MODEL / DESCRIPTION).exists():

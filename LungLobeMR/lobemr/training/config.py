@@ -53,7 +53,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    """docs/training.md says what each means. A task ignores those that its Kind does not list."""
+    """One network's settings, as in docs/training.md. Its Kind lists those that count."""
 
     task: str
     data: Path

@@ -46,7 +46,7 @@ class TrainingData:
 
 
 def check_data(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:
-    """Raises InputError for unusable data. The function that it returns does the slow work."""
+    """Check a stage's data, and return the function that does the slow work of preparing it."""
     if not config.data.exists():
         raise InputError(f"There is no folder or file {config.data}. Check the path of the data.")
     if config.kind.data == MR:

@@ -45,7 +45,7 @@ class Hardware:
         return torch.amp.GradScaler(self.device.type, enabled=enabled)
 
     def average(self, tensors: Sequence[torch.Tensor]) -> None:
-        """In place, over all processes. One call in a fixed order keeps a run repeatable."""
+        """Average in place over all processes. One call in a fixed order keeps a run repeatable."""
         if self.processes == 1:
             return
         flat = torch.cat([tensor.reshape(-1) for tensor in tensors]) / self.processes

@@ -122,7 +122,7 @@ def validation_batch(task: Task, config: TrainingConfig) -> Batch:
 def training_batches(
     task: Task, config: TrainingConfig, first_step: int, rank: int = 0, threads: int = 0
 ) -> Iterator[Batch]:
-    """Each process draws its own samples. `threads` draw ahead, which keeps a GPU fed."""
+    """Draw this process's batches. A batch depends only on the seed and the step."""
     indices = range(rank * config.batch_size, (rank + 1) * config.batch_size)
     streams = ((_TRAINING_STREAM, config.seed, step) for step in range(first_step, config.steps))
     if not threads:

@@ -34,7 +34,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class RecipeInfo:
-    """`data` is "ct" or "mr". With `needs_mr`, unlabelled MR is wanted beside the CT."""
+    """A shipped recipe. `data` is "ct" or "mr"; `needs_mr` asks for MR beside the CT."""
 
     name: str
     summary: str
@@ -71,7 +71,7 @@ def recipe_file(name: Path | str) -> Path:
 def read_recipe(
     name: Path | str, changes: Mapping[str, Any] | None = None, *, small: bool = False
 ) -> Recipe:
-    """Later layers win: the recipe, its [small] table, a file that extends it, then `changes`.
+    """Read a recipe. Its [small] table, a file that extends it and `changes` overrule in turn.
 
     A layer's settings go to each stage that takes them; those under `stages` go to one.
     """
@@ -185,7 +185,7 @@ def _check_taken(settings: _Table, taken: set[str], who: str) -> None:
 def _resolve_path(
     key: str, value: str | Path, folder: Path, earlier: Mapping[str, TrainingConfig]
 ) -> Path | None:
-    """An empty text unsets. A model may also be "shipped", or an earlier stage's."""
+    """Resolve a path. Empty text unsets it, and a model may be "shipped" or an earlier stage."""
     if value == "":
         return None
     if key in ("start_from", "labels_from"):

@@ -28,7 +28,7 @@ class Reporter:
         self._progress(self._fraction, text)
 
     def report_step(self, step: int, steps: int, loss: float | None, best_dice: float) -> None:
-        """`loss` is None before the first step of this process."""
+        """Report a step. `loss` is None before the first of this process."""
         now, text = time.monotonic(), f"{self._title}: step {step} of {steps}"
         if loss is None:
             self._first = step, now

@@ -37,7 +37,7 @@ def exam_like_stacks(cts: TrainingSet, member: manifest.Member) -> Iterator[Stac
 
 
 def dice_by_variant(cts: TrainingSet, member: manifest.Member, models: Models) -> list[list[float]]:
-    """By variant and lobe, with the true outline given."""
+    """Score one CT by variant and lobe, with the true outline given."""
     scores = []
     for image, lobes in exam_like_stacks(cts, member):
         outline = lobes.with_voxels(np.take(LUNG_LABEL_OF_LOBE, lobes.voxels))
@@ -47,7 +47,7 @@ def dice_by_variant(cts: TrainingSet, member: manifest.Member, models: Models) -
 
 
 def summary_row(variant: Variant, scores: np.ndarray) -> dict[str, Cell]:
-    """`scores` is by CT and lobe. Over all lobes, the SD is that of the five means."""
+    """Sum up scores by CT and lobe. Over all lobes, the SD is that of the five means."""
     means = scores.mean(axis=0)
     spreads = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.full(len(LOBES), np.nan)
     figures = [

@@ -132,7 +132,7 @@ class Trainer:
 def export_model(
     network: torch.nn.Module, kind: Kind, input_shape: tuple[int, ...], folder: Path, **facts: Any
 ) -> None:
-    """`facts` go into model.json."""
+    """Write a network as a model folder. `facts` go into model.json."""
     network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()
     # Half precision halves the file. The ONNX form is made from the rounded weights, so the
     # two files hold the same network.

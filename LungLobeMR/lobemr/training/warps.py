@@ -37,7 +37,7 @@ def middle_of(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def read_at(pictures: np.ndarray, positions: np.ndarray, *, linear: bool = True) -> np.ndarray:
-    """Pictures along the last two axes, each read at the same positions; zero beyond them."""
+    """Read each picture along the last two axes at the same positions; zero beyond it."""
     flat = pictures.reshape(-1, *pictures.shape[-2:])
     values = [
         ndimage.map_coordinates(picture, positions, order=int(linear), mode="grid-constant")

@@ -159,7 +159,7 @@ def _write(
 
 
 def _stamp(scan: Case, labeller: Labeller) -> str:
-    """Changes with the files, their headers' data files, and the source of the lobes."""
+    """Hash the files' sizes and times, and the source of the lobes."""
     paths = [scan.path, scan.labels] if scan.labels else [scan.path]
     paths += [path.with_suffix(end) for path in paths for end in (".raw", ".zraw", ".raw.gz")]
     files = ([path] if path.is_file() else walk(path) for path in map(exam_root, paths))

@@ -36,6 +36,6 @@ def read_lobes(path: Path, ct: Volume) -> Volume:
 
 
 def digest_of(ct: Volume) -> str:
-    """The same for one CT in any file format and axis order."""
+    """Hash a CT's voxels, alike in any file format and axis order."""
     values = clip_hu(reorient(ct).voxels[::4, ::4, ::4])
     return hashlib.sha256(np.rint(values).astype("<i2").tobytes()).hexdigest()[:16]

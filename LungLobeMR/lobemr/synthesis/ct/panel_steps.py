@@ -71,7 +71,7 @@ def add_many(
     lung_area_cm2: float,
     progress: ProgressCallback,
 ) -> str | LabellerUnavailable:
-    """The error is returned, for the caller to install the labeller and resume."""
+    """Add a folder or list of CTs. A missing labeller is returned, for the caller to install."""
     progress(0, "Looking for CTs")
     notes: list[str] = []
     scans = find_scans(cts, list_file, lobes, folder, notes.append)

@@ -66,10 +66,7 @@ def find_lone_scan(path: Path) -> Case:
         raise InputError(f"There is no file or folder {path}. Check the path.")
     path = path.absolute()
     root = path.parents[1] if SORTING_FOLDER.fullmatch(strip_ending(path.name)) else path.parent
-    # Among other CTs, a file called "lobes" could belong to any.
-    (scan,) = _describe([Case("", path)], root, lambda _: None)
-    is_nameless = scan.labels and strip_ending(scan.labels.name).lower() == "lobes"
-    return replace(scan, labels=None) if is_nameless and scan.labels.parent == root else scan
+    return _describe([Case("", path)], root, lambda _: None)[0]
 
 
 def _search(root: Path, output: Path, lobes: Path | None = None) -> list[Case]:

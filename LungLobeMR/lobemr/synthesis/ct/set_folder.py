@@ -24,12 +24,12 @@ def is_training_set(folder: Path) -> bool:
 
 
 def lung_area_of(folder: Path) -> float:
-    """What the set's CTs are scaled to. Unlike SetFolder, it needs no right to write."""
+    """Read the lung area that a set's CTs are scaled to. It needs no right to write."""
     return (_FORMAT.read(folder / _SETTINGS) or {}).get("lung_area_cm2", CHILD_LUNG_AREA_CM2)
 
 
 class SetFolder:
-    """Use it only while holding the folder's lock. The first CT fixes `lung_area_cm2`."""
+    """A training set, to be changed while holding its lock. The first CT fixes the lung area."""
 
     def __init__(self, folder: Path, lung_area_cm2: float | None = None) -> None:
         self.folder = folder

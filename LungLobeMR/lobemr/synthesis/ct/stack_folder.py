@@ -34,7 +34,7 @@ def check_stack_folder(folder: Path, inputs: list[Path], *, overwrite: bool) -> 
 
 
 def write_stack_folder(folder: Path, image: Volume, lobes: Volume, record: Record) -> None:
-    """Call it only while holding the lock of the folder above."""
+    """Write the image, lobes and record together. Hold the lock of the folder above."""
     remove_scratch_files(folder)
     with staged_files(folder / name for name in (IMAGE, LOBES, RECORD)) as staged:
         write_volume(image, staged[folder / IMAGE])

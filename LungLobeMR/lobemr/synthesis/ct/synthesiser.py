@@ -51,7 +51,7 @@ class Synthesiser:
         return Stack(self._random_contrast.image(lobes, thickness, variant.seed), lobes)
 
     def write(self, variant: AnyVariant, output: Path, lobes_by: str) -> None:
-        """Call `check_output` first."""
+        """Write one variant's folder. Call `check_output` first."""
         method = PUSTERLA if isinstance(variant, Variant) else RANDOM_CONTRAST
         record = {"method": method, **asdict(variant), "lobes_by": lobes_by}
         write_stack_folder(output / variant.name, *self.stack(variant), record)

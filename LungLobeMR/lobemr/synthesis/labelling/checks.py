@@ -14,7 +14,7 @@ _EXTENT_RANGE_MM = (50, 2500)
 
 
 def check_ct(ct: Volume) -> None:
-    """Hounsfield units put air near -1000, and most of a body within 200 of water."""
+    """Refuse what is not a chest in Hounsfield units: air near -1000, and tissue near 0."""
     extent = ct.grid.spacing * ct.grid.shape
     values = _thin_out(ct).voxels
     values = values[np.isfinite(values)]
@@ -54,7 +54,7 @@ def require_lobes(found: LabelMap) -> Volume:
 
 
 def check_lobes(lobes: Volume, ct: Volume) -> None:
-    """The lobes must lie on this CT's lungs, each where its number says. Some may be missing."""
+    """Refuse lobes that miss this CT's lungs, or are misnumbered. Some may be missing."""
     thinned = _thin_out(lobes)
     indices = np.argwhere(thinned.voxels)
     if not len(indices):
@@ -94,6 +94,6 @@ def check_lobes(lobes: Volume, ct: Volume) -> None:
 
 
 def _thin_out(volume: Volume) -> Volume:
-    """Every few voxels: the same ones whatever the order of the axes."""
+    """Keep every few voxels: the same ones whatever the order of the axes."""
     step = max(round((volume.voxels.size / _SAMPLES) ** (1 / 3)), 1)
     return reorient(volume).cropped((slice(None, None, step),) * 3)

@@ -37,7 +37,7 @@ class LabellerUnavailable(InputError):
 
 @dataclass(frozen=True)
 class Labeller:
-    """`weights` are lungmask's files or a model folder; without them, the usual ones."""
+    """A network that labels CTs. `weights` are lungmask's files or a model folder."""
 
     kind: str = LUNGMASK
     weights: tuple[Path, ...] = ()
@@ -69,13 +69,13 @@ def _load_network(labeller: Labeller) -> Callable[[Volume], Volume]:
 
 
 def working_copy(ct: Volume) -> Volume:
-    """The CT as the labelling by rule wants it."""
+    """Resample a CT as the labelling by rule wants it."""
     ct = make_upright(ct, linear=True)
     return respace(ct.with_voxels(clip_hu(ct.voxels)), _SPACING, linear=True)
 
 
 def model_lobes(ct: Volume, models: Models) -> Volume:
-    """On a grid of 2.5 mm."""
+    """Find the lungs by rule and divide them with our lobe model, on a grid of 2.5 mm."""
     ct = working_copy(ct)
     lungs = ct.with_voxels(label_ct(ct).sides)
     # As in bSSFP, air is black and nothing is brighter than blood.

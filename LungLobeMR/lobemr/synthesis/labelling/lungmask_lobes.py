@@ -61,7 +61,7 @@ class Lungmask:
             ) from error
 
     def lobes(self, ct: Volume) -> Volume:
-        """On the CT's grid."""
+        """Label the lobes, on the CT's grid."""
         # lungmask takes an array as it comes, and learnt from this order.
         axial = reorient(ct, AXIAL)
         hu = np.nan_to_num(axial.voxels, nan=-1024)
@@ -87,7 +87,7 @@ def _find_weights(weights: tuple[Path, ...], known: dict[str, Any]) -> list[Path
 
 
 def _download(url: str, say: Callable[[str], None]) -> Path:
-    """Into lungmask's own cache. Left to itself, it would keep a proxy's error page there."""
+    """Download weights into lungmask's cache. It would itself keep a proxy's error page there."""
     import torch
 
     path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
@@ -112,7 +112,7 @@ def _download(url: str, say: Callable[[str], None]) -> Path:
 
 
 def _count_classes(file: Path) -> int:
-    """Also proves that the file holds only tensors, before lungmask unpickles it."""
+    """Count a weight file's classes, which proves it safe before lungmask unpickles it."""
     import torch
 
     try:

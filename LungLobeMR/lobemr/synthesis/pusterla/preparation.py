@@ -35,7 +35,7 @@ def check_lung_area(area_cm2: float) -> None:
 
 
 def prepare(ct: Volume, lobes: Volume, lung_area_cm2: float = CHILD_LUNG_AREA_CM2) -> PreparedCt:
-    """`ct` and the non-empty `lobes` may each have any grid."""
+    """Scale and resample a CT and its non-empty lobes, which may each have any grid."""
     check_lung_area(lung_area_cm2)
     lobes = make_upright(lobes, linear=False)
     grid = _field_of_view(lobes, lung_area_cm2)
@@ -44,7 +44,7 @@ def prepare(ct: Volume, lobes: Volume, lung_area_cm2: float = CHILD_LUNG_AREA_CM
 
 
 def make_upright(volume: Volume, *, linear: bool) -> Volume:
-    """In coronal order, and resampled only if it is oblique or sheared, as by a tilted gantry."""
+    """Turn to coronal order, and resample only what is oblique or sheared by a tilted gantry."""
     volume = reorient(volume)
     if np.allclose(volume.grid.directions, CORONAL, atol=1e-4):
         return volume
@@ -58,7 +58,7 @@ def make_upright(volume: Volume, *, linear: bool) -> Volume:
 
 
 def clip_hu(hu: np.ndarray) -> np.ndarray:
-    """As float32, with the padding around the scanned circle made air, and metal made bone."""
+    """Clip to float32 HU, so that the scanner's padding becomes air, and metal bone."""
     values = hu.astype(np.float32)
     # Unlike `clip`, these also replace NaN.
     return np.fmin(np.fmax(values, AIR_HU, out=values), DENSEST_HU, out=values)
@@ -84,7 +84,7 @@ def _grid_around(centre: np.ndarray, shape: tuple[int, ...], spacing: np.ndarray
 
 
 def _resample_cubic(ct: Volume, grid: Grid) -> Volume:
-    """Cubic within the coronal plane, averaged across it, and air beyond the CT."""
+    """Resample: cubic within the coronal plane, averaged across it, and air beyond the CT."""
     starts = ct.grid.to_indices(grid.to_ras([0, 0, 0]))
     matrices = []
     for axis, step in enumerate(grid.spacing / ct.grid.spacing):

@@ -31,7 +31,7 @@ def check_step(step_mm: float | None) -> None:
 
 
 class PseudoMr:
-    """It keeps only the box around the lungs, since masking discards the rest."""
+    """Makes the pseudo-MR of one CT. It keeps only the box around the lungs."""
 
     def __init__(self, prepared: PreparedCt) -> None:
         self.grid = prepared.ct.grid

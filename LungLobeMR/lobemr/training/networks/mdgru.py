@@ -78,7 +78,7 @@ class MdGruLayer(nn.Module):
         state_kernels: torch.Tensor,
         biases: torch.Tensor,
     ) -> torch.Tensor:
-        """From (steps, batch, ways × inputs, ...) to (steps, batch, ways, hidden, ...)."""
+        """Turn (steps, batch, ways × inputs, ...) into (steps, batch, ways, hidden, ...)."""
         ways, parts = len(biases), [2 * self.hidden, self.hidden]
         options = {"padding": KERNEL // 2, "groups": ways}
         # What the inputs add does not depend on the state, so all steps take one call.

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 class NoNewNet(nn.Module):
-    """`widths` has one number for each level. Sides must halve evenly between the levels."""
+    """A UNet with one width for each level. Sides must halve evenly between the levels."""
 
     def __init__(self, dimensions: int, inputs: int, classes: int, widths: Sequence[int]) -> None:
         super().__init__()

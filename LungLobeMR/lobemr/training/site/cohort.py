@@ -59,7 +59,7 @@ class Cohort:
 
 
 def check_cohort(config: TrainingConfig, run: Path, say: Say) -> Cohort:
-    """With `labels_from`, the exams have no labels yet, and a segmentation is only an outline."""
+    """Find, check and split the exams. With `labels_from`, a segmentation is only an outline."""
     if is_training_set(config.data):
         raise InputError(f"{config.data} is a training set of CTs, and {config.task} needs MR.")
     cases = find_site_cases(config.data, config.labels, run)
@@ -144,7 +144,7 @@ def _with_usable_labels(cases: Sequence[Case], config: TrainingConfig, say: Say)
 
 
 def _check_exam(case: Case, config: TrainingConfig) -> tuple[SiteExam, str]:
-    """The exam, and the digest of its image alone."""
+    """Check a case, and return it as an exam with the digest of its image alone."""
     image, with_lobes = read_image(case), config.kind.finds_lobes
     volumes = [image]
     if not config.labels_from:

@@ -35,7 +35,7 @@ class NoLobes(InputError):
 
 
 class Labelled(NamedTuple):
-    """Upright and in coronal order. `labels` are lobes if those were asked for, else sides."""
+    """An exam, upright and in coronal order. `labels` are lobes if asked for, else sides."""
 
     image: Volume
     labels: np.ndarray
@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
 
 @dataclass(frozen=True)
 class SiteExam:
-    """`digest` stands for the voxels of the image and of its labels."""
+    """A checked exam. `digest` stands for the voxels of the image and of its labels."""
 
     case: Case
     digest: str
@@ -54,12 +54,12 @@ class SiteExam:
 
 
 def read_image(case: Case) -> Volume:
-    """In coronal order."""
+    """Read a case's image, in coronal order."""
     return check_image(reorient(read_site_exam(case).stack))
 
 
 def read_site_exam(case: Case) -> Exam:
-    """Of a time series, the frames that were segmented."""
+    """Read a case's exam: of a time series, the frames that were segmented."""
     if case.problem:
         raise InputError(case.problem)
     exam = read_exam(case.path, frames=case.frames, series=case.series)

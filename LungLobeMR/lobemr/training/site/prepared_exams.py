@@ -13,7 +13,7 @@ from lobemr.training.subjects import Subject
 
 
 class Stack(NamedTuple):
-    """`layers` is (layers, slices, rows, columns)."""
+    """A prepared exam. `layers` is (layers, slices, rows, columns)."""
 
     layers: np.ndarray
     spacing: tuple[float, ...] = ()

@@ -25,7 +25,7 @@ _STACK = "segmented stack"
 
 
 def find_site_cases(data: Path, labels: Path | None, output: Path) -> list[Case]:
-    """`data` is a folder or a CSV list. `labels` is a folder that keeps the labels apart."""
+    """Find the exams of a folder or a CSV list. `labels` is a folder that keeps theirs apart."""
     if labels and not labels.is_dir():
         raise InputError(f"There is no folder {labels}. Set labels to that of the segmentations.")
     cases = [
