@@ -6,18 +6,14 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/__init__.py
   LungLobeMRLib/bridge/__init__.py
   LungLobeMRLib/bridge/dicom_database.py
-  LungLobeMRLib/bridge/misloaded.py
+  LungLobeMRLib/bridge/exam_slices.py
   LungLobeMRLib/bridge/node_frames.py
-  LungLobeMRLib/bridge/records.py
-  LungLobeMRLib/bridge/sample_exam.py
-  LungLobeMRLib/bridge/segmentations.py
-  LungLobeMRLib/bridge/segments.py
-  LungLobeMRLib/bridge/siblings.py
-  LungLobeMRLib/bridge/stack_sources.py
-  LungLobeMRLib/bridge/tables.py
+  LungLobeMRLib/bridge/node_records.py
+  LungLobeMRLib/bridge/segment_reading.py
+  LungLobeMRLib/bridge/segment_writing.py
+  LungLobeMRLib/bridge/table_nodes.py
   LungLobeMRLib/bridge/transforms.py
-  LungLobeMRLib/bridge/volumes.py
-  LungLobeMRLib/file_reader.py
+  LungLobeMRLib/bridge/volume_nodes.py
   LungLobeMRLib/fissures/SegmentEditorFissureEffect.py
   LungLobeMRLib/fissures/__init__.py
   LungLobeMRLib/fissures/curve_watcher.py
@@ -25,40 +21,42 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/fissures/drawing.py
   LungLobeMRLib/fissures/drawing_views.py
   LungLobeMRLib/fissures/editor.py
+  LungLobeMRLib/fissures/effect_setup.py
   LungLobeMRLib/fissures/journal.py
   LungLobeMRLib/fissures/lobe_segments.py
   LungLobeMRLib/fissures/options.py
-  LungLobeMRLib/fissures/pen.py
-  LungLobeMRLib/fissures/registration.py
   LungLobeMRLib/fissures/tool.py
   LungLobeMRLib/logic/__init__.py
+  LungLobeMRLib/logic/child_work.py
   LungLobeMRLib/logic/doubt.py
   LungLobeMRLib/logic/exporting.py
   LungLobeMRLib/logic/installing.py
-  LungLobeMRLib/logic/job.py
+  LungLobeMRLib/logic/map_numbers.py
   LungLobeMRLib/logic/module_logic.py
   LungLobeMRLib/logic/node_results.py
-  LungLobeMRLib/logic/numbers.py
-  LungLobeMRLib/logic/result_watcher.py
-  LungLobeMRLib/logic/segment_run.py
-  LungLobeMRLib/logic/segment_work.py
-  LungLobeMRLib/logic/worker.py
+  LungLobeMRLib/logic/parameters.py
+  LungLobeMRLib/logic/scene_job.py
+  LungLobeMRLib/logic/segmenting.py
   LungLobeMRLib/panel/__init__.py
   LungLobeMRLib/panel/advanced.py
   LungLobeMRLib/panel/binding.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
+  LungLobeMRLib/panel/file_reader.py
   LungLobeMRLib/panel/input_section.py
+  LungLobeMRLib/panel/job_progress.py
   LungLobeMRLib/panel/lobes_panel.py
   LungLobeMRLib/panel/numbers_section.py
   LungLobeMRLib/panel/result_section.py
+  LungLobeMRLib/panel/result_watcher.py
+  LungLobeMRLib/panel/sample_data.py
   LungLobeMRLib/panel/segment_section.py
   LungLobeMRLib/panel/views.py
-  LungLobeMRLib/parameters.py
-  LungLobeMRLib/sample_data.py
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/anatomy/__init__.py
+  lobemr/anatomy/anatomy.py
+  lobemr/anatomy/flat_pictures.py
   lobemr/anatomy/lobe_frame.py
   lobemr/anatomy/orientation_check.py
   lobemr/anatomy/recognition.py
@@ -78,36 +76,28 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/cli/synth_command.py
   lobemr/cli/train_command.py
   lobemr/datasets/__init__.py
+  lobemr/datasets/batch_folder.py
   lobemr/datasets/cases.py
-  lobemr/datasets/first_headers.py
+  lobemr/datasets/finding.py
   lobemr/datasets/folders.py
+  lobemr/datasets/label_pairing.py
   lobemr/datasets/lists.py
-  lobemr/datasets/patients.py
-  lobemr/datasets/privacy.py
+  lobemr/datasets/naming.py
+  lobemr/datasets/splitting.py
   lobemr/errors.py
   lobemr/evaluation/__init__.py
   lobemr/evaluation/alignment.py
-  lobemr/evaluation/case_names.py
   lobemr/evaluation/comparison.py
-  lobemr/evaluation/content.py
   lobemr/evaluation/describe.py
-  lobemr/evaluation/disagreement.py
-  lobemr/evaluation/distances.py
-  lobemr/evaluation/groups.py
+  lobemr/evaluation/evaluating.py
   lobemr/evaluation/lobe_masks.py
-  lobemr/evaluation/mapping.py
   lobemr/evaluation/metric_tables.py
-  lobemr/evaluation/outputs.py
-  lobemr/evaluation/overlap.py
-  lobemr/evaluation/pairing.py
+  lobemr/evaluation/metrics.py
   lobemr/evaluation/paper_tables.py
   lobemr/evaluation/plots.py
   lobemr/evaluation/report.py
-  lobemr/evaluation/segmentation_files.py
-  lobemr/evaluation/significance.py
+  lobemr/evaluation/sources.py
   lobemr/evaluation/statistics.py
-  lobemr/evaluation/study.py
-  lobemr/evaluation/svg.py
   lobemr/exams/__init__.py
   lobemr/exams/assembly.py
   lobemr/exams/dicom/__init__.py
@@ -116,12 +106,14 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/exams/dicom/compressed.py
   lobemr/exams/dicom/dicom_exam.py
   lobemr/exams/dicom/headers.py
+  lobemr/exams/dicom/identity.py
   lobemr/exams/dicom/image.py
   lobemr/exams/dicom/pixels.py
   lobemr/exams/dicom/runs.py
   lobemr/exams/dicom/tags.py
   lobemr/exams/dicom/walking.py
   lobemr/exams/exam.py
+  lobemr/exams/film.py
   lobemr/exams/frame_choice.py
   lobemr/exams/reading.py
   lobemr/exams/stacking.py
@@ -129,33 +121,28 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/added.py
   lobemr/fissures/borders.py
   lobemr/fissures/correction.py
-  lobemr/fissures/course.py
   lobemr/fissures/dividing.py
   lobemr/fissures/history.py
   lobemr/fissures/kinds.py
   lobemr/fissures/markups.py
-  lobemr/fissures/patches.py
   lobemr/fissures/placement.py
   lobemr/fissures/present.py
   lobemr/fissures/reach.py
   lobemr/fissures/replay.py
   lobemr/fissures/splitting.py
-  lobemr/fissures/storage.py
+  lobemr/fissures/steps.py
   lobemr/fissures/strokes.py
   lobemr/fissures/surface.py
   lobemr/functional/__init__.py
   lobemr/functional/defects.py
   lobemr/functional/quantify.py
   lobemr/images/__init__.py
+  lobemr/images/brightness.py
   lobemr/images/formats/__init__.py
-  lobemr/images/formats/channels.py
-  lobemr/images/formats/checksums.py
   lobemr/images/formats/itk_files.py
+  lobemr/images/formats/itk_guards.py
   lobemr/images/formats/nifti.py
   lobemr/images/formats/nifti_header.py
-  lobemr/images/formats/nrrd.py
-  lobemr/images/formats/plain_paths.py
-  lobemr/images/formats/quiet.py
   lobemr/images/grid.py
   lobemr/images/image_files.py
   lobemr/images/itk.py
@@ -167,12 +154,13 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/series.py
   lobemr/images/volume.py
   lobemr/jobs/__init__.py
+  lobemr/jobs/background.py
   lobemr/jobs/child.py
-  lobemr/jobs/pool.py
   lobemr/labels/__init__.py
-  lobemr/labels/endings.py
-  lobemr/labels/label_files.py
-  lobemr/labels/segment_files.py
+  lobemr/labels/label_mapping.py
+  lobemr/labels/label_maps.py
+  lobemr/labels/parts.py
+  lobemr/labels/sidecar.py
   lobemr/phantom/__init__.py
   lobemr/phantom/breathing.py
   lobemr/phantom/contrast.py
@@ -184,28 +172,22 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/phantom/thorax.py
   lobemr/phantom/vessel_trees.py
   lobemr/results/__init__.py
-  lobemr/results/coverage.py
-  lobemr/results/destination.py
-  lobemr/results/dicom_references.py
   lobemr/results/dicom_seg.py
   lobemr/results/dicom_sources.py
   lobemr/results/flags.py
+  lobemr/results/label_exports.py
   lobemr/results/lobe_table.py
-  lobemr/results/lobe_volumes.py
+  lobemr/results/measures.py
   lobemr/results/overlays.py
   lobemr/results/page.py
-  lobemr/results/record.py
   lobemr/results/result.py
-  lobemr/results/saving.py
-  lobemr/results/seg_nrrd.py
+  lobemr/results/stored_results.py
   lobemr/segmentation/__init__.py
   lobemr/segmentation/astley/__init__.py
   lobemr/segmentation/astley/foreground.py
   lobemr/segmentation/astley/sfcm.py
   lobemr/segmentation/astley/windows.py
   lobemr/segmentation/average_lobes.py
-  lobemr/segmentation/brightness.py
-  lobemr/segmentation/flat_pictures.py
   lobemr/segmentation/image_checks.py
   lobemr/segmentation/lobes.py
   lobemr/segmentation/lungs.py
@@ -227,24 +209,21 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/storage/__init__.py
   lobemr/storage/json_format.py
   lobemr/storage/locking.py
-  lobemr/storage/older_tables.py
+  lobemr/storage/overwriting.py
   lobemr/storage/staging.py
   lobemr/study/__init__.py
   lobemr/study/batch.py
   lobemr/study/case_work.py
-  lobemr/study/layout.py
-  lobemr/study/renamed.py
-  lobemr/study/summary.py
+  lobemr/study/entries.py
+  lobemr/study/following.py
+  lobemr/study/study_tables.py
   lobemr/synthesis/__init__.py
   lobemr/synthesis/bodies.py
   lobemr/synthesis/canvas.py
   lobemr/synthesis/ct/__init__.py
   lobemr/synthesis/ct/adding.py
-  lobemr/synthesis/ct/building.py
   lobemr/synthesis/ct/ct_files.py
   lobemr/synthesis/ct/panel_steps.py
-  lobemr/synthesis/ct/people.py
-  lobemr/synthesis/ct/scan_lists.py
   lobemr/synthesis/ct/scans.py
   lobemr/synthesis/ct/set_folder.py
   lobemr/synthesis/ct/stack_folder.py
@@ -255,8 +234,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/labelling/checks.py
   lobemr/synthesis/labelling/labeller.py
   lobemr/synthesis/labelling/lungmask_lobes.py
-  lobemr/synthesis/labelling/numbering.py
-  lobemr/synthesis/labelling/own_model.py
   lobemr/synthesis/lesions.py
   lobemr/synthesis/lobe_samples.py
   lobemr/synthesis/lung_samples.py
@@ -265,7 +242,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/pusterla/manifest.py
   lobemr/synthesis/pusterla/preparation.py
   lobemr/synthesis/pusterla/pseudo_mr.py
-  lobemr/synthesis/pusterla/slab_labels.py
   lobemr/synthesis/pusterla/slice_profile.py
   lobemr/synthesis/pusterla/training_set.py
   lobemr/synthesis/pusterla/variants.py
@@ -283,14 +259,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/__init__.py
   lobemr/training/astley_task.py
   lobemr/training/atlas.py
-  lobemr/training/batches.py
   lobemr/training/checkpoints.py
   lobemr/training/config.py
   lobemr/training/data.py
-  lobemr/training/export.py
   lobemr/training/hardware.py
   lobemr/training/loop.py
-  lobemr/training/loss.py
   lobemr/training/methods.py
   lobemr/training/muon.py
   lobemr/training/networks/__init__.py
@@ -298,7 +271,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/networks/mdgru_onnx.py
   lobemr/training/networks/nonewnet.py
   lobemr/training/pose.py
-  lobemr/training/process.py
   lobemr/training/pusterla_tasks.py
   lobemr/training/recipes.py
   lobemr/training/reporter.py
@@ -310,13 +282,10 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/site/cohort.py
   lobemr/training/site/compact_tasks.py
   lobemr/training/site/exams.py
-  lobemr/training/site/finding.py
-  lobemr/training/site/label_names.py
   lobemr/training/site/prepared_exams.py
-  lobemr/training/site/uses.py
+  lobemr/training/site/site_cases.py
   lobemr/training/starting.py
   lobemr/training/subjects.py
-  lobemr/training/task_kinds.py
   lobemr/training/tasks.py
   lobemr/training/trainer.py
   lobemr/training/unet.py

@@ -4,21 +4,18 @@ set(MODULE_NAME PseudoMRSynth)
 set(MODULE_PYTHON_SCRIPTS
   PseudoMRSynth.py
   PseudoMRSynthLib/__init__.py
-  PseudoMRSynthLib/chest.py
   PseudoMRSynthLib/dependencies.py
   PseudoMRSynthLib/panel/__init__.py
-  PseudoMRSynthLib/panel/activity.py
-  PseudoMRSynthLib/panel/collecting.py
+  PseudoMRSynthLib/panel/collecting_section.py
   PseudoMRSynthLib/panel/ct_views.py
-  PseudoMRSynthLib/panel/input_fields.py
-  PseudoMRSynthLib/panel/labelling.py
+  PseudoMRSynthLib/panel/labelling_section.py
   PseudoMRSynthLib/panel/preview_section.py
   PseudoMRSynthLib/panel/synth_panel.py
-  PseudoMRSynthLib/panel/training.py
+  PseudoMRSynthLib/panel/training_section.py
   PseudoMRSynthLib/preview.py
+  PseudoMRSynthLib/scene_chest.py
   PseudoMRSynthLib/slow_steps.py
   PseudoMRSynthLib/synth_logic.py
-  PseudoMRSynthLib/synth_parameters.py
   )
 
 set(MODULE_PYTHON_RESOURCES
