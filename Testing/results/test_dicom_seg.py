@@ -4,17 +4,21 @@ import numpy as np
 import pydicom
 import pytest
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
-from lobemr.images.resample import resample
+from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
+from lobemr.labels.label_maps import read_labels
 from lobemr.phantom import write_exam
 from lobemr.results.result import Result
 
 hd = pytest.importorskip("highdicom")
+
+from lobemr.functional.parametric_maps import MAP_NAMES, write_parametric_map  # noqa: E402
 
 
 def result_for(folder, **options):
@@ -125,12 +129,78 @@ def test_an_exam_of_no_study_is_refused(tmp_path):
         saved(result_for(tmp_path / "exam"), tmp_path / "a.dcm")
 
 
-def test_the_patients_name_is_in_the_seg_as_spelled_and_in_no_warning(tmp_path, recwarn):
-    person = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller"}
+@pytest.mark.filterwarnings("ignore:.*(encod|Encod)")
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [
+        ("ISO_IR 100", "Müller^Zoë"),
+        ("ISO_IR 192", "Müller^肺"),
+        ("ISO_IR 144", "Иванов^Иван"),
+        ("GB18030", "Wang^Xiao=王^小"),
+        (["", "ISO 2022 IR 87"], "Yamada^Taro=山田^太郎"),
+        ("ISO 2022 IR 87", "Yamada^Taro=山田^太郎"),
+        (["", "ISO 2022 IR 149"], "Hong^Gildong=洪^吉洞"),
+        ("ISO 2022 IR 149", "Hong^Gildong=洪^吉洞"),
+        ("ISO_IR 6", "Miller^Zoe"),
+        ("", "Miller^Zoe"),
+    ],
+)
+def test_the_patients_name_is_exported_as_spelled_and_is_in_no_warning(
+    tmp_path, recwarn, character_set, name
+):
+    # Where a scanner names this set alone, it still writes Latin letters as ASCII.
+    sets = ["", character_set] if character_set == "ISO 2022 IR 87" else character_set
+    written = pydicom.valuerep.PersonName(name).encode(pydicom.charset.convert_encodings(sets))
+    person = {"SpecificCharacterSet": character_set, "PatientName": written}
     write_exam(tmp_path / "exam", slices=1, frames=1, pixels=8, edit=lambda d: d.update(person))
-    seg = saved(result_for(tmp_path / "exam"), tmp_path / "a.dcm")
-    assert (seg.PatientName, seg.SpecificCharacterSet) == ("Müller", "ISO_IR 100")
-    assert not [warning for warning in recwarn if "ller" in str(warning.message)]
+    result = result_for(tmp_path / "exam")
+    result.save(tmp_path / "seg.dcm")
+    write_parametric_map(tmp_path / "map.dcm", "perfusion", result.labels, result.source_frames)
+    for file in ("seg.dcm", "map.dcm"):
+        found = pydicom.dcmread(tmp_path / file)
+        assert found.get_item("PatientName").value.strip() == written
+        assert found.get("SpecificCharacterSet", "") == character_set
+    assert not [warning for warning in recwarn if name[:4] in str(warning.message)]
+
+
+@pytest.mark.parametrize(
+    "anatomy", [Anatomy(), Anatomy("inversus"), Anatomy(absent=frozenset({"LL"}))]
+)
+@pytest.mark.parametrize("box", [np.s_[:, :, :], np.s_[1:2, :, :]])
+def test_any_anatomy_is_read_back_from_its_seg(result, tmp_path, anatomy, box):
+    values = np.uint8([0, *(part.label for part in anatomy.structures)])
+    labels = result.labels.cropped(box)
+    labels = labels.with_voxels(np.random.default_rng(0).choice(values, labels.grid.shape))
+    seg = saved(replace(result, labels=labels, anatomy=anatomy), tmp_path / "a.dcm")
+    assert [s.SegmentLabel for s in seg.SegmentSequence] == [s.name for s in anatomy.structures]
+    found = read_labels(tmp_path / "a.dcm")
+    assert found.anatomy == anatomy
+    assert np.array_equal(same_voxels_on(found.labels, labels.grid).voxels, labels.voxels)
+
+
+def test_a_dicom_image_is_no_label_map(result):
+    with pytest.raises(InputError, match="cannot be read as a DICOM Segmentation"):
+        read_labels(result.sources[0].path)
+
+
+@pytest.mark.parametrize("name", MAP_NAMES)
+def test_a_parametric_map_holds_each_value_at_its_place_in_the_study(result, tmp_path, name):
+    values = np.where(result.labels.voxels, result.labels.voxels / 7, np.nan).astype("f4")
+    turned = reorient(result.labels.with_voxels(values), np.eye(3))
+    write_parametric_map(tmp_path / "a.dcm", name, turned, result.source_frames)
+    found = pydicom.dcmread(tmp_path / "a.dcm")
+    headers = [pydicom.dcmread(source.path) for source in result.sources]
+    assert found.SOPClassUID.name == "Parametric Map Storage"
+    assert found.StudyInstanceUID == headers[0].StudyInstanceUID
+    assert found.FrameOfReferenceUID == headers[0].FrameOfReferenceUID
+    uids = [header.SOPInstanceUID for header in headers]
+    frames = zip(found.PerFrameFunctionalGroupsSequence, found.pixel_array, strict=True)
+    for (frame, pixels), reference in zip(frames, references(found), strict=True):
+        index = uids.index(reference.ReferencedSOPInstanceUID)
+        position = frame.PlanePositionSequence[0].ImagePositionPatient
+        assert np.allclose(position, headers[index].ImagePositionPatient, atol=1e-3)
+        assert np.array_equal(pixels, values[index], equal_nan=True)
+    assert found.NumberOfFrames == len(values)
 
 
 def test_enhanced_multi_frame_is_referred_to_by_frame_number(shared_data, tmp_path):

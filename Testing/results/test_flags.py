@@ -6,12 +6,13 @@ import pytest
 
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.exams.reading import read_exam
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
-from lobemr.phantom import chest
-from lobemr.results.flags import find_flags, flag_codes
-from lobemr.results.lobe_table import write_lobe_table
+from lobemr.phantom import chest, write_exam
+from lobemr.results.flags import find_exam_flags, find_flags, flag_codes
+from lobemr.results.lobe_table import lobe_rows, rows_for_readers, volumes_as_text, write_lobe_table
 
 
 def codes(labels, structures=LOBES, **facts):
@@ -94,3 +95,66 @@ def test_a_blank_slice_within_the_lungs_is_flagged():
     lobes = chest(pixels=64).lobes
     lobes.voxels[3] = 0
     assert "empty-slice" in codes(lobes)
+
+
+def mirrored(lobes):
+    return relabelled(lobes.with_voxels(lobes.voxels[..., ::-1]), [0, 3, 5, 1, 6, 2])
+
+
+def test_situs_inversus_is_flagged_as_that_alone(phantom):
+    assert codes(mirrored(phantom.lobes), Anatomy("inversus")) == ["situs-inversus"]
+
+
+def test_an_empty_lung_is_one_flag_and_none_once_declared(phantom):
+    right = relabelled(phantom.lobes, [0, 0, 0, 3, 4, 5])
+    assert messages(right) == "The left lung is absent or airless."
+    assert codes(right, Anatomy(absent=frozenset({"left"}))) == []
+
+
+def test_an_absent_lobe_is_absent_in_every_table_and_raises_no_flag(result, tmp_path):
+    labels = relabelled(result.labels, [0, 1, 1, 3, 4, 5])
+    result = replace(result, labels=labels, anatomy=Anatomy(absent=frozenset({"LL"})))
+    row = lobe_rows(result, "")[1]
+    assert (row["lobe"], row["volume_ml"], row["notes"], row["flags"]) == (
+        "LL",
+        None,
+        "Absent.",
+        "",
+    )
+    assert volumes_as_text(result).splitlines()[1].split()[-1] == "absent"
+    shown = {row["Structure"]: row["Volume (ml)"] for row in rows_for_readers(result, totals=True)}
+    assert shown["Left lower lobe (absent)"] is None
+    assert shown["Left lung"] == shown["Left upper lobe"]
+    assert shown["Whole lung"] == pytest.approx(shown["Left lung"] + shown["Right lung"], abs=0.11)
+
+
+def test_the_table_names_the_left_middle_lobe_and_the_situs(result):
+    rows = lobe_rows(
+        replace(result, labels=mirrored(result.labels), anatomy=Anatomy("inversus")), ""
+    )
+    assert [row["lobe"] for row in rows] == ["LU", "LM", "LL", "RU", "RL"]
+    assert (rows[1]["volume_ml"], rows[1]["situs"]) == (round(result.volumes[3].ml, 2), "inversus")
+
+
+def test_the_table_says_when_the_lung_was_covered_in_part(result):
+    front = replace(result, labels=result.labels.cropped(np.s_[:5, :, :]))
+    assert [lobe_rows(each, "")[0]["covered"] for each in (result, front)] == ["whole", "in part"]
+    assert "covered in part" in lobe_rows(front, "")[0]["notes"]
+
+
+@pytest.mark.parametrize(
+    ("scale", "flagged"), [(0.1, True), (0.4, False), (1.2, False), (1.7, True)]
+)
+def test_lungs_of_an_impossible_size_are_flagged_with_the_spacing(phantom, scale, flagged):
+    grid = Grid(phantom.lobes.grid.shape, np.diag([scale] * 3 + [1]) @ phantom.lobes.grid.affine)
+    said = messages(Volume(phantom.lobes.voxels, grid))
+    assert (f"{grid.spacing.max():.3g} mm" in said) == flagged
+
+
+@pytest.mark.parametrize(("skipped", "flagged"), [((), False), ((3,), True), ((0, 7), False)])
+def test_a_gap_between_acquired_slices_is_flagged(tmp_path, skipped, flagged):
+    write_exam(tmp_path, frames=1, pixels=16)
+    sources = read_exam(tmp_path).sources
+    for index in skipped:
+        sources[index].path.unlink()
+    assert flag_codes(find_exam_flags(read_exam(tmp_path))) == "wide-gap" * flagged

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from lobemr.anatomy.structures import LEFT_UPPER, LOBES, RIGHT_LOWER
+from lobemr.functional.quantify import quantify
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.volume import Volume
+from lobemr.results import overlays
 from lobemr.results.overlays import overlay, overlay_of
-from lobemr.results.page import write_exam_page
+from lobemr.results.page import MapNumbers, write_exam_page
 from lobemr.results.result import Result
 
 
@@ -51,3 +53,23 @@ def test_the_page_of_an_exam_stands_alone_and_shows_flags_and_review(result, tmp
     marked = page(replace(result, reviewed=True, lung_certainty=0.6))
     assert "Marked as reviewed" in marked
     assert "low-certainty" in marked
+
+
+def test_the_page_of_a_still_image_holds_numbers_case_date_and_reader(result, tmp_path):
+    values = result.labels.with_voxels(result.labels.voxels * 111.0)
+    rows = quantify(result.labels, result.structures, {"T1": values})
+    numbers = [MapNumbers("T1 <map>", rows, values, result.labels, "The rule.")]
+    result = replace(result, reader="Dr Ö")
+    write_exam_page(result, tmp_path / "a.html", "CF012", date="2026-03-01", numbers=numbers)
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    for text in ("CF012", "2026-03-01", "Dr Ö", "T1 &lt;map&gt;", ">444<", "The rule."):
+        assert text in page
+    assert page.count("<img") == 2
+
+
+def test_slices_are_numbered_in_the_images_own_order(phantom, monkeypatch):
+    numbers = []
+    monkeypatch.setattr(overlays, "_write_corners", lambda tile, sides, n: numbers.append(n))
+    for step in (1, -1):
+        overlay(phantom.image.cropped(np.s_[::step, :, :]), phantom.lobes, LOBES)
+    assert "".join(numbers) == "1234567887654321"

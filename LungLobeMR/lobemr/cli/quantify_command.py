@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_map
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels", default="", metavar="M", help="what LOBES' numbers mean, as in 10=LU,11=LL"
     )
+    add_anatomy_arguments(parser)
     defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
     defects.add_argument("--defects", action="store_true", help="add the defect percentage")
     defects.add_argument(
@@ -61,14 +63,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
     rule = _rule(arguments)
-    result = read_result(arguments.lobes, LabelMapping.parse(arguments.labels))
+    result = read_result(
+        arguments.lobes, LabelMapping.parse(arguments.labels), read_declared(arguments)
+    )
     flags, edited = result.flags, is_edited(arguments.lobes)
     names, tables, remarks = [], [], []
     for number, path in enumerate(arguments.maps, start=1):
         exam = _read_map(path, number, arguments.series)
         # DICOM is named by its series, as exports name folders and files after the patient.
         names.append(name := exam.series_name or split_ending(path)[0])
-        tables.append(quantify(result.labels, result.structures, {name: exam.stack}, rule, flags))
+        tables.append(quantify(result.labels, result.anatomy, {name: exam.stack}, rule, flags))
         remarks.append(exam.notes)
     maps = list(zip(_numbered(names), tables, remarks, strict=True))
     rows = [

@@ -4,9 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.sides import label_sides
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
+from lobemr.errors import InputError
 from lobemr.fissures.dividing import divide_lungs
-from lobemr.fissures.kinds import FISSURES
+from lobemr.fissures.kinds import FISSURES, fissures_of
 from lobemr.fissures.markups import read_strokes
 from lobemr.labels.label_maps import read_lung_mask
 from lobemr.labels.sidecar import describe_work
@@ -29,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="FILE",
             help=f"points or curves on the {fissure.name}, as .mrk.json; repeat for more files",
         )
+    add_anatomy_arguments(parser)
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="LOBES", help="the label map to write"
     )
@@ -38,7 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    files = [(path, FISSURES[key]) for key in FISSURES for path in getattr(arguments, key)]
+    anatomy = read_declared(arguments).apply_to(Anatomy())
+    fissures = fissures_of(anatomy)
+    for key in FISSURES.keys() - fissures.keys():
+        if getattr(arguments, key):
+            raise InputError(f"{anatomy.describe()} So there is no such fissure as --{key}.")
+    files = [(path, fissures[key]) for key in fissures for path in getattr(arguments, key)]
     inputs = (arguments.lung, *(path for path, _ in files))
     # Splitting again with better strokes is the usual way to work.
     overwrite = arguments.overwrite or describe_work(arguments.output) == "was drawn"
@@ -46,8 +55,10 @@ def run(arguments: argparse.Namespace) -> None:
     with naming_older_files([arguments.output]):
         strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
         lung = check_mask(read_lung_mask(arguments.lung))
-        lobes, notes = divide_lungs(label_sides(lung), strokes)
-        result = Result(lobes, notes=tuple(notes), inputs=inputs, lung_mask_given=True, drawn=True)
+        lobes, notes = divide_lungs(label_sides(lung), strokes, anatomy)
+        result = Result(
+            lobes, anatomy, notes=tuple(notes), inputs=inputs, lung_mask_given=True, drawn=True
+        )
         result.save(arguments.output, overwrite=overwrite)
     for note in notes:
         print(f"lobemr split: {note}", file=sys.stderr)

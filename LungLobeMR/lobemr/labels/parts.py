@@ -1,5 +1,6 @@
 """The lungs and lobes in a label map, a `.seg.nrrd` or a folder of masks. They may overlap."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -129,11 +130,11 @@ def parts_from_segments(
 
 
 def read_segments(path: Path) -> tuple[Grid, list[Segment]] | None:
-    """The named segments of a `.seg.nrrd` or a folder of masks; None for any other file."""
+    """The named segments of a `.seg.nrrd`, DICOM SEG or folder of masks; None for any other."""
     if path.is_dir():
         return _read_folder(path)
     if split_ending(path)[1] == DICOM_SEG:
-        raise InputError(f"{path.name}: labels are not read from DICOM. Give a .seg.nrrd file.")
+        return _read_dicom_seg(path)
     if image_ending(path) not in (".nrrd", ".nhdr"):
         return None
     image = read_image(path)
@@ -179,6 +180,29 @@ def _read_segment(fields: dict[str, str], index: int, layers: np.ndarray) -> Seg
     # Before Slicer 4.11 each segment had a layer to itself, and neither field.
     layer, label = layers[..., int(field("Layer", str(index)))], int(field("LabelValue", "1"))
     return Segment(field("Name"), tags.get("TerminologyEntry", ""), partial(np.equal, layer, label))
+
+
+def _read_dicom_seg(path: Path) -> tuple[Grid, list[Segment]]:
+    from pydicom.errors import InvalidDicomError
+
+    try:
+        import highdicom
+
+        # The warnings of highdicom and pydicom quote header values, names among them.
+        with warnings.catch_warnings(action="ignore"):
+            seg = highdicom.seg.segread(path)
+            volume = seg.get_volume()
+    except (ImportError, InvalidDicomError, AttributeError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"{path.name} cannot be read as a DICOM Segmentation, which needs highdicom and evenly "
+            f"spaced slices ({type(error).__name__}). Give a .seg.nrrd file."
+        ) from None
+    grid = Grid(volume.spatial_shape, np.diag([-1, -1, 1, 1]) @ volume.affine)
+    layers = np.moveaxis(volume.array, -1, 0)
+    return grid, [
+        Segment(seg.get_segment_description(number).segment_label, "", partial(np.less, 0.5, layer))
+        for number, layer in zip(seg.segment_numbers, layers, strict=True)
+    ]
 
 
 def _read_folder(folder: Path) -> tuple[Grid, list[Segment]]:

@@ -1,4 +1,4 @@
-"""The DICOM images that a segmentation refers to, and where they lie."""
+"""The DICOM images that an export refers to, and where they lie."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage
             images += _images_in(headers[path], frame_number)
         except (OSError, InvalidDicomError, AttributeError, LookupError, ValueError) as error:
             raise InputError(
-                "DICOM SEG needs the exam's own DICOM files, with their position and frame of "
+                "A DICOM export needs the exam's own files, with their position and frame of "
                 f"reference, and one cannot be read so ({type(error).__name__}). "
                 "Export as .seg.nrrd instead."
             ) from error
@@ -68,7 +68,7 @@ def sources_by_slice(grid: Grid, images: list[SourceImage]) -> list[list[SourceI
     indices = grid.to_indices(centres)
     if not ((indices > -1) & (indices < grid.shape)).all(axis=1).any():
         raise InputError(
-            "The segmentation does not lie on the DICOM images it is to refer to. "
+            "The result does not lie on the DICOM images it is to refer to. "
             "Export as .seg.nrrd instead."
         )
     nearest = []

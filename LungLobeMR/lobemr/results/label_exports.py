@@ -1,6 +1,5 @@
 """Writing a label map in the format that its file name asks for."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -64,11 +63,9 @@ def write_labels(
     ending = split_ending(path)[1]
     if ending == DICOM_SEG:
         check_dicom_export(sources)
-        from lobemr.results.dicom_seg import build_dicom_seg
+        from lobemr.results.dicom_seg import write_dicom_seg
 
-        # The warnings of highdicom and pydicom quote header values, names among them.
-        with warnings.catch_warnings(action="ignore"):
-            build_dicom_seg(labels, anatomy, algorithm_type, sources).save_as(path)
+        write_dicom_seg(path, labels, anatomy, algorithm_type, sources)
     else:
         fields = _segment_fields(labels, anatomy, algorithm_type) if ending == SEG_NRRD else {}
         write_volume(labels, path, fields)

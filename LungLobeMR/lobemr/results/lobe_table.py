@@ -1,16 +1,21 @@
 """The tidy table of volumes: a row for each case and lobe."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from lobemr.results.flags import flag_codes
+from lobemr.anatomy.structures import LUNGS, WHOLE_LUNG, Structure
+from lobemr.results.flags import describe_coverage, flag_codes
+from lobemr.results.measures import LobeVolume, measure_volumes
 from lobemr.results.result import Result
 from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.version import VERSION
 
 COLUMNS = (
     *("case", "lobe", "volume_ml", "share_percent", "confidence"),
-    *("flags", "model_hash", "version", "notes"),
+    *("flags", "model_hash", "version", "notes", "situs", "covered"),
 )
+# The note of a lobe that was removed. Its numbers are empty.
+ABSENT = "Absent."
 
 
 def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
@@ -20,31 +25,33 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
     return [
         {
             "case": case,
-            "lobe": entry.structure.key,
-            "volume_ml": round(entry.ml, 2),
-            "share_percent": round(entry.share_percent, 2),
-            "confidence": result.standing_confidence.get(entry.structure.key),
+            "lobe": part.key,
+            "volume_ml": round(entry.ml, 2) if entry else None,
+            "share_percent": round(entry.share_percent, 2) if entry else None,
+            "confidence": result.standing_confidence.get(part.key) if entry else None,
             "flags": flag_codes(result.flags),
             "model_hash": " ".join(f"{task}:{sha256[:12]}" for task, sha256 in hashes),
             "version": VERSION,
-            "notes": " ".join(notes),
+            "notes": " ".join(notes if entry else [ABSENT, *notes]),
+            "situs": result.anatomy.situs,
+            "covered": describe_coverage(result.flags),
         }
-        for entry in result.volumes
+        for part, entry in _list_volumes(result).items()
     ]
 
 
-def rows_for_readers(result: Result) -> list[dict[str, Cell]]:
-    """The table of the panel and the page."""
+def rows_for_readers(result: Result, *, totals: bool = False) -> list[dict[str, Cell]]:
+    """The table of the panel and the page; with `totals`, each lung and both follow the lobes."""
     confidence = result.standing_confidence
     rows = []
-    for entry in result.volumes:
+    for part, entry in _list_volumes(result, totals=totals).items():
         row: dict[str, Cell] = {
-            "Structure": entry.structure.name,
-            "Volume (ml)": round(entry.ml, 1),
-            "Share (%)": round(entry.share_percent, 1),
+            "Structure": part.name if entry else f"{part.name} (absent)",
+            "Volume (ml)": round(entry.ml, 1) if entry else None,
+            "Share (%)": round(entry.share_percent, 1) if entry else None,
         }
         if confidence:
-            row["Confidence"] = round(confidence.get(entry.structure.key, 0), 2)
+            row["Confidence"] = round(confidence[part.key], 2) if part.key in confidence else None
         rows.append(row)
     return rows
 
@@ -59,7 +66,25 @@ def volumes_as_text(result: Result) -> str:
         key: f"   confidence {dice:.2f}" for key, dice in result.standing_confidence.items()
     }
     return "\n".join(
-        f"{entry.structure.name:<18}{entry.ml:8.1f} ml{entry.share_percent:7.1f} %"
-        + confidence.get(entry.structure.key, "")
-        for entry in result.volumes
+        f"{part.name:<18}{entry.ml:8.1f} ml{entry.share_percent:7.1f} %"
+        + confidence.get(part.key, "")
+        if entry
+        else f"{part.name:<18}{'absent':>8}"
+        for part, entry in _list_volumes(result).items()
     )
+
+
+def _list_volumes(result: Result, *, totals: bool = False) -> dict[Structure, LobeVolume | None]:
+    """The volume for each row of a table; None where the structure is absent."""
+    anatomy = result.anatomy
+    volumes = {entry.structure: entry for entry in result.volumes}
+    rows = list(anatomy.expected)
+    if totals and anatomy.has_lobes:
+        sides = measure_volumes(anatomy.sides(result.labels), replace(anatomy, parts="lungs"))
+        volumes |= {entry.structure: entry for entry in sides}
+        rows += LUNGS
+    if totals and anatomy.parts != "lung":
+        ml = sum(entry.ml for entry in result.volumes)
+        volumes[WHOLE_LUNG] = LobeVolume(WHOLE_LUNG, ml, 100.0 if ml else 0.0)
+        rows.append(WHOLE_LUNG)
+    return {part: volumes.get(part) for part in rows}

@@ -1,6 +1,7 @@
-"""Pictures of labels on their image, as a radiologist hangs them."""
+"""Pictures of labels and maps on their image, as a radiologist hangs them."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -13,11 +14,11 @@ from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.result import Result
+from lobemr.tables.pages import Html, picture
 
 _TILE_PIXELS = 280
 _TILES_IN_A_ROW = 4
 _MOST_TILES = 12
-_MARGIN_MM = 30
 _FILL_OPACITY = 0.22
 # For slices across each CORONAL axis: the axes down and across the picture, and the letters at
 # its left and right edges.
@@ -25,55 +26,89 @@ _VIEWS = {0: (1, 2, "RL"), 1: (0, 2, "RL"), 2: (1, 0, "AP")}
 
 
 def overlay_of(result: Result) -> Image.Image | None:
-    """Draw a result on its image, if it has one. An overruled slice is hung as it was read."""
+    """Draw a result on its image, if it has one."""
     if result.image is None:
         return None
-    image, labels = reorient(result.image), reorient(result.labels)
-    if result.plane_overruled and labels.grid.shape[1] == 1 and labels.voxels.any():
-        head_first = is_head_first(labels)
-        image, labels = (stand_up(flat, head_first=head_first) for flat in (image, labels))
+    image, labels = hang(result, result.image, result.labels)
     return overlay(image, labels, result.structures)
 
 
+def hang(result: Result, *volumes: Volume) -> list[Volume]:
+    """Stand up volumes of a lone slice whose header was overruled, as it was read."""
+    labels = reorient(result.labels)
+    if result.plane_overruled and labels.grid.shape[1] == 1 and labels.voxels.any():
+        return [stand_up(reorient(flat), head_first=is_head_first(labels)) for flat in volumes]
+    return list(volumes)
+
+
 def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> Image.Image:
+    """Draw each structure in its colour."""
+
+    def paint(pixels: np.ndarray, marks: np.ndarray) -> None:
+        for structure in structures:
+            inside, colour = marks == structure.label, np.array(structure.colour)
+            pixels[inside] = (1 - _FILL_OPACITY) * pixels[inside] + _FILL_OPACITY * colour
+            pixels[outline(inside)] = colour
+
+    return draw_slices(image, [labels], paint)
+
+
+def outline(mask: np.ndarray) -> np.ndarray:
+    return mask & ~ndimage.binary_erosion(mask)
+
+
+def draw_slices(
+    image: Volume, layers: Sequence[Volume], paint: Callable[..., None], margin_mm: float = 30
+) -> Image.Image:
     """Draw up to twelve slices through the lung, in the plane they were acquired in.
 
-    A volume of thin slices is shown in the coronal plane.
+    A volume of thin slices is shown in the coronal plane. `layers` begin with the labels.
+    `paint` is given each picture's RGB pixels to change, and then each layer at that size.
+    Thick slices are numbered from 1, in the image's order.
     """
-    image = reorient(image)
-    labels = resample(labels, image.grid, linear=False)
+    stored, image = image.grid, reorient(image)
+    layers = [resample(layer, image.grid, linear=False) for layer in layers]
     across = image.grid.slice_axis if image.grid.has_thick_slices else 0
     down, sideways, letters = _VIEWS[across]
-    box, spacing = _region(labels, across), image.grid.spacing
-    greys, marks = (v.voxels[box].transpose(across, down, sideways) for v in (image, labels))
-    chosen = _spread_over(len(greys))
-    extent = np.array([greys.shape[2] * spacing[sideways], greys.shape[1] * spacing[down]])
-    columns = min(len(chosen), _TILES_IN_A_ROW)
+    box = _find_region(layers[0], across, margin_mm)
+    grid = image.cropped(box).grid
+    greys, *stacks = (v.voxels[box].transpose(across, down, sideways) for v in (image, *layers))
+    shown = min(len(greys), _MOST_TILES)
+    chosen = ((np.arange(shown) + 0.5) * len(greys) / shown).astype(int)
+    centres = stored.to_indices(grid.to_ras(np.outer(chosen, np.eye(3)[across])))
+    numbers = np.rint(centres[:, stored.slice_axis]).astype(int) + 1
+    extent = (grid.spacing * grid.shape)[[sideways, down]]
+    columns = min(shown, _TILES_IN_A_ROW)
     scale = _TILE_PIXELS * (2 if columns < 3 else 1) / extent.max()
     width, height = (max(round(mm * scale), 1) for mm in extent)
 
-    sheet = Image.new("RGB", (columns * width, -(-len(chosen) // columns) * height))
+    sheet = Image.new("RGB", (columns * width, -(-shown // columns) * height))
     for place, (grey, index) in enumerate(zip(_window(greys[chosen]), chosen, strict=True)):
-        tile = _draw_tile(grey, marks[index], structures, (width, height))
-        _draw_letters(tile, letters)
+        smooth = Image.fromarray(grey).resize((width, height), Image.Resampling.BICUBIC)
+        pixels = np.array(smooth.convert("RGB"))
+        paint(pixels, *(_enlarge(stack[index], pixels.shape[:2]) for stack in stacks))
+        tile = Image.fromarray(pixels)
+        number = str(numbers[place]) if stored.has_thick_slices and shown > 1 else ""
+        _write_corners(tile, letters, number)
         sheet.paste(tile, (place % columns * width, place // columns * height))
     return sheet
 
 
-def _region(labels: Volume, across: int) -> tuple[slice, ...]:
+def embed_sheet(sheet: Image.Image, description: str) -> Html:
+    jpeg = io.BytesIO()
+    sheet.save(jpeg, "JPEG", quality=85, subsampling=0)
+    return picture(jpeg.getvalue(), description, "image/jpeg")
+
+
+def _find_region(labels: Volume, across: int, margin_mm: float) -> tuple[slice, ...]:
     """The lung and its surroundings. A short stack is kept whole, to show any lung left out."""
     box = [slice(None)] * 3
     if labels.voxels.any():
         for axis, part in enumerate(bounding_box(labels.voxels > 0)):
-            margin = 0 if axis == across else round(_MARGIN_MM / labels.grid.spacing[axis])
+            margin = 0 if axis == across else round(margin_mm / labels.grid.spacing[axis])
             if axis != across or labels.grid.shape[axis] > _MOST_TILES:
                 box[axis] = slice(max(part.start - margin, 0), part.stop + margin)
     return tuple(box)
-
-
-def _spread_over(count: int) -> np.ndarray:
-    shown = min(count, _MOST_TILES)
-    return ((np.arange(shown) + 0.5) * count / shown).astype(int)
 
 
 def _window(values: np.ndarray) -> np.ndarray:
@@ -84,19 +119,17 @@ def _window(values: np.ndarray) -> np.ndarray:
     return (255 * scaled**0.7).astype(np.uint8)
 
 
-def _draw_tile(
-    grey: np.ndarray, marks: np.ndarray, structures: Sequence[Structure], size: tuple[int, int]
-) -> Image.Image:
-    pixels = np.array(Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB"))
-    marks = np.array(Image.fromarray(marks.astype(np.uint8)).resize(size, Image.Resampling.NEAREST))
-    for structure in structures:
-        inside, colour = marks == structure.label, np.array(structure.colour)
-        pixels[inside] = (1 - _FILL_OPACITY) * pixels[inside] + _FILL_OPACITY * colour
-        pixels[inside & ~ndimage.binary_erosion(inside)] = colour
-    return Image.fromarray(pixels)
+def _enlarge(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resize a picture by the nearest pixel."""
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(values.shape, shape, strict=True)
+    )
+    return values[np.ix_(rows, columns)]
 
 
-def _draw_letters(tile: Image.Image, letters: str) -> None:
+def _write_corners(tile: Image.Image, letters: str, number: str) -> None:
     draw, font = ImageDraw.Draw(tile), ImageFont.load_default(16)
-    for letter, x in zip(letters, (5, tile.width - 16), strict=True):
-        draw.text((x, 3), letter, "white", font, stroke_width=2, stroke_fill="black")
+    places = (5, 3), (tile.width - 16, 3), (tile.width / 2 - 5, tile.height - 21)
+    for text, place in zip((*letters, number), places, strict=True):
+        draw.text(place, text, "white", font, stroke_width=2, stroke_fill="black")

@@ -1,13 +1,16 @@
 """The HTML page of one exam, and the section that a batch's page repeats."""
 
-import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from lobemr.anatomy.structures import Structure
+from lobemr.images.volume import Volume
 from lobemr.results.lobe_table import rows_for_readers
-from lobemr.results.overlays import overlay_of
+from lobemr.results.map_figures import KEY, draw_map
+from lobemr.results.overlays import embed_sheet, overlay_of
 from lobemr.results.result import Result
-from lobemr.tables.pages import Html, element, picture, table, write_page
+from lobemr.tables.csv_writing import Cell
+from lobemr.tables.pages import Html, element, table, write_page
 from lobemr.version import VERSION
 
 DISCLAIMER = element(
@@ -16,39 +19,69 @@ DISCLAIMER = element(
     f"Made with lobemr {VERSION}. Research software, not for diagnosis.",
     class_="note",
 )
+# The columns of `quantify` that a reader is shown, with their headings.
+_NUMBERS = {
+    **{"lobe": "Lobe", "mean": "Mean", "median": "Median", "sd": "SD"},
+    **{"defect_percent": "Defect (%)", "covered_percent": "Covered (%)", "notes": "Notes"},
+}
 
 
-def write_exam_page(result: Result, path: Path, case: str = "") -> None:
-    """`case` heads the page. It is empty by default, as Slicer's node names may name a patient."""
-    write_page(path, "Lung lobes", [exam_section(result, case), DISCLAIMER])
+class MapNumbers(NamedTuple):
+    """A map's rows from `quantify`, with what to draw. `rule` says in words what a defect is."""
+
+    title: str
+    rows: Sequence[Mapping[str, Cell]]
+    values: Volume | None = None
+    defects: Volume | None = None
+    rule: str = ""
+
+
+def write_exam_page(
+    result: Result,
+    path: Path,
+    case: str = "",
+    *,
+    date: str = "",
+    reader: str = "",
+    numbers: Sequence[MapNumbers] = (),
+) -> None:
+    """Write a still image's page. No `case` is guessed: a node or file name may be a patient's."""
+    facts = describe_exam(date=date, reader=reader or result.reader)
+    sections = [numbers_section(result, MapNumbers(*each)) for each in numbers]
+    write_page(path, "Lung lobes", [facts, exam_section(result, case), *sections, DISCLAIMER])
 
 
 def exam_section(result: Result, case: str) -> Html:
     parts = [element("h2", case)] if case else []
     if result.reviewed:
         parts.append(element("p", "Marked as reviewed by the reader.", class_="good"))
-    parts += [
+    parts += list_flags(result)
+    if sheet := overlay_of(result):
+        parts.append(embed_sheet(sheet, "The segmentation on its image"))
+    rows = rows_for_readers(result, totals=True)
+    for row, structure in zip(rows, result.anatomy.expected, strict=False):
+        swatch = element("span", class_="swatch", style=f"background: rgb{structure.colour}")
+        row["Structure"] = element("span", swatch, row["Structure"])
+    parts.append(table(list(rows[0]), [list(row.values()) for row in rows]))
+    return element("section", *parts, element("p", describe_origin(result), class_="note"))
+
+
+def describe_exam(**facts: str) -> Html:
+    """One line such as "Date: 2026-03-01", of the facts that are given."""
+    given = [(name.capitalize(), text) for name, text in facts.items() if text]
+    spans = (element("span", f"{name}: ", element("b", text), "\u2003") for name, text in given)
+    return element("p", *spans) if given else Html()
+
+
+def list_flags(result: Result) -> list[Html]:
+    return [
         element("p", element("b", flag.code), f": {flag.message}", class_="warning")
         for flag in result.flags
     ]
-    if sheet := overlay_of(result):
-        jpeg = io.BytesIO()
-        sheet.save(jpeg, "JPEG", quality=80, subsampling=0)
-        parts.append(picture(jpeg.getvalue(), "The segmentation on its image", "image/jpeg"))
-    rows = [
-        row | {"Structure": _legend(structure)}
-        for row, structure in zip(rows_for_readers(result), result.structures, strict=True)
-    ]
-    parts.append(table(list(rows[0]), [list(row.values()) for row in rows]))
-    return element("section", *parts, element("p", _provenance(result), class_="note"))
 
 
-def _legend(structure: Structure) -> Html:
-    swatch = element("span", class_="swatch", style=f"background: rgb{structure.colour}")
-    return element("span", swatch, structure.name)
-
-
-def _provenance(result: Result) -> str:
+def describe_origin(result: Result) -> str:
+    """Who and what made the labels, in sentences."""
     facts = [] if result.reviewed else ["Not reviewed."]
     if result.edited:
         facts.append("Edited after segmenting.")
@@ -59,3 +92,21 @@ def _provenance(result: Result) -> str:
     facts += result.notes
     facts += [f"Model for {task}: {sha256[:12]}." for task, sha256 in result.model_hashes.items()]
     return " ".join(facts)
+
+
+def numbers_section(result: Result, numbers: MapNumbers) -> Html:
+    title, rows, values, defects, rule = numbers
+    keys = [key for key in _NUMBERS if any(row.get(key) not in (None, "") for row in rows)]
+    cells = [[_round_percent(key, row.get(key)) for key in keys] for row in rows]
+    unit = str(rows[0].get("unit") or "") if rows else ""
+    return element(
+        "section",
+        element("h2", title),
+        draw_map(result, values, defects, unit=unit) if values else "",
+        table([_NUMBERS[key] for key in keys], cells),
+        element("p", rule, f" {KEY}" if values and defects else "", class_="note"),
+    )
+
+
+def _round_percent(key: str, value: Cell) -> Cell:
+    return round(value, 1) if isinstance(value, float) and key.endswith("percent") else value

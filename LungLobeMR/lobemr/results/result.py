@@ -23,7 +23,7 @@ from lobemr.version import VERSION
 # The fields that a record holds just as they are.
 _PLAIN_FIELDS = (
     *("model_hashes", "lung_certainty", "plane_overruled"),
-    *("lung_mask_given", "drawn", "edited", "reviewed"),
+    *("lung_mask_given", "drawn", "edited", "reviewed", "reader"),
 )
 
 
@@ -61,6 +61,8 @@ class Result:
     drawn: bool = False
     edited: bool = False
     reviewed: bool = False
+    # Who reviewed it, as they typed their name.
+    reader: str = ""
 
     @classmethod
     def from_record(cls, labels: Volume, anatomy: Anatomy, record: Record) -> "Result":

@@ -31,7 +31,7 @@ def read_result(
     record = find_record(path)
     result = replace(Result.from_record(labels, anatomy, record or {}), inputs=(path,))
     if record and not describes(record, path):
-        return replace(result, edited=True, reviewed=False)
+        return replace(result, edited=True, reviewed=False, reader="")
     return result
 
 

@@ -1,0 +1,170 @@
+"""What every DICOM object that we derive from an exam shares: study, geometry and references."""
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import highdicom as hd
+import numpy as np
+from pydicom import DataElement, Dataset
+from pydicom.sr.codedict import codes
+from pydicom.uid import MRImageStorage
+from pydicom.valuerep import DA, TM, DSfloat
+
+from lobemr.errors import InputError
+from lobemr.images.grid import Grid
+from lobemr.images.orientation import reorient
+from lobemr.images.volume import Volume
+from lobemr.results.dicom_sources import LPS_RAS, SourceImage, read_sources, sources_by_slice
+from lobemr.version import PRODUCT, VERSION
+
+# The standard lets these be empty, and anonymisers leave them out; highdicom needs them present.
+_MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+
+
+def write_derived(
+    path: Path,
+    volume: Volume,
+    sources: Iterable[tuple[Path, int | None]],
+    build: Callable[..., Dataset],
+) -> None:
+    """Write `volume` on its own grid, in the sources' study and frame of reference.
+
+    `build` is a highdicom class with its particular arguments bound. It takes either one series
+    or one multi-frame file, and an exam is often eight of either. So it is given a stand-in for
+    each slice, and the references are put right after.
+    """
+    # The warnings of highdicom and pydicom quote header values, names among them.
+    with warnings.catch_warnings(action="ignore"):
+        images = read_sources(sources)
+        volume = reorient(volume, images[0].grid.directions)
+        by_slice = sources_by_slice(volume.grid, images)
+        patient = _patient_and_study(images[0].header)
+        # highdicom 0.27 drops the character set, and 0.28 refuses some that scanners write.
+        character_set = patient.pop("SpecificCharacterSet", None)
+        derived = build(
+            source_images=[
+                _stand_in(patient, _plane(volume.grid, n)) for n in range(len(by_slice))
+            ],
+            pixel_array=np.ascontiguousarray(volume.voxels),
+            series_instance_uid=hd.UID(),
+            sop_instance_uid=hd.UID(),
+            instance_number=1,
+            manufacturer=PRODUCT,
+            manufacturer_model_name="lobemr",
+            software_versions=VERSION,
+            device_serial_number="0",
+        )
+        if character_set is not None and character_set.value:
+            derived.add(character_set)
+        _replace_references(derived, volume.grid, by_slice)
+        derived.save_as(path)
+
+
+def _patient_and_study(header: Dataset) -> Dataset:
+    """The header's public attributes, less those that describe its frames."""
+    kept = Dataset()
+    for tag in header.keys():  # noqa: SIM118 (a Dataset iterates over elements)
+        if not tag.is_private and tag.group not in (0x0028, 0x5200):
+            kept.add(header[tag])
+    for keyword in _MAY_BE_EMPTY:
+        if keyword not in kept or not _is_valid(kept[keyword]):
+            setattr(kept, keyword, "")
+    if not kept.get("StudyInstanceUID"):
+        raise InputError(
+            "The exam's DICOM names no study, which a DICOM export must belong to. "
+            "Export as .seg.nrrd instead."
+        )
+    kept.SOPClassUID, kept.Modality = MRImageStorage, "MR"
+    return kept
+
+
+def _is_valid(element: DataElement) -> bool:
+    """Anonymisers write a sex of U and dates of zeros, which highdicom refuses."""
+    if element.keyword == "PatientSex":
+        return element.value in ("F", "M", "O")
+    try:
+        {"DA": DA, "TM": TM}.get(element.VR, str)(element.value)
+    except ValueError:
+        return False
+    return True
+
+
+def _stand_in(patient: Dataset, plane: Grid) -> Dataset:
+    def decimals(values: np.ndarray) -> list[DSfloat]:
+        return [DSfloat(round(float(value), 9), auto_format=True) for value in values]
+
+    lps = (LPS_RAS @ plane.affine)[:3]
+    down, across = lps[:, 1] / plane.spacing[1], lps[:, 2] / plane.spacing[2]
+    image = copy.deepcopy(patient)
+    image.SOPInstanceUID = hd.UID()
+    image.Rows, image.Columns = plane.shape[1:]
+    image.PixelSpacing = decimals(plane.spacing[1:])
+    image.ImagePositionPatient = decimals(lps[:, 3])
+    image.ImageOrientationPatient = decimals(np.concatenate([across, down]))
+    # Gaps count toward volumes, so a slice is as thick as the step to the next.
+    step = decimals(np.abs([lps[:, 0] @ np.cross(across, down)]))[0]
+    image.SliceThickness = image.SpacingBetweenSlices = step
+    return image
+
+
+def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[SourceImage]]) -> None:
+    """Refer each frame to the true sources of the slice at its position."""
+    how = (
+        codes.DCM.SegmentationImageDerivation
+        if derived.Modality == "SEG"
+        else codes.DCM.ImageProcessing
+    )
+    for frame in derived.PerFrameFunctionalGroupsSequence:
+        lps = np.array(frame.PlanePositionSequence[0].ImagePositionPatient, float)
+        index = round(grid.to_indices(LPS_RAS[:3, :3] @ lps)[0])
+        derivation = Dataset()
+        derivation.DerivationCodeSequence = [hd.sr.CodedConcept.from_code(how)]
+        plane = _plane(grid, index)
+        derivation.SourceImageSequence = [_for_frame(plane, image) for image in by_slice[index]]
+        frame.DerivationImageSequence = [derivation]
+
+    by_series: dict[str, dict[str, Dataset]] = defaultdict(dict)
+    for images in by_slice:
+        for image in images:
+            by_series[image.header.SeriesInstanceUID][image.header.SOPInstanceUID] = image.header
+    derived.SourceImageSequence, derived.ReferencedSeriesSequence = [], []
+    for series_uid, headers in by_series.items():
+        series = Dataset()
+        series.SeriesInstanceUID = series_uid
+        series.ReferencedInstanceSequence = [_instance(header) for header in headers.values()]
+        derived.ReferencedSeriesSequence.append(series)
+        derived.SourceImageSequence.extend(_instance(header) for header in headers.values())
+
+
+def _plane(grid: Grid, index: int) -> Grid:
+    affine = grid.affine.copy()
+    affine[:3, 3] = grid.to_ras([index, 0, 0])
+    return Grid((1, *grid.shape[1:]), affine)
+
+
+def _for_frame(plane: Grid, image: SourceImage) -> Dataset:
+    reference = _instance(image.header)
+    reference.PurposeOfReferenceCodeSequence = [
+        hd.sr.CodedConcept.from_code(codes.DCM.SourceImageForImageProcessingOperation)
+    ]
+    if image.frame_number is not None:
+        reference.ReferencedFrameNumber = image.frame_number
+    # The two differ in thickness, which says nothing of where their pixels are.
+    as_thick = image.grid.affine.copy()
+    as_thick[:, 0] = plane.affine[:, 0]
+    preserved = plane.matches(Grid(image.grid.shape, as_thick))
+    reference.SpatialLocationsPreserved = "YES" if preserved else "NO"
+    return reference
+
+
+def _instance(header: Dataset) -> Dataset:
+    reference = Dataset()
+    reference.ReferencedSOPClassUID = header.SOPClassUID
+    reference.ReferencedSOPInstanceUID = header.SOPInstanceUID
+    return reference
