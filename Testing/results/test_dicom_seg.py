@@ -158,8 +158,7 @@ def test_the_patients_name_is_exported_as_spelled_and_is_in_no_warning(
     write_parametric_map(tmp_path / "map.dcm", "perfusion", result.labels, result.source_frames)
     for file in ("seg.dcm", "map.dcm"):
         found = pydicom.dcmread(tmp_path / file)
-        assert found.get_item("PatientName").value.strip() == written
-        assert found.get("SpecificCharacterSet", "") == character_set
+        assert (found.PatientName, found.get("SpecificCharacterSet", "")) == (name, sets)
     assert not [warning for warning in recwarn if name[:4] in str(warning.message)]
 
 
@@ -201,6 +200,8 @@ def test_a_parametric_map_holds_each_value_at_its_place_in_the_study(result, tmp
         assert np.allclose(position, headers[index].ImagePositionPatient, atol=1e-3)
         assert np.array_equal(pixels, values[index], equal_nan=True)
     assert found.NumberOfFrames == len(values)
+    window = found.SharedFunctionalGroupsSequence[0].FrameVOILUTSequence[0]
+    assert window.WindowWidth >= 1 or window.VOILUTFunction == "LINEAR_EXACT"
 
 
 def test_enhanced_multi_frame_is_referred_to_by_frame_number(shared_data, tmp_path):

@@ -2,14 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
 from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.functional.function_table import FunctionSummary
-from lobemr.results.lobe_table import ABSENT
 from lobemr.results.map_figures import BLUES, KEY, REDS, draw_map
 from lobemr.results.page import (
     MapNumbers,
@@ -81,10 +80,7 @@ def write_function_page(
     """Write the page. `numbers`, of maps made elsewhere, follow on further sheets."""
     result = replace(result, image=maps.mean)
     defects = summary.defects
-    slices = [
-        asdict(quality) | dict(row)
-        for quality, row in zip(maps.slices, summary.slice_rows, strict=True)
-    ]
+    slices = summary.slice_rows
     sheet = [
         describe_exam(case=case, date=date, reader=reader or result.reader),
         *list_flags(result),
@@ -113,7 +109,7 @@ def write_function_page(
             _tabulate_slices(slices[n : n + _SLICES_ACROSS])
             for n in range(0, len(slices), _SLICES_ACROSS)
         ),
-        element("p", " ".join(_gather_remarks(summary.rows, slices))),
+        element("p", _gather_remarks(summary)),
         element(
             "p",
             "Reviewed. " * result.reviewed + describe_origin(result),
@@ -132,6 +128,8 @@ def _tabulate_lobes(result: Result, rows: Iterable[Row]) -> Html:
     for row in rows:
         key = str(row["lobe"])
         cells = [_NAMES[key], *(_format(row[k], n) for k, (_, n) in _LOBE_COLUMNS.items())]
+        if result.anatomy.parts == "lung" and key != "lung":
+            continue
         if key in absent:
             cells[1:] = ["absent"] + [""] * (len(_LOBE_COLUMNS) - 1)
         is_total = key in ("left", "right", "lung")
@@ -144,25 +142,17 @@ def _tabulate_slices(slices: Sequence[Row]) -> Html:
         [heading, *(_format(row[key], decimals) for row in slices)]
         for key, (heading, decimals) in _SLICE_LINES.items()
     ]
-    return table(["Slice", *(str(row["number"]) for row in slices)], lines)
+    return table(["Slice", *(str(row["slice"]) for row in slices)], lines)
 
 
-def _gather_remarks(lobes: Iterable[Row], slices: Iterable[Row]) -> Iterator[str]:
-    """Say each remark once, after the slices or lobes that it is about."""
-    about: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for row in slices:
-        for key, lead in (
-            ("no_ventilation", "no ventilation: "),
-            ("no_perfusion", "no perfusion: "),
-            ("notes", ""),
-        ):
-            if row[key]:
-                about["Slice ", f"{lead}{row[key]}"].append(str(row["number"]))
-    for row in lobes:
-        if row["notes"] and row["notes"] != ABSENT:
-            about["", str(row["notes"])].append(str(row["lobe"]))
-    for (kind, remark), names in about.items():
-        yield f"{kind}{', '.join(names)}: {remark.rstrip('.')}."
+def _gather_remarks(summary: FunctionSummary) -> str:
+    """Say what the whole lung's row lacks, and each remark on slices once."""
+    slices: dict[Cell, list[str]] = defaultdict(list)
+    for row in summary.slice_rows:
+        if row["notes"]:
+            slices[row["notes"]].append(str(row["slice"]))
+    remarks = (f"Slice {', '.join(numbers)}: {remark}" for remark, numbers in slices.items())
+    return " ".join([str(summary.rows[-1]["notes"]), *(f"{r.rstrip('.')}." for r in remarks)])
 
 
 def _format(value: Cell, decimals: int) -> str:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
+from pydicom import Dataset
 
 from lobemr.images.volume import Volume
 from lobemr.results.derived_dicom import write_derived
@@ -39,7 +41,7 @@ def write_parametric_map(
         intercept=0,
     )
     build = partial(
-        hd.pm.ParametricMap,
+        _build_map,
         series_number=901 + MAP_NAMES.index(name),
         series_description=f"{PRODUCT} {quantity.lower()}",
         content_label=name[:16].upper(),
@@ -50,3 +52,12 @@ def write_parametric_map(
         window_width=(high - low) or 1.0,
     )
     write_derived(path, values, sources, build)
+
+
+def _build_map(**arguments: Any) -> Dataset:
+    built = hd.pm.ParametricMap(**arguments)
+    # The default function allows no window narrower than 1, and ventilation spans about 0.3.
+    window = built.SharedFunctionalGroupsSequence[0].FrameVOILUTSequence[0]
+    window.VOILUTFunction = "LINEAR_EXACT"
+    built.BodyPartExamined = "CHEST"
+    return built

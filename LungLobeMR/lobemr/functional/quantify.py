@@ -13,6 +13,7 @@ from lobemr.images.masks import bounding_box
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.flags import Flag, find_flags, flag_codes
+from lobemr.results.lobe_table import ABSENT
 from lobemr.tables.csv_writing import Cell
 
 _STATISTICS = ("mean", "median", "sd", "q1", "q3", "iqr")
@@ -30,7 +31,7 @@ def columns(defects: DefectRule | None) -> tuple[str, ...]:
 
 def quantify(
     labels: Volume,
-    structures: Sequence[Structure],
+    structures: Anatomy | Sequence[Structure],
     maps: Mapping[str, Volume],
     defects: DefectRule | None = None,
     flags: Sequence[Flag] | None = None,
@@ -43,11 +44,15 @@ def quantify(
     if not labels.voxels.any():
         raise InputError("The segmentation is empty. Segment the lungs first.")
     codes = flag_codes(find_flags(labels, Anatomy.of(structures)) if flags is None else flags)
+    # Only an Anatomy tells which lobes are absent.
+    expected = structures.expected if isinstance(structures, Anatomy) else structures
+    absent = {part.key for part in expected if Anatomy.of(structures).is_absent(part)}
     labels = _nudged(labels.cropped(bounding_box(labels.voxels > 0)))
     return [
-        {**dict.fromkeys(columns(defects)), "map": name, **row, "flags": codes}
+        {**dict.fromkeys(columns(defects)), "map": name, "flags": codes}
+        | ({"lobe": row["lobe"], "notes": ABSENT} if row["lobe"] in absent else row)
         for name, values in maps.items()
-        for row in _rows(labels, _regions(structures), name, values, defects)
+        for row in _rows(labels, _regions(expected), name, values, defects)
     ]
 
 

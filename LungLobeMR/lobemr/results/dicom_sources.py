@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from highdicom.spatial import PixelToReferenceTransformer
+from pydicom.charset import convert_encodings
 from pydicom.errors import InvalidDicomError
 
 from lobemr.errors import InputError
@@ -31,7 +32,7 @@ def read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage
     for path, frame_number in dict.fromkeys(sources):
         try:
             if path not in headers:
-                headers[path] = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+                headers[path] = _read_header(path)
             images += _images_in(headers[path], frame_number)
         except (OSError, InvalidDicomError, AttributeError, LookupError, ValueError) as error:
             raise InputError(
@@ -40,6 +41,15 @@ def read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage
                 "Export as .seg.nrrd instead."
             ) from error
     return images
+
+
+def _read_header(path: Path) -> pydicom.Dataset:
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    # This set has no Latin letters, so it belongs after an empty value, which scanners leave out.
+    if header.get("SpecificCharacterSet") == "ISO 2022 IR 87":
+        header.SpecificCharacterSet = sets = ["", "ISO 2022 IR 87"]
+        header.set_original_encoding(*header.original_encoding, convert_encodings(sets))
+    return header
 
 
 def _images_in(header: pydicom.Dataset, frame_number: int | None) -> list[SourceImage]:
