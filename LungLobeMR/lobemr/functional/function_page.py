@@ -49,7 +49,7 @@ _STYLE = """
 body { max-width: 58em; }
 .sheet p { margin: 0.25em 0; }
 .sheet img { display: block; width: 100%; max-height: 34em; object-fit: contain;
-  object-position: left top; margin: 0.2em 0 0.5em; }
+  margin: 0.2em 0 0.5em; }
 .sheet table { width: 100%; margin: 0.4em 0; }
 .sheet th + th, .sheet td + td { text-align: right; padding: 0.2em 0 0.2em 0.5em;
   font-variant-numeric: tabular-nums; }
@@ -92,10 +92,11 @@ def write_function_page(
                 title=title,
                 unit=unit,
                 palette=palette,
+                slice_of_plane=maps.slice_of_plane,
             )
             for title, values, bit, unit, palette in [
                 ("Ventilation", maps.ventilation, 1, "ml/ml", BLUES),
-                ("Perfusion", maps.perfusion, 2, "% of the lung's signal", REDS),
+                ("Perfusion", maps.perfusion, 2, "% of the lung signal", REDS),
             ]
         ),
         _tabulate_lobes(result, summary.rows),

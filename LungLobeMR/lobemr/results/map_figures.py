@@ -1,5 +1,7 @@
 """A map in colour over its image, with hatched defects, lobe borders and a colour bar."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lobemr.images.resample import resample
@@ -30,6 +32,7 @@ def draw_map(
     title: str = "",
     unit: str = "",
     palette: Palette = REDS,
+    slice_of_plane: Sequence[int] = (),
 ) -> Html:
     """Draw a map within a result's lungs. Lung that has no value shows the image, or black."""
     image = result.image or result.labels.with_voxels(np.zeros(result.labels.grid.shape))
@@ -53,7 +56,7 @@ def draw_map(
             pixels[outline(marks == label)] = _BORDER
 
     image, *layers = hang(result, image, labels, values, defects)
-    sheet = draw_slices(image, layers, paint, margin_mm=12)
+    sheet = draw_slices(image, layers, paint, 12, slice_of_plane)
     picture = embed_sheet(sheet, f"{title or 'The map'} on the image")
     colours = ", ".join(f"rgb{colour}" for colour in palette)
     bar = element("i", style=f"{_BAR}; background: linear-gradient(to right, {colours})")
@@ -64,6 +67,7 @@ def draw_map(
 
 def _choose_range(values: np.ndarray) -> tuple[float, float]:
     """Span zero and all but the extremes, such as vessels, in numbers of two digits."""
-    low, high = np.percentile(values, [5, 95]) if values.size else (0, 1)
+    low, usual, high = np.percentile(values, [5, 80, 95]) if values.size else (0, 1, 1)
+    high = min(high, 1.4 * usual) if usual > 0 else high
     low, high = (float(f"{1.2 * end:.2g}") for end in (min(low, 0), max(high, 0)))
     return low, high if high > low else low + 1

@@ -58,13 +58,18 @@ def outline(mask: np.ndarray) -> np.ndarray:
 
 
 def draw_slices(
-    image: Volume, layers: Sequence[Volume], paint: Callable[..., None], margin_mm: float = 30
+    image: Volume,
+    layers: Sequence[Volume],
+    paint: Callable[..., None],
+    margin_mm: float = 30,
+    slice_of_plane: Sequence[int] = (),
 ) -> Image.Image:
     """Draw up to twelve slices through the lung, in the plane they were acquired in.
 
     A volume of thin slices is shown in the coronal plane. `layers` begin with the labels.
     `paint` is given each picture's RGB pixels to change, and then each layer at that size.
-    Thick slices are numbered from 1, in the image's order.
+    Thick slices are numbered from 1, in the image's order. Where uneven slices were interpolated,
+    `slice_of_plane` gives the acquired slice, from 0, that each of the image's planes shows.
     """
     stored, image = image.grid, reorient(image)
     layers = [resample(layer, image.grid, linear=False) for layer in layers]
@@ -76,7 +81,8 @@ def draw_slices(
     shown = min(len(greys), _MOST_TILES)
     chosen = ((np.arange(shown) + 0.5) * len(greys) / shown).astype(int)
     centres = stored.to_indices(grid.to_ras(np.outer(chosen, np.eye(3)[across])))
-    numbers = np.rint(centres[:, stored.slice_axis]).astype(int) + 1
+    planes = np.rint(centres[:, stored.slice_axis]).astype(int)
+    numbers = 1 + (np.take(slice_of_plane, planes) if slice_of_plane else planes)
     extent = (grid.spacing * grid.shape)[[sideways, down]]
     columns = min(shown, _TILES_IN_A_ROW)
     scale = _TILE_PIXELS * (2 if columns < 3 else 1) / extent.max()
@@ -129,7 +135,7 @@ def _enlarge(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _write_corners(tile: Image.Image, letters: str, number: str) -> None:
-    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(16)
-    places = (5, 3), (tile.width - 16, 3), (tile.width / 2 - 5, tile.height - 21)
+    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(20)
+    places = (5, 3), (tile.width - 18, 3), (tile.width / 2 - 5, tile.height - 26)
     for text, place in zip((*letters, number), places, strict=True):
         draw.text(place, text, "white", font, stroke_width=2, stroke_fill="black")
