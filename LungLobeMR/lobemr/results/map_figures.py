@@ -32,6 +32,7 @@ def draw_map(
     title: str = "",
     unit: str = "",
     palette: Palette = REDS,
+    limits: tuple[float, float] | None = None,
     slice_of_plane: Sequence[int] = (),
 ) -> Html:
     """Draw a map within a result's lungs. Lung that has no value shows the image, or black."""
@@ -42,7 +43,7 @@ def draw_map(
     defects = defects or labels.with_voxels(np.zeros(labels.grid.shape, np.uint8))
     defects = resample(defects.with_voxels(np.uint8(defects.voxels > 0)), image.grid, linear=False)
     measured = values.voxels[(labels.voxels > 0) & np.isfinite(values.voxels)]
-    low, high = _choose_range(measured)
+    low, high = limits or choose_range(measured)
     stops = np.linspace(low, high, len(palette))
 
     def paint(pixels: np.ndarray, marks: np.ndarray, shown: np.ndarray, bad: np.ndarray) -> None:
@@ -65,7 +66,7 @@ def draw_map(
     return element("figure", caption, picture, style="margin: 0")
 
 
-def _choose_range(values: np.ndarray) -> tuple[float, float]:
+def choose_range(values: np.ndarray) -> tuple[float, float]:
     """Span zero and all but the extremes, such as vessels, in numbers of two digits."""
     low, usual, high = np.percentile(values, [5, 80, 95]) if values.size else (0, 1, 1)
     high = min(high, 1.4 * usual) if usual > 0 else high

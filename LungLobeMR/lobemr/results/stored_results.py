@@ -17,7 +17,7 @@ from lobemr.results.result import Result
 _STEP_MM = 4
 # An outline that has nothing to do with the image fits by half; the lungs' own, by 0.9 or more.
 _LEAST_FIT = 0.75
-_LEAST_FIT_FROM_ANOTHER_GRID = 0.85
+_LEAST_FIT_FROM_ANOTHER_GRID = 0.8
 
 
 def read_result(
@@ -47,7 +47,8 @@ def check_lies_on(labels: Volume, stack: Volume) -> None:
     if inside < 0.9 * np.count_nonzero(labels.voxels) * labels.grid.voxel_ml:
         fits = False
     elif _shows_edges(stack):
-        fit = max(_outline_fit(lung, stack, steps) for steps in (1, 2))
+        # The longer reach forgives a cautious outline, but a stranger's too, so it must fit better.
+        fit = max(_outline_fit(lung, stack, 1), _outline_fit(lung, stack, 2) - 0.1)
         fits = fit >= (_LEAST_FIT if same_voxels else _LEAST_FIT_FROM_ANOTHER_GRID)
     else:
         fits = same_voxels
