@@ -184,7 +184,7 @@ def test_a_dicom_map_is_named_by_its_series_not_its_folder(phantom, tmp_path, ca
     write_volume(phantom.lobes, lobes)
     assert main(["quantify", str(lobes), str(folder), str(folder), "-o", str(table)]) == 0
     names = {row["map"] for row in csv.DictReader(table.read_text().splitlines())}
-    assert names == {f"series 1-3 generated ufSSFP ({number})" for number in (1, 2)}
+    assert names == {f"series 1-3 ufSSFP ({number})" for number in (1, 2)}
     assert "Weber" not in "".join(capsys.readouterr())
 
 

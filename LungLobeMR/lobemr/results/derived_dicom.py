@@ -46,7 +46,8 @@ def write_derived(
         by_slice = sources_by_slice(volume.grid, images)
         patient = _patient_and_study(images[0].header)
         # highdicom 0.27 drops the character set, and 0.28 refuses some that scanners write.
-        character_set = patient.pop("SpecificCharacterSet", None)
+        character_set = patient.get("SpecificCharacterSet")
+        patient.pop("SpecificCharacterSet", None)
         derived = build(
             source_images=[
                 _stand_in(patient, _plane(volume.grid, n)) for n in range(len(by_slice))
@@ -60,8 +61,8 @@ def write_derived(
             software_versions=VERSION,
             device_serial_number="0",
         )
-        if character_set is not None and character_set.value:
-            derived.add(character_set)
+        if character_set:
+            derived.SpecificCharacterSet = character_set
         _replace_references(derived, volume.grid, by_slice)
         derived.save_as(path)
 

@@ -48,7 +48,8 @@ def _read_header(path: Path) -> pydicom.Dataset:
     # This set has no Latin letters, so it belongs after an empty value, which scanners leave out.
     if header.get("SpecificCharacterSet") == "ISO 2022 IR 87":
         header.SpecificCharacterSet = sets = ["", "ISO 2022 IR 87"]
-        header.set_original_encoding(*header.original_encoding, convert_encodings(sets))
+        implicit, little = header.original_encoding
+        header.set_original_encoding(implicit, little, convert_encodings(sets))
     return header
 
 

@@ -41,7 +41,9 @@ def draw_map(
     values = resample(values, image.grid, linear=False, outside=np.nan)
     labels = resample(result.labels, image.grid, linear=False)
     defects = defects or labels.with_voxels(np.zeros(labels.grid.shape, np.uint8))
-    defects = resample(defects.with_voxels(np.uint8(defects.voxels > 0)), image.grid, linear=False)
+    defects = resample(
+        defects.with_voxels((defects.voxels > 0).view("u1")), image.grid, linear=False
+    )
     measured = values.voxels[(labels.voxels > 0) & np.isfinite(values.voxels)]
     low, high = limits or choose_range(measured)
     stops = np.linspace(low, high, len(palette))
