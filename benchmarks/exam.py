@@ -8,6 +8,7 @@ Each run is `lobemr segment` in a process of its own, on two cores. Needs Linux.
 import argparse
 import statistics
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,7 +50,11 @@ def main() -> None:
             results = [measured(command, folder, "-o", output) for _ in range(runs)]
             wall, cpu, memory = map(statistics.median, zip(*results, strict=True))
             print(f"| `lobemr {command}` | {wall:.1f} | {cpu:.1f} | {memory:.0f} |", flush=True)
-        found, frames = read_volume(lobes), read_exam(folder).frames
+        found, read = read_volume(lobes), read_exam(folder)
+        frames, start = read.frames, time.process_time()
+        for film in read.films:
+            film.read_frames()
+        print(f"\nEvery frame of every film: {time.process_time() - start:.1f} s more of CPU time")
 
     if not found.grid.matches(exam.truth.lobes.grid):
         sys.exit("The lobes do not lie on the exam's grid.")

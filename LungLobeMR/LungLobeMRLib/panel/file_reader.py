@@ -31,10 +31,10 @@ class LungLobeMRFileReader:
     def canLoadFileConfidence(self, name: str) -> float:
         if not name.lower().endswith(_ENDINGS):
             return 0.0
-        from lobemr.images.image_files import has_time_axis
+        from lobemr.images.image_files import slicer_misreads
 
         try:
-            return _CONFIDENCE if has_time_axis(Path(name)) else 0.0
+            return _CONFIDENCE if slicer_misreads(Path(name)) else 0.0
         except (InputError, OSError):
             return 0.0
 

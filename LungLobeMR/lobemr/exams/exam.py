@@ -20,6 +20,8 @@ class Exam:
     frames: tuple[int, ...]
     # Such as "series 12 perfusion"; empty unless the exam was read from DICOM.
     series_name: str = ""
+    # Of the values, such as "ms"; empty unless DICOM states one.
+    unit: str = ""
     # Sentences for the user on what was interpolated or left out. They name no patient.
     notes: tuple[str, ...] = ()
 

@@ -6,29 +6,32 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
-from lobemr.exams.dicom.walking import exam_root, files_in, is_dicom, is_stump
+from lobemr.exams.dicom.walking import exam_root, files_in, in_reading_order, is_dicom, is_stump
 from lobemr.exams.exam import Exam
 from lobemr.images.image_files import IMAGE_ENDINGS, is_image_file, open_series
 
 _Series = int | Sequence[int] | None
 
 
-def read_exam(path: Path | str, *, frames: Frames = None, series: _Series = None) -> Exam:
+def read_exam(
+    path: Path | str, *, frames: Frames = None, series: _Series = None, files: Sequence[Path] = ()
+) -> Exam:
     """The stack in a DICOM folder or file, or in a NIfTI, NRRD or MetaImage file.
 
     `frames` overrules the choice of a mid-breath frame: one number from 0 for all slices, or one
     for each. Where DICOM holds several exams, the InputError lists them and `series` takes a
-    number from that list, or several to join.
+    number from that list, or several to join. `files` keeps to those of a DICOM folder's files,
+    such as one visit's.
     """
-    return _read(Path(path), frames, series, as_map=False)
+    return _read(Path(path), frames, series, files, as_map=False)
 
 
 def read_map(path: Path, series: int | None = None) -> Exam:
-    """A map of measurements, whose values are neither interpolated nor inverted.
+    """A map of measurements, in its real unit, and neither interpolated nor inverted.
 
     Among several series of a DICOM folder, none is preferred. `series` is for folders alone.
     """
-    exam = _read(path, 0, series if exam_root(path).is_dir() else None, as_map=True)
+    exam = _read(path, 0, series if exam_root(path).is_dir() else None, (), as_map=True)
     if exam.is_time_series:
         raise InputError(
             "It is a time series, not a map. Pick a frame with 'lobemr stack --frame'."
@@ -36,11 +39,13 @@ def read_map(path: Path, series: int | None = None) -> Exam:
     return exam
 
 
-def _read(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
+def _read(
+    path: Path, frames: Frames, series: _Series, files: Sequence[Path], *, as_map: bool
+) -> Exam:
     if is_image_file(path) or not path.exists():
         return assemble_exam([open_series(path)], frames)
     try:
-        return _read_dicom(exam_root(path), frames, series, as_map=as_map)
+        return _read_dicom(exam_root(path), frames, series, files, as_map=as_map)
     except OSError as error:
         # The error's own text has the file's name, which may have the patient's.
         raise InputError(
@@ -49,7 +54,9 @@ def _read(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
         ) from None
 
 
-def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) -> Exam:
+def _read_dicom(
+    path: Path, frames: Frames, series: _Series, files: Sequence[Path], *, as_map: bool
+) -> Exam:
     """Read a DICOM file or folder. No message names `path`, which may name the patient."""
     # Importing pydicom takes longer than reading most other images.
     from lobemr.exams.dicom.dicom_exam import read_dicom
@@ -63,7 +70,7 @@ def _read_dicom(path: Path, frames: Frames, series: _Series, *, as_map: bool) ->
                 f"The file is not an image. Give DICOM, or a file ending in {endings}."
             )
         return read_dicom([path], frames, series, as_map=as_map)
-    files = files_in(path)
+    files = in_reading_order(files) if files else files_in(path)
     stumps = {file for file in files if is_stump(file)}
     if images := [file for file in files if is_dicom(file) and file not in stumps]:
         return _note_stumps(read_dicom(images, frames, series, as_map=as_map), stumps, images)

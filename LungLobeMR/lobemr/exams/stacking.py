@@ -14,6 +14,8 @@ from lobemr.images.volume import Volume
 PARALLEL = 0.0025
 # Headers round positions, so slices this close are at one place.
 SAME_PLACE_MM = 0.05
+# Positions also jitter. A slice this near its place on the grid is put there as it is.
+_JITTER_MM = 0.5
 # A slice may miss the nearest plane of the grid by this share of the smallest distance.
 _LARGEST_MISS = 0.1
 # The grid is at most this many times finer than the usual distance between slices.
@@ -60,13 +62,14 @@ def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Vol
     grids = [_translate(canvas, normal * height) for height in heights]
     # Thickness is no part of a slice's place, so each is given the canvas's before comparing.
     slices = [_flatten(picture, normal) for picture in slices]
-    if not all(grid.matches(picture.grid) for grid, picture in zip(grids, slices, strict=True)):
+    if not all(_lies_on(picture.grid, grid) for grid, picture in zip(grids, slices, strict=True)):
         notes.append("The slices are shifted against each other and were put on one square grid.")
         slices = [_shift_onto(s, grid, as_map) for s, grid in zip(slices, grids, strict=True)]
     voxels = np.concatenate([picture.voxels for picture in slices])
 
     step = planes[1] - planes[0]
-    if len(planes) != len(heights) or np.abs(planes - heights).max() > 0.02 * step + SAME_PLACE_MM:
+    slack = max(0.02 * step + SAME_PLACE_MM, min(0.05 * step, _JITTER_MM))
+    if len(planes) != len(heights) or np.abs(planes - heights).max() > slack:
         gaps = np.diff(heights)
         uneven = f"The {len(heights)} slices lie {gaps.min():.1f} to {gaps.max():.1f} mm apart"
         if as_map:
@@ -84,6 +87,12 @@ def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Vol
 
 def _heights(grids: Sequence[Grid], normal: np.ndarray) -> np.ndarray:
     return np.array([(grid.affine[:3, 3] - grids[0].affine[:3, 3]) @ normal for grid in grids])
+
+
+def _lies_on(own: Grid, grid: Grid) -> bool:
+    slack = min(_JITTER_MM, grid.spacing[1:].min() / 4)
+    near = own.shape == grid.shape and np.abs(own.corners() - grid.corners()).max() < slack
+    return bool(near) or grid.matches(own)
 
 
 def _even_planes(heights: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 _WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha")
 # Either has a `grid`, `times` and a `frame_count`, and can `read` parts of its frames.
 FrameSource = TimeSeries | NiftiFile
-_FOUR_AXES = re.compile(rb"(?m)^(space dimension: *|NDims *= *)4")
+_NRRD = (".nrrd", ".nhdr")
 
 
 def image_ending(path: Path) -> str:
@@ -30,12 +30,15 @@ def is_image_file(path: Path) -> bool:
     return bool(image_ending(path)) and path.is_file()
 
 
-def has_time_axis(path: Path) -> bool:
-    """Whether the header places frames along a fourth axis, and not in each voxel's values."""
+def slicer_misreads(path: Path) -> bool:
+    """Whether Slicer's own reader would refuse the file, misplace it or drop its frames."""
     if image_ending(path).startswith(".nii"):
-        return NiftiFile(path).has_time_axis
+        return not NiftiFile(path).suits_itk
+    if image_ending(path) in _NRRD:
+        header = itk_files.read_nrrd_header(path)
+        return header.is_itk_4d or not header.suits_itk
     with path.open("rb") as file:
-        return bool(_FOUR_AXES.search(file.read(2048)))
+        return bool(re.search(rb"(?m)^NDims *= *4", file.read(2048)))
 
 
 def open_series(path: Path) -> FrameSource:
@@ -43,7 +46,7 @@ def open_series(path: Path) -> FrameSource:
     _check_readable(path)
     if image_ending(path).startswith(".nii"):
         return NiftiFile(path)
-    is_nrrd = image_ending(path) in (".nrrd", ".nhdr")
+    is_nrrd = image_ending(path) in _NRRD
     return itk_files.read_nrrd(path) if is_nrrd else itk_files.read_metaimage(path)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lobemr.exams.dicom.image import DicomImage
-from lobemr.exams.dicom.runs import Run, format_of, group_by, group_by_orientation, kind_of
+from lobemr.exams.dicom.runs import Run, format_of, group_by, group_by_orientation
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Candidate:
     @property
     def kind(self) -> str:
         """What it is, such as "localiser"; empty for a magnitude series as it was acquired."""
-        return "localiser" if self.runs[0].localiser else kind_of(self.first)
+        return "localiser" if self.runs[0].localiser else self.first.kind
 
     @property
     def is_time_series(self) -> bool:
@@ -73,7 +73,7 @@ def _scan_order(run: Run) -> tuple[str, str, int, float, str]:
 def _protocol(run: Run) -> Hashable:
     image = run.first
     filmed = len(run.slices[0]) > 1
-    return run.study, run.localiser, format_of(image), image.file.sequence, filmed
+    return run.study, run.localiser, run.echo, format_of(image), image.file.sequence, filmed
 
 
 def _split_by_value(runs: list[Run], values: list[str]) -> list[list[Run]]:

@@ -29,6 +29,13 @@ _TERMS = (
 )
 
 
+class SeveralExamsError(InputError):
+    """A folder holds several exams, and none was chosen."""
+
+    # For each, the keywords that choose it and its line of the list.
+    choices: Sequence[tuple[dict[str, int], str]] = ()
+
+
 def choose_candidates(
     likely: list[Candidate], aside: list[Candidate], series: int | Sequence[int] | None
 ) -> list[Candidate]:
@@ -37,10 +44,12 @@ def choose_candidates(
     if series is None:
         if len(likely) == 1:
             return likely
-        raise InputError(
+        error = SeveralExamsError(
             f"There are {len(likely)} candidate exams. Choose one with --series:\n"
             + _list_candidates(everything)
         )
+        error.choices = [({"series": n}, line) for n, line in _describe(everything).items()]
+        raise error
     numbers = list(dict.fromkeys(int(number) for number in np.atleast_1d(series)))
     if not all(1 <= number <= len(everything) for number in numbers):
         raise InputError(
@@ -50,6 +59,8 @@ def choose_candidates(
     chosen = [everything[number - 1] for number in numbers]
     if len({candidate.first.file.patient_id for candidate in chosen}) > 1:
         raise InputError("Those series belong to different patients. Choose one patient's.")
+    if len({candidate.first.file.study_date for candidate in chosen} - {""}) > 1:
+        raise InputError("Those series are from different days. Choose one visit's.")
     return chosen
 
 
@@ -76,10 +87,17 @@ def _known_terms(candidate: Candidate) -> str:
 
 
 def _list_candidates(candidates: list[Candidate]) -> str:
-    """A line for each. Patients and studies are counted, and never given a name or an ID."""
+    lines = [f"  --series {number}  {line}" for number, line in _describe(candidates).items()]
+    if rest := candidates[_LONGEST_LIST:]:
+        lines.append(f"  and {len(rest)} more. For a whole cohort use 'lobemr batch'.")
+    return "\n".join(lines)
+
+
+def _describe(candidates: list[Candidate]) -> dict[int, str]:
+    """A line by number. Patients and studies are counted, and never given a name or an ID."""
     patients = list(dict.fromkeys(one.first.file.patient_id for one in candidates))
     studies = list(dict.fromkeys(one.study for one in candidates))
-    lines = []
+    lines = {}
     for number, one in enumerate(candidates[:_LONGEST_LIST], start=1):
         image, file = one.first, one.first.file
         plane = ("sagittal", "coronal", "axial")[int(np.abs(image.normal).argmax())]
@@ -88,16 +106,17 @@ def _list_candidates(candidates: list[Candidate]) -> str:
         facts = [
             _known_terms(one),
             one.kind,
+            image.dixon,
             plane,
             f"{len(one.slices)} slice" + "s" * (len(one.slices) > 1),
             f"{frames} frames" if most > 1 else "",
             f"TE {image.echo_time:g} ms" if image.echo_time else "",
+            f"echo {one.runs[0].echo + 1}" if one.runs[0].echo else "",
+            f"in {image.scale.unit}" if image.scale.unit else "",
             f"DICOM series {series_numbers([one])}",
             f"patient {patients.index(file.patient_id) + 1}" if patients[1:] else "",
             f"study {studies.index(one.study) + 1}" if studies[1:] else "",
             file.study_date if studies[1:] else "",
         ]
-        lines.append(f"  --series {number}  {', '.join(filter(None, facts))}")
-    if rest := candidates[_LONGEST_LIST:]:
-        lines.append(f"  and {len(rest)} more. For a whole cohort use 'lobemr batch'.")
-    return "\n".join(lines)
+        lines[number] = ", ".join(filter(None, facts))
+    return lines

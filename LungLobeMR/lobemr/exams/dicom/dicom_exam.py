@@ -1,6 +1,5 @@
 """From a DICOM folder or file to one stack."""
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,22 +13,31 @@ from lobemr.exams.assembly import Frames, stack_films
 from lobemr.exams.dicom.candidates import find_candidates
 from lobemr.exams.dicom.choice import choose_candidates, series_name, series_numbers
 from lobemr.exams.dicom.headers import images_in
-from lobemr.exams.dicom.image import DicomImage, UnusableScan
+from lobemr.exams.dicom.image import TILED, DicomImage, UnusableScan
 from lobemr.exams.dicom.pixels import read_pictures
-from lobemr.exams.dicom.runs import frame_times, runs_of
+from lobemr.exams.dicom.runs import Run, frame_times, runs_of
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film, SliceSource
 from lobemr.images.limits import check_size
 
+# No MR scanner sees this far, so a wider picture is made of tiles.
+_WIDEST_VIEW_MM = 650
+# A frame may be said to lie this far from its slice's middle position, or half a pixel if more.
+_JITTER_MM = 1.5
+
 
 def read_dicom(
-    paths: Sequence[Path], frames: Frames, series: int | Sequence[int] | None, *, as_map: bool
+    paths: Sequence[Path],
+    frames: Frames,
+    series: int | Sequence[int] | None,
+    *,
+    as_map: bool,
 ) -> Exam:
     images, unusable = [], []
     seen: dict[Hashable, Any] = {}
     for path in paths:
         try:
-            images += images_in(path, seen)
+            images += images_in(path, seen, as_map=as_map)
         except UnusableScan as error:
             unusable.append(error)
     if not images and unusable:
@@ -41,51 +49,63 @@ def read_dicom(
         )
     likely, aside = find_candidates(runs_of(images), as_map=as_map)
     chosen = choose_candidates(likely, aside, series)
-    slices = [images for candidate in chosen for images in candidate.slices]
-    _check_usable(slices, unusable, others={image.file.series_uid for image in images})
+    runs = [run for candidate in chosen for run in candidate.runs]
+    _check_usable(runs, unusable, others={image.file.series_uid for image in images})
+    slices = [images for run in runs for images in run.slices]
+    if as_map and len({image.scale.unit for images in slices for image in images}) > 1:
+        raise InputError("The slices of the map are in different units. Choose one map's series.")
 
     exam = stack_films([_make_film(images, as_map) for images in slices], frames, as_map=as_map)
-    exam = replace(exam, series_name=series_name(chosen))
+    notes = list(exam.notes)
     if aside and series is None:
-        note = (
-            f"Left out as localisers, derived or lone images: DICOM series {series_numbers(aside)}."
-        )
-        return replace(exam, notes=(*exam.notes, note))
-    return exam
+        kinds = ", ".join(sorted({one.kind or "lone image" for one in aside}))
+        notes.append(f"Left out: DICOM series {series_numbers(aside)} ({kinds}).")
+    first = runs[0].first
+    if not as_map and first.kind not in ("", "derived"):
+        notes.append(f"These are {first.kind} images, not the magnitude.")
+    return replace(exam, series_name=series_name(chosen), unit=first.scale.unit, notes=tuple(notes))
 
 
-def _check_usable(
-    slices: list[list[DicomImage]], unusable: list[UnusableScan], others: set[str]
-) -> None:
-    images = [image for images in slices for image in images]
-    others = others - {image.file.series_uid for image in images}
+def _check_usable(runs: list[Run], unusable: list[UnusableScan], others: set[str]) -> None:
+    slices = [images for run in runs for images in run.slices]
+    files = dict.fromkeys(image.file for images in slices for image in images)
+    others = others - {file.series_uid for file in files}
     for error in unusable:
         # It may be a slice of this exam, unless it is known to belong to another series.
         if error.series_uid not in others:
             raise error
-    pixels = images[0].file.pixels
-    shape = len(slices), pixels.rows, pixels.columns
-    check_size(shape, "The exam", max(map(len, slices)))
-    for image in images:
-        if "MOSAIC" in image.image_type:
-            raise InputError(
-                "The series is a Siemens mosaic, with many slices tiled into each picture. "
-                "Convert it to NIfTI with dcm2niix, or export it without mosaic."
-            )
-        if image.file.truncated:
-            raise UnusableScan(image.file.label)
-    for first, *later in slices:
-        if any(
-            math.dist(first.position, image.position) > min(first.spacing) / 2 for image in later
-        ):
-            raise InputError(
-                f"A slice of series {first.file.series_number} moves within its plane from frame "
-                "to frame. Put the frames of one position into a folder of their own."
-            )
+    pixels = runs[0].first.file.pixels
+    check_size((len(slices), pixels.rows, pixels.columns), "The exam", max(map(len, slices)))
+    for run in runs:
+        if _is_tiled(run, len(slices)):
+            raise UnusableScan(run.first.file.label, fault=TILED)
+    for file in files:
+        if file.truncated:
+            raise UnusableScan(file.label)
+
+
+def _is_tiled(run: Run, slice_count: int) -> bool:
+    """Whether it is a mosaic. Programs that cut one into slices often leave its marks behind."""
+    image, file = run.first, run.first.file
+    shape = file.pixels.rows, file.pixels.columns
+    marked = {"MOSAIC", "VFRAME"}.intersection(image.image_type) or file.tile_count > 1
+    if not marked or file.tile_count == 1 or max(shape) < 2 * file.acquired_pixels:
+        return False
+    if np.multiply(shape, image.spacing).max() > _WIDEST_VIEW_MM:
+        return True
+    # A mosaic has one position for all its slices.
+    return (len(run.slices) if file.tile_count else slice_count) == 1
 
 
 def _make_film(images: list[DicomImage], as_map: bool) -> Film:
-    grid = images[0].grid
+    first, positions = images[0], np.array([image.position for image in images])
+    middle = np.median(positions, axis=0)
+    if np.linalg.norm(positions - middle, axis=1).max() > max(_JITTER_MM, min(first.spacing) / 2):
+        raise InputError(
+            f"A slice of series {first.file.series_number} moves from frame to frame. "
+            "Put the frames of one position into a folder of their own."
+        )
+    grid = replace(first, position=tuple(middle)).grid
     sources = [
         SliceSource(
             image.file.path,

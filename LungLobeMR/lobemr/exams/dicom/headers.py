@@ -1,8 +1,9 @@
 """Reading a file's header, without its pixels."""
 
+import functools
 import io
+import math
 import warnings
-from collections import ChainMap
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,15 @@ from pydicom.filereader import dcmread
 
 from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import date_digits
-from lobemr.exams.dicom.image import DicomFile, DicomImage, Moment, PixelFormat, UnusableScan
+from lobemr.exams.dicom.image import (
+    TILED,
+    UNPLACED,
+    DicomFile,
+    DicomImage,
+    Moment,
+    PixelFormat,
+    UnusableScan,
+)
 from lobemr.exams.dicom.tags import (
     WANTED,
     Tags,
@@ -24,6 +33,7 @@ from lobemr.exams.dicom.tags import (
     seconds_of,
     words_of,
 )
+from lobemr.exams.dicom.value_scale import read_scale
 from lobemr.images.limits import check_size
 
 _SMALL_FILE_BYTES = 1 << 20
@@ -31,6 +41,11 @@ _SMALL_FILE_BYTES = 1 << 20
 _META_LENGTH = b"DICM\2\0\0\0UL\4\0"
 # Some writers leave that element out. The UIDs that the header must hold still reach past this.
 _SHORTEST_META_END = 200
+_GE_COMPONENTS: dict[float | None, tuple[str, ...]] = {
+    1: ("PHASE",),
+    2: ("REAL",),
+    3: ("IMAGINARY",),
+}
 _SCAN_CLASSES = (
     uid.MRImageStorage,
     uid.EnhancedMRImageStorage,
@@ -40,7 +55,7 @@ _SCAN_CLASSES = (
 )
 
 
-def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
+def images_in(path: Path, seen: dict[Hashable, Any], *, as_map: bool = False) -> list[DicomImage]:
     """The grey images that have a place in the patient; none in a report or a DICOMDIR."""
     size = path.stat().st_size
     # pydicom asks for its position at every element, which in a real file is a system call.
@@ -51,9 +66,9 @@ def images_in(path: Path, seen: dict[Hashable, Any]) -> list[DicomImage]:
             raise UnusableScan(f"A DICOM file of {size:,} bytes")
         file.seek(0)
         try:
-            dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=[*WANTED])
+            dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=WANTED)
             tags = classic_tags(dataset, seen)
-            return _read_images(path, dataset, tags, file.tell(), size)
+            return _read_images(path, dataset, tags, file.tell(), size, as_map)
         except (InputError, MemoryError):
             raise
         except Exception as error:  # pydicom has no error of its own for a malformed header.
@@ -73,7 +88,7 @@ def _ends_in_meta(start: bytes, size: int) -> bool:
 
 
 def _read_images(
-    path: Path, dataset: Dataset, tags: Tags, offset: int, size: int
+    path: Path, dataset: Dataset, tags: Tags, offset: int, size: int, as_map: bool
 ) -> list[DicomImage]:
     meta = dataset.file_meta
     syntax = uid.UID(meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
@@ -98,16 +113,13 @@ def _read_images(
         [enhanced_tags(group) for group in groups] if groups else [{}] * (file.frame_count or 1)
     )
     images = [
-        _describe_image(file, n, ChainMap(own, shared, dict(tags))) for n, own in enumerate(frames)
+        _describe_image(file, n, {**tags, **shared, **own}, as_map) for n, own in enumerate(frames)
     ]
-    if (
-        None in images
-        and kind in _SCAN_CLASSES
-        and "DERIVED" not in words_of(tags.get("ImageType"))
-    ):
-        raise UnusableScan(
-            file.label, file.series_uid, "lacks its position, orientation or spacing"
-        )
+    words = words_of(tags.get("ImageType"))
+    if None in images and kind in _SCAN_CLASSES and "DERIVED" not in words:
+        # UIH gives the position of each tile, and may give none for the picture.
+        tiled = file.tile_count > 1 or "VFRAME" in words
+        raise UnusableScan(file.label, file.series_uid, TILED if tiled else UNPLACED)
     return [image for image in images if image]
 
 
@@ -150,18 +162,19 @@ def _describe_file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: i
         pixel_offset=offset,
         frame_count=count if count > 1 or "PerFrameFunctionalGroupsSequence" in tags else None,
         truncated=plain and offset + 8 + count * pixels.rows * pixels.columns * bits // 8 > size,
+        tile_count=int(number_in(tags, "TileCount") or 0),
+        acquired_pixels=int(np.max(tags.get("AcquisitionMatrix") or 0)),
     )
 
 
-def _describe_image(file: DicomFile, index: int, tags: Tags) -> DicomImage | None:
+def _describe_image(file: DicomFile, index: int, tags: Tags, as_map: bool) -> DicomImage | None:
     position, orientation, spacing = (
         tuple(float(value) for value in tags.get(keyword) or ())
         for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
     )
     if (len(position), len(orientation), len(spacing)) != (3, 6, 2) or min(spacing) <= 0:
         return None
-    axes = np.reshape(orientation, (2, 3))
-    if not np.abs(axes @ axes.T - np.eye(2)).max() < 0.02 or not np.isfinite(position).all():
+    if not _is_orientation(orientation) or not all(map(math.isfinite, position)):
         return None
     # After the date, which is eight digits.
     acquired = seconds_of(str(tags.get("AcquisitionDateTime") or "")[8:])
@@ -177,8 +190,9 @@ def _describe_image(file: DicomFile, index: int, tags: Tags) -> DicomImage | Non
         thickness=abs(
             number_in(tags, "SliceThickness") or number_in(tags, "SpacingBetweenSlices") or 1
         ),
-        image_type=words_of(tags.get("ImageType")) + words_of(tags.get("ComplexImageComponent")),
+        image_type=_read_image_type(tags),
         echo_time=number_in(tags, "EchoTime"),
+        echo_number=number_in(tags, "EchoNumbers"),
         moment=Moment(
             number_in(tags, "TemporalPositionIdentifier"),
             acquired,
@@ -186,7 +200,21 @@ def _describe_image(file: DicomFile, index: int, tags: Tags) -> DicomImage | Non
             number_in(tags, "AcquisitionNumber"),
             seconds_of(tags.get("ContentTime")),
             number_in(tags, "InstanceNumber"),
+            number_in(tags, "VendorSeconds"),
         ),
-        slope=number_in(tags, "RescaleSlope") or 1,
-        intercept=number_in(tags, "RescaleIntercept") or 0,
+        scale=read_scale(tags, as_map=as_map),
     )
+
+
+@functools.lru_cache
+def _is_orientation(cosines: tuple[float, ...]) -> bool:
+    axes = np.reshape(cosines, (2, 3))
+    return bool(np.abs(axes @ axes.T - np.eye(2)).max() < 0.02)
+
+
+def _read_image_type(tags: Tags) -> tuple[str, ...]:
+    # The first two words never name a component, so the others must not take their place.
+    words = (*words_of(tags.get("ImageType")), "", "")
+    for keyword in ("ComplexImageComponent", "VendorImageType"):
+        words += words_of(tags.get(keyword))
+    return words + _GE_COMPONENTS.get(number_in(tags, "GEComponent"), ())

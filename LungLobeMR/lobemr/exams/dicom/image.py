@@ -1,5 +1,6 @@
 """What the headers say of one 2D image: a classic file, or one frame of an enhanced one."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -7,18 +8,37 @@ from typing import NamedTuple
 import numpy as np
 
 from lobemr.errors import InputError
+from lobemr.exams.dicom.value_scale import ValueScale
 from lobemr.images.grid import Grid
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# How the standard and the vendors mark these in the image type. Philips writes such as "R_FFE".
+_COMPONENTS = {
+    "phase": r"PHASE([ _]MAP)?|P(_\w+)?",
+    "real": r"REAL|R(_\w+)?",
+    "imaginary": r"IMAGINARY|I(_\w+)?",
+}
+_DIXON = {
+    "water": "WATER|W",
+    "fat": "FAT|F",
+    "in phase": "IN_PHASE|IP",
+    "opposed phase": "(OPP|OUT|OUT_OF)_PHASE|OP",
+    "fat fraction": "FAT_FRAC(TION)?|FF",
+    "water fraction": "WATER_FRAC(TION)?",
+}
+_DAMAGED = "is truncated or damaged. Copy or export the exam again."
+UNPLACED = "lacks its position, orientation or spacing. Copy or export the exam again."
+TILED = (
+    "is a mosaic (UIH calls it a grid), with many slices tiled into one picture. "
+    "Convert the series to NIfTI with dcm2niix, or export it with one slice in each picture."
+)
 
 
 class UnusableScan(InputError):
     """An MR file that cannot be used. `series_uid` is empty if even that is lost."""
 
-    def __init__(
-        self, label: str, series_uid: str = "", fault: str = "is truncated or damaged"
-    ) -> None:
-        super().__init__(f"{label} {fault}. Copy or export the exam again.")
+    def __init__(self, label: str, series_uid: str = "", fault: str = _DAMAGED) -> None:
+        super().__init__(f"{label} {fault}")
         self.series_uid = series_uid
 
 
@@ -42,6 +62,8 @@ class Moment(NamedTuple):
     acquisition_number: float | None
     content_time: float | None
     instance_number: float | None
+    # Since the series began, by Philips's own tag.
+    vendor_seconds: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +89,10 @@ class DicomFile:
     # None in a single-frame file.
     frame_count: int | None
     truncated: bool
+    # How many slices the vendor says are tiled into a picture, and the longer side of one as
+    # it was acquired. Each is 0 if it is not stated.
+    tile_count: int
+    acquired_pixels: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +105,26 @@ class DicomImage:
     orientation: tuple[float, ...]
     spacing: tuple[float, ...]
     thickness: float
+    # The standard's words for the kind of image, followed by the vendor's.
     image_type: tuple[str, ...]
     echo_time: float | None
+    echo_number: float | None
     moment: Moment
-    slope: float
-    intercept: float
+    scale: ValueScale
+
+    @property
+    def kind(self) -> str:
+        """Such as "phase" or "derived"; empty for a magnitude image as it was acquired."""
+        return self._first_of(_COMPONENTS) or ("derived" if "DERIVED" in self.image_type else "")
+
+    @property
+    def dixon(self) -> str:
+        """Which image of a Dixon scan this is, such as "water"; empty for any other."""
+        return self._first_of(_DIXON)
+
+    def _first_of(self, marks: dict[str, str]) -> str:
+        words = "\n".join(self.image_type[2:])
+        return next((name for name in marks if re.search(f"(?m)^({marks[name]})$", words)), "")
 
     @property
     def normal(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from lobemr.errors import InputError
 from lobemr.exams.dicom.compressed import decompress
 from lobemr.exams.dicom.image import DicomFile, DicomImage, PixelFormat, UnusableScan
 
+_PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
 _FLOAT_TAGS = {b"\xe0\x7f\x08\x00": "<f4", b"\xe0\x7f\x09\x00": "<f8"}
 # An explicit value representation of these kinds makes an element's head four bytes longer.
@@ -21,27 +22,35 @@ _LONG_HEADS = (b"OW\0\0", b"OB\0\0", b"OF\0\0", b"OD\0\0", b"UN\0\0")
 def read_pictures(images: Sequence[DicomImage], *, as_map: bool = False) -> np.ndarray:
     """(len(images), rows, columns) values, as float32 if any of the images is rescaled.
 
-    MONOCHROME1 is turned so that bright is high, unless the values are a map's measurements.
+    MONOCHROME1 is turned so that bright is high, unless the values are measurements.
     """
-    runs = itertools.groupby(images, key=lambda image: image.file.pixels)
-    pictures = np.concatenate([_read_stored(list(run), pixels, as_map) for pixels, run in runs])
-    if all((image.slope, image.intercept) == (1, 0) for image in images):
-        return pictures
-    pictures = pictures.astype(np.float32)
-    for picture, image in zip(pictures, images, strict=True):
-        picture *= image.slope
-        picture += image.intercept
+    scaled = any(image.scale.changes_values for image in images)
+    measured = as_map or bool(images[0].scale.ranges)
+    mixed = len({(one.file.pixels.bits_allocated, one.file.pixels.signed) for one in images}) > 1
+    pictures, done = None, 0
+    for pixels, alike in itertools.groupby(images, key=lambda image: image.file.pixels):
+        # In batches, so that a long film is in memory only once. A decoder is slow to start.
+        size = 16 if pixels.transfer_syntax in _PLAIN else 256
+        while batch := list(itertools.islice(alike, size)):
+            stored = _read_stored(batch, pixels, measured)
+            if pictures is None:
+                kind = np.float32 if scaled or mixed else stored.dtype
+                pictures = np.empty((len(images), *stored.shape[1:]), kind)
+            for image, picture in zip(batch, stored, strict=True):
+                pictures[done] = image.scale.apply(picture, as_map=as_map) if scaled else picture
+                done += 1
+    assert pictures is not None
     return pictures
 
 
-def _read_stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool) -> np.ndarray:
+def _read_stored(images: Sequence[DicomImage], pixels: PixelFormat, measured: bool) -> np.ndarray:
     if pixels.bits_allocated not in (8, 16, 32, 64) or pixels.bits_stored > pixels.bits_allocated:
         raise InputError(
             f"{images[0].file.label} has {pixels.bits_allocated} bits in a pixel, which no MR "
             "image has. Choose another series."
         )
     kind = np.dtype(f"<{'i' if pixels.signed else 'u'}{pixels.bits_allocated // 8}")
-    if pixels.transfer_syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian):
+    if pixels.transfer_syntax in _PLAIN:
         stored = np.stack([_read_plain(image, kind) for image in images])
     elif pixels.transfer_syntax in (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian):
         parts = itertools.groupby(images, key=lambda image: image.file)
@@ -58,7 +67,7 @@ def _read_stored(images: Sequence[DicomImage], pixels: PixelFormat, as_map: bool
     if unused := pixels.bits_allocated - pixels.bits_stored:
         stored <<= unused
         stored >>= unused
-    if pixels.inverted and not as_map:
+    if pixels.inverted and not measured:
         return ~stored if pixels.signed else (1 << pixels.bits_stored) - 1 - stored
     return stored
 

@@ -1,6 +1,5 @@
 """Sorting images into runs: the like images of one series, by slice and then by time."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -15,12 +14,12 @@ from lobemr.images.series import usable_times
 
 Item = TypeVar("Item")
 
-# The frames of one slice may differ this much in their stated position.
-_SAME_SLICE_MM = 0.1
+# The stated positions of one slice's frames may always differ by the first of these, and by up to
+# the second where that is under a quarter of the slice's thickness.
+_SAME_SLICE_MM, _WIDEST_JITTER_MM = 0.1, 2.0
 _DAY_SECONDS = 86_400
 _CLOCKS = ("acquisition_time", "content_time")
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|(?<![a-z])loc(?![a-z])", re.IGNORECASE)
-_NOT_MAGNITUDE = re.compile(r"PHASE( MAP)?|REAL|IMAGINARY|[PRI](_\w+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +29,8 @@ class Run:
     # Equal for the runs of one patient's one visit.
     study: Hashable
     localiser: bool
+    # Which of its series' echoes it holds, counted from 0.
+    echo: int
 
     @property
     def first(self) -> DicomImage:
@@ -58,13 +59,6 @@ def group_by_orientation(
     return groups
 
 
-def kind_of(image: DicomImage) -> str:
-    """What an image is, such as "derived"; empty for a magnitude image as it was acquired."""
-    if any(_NOT_MAGNITUDE.fullmatch(word) for word in image.image_type[2:]):
-        return "not magnitude"
-    return "derived" if "DERIVED" in image.image_type else ""
-
-
 def format_of(image: DicomImage) -> Hashable:
     """A key that is equal for images that can be frames or slices of one another."""
     spacing = tuple(round(step, 3) for step in image.spacing)
@@ -80,7 +74,9 @@ def runs_of(images: Sequence[DicomImage]) -> list[Run]:
         # Some anonymisers give every file UIDs of its own, which then say nothing.
         if files_in[file.study_uid] == 1 and file.frame_count is None:
             return (file.patient_id, file.study_date), (file.series_number, file.path.parent)
-        return (file.patient_id, file.study_uid), (file.series_number, file.series_uid)
+        # Others give every visit the same.
+        study = file.patient_id, file.study_uid, file.study_date
+        return study, (file.series_number, file.series_uid)
 
     runs = []
     for series in group_by(images, identity):
@@ -90,9 +86,17 @@ def runs_of(images: Sequence[DicomImage]) -> list[Run]:
         # A few pictures in each of several planes.
         localiser = bool(named) or (len(planes) > 2 and max(map(len, planes)) <= 15)
         for plane in planes:
-            for like in group_by(plane, lambda image: (format_of(image), image.echo_time)):
-                runs.append(Run(_sort_into_slices(like), identity(first)[0], localiser))
+            for like in group_by(plane, format_of):
+                echoes = sorted(group_by(like, _echo), key=lambda images: _echo(images[0]))
+                runs += [
+                    Run(_sort_into_slices(echo), identity(first)[0], localiser, number)
+                    for number, echo in enumerate(echoes)
+                ]
     return runs
+
+
+def _echo(image: DicomImage) -> tuple[float, float]:
+    return image.echo_time or 0, image.echo_number or 0
 
 
 def _drop_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
@@ -100,7 +104,8 @@ def _drop_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
     def identity(image: DicomImage) -> Hashable:
         file = image.file
         uid = file.sop_instance_uid or file.path
-        return uid, file.study_uid, file.series_uid, image.index, image.position, image.moment
+        series = file.study_uid, file.study_date, file.series_uid, image.image_type, _echo(image)
+        return uid, series, image.index, image.position, image.moment
 
     copies = group_by(images, identity)
     return [min(same, key=lambda image: image.file.truncated) for same in copies]
@@ -109,9 +114,12 @@ def _drop_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
 def _sort_into_slices(images: list[DicomImage]) -> list[list[DicomImage]]:
     heights = np.array([image.position for image in images]) @ images[0].normal
     order = np.argsort(heights, kind="stable")
-    starts = np.flatnonzero(np.diff(heights[order]) > _SAME_SLICE_MM) + 1
-    bounds = itertools.pairwise([0, *starts, len(images)])
-    return [_sort_by_time([images[n] for n in sorted(order[a:b])]) for a, b in bounds]
+    jitter = np.clip(images[0].thickness / 4, _SAME_SLICE_MM, _WIDEST_JITTER_MM)
+    slices = np.split(order, np.flatnonzero(np.diff(heights[order]) > jitter) + 1)
+    # Thick slices that overlap lie as close as jittering frames, but add up to more.
+    if any(np.ptp(heights[numbers]) > jitter for numbers in slices):
+        slices = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_SLICE_MM) + 1)
+    return [_sort_by_time([images[n] for n in sorted(numbers)]) for numbers in slices]
 
 
 def _sort_by_time(images: list[DicomImage]) -> list[DicomImage]:
@@ -123,10 +131,15 @@ def _sort_by_time(images: list[DicomImage]) -> list[DicomImage]:
 def frame_times(images: list[DicomImage]) -> np.ndarray | None:
     """Seconds since the first of one slice's images, by the first clock that ticks with each."""
     columns = _moments(images)
-    for name, unit in (("acquisition_time", 1), ("trigger_time", 0.001)):
+    for name, unit in (("acquisition_time", 1), ("trigger_time", 0.001), ("vendor_seconds", 1)):
         if name in columns and (times := usable_times(columns[name] * unit)) is not None:
             return times
-    return None
+    # A clock that is cut to whole seconds still gives the rate of a long and even film.
+    clock, numbers = columns.get("acquisition_time", np.zeros(1)), np.arange(len(images))
+    if np.ptp(clock) < 10:
+        return None
+    line = np.polyval(np.polyfit(numbers, clock - clock[0], 1), numbers)
+    return usable_times(line) if np.abs(clock - clock[0] - line).max() < 0.6 else None
 
 
 def _moments(images: list[DicomImage]) -> dict[str, np.ndarray]:

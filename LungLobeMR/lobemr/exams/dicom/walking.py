@@ -1,7 +1,7 @@
 """Finding DICOM files by their first bytes, since their names can be anything."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -61,5 +61,9 @@ def files_in(folder: Path) -> list[Path]:
         raise InputError(
             f"The folder holds more than {MAX_FILES:,} files. Give the folder of one exam."
         )
-    # Shorter names first puts image2 before image10.
+    return in_reading_order(paths)
+
+
+def in_reading_order(paths: Iterable[Path]) -> list[Path]:
+    """Sort with shorter names first, which puts image2 before image10."""
     return sorted(paths, key=lambda path: (len(path.name), str(path)))

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.images.formats import itk_guards as guards
+from lobemr.images.formats.nrrd_header import NrrdHeader
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
 from lobemr.images.series import TimeSeries, stated_times
@@ -17,40 +18,55 @@ from lobemr.images.volume import Volume
 
 # Says whether the values of a voxel are colours, a vector or a list of frames.
 _COMPONENT_KIND = "NRRD_kinds[pixel]"
-_UNLISTED = {b"time", b"domain", b"none", b"???"}
 
 
 def read_metaimage(path: Path) -> TimeSeries:
     with guards.scratch_folder() as scratch:
         image = _read(guards.openable_path(path, scratch), "MetaImageIO", path.name)
+    with path.open("rb") as file:
+        header = file.read(guards.LONGEST_HEADER).partition(b"ElementDataFile")[0]
+    letters = re.search(rb"(?m)^\s*AnatomicalOrientation *= *([RLAPSI]{3})", header)
+    has_matrix = re.search(rb"(?m)^\s*(TransformMatrix|Rotation|Orientation) *=", header)
+    # ITK ignores the letters, and without a matrix assumes the one that "RAI" stands for.
+    unturned = np.array_equal(image.GetDirection(), np.eye(image.GetDimension()).ravel())
+    if (letters[1] != b"RAI" and unturned) if letters else not has_matrix:
+        raise InputError(
+            f"{path.name} states no orientation (its TransformMatrix is missing, or contradicts "
+            "its AnatomicalOrientation), so left cannot be told from right. Convert it again from "
+            "DICOM, or use the DICOM itself."
+        )
     return series_of(image, path.name)
 
 
 def read_nrrd(path: Path) -> TimeSeries:
     series = series_of(read_nrrd_image(path), path.name)
-    times = _nrrd_times(_nrrd_header(path), series.frame_count)
+    times = read_nrrd_header(path).frame_times(series.frame_count)
     return TimeSeries(series.frames, series.grid, times)
+
+
+def read_nrrd_header(path: Path) -> NrrdHeader:
+    text = _read_start(path)
+    try:
+        if text.startswith(b"NRRD") and re.search(rb"(?im)^encoding: ", text):
+            return NrrdHeader(text, path.name)
+    except (KeyError, ValueError) as error:
+        raise _damaged(path.name) from error
+    raise _damaged(path.name)
 
 
 def read_nrrd_image(path: Path) -> sitk.Image:
     """The image with its header's fields as metadata; frames or layers are its components."""
-    header = _nrrd_header(path)
-    fields = dict(re.findall(rb"(?m)^([a-z ]+): ([^\r\n]*)", header))
-    directions = re.findall(rb"none|\(", fields.get(b"space directions", b""))
-    if header.startswith(b"NRRD") and b"encoding" in fields and not directions:
-        raise InputError(
-            f"{path.name} states no orientation (it has no 'space directions'), so left cannot "
-            "be told from right. Convert it again from DICOM, or use the DICOM itself."
-        )
-    kinds = fields.get(b"kinds", b"").split() or [b"domain"] * len(directions)
-    other = {kind for kind, way in zip(kinds, directions, strict=False) if way == b"none"}
+    header = read_nrrd_header(path)
     with guards.scratch_folder() as scratch:
         source = guards.openable_path(path, scratch)
-        # ITK refuses an axis of frames unless its kind is "list".
-        if other & _UNLISTED:
-            source = _copy_with_list_axis(path, header, directions, scratch)
+        if not header.suits_itk:
+            folder, source = source.parent, scratch / f"rewritten{path.suffix.lower()}"
+            with path.open("rb") as original, source.open("wb") as copy:
+                original.seek(len(_read_start(path)))
+                copy.write(header.rewrite_for_itk(folder) + b"\n" * (source.suffix == ".nhdr"))
+                shutil.copyfileobj(original, copy)
         image = _read(source, "NrrdImageIO", path.name)
-    if other & {b"list", *_UNLISTED}:
+    if header.has_frames:
         image.SetMetaData(_COMPONENT_KIND, "list")
     return image
 
@@ -91,10 +107,6 @@ def series_of(image: sitk.Image, name: str = "The image") -> TimeSeries:
 
 
 def _read(path: Path, image_io: str, name: str) -> sitk.Image:
-    damaged = InputError(
-        f"{name} is truncated or damaged, lacks its data file, or is not the kind of image "
-        "that its ending says. Copy or export it again."
-    )
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
@@ -107,50 +119,21 @@ def _read(path: Path, image_io: str, name: str) -> sitk.Image:
             check_size(size[:3], name, channels * (size[3] if len(size) == 4 else 1))
             image = reader.Execute()
     except RuntimeError as error:
-        raise damaged from error
+        raise _damaged(name) from error
     # Of a damaged data file MetaIO prints this, and carries on with whatever was in memory.
     if b"Uncompress failed" in complaints or not guards.is_intact(path):
-        raise damaged
+        raise _damaged(name)
     return image
 
 
-def _nrrd_header(path: Path) -> bytes:
+def _read_start(path: Path) -> bytes:
+    """The file up to its first empty line, which ends a NRRD header."""
     with path.open("rb") as file:
         return re.split(rb"\r?\n\r?\n", file.read(guards.LONGEST_HEADER), maxsplit=1)[0]
 
 
-def _nrrd_times(header: bytes, count: int) -> np.ndarray | None:
-    """Frame times from a Slicer sequence's index, or from the spacing of the axis of frames."""
-    fields = dict(re.findall(r"(?m)^([a-z\d ]+):[ =]([^\r\n]*)", header.decode("latin-1")))
-    # Of the axes, only the one that lies in no direction of space can have a label or unit.
-    label, unit = (re.sub(r'[" ]', "", fields.get(key, "")) for key in ("labels", "units"))
-    listed = next((fields[key] for key in fields if key.endswith(" index values")), "")
-    ways = re.findall(r"\(([^)]*)\)", fields["space directions"])
-    try:
-        if listed:
-            values = np.array(listed.split(), float)
-        elif len(ways) == 4:
-            values = np.arange(count) * float(ways[3].split(",")[3])
-            unit = fields.get("space units", '""').split()[-1].strip('"')
-        else:
-            values = np.arange(count) * np.fmax.reduce(np.array(fields["spacings"].split(), float))
-    except (KeyError, IndexError, ValueError):
-        return None
-    timed = len(values) == count and (unit or label.lower() in ("", "time"))
-    return stated_times(values, unit) if timed else None
-
-
-def _copy_with_list_axis(path: Path, header: bytes, directions: list[bytes], scratch: Path) -> Path:
-    kinds = b" ".join(b"list" if way == b"none" else b"domain" for way in directions)
-    mended = re.sub(rb"\r?\nkinds: [^\r\n]*", b"", header).rstrip() + b"\nkinds: " + kinds
-    mended = re.sub(
-        rb"(?m)^(data ?file: )(?=[^/])",
-        lambda found: found[1] + bytes(path.parent.absolute()) + b"/",
-        mended,
+def _damaged(name: str) -> InputError:
+    return InputError(
+        f"{name} is truncated or damaged, lacks its data file, or is not the kind of image "
+        "that its ending says. Copy or export it again."
     )
-    copy = scratch / f"listed{path.suffix.lower()}"
-    with path.open("rb") as source, copy.open("wb") as target:
-        source.seek(len(header))
-        target.write(mended)
-        shutil.copyfileobj(source, target)
-    return copy

@@ -1,7 +1,7 @@
-"""NIfTI-1 files.
+"""NIfTI files: both versions are read, and NIfTI-1 is written.
 
 ITK's reader is not used. It fills a truncated file with zeros and can turn NaN into 0, both
-without a word, and it cannot keep a sheared grid.
+without a word, and it reads neither NIfTI-2 nor a sheared grid.
 """
 
 import gzip
@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.images.formats.nifti_header import HEADER, HEADER_BYTES, read_grid, set_grid
+from lobemr.images.formats.nifti_header import HEADER, read_grid, read_header, set_grid
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
 from lobemr.images.series import stated_times
 from lobemr.images.volume import Volume
@@ -26,7 +26,7 @@ from lobemr.images.volume import Volume
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
 _TYPES |= {1024: "i8", 1280: "u8", 32: "c8", 1792: "c16"}
 _COLOUR_CHANNELS = {128: 3, 2304: 4}
-_MAGIC = b"n+1"
+_LONGEST_AXIS = 1_000_000
 _CHUNK_BYTES = 1 << 22
 _TIME_UNITS = {0: "", 8: "s", 16: "ms", 24: "us"}
 # A film that unpacks to more than this is kept in a temporary file.
@@ -42,22 +42,27 @@ class NiftiFile:
         self._path, self._stamp, name = path.absolute(), _stamp(path), path.name
         self._unpacked: IO[bytes] | None = None
         with _open(path) as file:
-            self._header = header = _read_header(file)
+            header = read_header(file)
+        unreadable = InputError(f"{name} is not a readable NIfTI image. Export it again.")
+        if header is None:
+            raise unreadable
+        self._header = header
         axes, code = int(header["dim"][0]), int(header["datatype"])
         sizes = [int(size) for size in header["dim"][1 : axes + 1]] + [1] * (7 - axes)
         known = code in _TYPES or code in _COLOUR_CHANNELS
-        valid = known and 2 <= axes <= 7 and min(sizes) > 0 and 0 <= header["vox_offset"] < 2**31
-        if header["magic"] != _MAGIC or not valid:
-            raise InputError(f"{name} is not a readable NIfTI-1 image. Export it again.")
+        sized = 2 <= axes <= 7 and 0 < min(sizes) <= max(sizes) <= _LONGEST_AXIS
+        if not (known and sized and 0 <= header["vox_offset"] < 2**31):
+            raise unreadable
         shape, frames, components = tuple(sizes[2::-1]), sizes[3], math.prod(sizes[4:])
-        self.has_time_axis = frames > 1
+        # ITK reads only NIfTI-1, and Slicer shows only the first frame along the fourth axis.
+        self.suits_itk = frames == 1 and header.itemsize == HEADER.itemsize
         # Some programs store time along the fifth axis, which is meant for vectors.
         if frames == 1 and (header["intent_code"] == 0 or components > LARGEST_VECTOR):
             frames, components = components, 1
         self._layout = components, frames, *shape, _COLOUR_CHANNELS.get(code, 1)
         check_size(shape, name, frames * components * self._layout[-1])
         self._kind = np.dtype(header.dtype["sizeof_hdr"].byteorder + _TYPES.get(code, "u1"))
-        self._offset = max(int(header["vox_offset"]), HEADER_BYTES + 4)
+        self._offset = max(int(header["vox_offset"]), header.itemsize + 4)
         self._end = self._offset + math.prod(self._layout) * self._kind.itemsize
         if not _is_compressed(path) and path.stat().st_size < self._end:
             raise InputError(f"{name} is truncated. Copy or export it again.")
@@ -137,12 +142,12 @@ def write_nifti(volume: Volume, path: Path) -> None:
     if max(voxels.shape) > np.iinfo(np.int16).max:
         raise InputError("The image has an axis too long for NIfTI. Save it as .nrrd.")
     header = np.zeros(1, HEADER)[0]
-    header["sizeof_hdr"], header["magic"] = HEADER_BYTES, _MAGIC
+    header["sizeof_hdr"], header["magic"] = HEADER.itemsize, b"n+1"
     header["dim"] = 3, *voxels.shape[::-1], 1, 1, 1, 1
     header["datatype"] = {kind: code for code, kind in _TYPES.items()}[voxels.dtype.str[1:]]
     header["bitpix"], header["scl_slope"] = 8 * voxels.itemsize, 1
     # Four zero bytes after the header say that no extension follows.
-    header["vox_offset"] = HEADER_BYTES + 4
+    header["vox_offset"] = HEADER.itemsize + 4
     set_grid(header, volume.grid)
     # With no name or time in it, the same volume gives the same file.
     with (
@@ -174,15 +179,6 @@ def _open(path: Path) -> Iterator[Any]:
             f"{path.name} is damaged, or is not compressed as its ending says. "
             "Copy or export it again."
         ) from error
-
-
-def _read_header(file: IO[bytes]) -> np.void:
-    start = file.read(HEADER_BYTES)
-    layout = HEADER.newbyteorder("<" if start[:4] == HEADER_BYTES.to_bytes(4, "little") else ">")
-    header = np.frombuffer(start.ljust(HEADER_BYTES, b"\0"), layout)[0]
-    if len(start) < HEADER_BYTES and (header["sizeof_hdr"] == HEADER_BYTES or not start):
-        raise EOFError
-    return header
 
 
 def _fill(voxels: np.ndarray, file: Any) -> None:
