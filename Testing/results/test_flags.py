@@ -69,6 +69,14 @@ def test_a_lone_slice_is_too_few_but_not_cut_off(phantom):
     assert not {"cut-off", "odd-shares", "orientation"} & set(found)
 
 
+def test_two_pieces_of_lung_in_a_lone_slice_are_no_empty_slice(phantom):
+    sagittal = phantom.lobes.cropped(np.s_[:, :, 22:23])
+    pieces = sagittal.with_voxels(
+        (sagittal.voxels > 0) * np.uint8(np.arange(8) != 3)[:, None, None]
+    )
+    assert "empty-slice" not in codes(pieces, Anatomy(parts="lung"))
+
+
 def test_a_chest_upside_down_contradicts_its_header(phantom):
     upside_down = Grid(phantom.lobes.grid.shape, np.diag([1, 1, -1, 1]) @ phantom.lobes.grid.affine)
     assert "head-foot" in messages(Volume(phantom.lobes.voxels, upside_down))

@@ -1,17 +1,24 @@
 import pytest
 
-from lobemr.anatomy.recognition import WHOLE_LUNG, recognise_structure, structure_of
-from lobemr.anatomy.structures import LEFT_LUNG, LEFT_UPPER, LOBES, LUNGS, RIGHT_UPPER
+from lobemr.anatomy.recognition import recognise_structure
+from lobemr.anatomy.structures import (
+    LEFT_LUNG,
+    LEFT_UPPER,
+    LUNG_OF,
+    LUNGS,
+    RIGHT_UPPER,
+    WHOLE_LUNG,
+)
 from lobemr.errors import InputError
 
 TISSUE = "List~SCT^85756007^Tissue~SCT^85756007^Tissue~^^~Anatomic codes~^^~^^"
 
 
-@pytest.mark.parametrize("structure", [*LOBES, *LUNGS], ids=lambda structure: structure.key)
+@pytest.mark.parametrize("structure", [*LUNG_OF, *LUNGS], ids=lambda structure: structure.key)
 def test_our_own_names_keys_and_terminology_each_suffice(structure):
-    assert structure_of(structure.name, TISSUE) is structure
-    assert structure_of(structure.key, None) is structure
-    assert structure_of("Segment_3", structure.terminology) is structure
+    assert recognise_structure(structure.name, TISSUE) is structure
+    assert recognise_structure(structure.key, None) is structure
+    assert recognise_structure("Segment_3", structure.terminology) is structure
 
 
 @pytest.mark.parametrize(
@@ -30,7 +37,7 @@ def test_our_own_names_keys_and_terminology_each_suffice(structure):
     ],
 )
 def test_common_spellings_are_recognised(name, key):
-    assert structure_of(name, None).key == key
+    assert recognise_structure(name, None).key == key
 
 
 @pytest.mark.parametrize(
@@ -46,7 +53,7 @@ def test_common_spellings_are_recognised(name, key):
     ],
 )
 def test_other_things_are_not_taken_for_lung(name):
-    assert structure_of(name, TISSUE) is None
+    assert recognise_structure(name, TISSUE) is None
     assert recognise_structure(name, TISSUE) is None
 
 
@@ -54,15 +61,14 @@ def test_other_things_are_not_taken_for_lung(name):
     ("name", "terminology"),
     [("Lungs", None), ("whole_lung", TISSUE), ("Lunge", WHOLE_LUNG.terminology)],
 )
-def test_a_whole_lung_segment_is_no_single_structure(name, terminology):
+def test_a_whole_lung_segment_is_recognised(name, terminology):
     assert recognise_structure(name, terminology) is WHOLE_LUNG
-    assert structure_of(name, terminology) is None
 
 
 def test_a_lobe_cut_from_a_lung_is_known_by_its_name():
-    assert structure_of("LUL", LEFT_LUNG.terminology) is LEFT_UPPER
+    assert recognise_structure("LUL", LEFT_LUNG.terminology) is LEFT_UPPER
 
 
 def test_a_name_that_contradicts_the_terminology_is_refused():
     with pytest.raises(InputError, match=r"'Left upper lobe'.*right upper lobe"):
-        structure_of(LEFT_UPPER.name, RIGHT_UPPER.terminology)
+        recognise_structure(LEFT_UPPER.name, RIGHT_UPPER.terminology)

@@ -39,6 +39,27 @@ def test_a_correction_is_edited_not_reviewed_and_keeps_its_frames(result, tmp_pa
     assert np.array_equal(found.labels.voxels, corrected.voxels)
 
 
+def test_a_correction_may_keep_slicers_numbered_names_where_they_fit(result, tmp_path):
+    def correct(numbers):
+        fields = {
+            f"Segment{index}_{key}": str(value)
+            for index, number in enumerate(numbers)
+            for key, value in [
+                *[("ID", index), ("Name", f"Segment_{number}")],
+                *[("Layer", 0), ("LabelValue", index + 1)],
+            ]
+        }
+        write_volume(result.labels, tmp_path / "lobes.seg.nrrd", fields)
+        return read_result(tmp_path / "lobes.seg.nrrd")
+
+    with pytest.raises(InputError, match="None of its segments"):
+        correct([1, 2, 3, 4, 5])
+    result.save(tmp_path / "lobes.nii.gz")
+    assert np.array_equal(correct([1, 2, 3, 4, 5]).labels.voxels, result.labels.voxels)
+    with pytest.raises(InputError, match="does not lie where the left upper lobe was"):
+        correct([2, 1, 3, 4, 5])
+
+
 def test_a_label_map_without_a_record_is_a_result_too(result, tmp_path):
     write_volume(result.labels, tmp_path / "a.nii")
     assert read_result(tmp_path / "a.nii").volumes == result.volumes

@@ -60,17 +60,11 @@ _BY_WORDS = {
 } | {frozenset({"middle"}): RIGHT_MIDDLE}
 
 
-def structure_of(name: str, terminology: str | None = None) -> Structure | None:
-    """The lobe or the one lung that a segment is; None for anything else, both lungs included.
+def recognise_structure(name: str, terminology: str | None = None) -> Structure | None:
+    """The lobe, lung or WHOLE_LUNG that a segment is; None for anything else.
 
     Raises InputError if the name says one structure and the terminology another.
     """
-    found = recognise_structure(name, terminology)
-    return None if found is WHOLE_LUNG else found
-
-
-def recognise_structure(name: str, terminology: str | None = None) -> Structure | None:
-    """The lobe, lung or WHOLE_LUNG that a segment is; None for anything else."""
     named, coded = _from_name(name), _from_terminology(terminology or "")
     if named is None or coded is None or named is coded:
         return named or coded

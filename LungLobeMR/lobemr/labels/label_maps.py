@@ -22,10 +22,12 @@ from lobemr.anatomy.structures import (
 )
 from lobemr.errors import InputError
 from lobemr.images.image_files import is_image_file, read_volume
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.labels.label_mapping import HOW_TO_MAP, MOST_LABELS, UNSTATED, LabelMapping
 from lobemr.labels.parts import APART, Parts, naming, parts_from_labels, read_parts, read_segments
 from lobemr.labels.sidecar import SEG_NRRD, describes, find_record, read_record, split_ending
+from lobemr.storage.json_format import Record
 
 
 class LabelMap(NamedTuple):
@@ -39,9 +41,11 @@ def read_labels(
     path: Path, mapping: LabelMapping = UNSTATED, declared: Declared = NOTHING_DECLARED
 ) -> LabelMap:
     """Read a label map, a `.seg.nrrd` or a folder of masks, with what its record says of it."""
-    parts = read_parts(path, mapping)
     record = find_record(path)
     recorded = Anatomy.from_record(record) if record else None
+    if record and not read_record(path):
+        mapping = LabelMapping(_match_unnamed_segments(path, record) | mapping.meanings)
+    parts = read_parts(path, mapping)
     # What we wrote ourselves needs no guessing, however its lobes lie.
     if recorded and parts.guessed and path.is_file() and describes(record, path):
         meant = {part.label: part for part in recorded.expected}
@@ -114,6 +118,26 @@ def holds_labels(path: Path, *, if_unreadable: bool = False) -> bool:
     except InputError:
         return if_unreadable
     return len(values) <= MOST_LABELS and bool(abs(float(values[0])) <= 1)
+
+
+def _match_unnamed_segments(correction: Path, record: Record) -> dict[str, Structure | None]:
+    """Slicer calls label N of a loaded map "Segment_N", but new segments too. So check each."""
+    original = correction.with_name(split_ending(correction)[0] + record["labels_ending"])
+    if not is_image_file(original) or not (named := read_segments(correction)):
+        return {}
+    before = resample(read_volume(original), named[0], linear=False).voxels
+    masks = {segment.name.casefold(): segment.mask for segment in named[1]}
+    meanings: dict[str, Structure | None] = {}
+    for part in Anatomy.from_record(record).structures:
+        if (name := f"segment_{part.label}") in masks:
+            now, then = masks[name](), before == part.label
+            if 2 * np.sum(now & then) < min(now.sum(), then.sum()):
+                raise InputError(
+                    f"Segment_{part.label} of {correction.name} does not lie where the "
+                    f"{part.name.lower()} was. Name the segments, as in 'Left upper lobe'."
+                )
+            meanings[name] = part
+    return meanings
 
 
 def _settle_lungs_or_lobes(parts: Parts, absent: set[str]) -> Parts:

@@ -29,7 +29,7 @@ def record_path(labels: Path) -> Path:
 
 def read_record(labels: Path) -> Record | None:
     """The record that was written with `labels`, which may have been edited since."""
-    return RECORD_FORMAT.read(record_path(labels)) if labels.name else None
+    return None if labels.is_dir() else RECORD_FORMAT.read(record_path(labels))
 
 
 def find_record(labels: Path) -> Record | None:

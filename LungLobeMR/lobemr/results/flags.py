@@ -66,12 +66,14 @@ def find_flags(
     if not labels.voxels.any():
         return (Flag("missing-lung", "The segmentation is empty."),)
     slices = count_lung_slices(labels)
+    coverage = list(_check_coverage(labels, anatomy, slices, plane_overruled))
+    whole = not any(flag.code in ("cut-off", "few-slices") for flag in coverage)
     flags = [
         *findings,
         *_check_orientation(labels, anatomy, plane_overruled),
-        *_check_coverage(labels, anatomy, slices, plane_overruled),
-        *_check_size(labels, whole=slices >= MIN_SLICES),
-        *_check_parts(labels, anatomy, whole=slices >= MIN_SLICES),
+        *coverage,
+        *_check_size(labels, whole=whole),
+        *_check_parts(labels, anatomy, whole=whole),
     ]
     if lung_certainty is not None and lung_certainty < MIN_CERTAINTY:
         message = f"The network is unsure of the lung ({lung_certainty:.2f}). Check the outline."
@@ -171,7 +173,7 @@ def _check_size(labels: Volume, *, whole: bool) -> Iterator[Flag]:
 
 
 def _check_parts(labels: Volume, anatomy: Anatomy, *, whole: bool) -> Iterator[Flag]:
-    """Shares and connections mean little in a few slices, so they need a `whole` lung."""
+    """Shares and connections mean little in part of a lung, so they need a `whole` lung."""
     if anatomy.parts == "lung":
         return
     kind = "lobe" if anatomy.has_lobes else "lung"

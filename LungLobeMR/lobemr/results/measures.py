@@ -44,6 +44,8 @@ def count_lung_slices(lungs: Volume) -> int:
 
 def has_gap(lungs: Volume) -> bool:
     """Whether a coronal or axial plane without lung has a twentieth of it on each side."""
+    if 1 in lungs.grid.shape:
+        return False
     for areas in profiles(reorient(lungs).voxels > 0)[:2]:
         passed = np.cumsum(areas) / areas.sum()
         if ((areas == 0) & (passed > 0.05) & (passed < 0.95)).any():
