@@ -6,7 +6,7 @@ import pytest
 
 from ct_files import small_ct, write_ct, write_dicom_ct
 from lobemr.cli.main import main
-from lobemr.datasets.splitting import next_use, strip_visit
+from lobemr.datasets.subject_split import next_use, strip_visit
 from lobemr.errors import InputError
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.storage.locking import locked

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lobemr.anatomy.structures import LOBES
-from lobemr.datasets.splitting import USES
+from lobemr.datasets.subject_split import USES
 from lobemr.errors import InputError
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
 from lobemr.storage.overwriting import check_writable, staged_tables

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lobemr.datasets.cases import Case, hide_paths
 from lobemr.datasets.naming import NO_ID
-from lobemr.datasets.splitting import hash_text, parse_use, person_marks
+from lobemr.datasets.subject_split import hash_text, parse_use, person_marks
 from lobemr.errors import InputError
 from lobemr.exams.dicom.walking import exam_root, walk
 from lobemr.images.image_files import is_image_file

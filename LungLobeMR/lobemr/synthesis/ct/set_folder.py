@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from lobemr.datasets.splitting import USES, next_use, stated_use
+from lobemr.datasets.subject_split import USES, next_use, stated_use
 from lobemr.errors import InputError
 from lobemr.segmentation.masked_pictures import CHILD_LUNG_AREA_CM2
 from lobemr.storage.json_format import JsonFormat

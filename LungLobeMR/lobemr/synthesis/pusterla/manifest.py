@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lobemr.datasets.splitting import parse_use
+from lobemr.datasets.subject_split import parse_use
 from lobemr.errors import InputError
 from lobemr.tables.csv_reading import read_csv
 from lobemr.tables.csv_writing import write_csv

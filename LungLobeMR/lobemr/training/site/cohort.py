@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lobemr.datasets.cases import Case, hide_paths
-from lobemr.datasets.splitting import split_by_subject
+from lobemr.datasets.subject_split import split_by_subject
 from lobemr.errors import InputError
 from lobemr.labels.label_maps import read_lung_mask
 from lobemr.labels.sidecar import holds_work

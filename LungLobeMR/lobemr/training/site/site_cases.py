@@ -15,7 +15,7 @@ from lobemr.datasets.label_pairing import (
     match_names,
 )
 from lobemr.datasets.lists import ALIASES, PERSON_COLUMNS
-from lobemr.datasets.splitting import parse_use
+from lobemr.datasets.subject_split import parse_use
 from lobemr.errors import InputError
 from lobemr.synthesis.pusterla.manifest import MANIFEST
 from lobemr.tables.csv_reading import read_csv
