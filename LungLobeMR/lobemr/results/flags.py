@@ -72,7 +72,7 @@ def find_flags(
         *findings,
         *_check_orientation(labels, anatomy, plane_overruled),
         *coverage,
-        *_check_size(labels, whole=whole),
+        *_check_size(labels, whole=slices >= MIN_SLICES),
         *_check_parts(labels, anatomy, whole=whole),
     ]
     if lung_certainty is not None and lung_certainty < MIN_CERTAINTY:
