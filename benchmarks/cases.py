@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_volume
 from lobemr.images.orientation import reorient
@@ -32,6 +32,33 @@ def labelled_cases(data: Path, pattern: str) -> list[Case]:
         )
         cases.append(Case(folder.name, image, lungs, lobes))
     return cases
+
+
+def lobe_cases(data: Path, pattern: str) -> list[Case]:
+    """The folders matching `pattern` that hold an image and lobes, in coronal order."""
+    cases = []
+    for path in sorted(data.glob(f"{pattern}/lobes.nii.gz")):
+        image, lobes = (reorient(read_volume(at)) for at in (path.with_name("image.nii.gz"), path))
+        cases.append(Case(path.parent.name, image, _lungs_of(lobes), lobes))
+    return cases
+
+
+def mirrored(case: Case) -> Case:
+    """The same person with situs inversus."""
+    labels = np.array([0, 3, 5, 1, 6, 2], np.uint8)[case.lobes.voxels[..., ::-1]]
+    image, lobes = (
+        case.image.with_voxels(case.image.voxels[..., ::-1]),
+        case.lobes.with_voxels(labels),
+    )
+    return Case(case.name, image, _lungs_of(lobes), lobes)
+
+
+def five_slices(case: Case, start: float) -> Case:
+    """Five slices of the lung, from its front (`start` 0) to its back (1)."""
+    filled = np.flatnonzero(case.lobes.voxels.any(axis=(1, 2)))
+    first = filled[round(start * (len(filled) - 5))]
+    box = slice(first, first + 5), slice(None), slice(None)
+    return Case(case.name, *(part.cropped(box) for part in (case.image, case.lungs, case.lobes)))
 
 
 def outline_case(path: Path) -> Case:
@@ -74,4 +101,4 @@ def _label_slabs(labels: Volume) -> Volume:
 
 
 def _lungs_of(lobes: Volume) -> Volume:
-    return lobes.with_voxels(np.array(LUNG_LABEL_OF_LOBE, np.uint8)[lobes.voxels])
+    return Anatomy().sides(lobes)

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from lobemr import phantom
-from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
@@ -15,7 +15,7 @@ from lobemr.segmentation.pipeline import segment_volume
 
 
 def sides(lobes):
-    return np.array(LUNG_LABEL_OF_LOBE)[lobes.voxels]
+    return Anatomy().sides(lobes).voxels
 
 
 def worst_lung_dice(found, truth):

@@ -22,6 +22,10 @@ _LEAST_RELATIVE_SPREAD = np.array([0.42, 0.45, 0.6])
 _LONE_SLICE_MM = 15.0
 # Contrast above this is compressed, so that trunks do not drown the branches near the fissures.
 _FAINT_VESSEL = 0.05
+# A lung with less than this share of the outline says nothing of where the chest is.
+LEAST_LUNG_SHARE = 0.1
+# How far a lung's centroid lies from the midline, in spreads of that lung's width.
+_MIDLINE_IN_SPREADS = 2.3
 
 
 class LobeFrame:
@@ -30,7 +34,7 @@ class LobeFrame:
     def __init__(self, sides: np.ndarray, spacing: np.ndarray) -> None:
         self._sides = sides
         self._spacing = np.where(np.array(sides.shape) == 1, _LONE_SLICE_MM, spacing)
-        self._centre, spread = centre_and_spread(sides > 0, self._spacing)
+        self._centre, spread = chest_centre_and_spread(sides, self._spacing)
         spread = np.maximum(spread, _LEAST_RELATIVE_SPREAD * spread.max())
         self._width = 2 * HALF_WIDTH_IN_SPREADS * spread
 
@@ -70,6 +74,21 @@ class LobeFrame:
             step = at[1] - at[0]
             matrices.append(axis_weights(len(at), (np.arange(size) - at[0]) / step, 0.6 / step))
         return matrices
+
+
+def chest_centre_and_spread(
+    sides: np.ndarray, spacing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centroid and spread of both lungs in mm. A missing lung is taken to mirror the other."""
+    left, right = sides == LEFT_LUNG.label, sides == RIGHT_LUNG.label
+    left_share = np.count_nonzero(left) / np.count_nonzero(sides)
+    if LEAST_LUNG_SHARE < left_share < 1 - LEAST_LUNG_SHARE:
+        return centre_and_spread(left | right, spacing)
+    lung, inward = (left, -1) if left_share > 0.5 else (right, 1)
+    centre, spread = centre_and_spread(lung, spacing)
+    centre[2] += inward * _MIDLINE_IN_SPREADS * spread[2]
+    spread[2] *= np.hypot(1, _MIDLINE_IN_SPREADS)
+    return centre, spread
 
 
 def linear_contrast(channel: np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Checks on the image, before any network sees it."""
 
 import numpy as np
+from scipy import ndimage
 
 from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 from lobemr.segmentation.not_lungs import NO_LUNGS
 
 _FIELD_OF_VIEW_RANGE_MM = (80, 2500)
+# A lung with more of its voxels at zero is as black as the air, and not cut off.
+_MOST_BLANK_SHARE = 0.4
 
 
 def check_image(image: Volume) -> Volume:
@@ -39,6 +42,23 @@ def check_image(image: Volume) -> Volume:
     if _is_noise(voxels):
         raise InputError(NO_LUNGS)
     return image.with_voxels(voxels)
+
+
+def find_unmeasured(voxels: np.ndarray, lung: np.ndarray) -> np.ndarray:
+    """Find the voxels of `lung` that lie in a blank region at the edge of their slice.
+
+    Scanners, resamplers and figures fill what they have no data for with zero or the lowest value.
+    """
+    unmeasured, lowest = np.zeros_like(lung), voxels.min()
+    for picture, inside, found in zip(voxels, lung, unmeasured, strict=True):
+        blank = (picture == lowest) | (picture == 0)
+        if (blank & inside).any():
+            parts, _ = ndimage.label(blank)
+            at_edge = np.union1d(parts[[0, -1]], parts[:, [0, -1]])
+            found[:] = inside & blank & np.isin(parts, at_edge)
+    if np.count_nonzero(unmeasured) > _MOST_BLANK_SHARE * np.count_nonzero(lung):
+        unmeasured[:] = False
+    return unmeasured
 
 
 def _without_padding(voxels: np.ndarray) -> np.ndarray:

@@ -17,8 +17,6 @@ from lobemr.segmentation.vessel_visibility import vessel_visibility
 
 # The atlas steadies the network where that is unsure.
 _ATLAS_SHARE = 0.3
-# Without vessels, the network reads the lung model's dents as the ends of fissures.
-_ATLAS_SHARE_ON_A_FOUND_OUTLINE = 0.7
 
 
 class Division(NamedTuple):
@@ -35,7 +33,7 @@ class FrameSettings:
     learnt_from_mr: bool = False
 
 
-def find_lobes(image: Volume, sides: np.ndarray, network: Network, outline_given: bool) -> Division:
+def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
     """The lobes of an image in coronal order. Each lung keeps exactly its own voxels."""
     if is_cross_section(image.grid):
         # The network has only ever seen coronal slices alone.
@@ -44,11 +42,11 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network, outline_given
             sides, np.log(chances), [np.eye(n, dtype=np.float32) for n in sides.shape]
         )
     frame = LobeFrame(sides, image.grid.spacing)
-    chances = _chances(frame.network_input(image.voxels), network, outline_given)
+    chances = _chances(frame.network_input(image.voxels), network)
     return divide_into_lobes(sides, np.log(chances + 1e-9), frame.to_stack())
 
 
-def _chances(inputs: np.ndarray, network: Network, outline_given: bool) -> np.ndarray:
+def _chances(inputs: np.ndarray, network: Network) -> np.ndarray:
     """From the image as far as it shows vessels, and else from the outline, with the atlas."""
 
     def predict_lobes(channels: np.ndarray) -> np.ndarray:
@@ -63,9 +61,7 @@ def _chances(inputs: np.ndarray, network: Network, outline_given: bool) -> np.nd
         # With so little to go on, the answer sways with where the cells fall: shift by one.
         shifted = np.roll(predict_lobes(np.roll(outline, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
         chances += (1 - trust) * (predict_lobes(outline) + shifted) / 2
-    without_vessels = _ATLAS_SHARE if outline_given else _ATLAS_SHARE_ON_A_FOUND_OUTLINE
-    share = trust * _ATLAS_SHARE + (1 - trust) * without_vessels
-    return (1 - share) * chances + share * atlas_chances()
+    return (1 - _ATLAS_SHARE) * chances + _ATLAS_SHARE * atlas_chances()
 
 
 def chances_by_lung(scores: np.ndarray) -> np.ndarray:

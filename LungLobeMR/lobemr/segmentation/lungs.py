@@ -9,7 +9,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
-from lobemr.anatomy.sides import check_found_sides
 from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
 from lobemr.images.brightness import brightness_range, normalise_brightness
@@ -18,7 +17,6 @@ from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.images.volume import Volume
 from lobemr.segmentation.models import Network
 from lobemr.segmentation.not_lungs import NO_LUNGS, check_certainty
-from lobemr.segmentation.upright import thick_axis
 
 _SURVEY_PIXEL_MM, _SURVEY_SLICE_MM = 3.8, 10.0
 _ZOOMED_PIXELS_PER_SPREAD = 30
@@ -34,7 +32,7 @@ _LEAST_LUNG_SHARE = 0.55
 def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     """Side labels and the network's certainty, for an image in coronal order."""
     # Thick axial slices are read as they were taken; everything else is read as coronal.
-    order = [1, 0, 2] if thick_axis(image.grid) == 1 else [0, 1, 2]
+    order = [1, 0, 2] if image.grid.has_thick_slices and image.grid.slice_axis == 1 else [0, 1, 2]
     stack = _Stack(image.voxels.transpose(order), image.grid.spacing[order], network)
     survey = stack.survey_window()
     glimpse = stack.probabilities(*stack.pictures(survey), mirror=False)
@@ -43,9 +41,7 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     probabilities = stack.probabilities(pictures, inside, mirror=True)
     lung = _cleaned(probabilities) > 0
     certainty = check_certainty(probabilities.sum(axis=0), lung, inside, zoomed.step[1])
-    sides = stack.labels(probabilities * _widened(lung), zoomed).transpose(order)
-    check_found_sides(image.with_voxels(sides))
-    return sides, certainty
+    return stack.labels(probabilities * _widened(lung), zoomed).transpose(order), certainty
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ DESCRIPTION, NETWORK, WEIGHTS = "model.json", "model.onnx", "weights.safetensors
 # The preparations that a network may expect of its input.
 SLICES, LOBE_FRAME = "slices-root-of-percentiles", "frame-of-centroid-and-spread"
 MASKED, IMAGE_AND_MASK, IMAGE_ALONE = "masked-pictures", "pictures-and-masks", "whole-pictures"
-WINDOWS = "z-scored-windows"
+WINDOWS, CHEST_FRAME = "z-scored-windows", "frame-around-the-chest"
 TASK_OF = {
     SLICES: "lung",
     WINDOWS: "lung",
+    CHEST_FRAME: "chest",
     LOBE_FRAME: "lobes",
     MASKED: "lobes",
     IMAGE_AND_MASK: "lobes",

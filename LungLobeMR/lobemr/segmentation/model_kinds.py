@@ -26,7 +26,7 @@ def lungs_by(image: Volume, model: Network | FuzzyClusters) -> tuple[np.ndarray,
     return sides_from_chances(image.with_voxels(chances))
 
 
-def lobes_by(image: Volume, sides: np.ndarray, model: Network, outline_given: bool) -> Division:
+def lobes_by(image: Volume, sides: np.ndarray, model: Network) -> Division:
     if model.preprocessing == LOBE_FRAME:
-        return find_lobes(image, sides, model, outline_given)
+        return find_lobes(image, sides, model)
     return lobes_by_pictures(image, sides, model)

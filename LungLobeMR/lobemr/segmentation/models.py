@@ -70,7 +70,7 @@ class FuzzyClusters:
     """Spatial fuzzy c-means in place of a lung network."""
 
     clusters: int = DEFAULT_CLUSTERS
-    task = "lung"
+    preprocessing = "clusters"
 
     def __post_init__(self) -> None:
         if self.clusters not in SFCM_CLUSTERS:
@@ -91,10 +91,12 @@ class FuzzyClusters:
 class Models:
     lung: Network | FuzzyClusters
     lobes: Network
+    chest: Network | None
 
     @property
     def hashes(self) -> dict[str, str]:
-        return {"lung": self.lung.sha256, "lobes": self.lobes.sha256}
+        models = {"lung": self.lung, "chest": self.chest, "lobes": self.lobes}
+        return {task: model.sha256 for task, model in models.items() if model}
 
 
 def is_method_name(folder: Path | str) -> bool:
@@ -111,20 +113,25 @@ def load_models(
     """
     if isinstance(folders, str | PathLike):
         folders = [folders]
-    lungs: list[Network | FuzzyClusters] = []
-    lobes: list[Network] = []
+    clusters: list[FuzzyClusters] = []
+    networks: list[Network] = []
     for given in map(Path, folders):
         if is_method_name(given):
-            lungs.append(FuzzyClusters(int(given.name[len("sfcm-") :] or DEFAULT_CLUSTERS)))
-            continue
-        for folder in model_folders_in(given):
-            network = Network(folder, threads)
-            (lungs if network.task == "lung" else lobes).append(network)
-    for task, found in (("lung", lungs), ("lobes", lobes)):
+            clusters.append(FuzzyClusters(int(given.name[len("sfcm-") :] or DEFAULT_CLUSTERS)))
+        else:
+            networks += [Network(folder, threads) for folder in model_folders_in(given)]
+    for task in ("lung", "chest", "lobes"):
+        found = [str(network) for network in networks if network.task == task]
+        found += map(str, clusters if task == "lung" else ())
         if len(found) > 1:
-            names = ", ".join(map(str, found))
+            names = ", ".join(found)
             raise InputError(f"Two {task} models or more were given. Choose one of: {names}.")
-    divider = lobes[0] if lobes else Network(SHIPPED_MODELS / "lobes", threads)
-    if divider.preprocessing == IMAGE_ALONE:
-        lungs.append(divider)
-    return Models(lungs[0] if lungs else Network(SHIPPED_MODELS / "lung", threads), divider)
+    chosen = {network.task: network for network in networks}
+
+    def network_for(task: str) -> Network:
+        return chosen.get(task) or Network(SHIPPED_MODELS / task, threads)
+
+    lobes = network_for("lobes")
+    if lobes.preprocessing == IMAGE_ALONE:
+        chosen.setdefault("lung", lobes)
+    return Models(clusters[0] if clusters else network_for("lung"), lobes, chosen.get("chest"))

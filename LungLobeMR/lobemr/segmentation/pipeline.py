@@ -1,21 +1,46 @@
 """From a stack in any orientation to lungs or lobes on its grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lobemr.anatomy.flat_pictures import is_coronal_picture, is_head_first, lay_down, stand_up
-from lobemr.anatomy.structures import LOBES, LUNGS
+from lobemr.anatomy.anatomy import Anatomy, Declared
+from lobemr.anatomy.flat_pictures import is_coronal_picture, is_head_first
+from lobemr.anatomy.sides import check_found_sides
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.segmentation.image_checks import check_image
-from lobemr.segmentation.lobes import Division
+from lobemr.results.flags import Flag
+from lobemr.segmentation.chest import Chest, examine_chest
+from lobemr.segmentation.findings import choose_situs, list_findings
+from lobemr.segmentation.image_checks import check_image, find_unmeasured
 from lobemr.segmentation.masks_given import check_on_the_lungs, given_sides
-from lobemr.segmentation.model_kinds import lobes_by, lungs_by
+from lobemr.segmentation.model_folder import SLICES
+from lobemr.segmentation.model_kinds import lungs_by
 from lobemr.segmentation.models import Models, load_models
-from lobemr.segmentation.outcome import Segmentation
-from lobemr.segmentation.upright import lobes_carried_over, upright_grid
+from lobemr.segmentation.own_lobes import find_own_lobes
+from lobemr.segmentation.upright import UprightView
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """`labels` holds the label values of `anatomy.structures` on the image's grid."""
+
+    labels: Volume
+    anatomy: Anatomy
+    # SHA-256 of each network that ran, by task: "lung", "chest", "lobes".
+    model_hashes: dict[str, str]
+    # Mean probability of the predicted lung, from 0.5 to 1; None when the outline was given.
+    lung_certainty: float | None
+    # A lone slice whose header says axial was read as the coronal picture it appears to be.
+    plane_overruled: bool = False
+    # Flags for what the image shows and the labels do not.
+    findings: tuple[Flag, ...] = ()
+    # By lobe key, the Dice with the true lobe that the networks expect. Empty for lungs alone.
+    confidence: dict[str, float] = field(default_factory=dict)
+    # By voxel, the percent chance that it belongs to another lobe of its lung.
+    doubt: Volume | None = None
 
 
 def segment_volume(
@@ -23,83 +48,77 @@ def segment_volume(
     *,
     lung_mask: Volume | None = None,
     lung_only: bool = False,
+    situs: str | None = "auto",
+    absent: str | Iterable[str] = (),
     models: Models | None = None,
     progress: Callable[[float, str], None] | None = None,
 ) -> Segmentation:
-    """Segment `image`. A `lung_mask` is kept as the outline; `progress` gets a share and a step."""
+    """Segment `image`, with the options of `lobemr.segment`."""
     report = progress or (lambda share, step: None)
+    declared = Declared.parse(situs, absent)
     coronal = check_image(reorient(image))
-    sides = None if lung_mask is None else given_sides(lung_mask, coronal)
+    given = None if lung_mask is None else given_sides(lung_mask, coronal)
     report(0.0, "Loading the models")
     models = models or load_models()
-    hashes = {}
+    hashes = models.hashes
     flat = is_coronal_picture(coronal)
 
-    certainty = None
-    if sides is None:
+    if given is None:
         report(0.2, "Finding the lungs")
-        hashes["lung"] = models.lung.sha256
-        sides, certainty = (_lungs_of_picture if flat else _lungs)(coronal, models)
+        view, chest, certainty = _find_chest(coronal, flat, models)
+        sides = view.leave(chest.sides)
+        unmeasured = find_unmeasured(coronal.voxels, sides > 0)
+        sides = sides * ~unmeasured
     else:
-        check_on_the_lungs(sides, coronal, lambda: _lungs(coronal, models))
+        del hashes["lung"]
+        view, chest = _examine_outline(coronal, given, flat, models)
+        sides, certainty, unmeasured = given, None, np.zeros((), bool)
+
+    found = Anatomy(choose_situs(chest), parts="lungs" if lung_only else "lobes")
+    anatomy = declared.apply_to(found)
+    findings = tuple(list_findings(chest, anatomy, declared, cut_off=bool(unmeasured.any())))
+    sides = sides * np.isin(np.arange(3), [lung.label for lung in anatomy.lungs])[sides]
 
     def on_input(voxels: np.ndarray) -> Volume:
         turned = resample(coronal.with_voxels(voxels), image.grid, linear=False)
         return turned.with_voxels(np.ascontiguousarray(turned.voxels))
 
     if lung_only:
-        return Segmentation(on_input(sides), LUNGS, hashes, certainty, plane_overruled=flat)
+        del hashes["lobes"]
+        return Segmentation(on_input(sides), anatomy, hashes, certainty, flat, findings)
     report(0.8, "Placing the fissures")
-    hashes["lobes"] = models.lobes.sha256
-    lobes = (_lobes_of_picture if flat else _lobes)(coronal, sides, models, lung_mask is not None)
+    lobes = find_own_lobes(view.image, chest, anatomy, models.lobes)
+    labels = view.leave_lobes(lobes.labels, sides, anatomy)
+    # An unsure outline costs every lobe alike.
+    confidence = {key: dice * (certainty or 1) for key, dice in lobes.confidence.items()}
+    doubt = on_input(view.leave(lobes.doubt) * (sides > 0))
     return Segmentation(
-        on_input(lobes.labels),
-        LOBES,
-        hashes,
-        certainty,
-        plane_overruled=flat,
-        # An unsure outline costs every lobe alike.
-        confidence={key: dice * (certainty or 1) for key, dice in lobes.confidence.items()},
-        doubt=on_input(lobes.doubt),
+        on_input(labels), anatomy, hashes, certainty, flat, findings, confidence, doubt
     )
 
 
-def _lungs(image: Volume, models: Models) -> tuple[np.ndarray, float]:
-    if (grid := upright_grid(image.grid)) is None:
-        return lungs_by(image, models.lung)
-    straight = resample(image, grid, linear=True, outside=image.voxels.min())
-    sides, certainty = lungs_by(straight, models.lung)
-    return resample(straight.with_voxels(sides), image.grid, linear=False).voxels, certainty
-
-
-def _lobes(image: Volume, sides: np.ndarray, models: Models, outline_given: bool) -> Division:
-    if (grid := upright_grid(image.grid)) is None:
-        return lobes_by(image, sides, models.lobes, outline_given)
-    straight = resample(image, grid, linear=True, outside=image.voxels.min())
-    straight_sides = resample(image.with_voxels(sides), grid, linear=False).voxels
-    lobes = lobes_by(straight, straight_sides, models.lobes, outline_given)
-    labels = lobes_carried_over(straight.with_voxels(lobes.labels), image.with_voxels(sides))
-    doubt = resample(straight.with_voxels(lobes.doubt), image.grid, linear=False).voxels
-    return Division(labels, doubt * (sides > 0), lobes.confidence)
-
-
-def _lungs_of_picture(flat: Volume, models: Models) -> tuple[np.ndarray, float]:
+def _find_chest(coronal: Volume, flat: bool, models: Models) -> tuple[UprightView, Chest, float]:
+    """Outline the lungs with the lung model, and let the chest model amend that."""
+    view = UprightView(coronal, head_first=True if flat else None)
+    sides, certainty = lungs_by(view.image, models.lung)
     # The network finds lungs either way up, and is a little better with the head on top.
-    sides, certainty = lungs_by(stand_up(flat, head_first=True), models.lung)
-    sides = lay_down(sides, head_first=True)
-    if is_head_first(flat.with_voxels(sides)):
-        return sides, certainty
-    sides, certainty = lungs_by(stand_up(flat, head_first=False), models.lung)
-    return lay_down(sides, head_first=False), certainty
+    if flat and not is_head_first(coronal.with_voxels(view.leave(sides))):
+        view = UprightView(coronal, head_first=False)
+        sides, certainty = lungs_by(view.image, models.lung)
+    chest = examine_chest(view.image, sides, models.chest)
+    if models.lung.preprocessing != SLICES:
+        # The papers' methods are run to be compared, so their outlines stay as they drew them.
+        return view, replace(chest, sides=sides, space=sides, airless=None, solid={}), certainty
+    check_found_sides(view.image.with_voxels(chest.sides))
+    return view, chest, certainty
 
 
-def _lobes_of_picture(
-    flat: Volume, sides: np.ndarray, models: Models, outline_given: bool
-) -> Division:
-    head_first = is_head_first(flat.with_voxels(sides))
-    image, lungs = (
-        stand_up(volume, head_first=head_first) for volume in (flat, flat.with_voxels(sides))
-    )
-    lobes = lobes_by(image, lungs.voxels, models.lobes, outline_given)
-    labels, doubt = (lay_down(part, head_first=head_first) for part in (lobes.labels, lobes.doubt))
-    return Division(labels, doubt, lobes.confidence)
+def _examine_outline(
+    coronal: Volume, given: np.ndarray, flat: bool, models: Models
+) -> tuple[UprightView, Chest]:
+    """Let the chest model look at a user's outline, of which no voxel changes."""
+    view = UprightView(coronal, is_head_first(coronal.with_voxels(given)) if flat else None)
+    sides = view.enter(given)
+    check_on_the_lungs(sides, view.image, lambda: lungs_by(view.image, models.lung))
+    chest = examine_chest(view.image, sides, models.chest)
+    return view, replace(chest, sides=sides, space=np.where(sides > 0, sides, chest.space))

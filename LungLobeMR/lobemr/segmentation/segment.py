@@ -1,12 +1,11 @@
 """From an exam to a result, in one call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from lobemr.anatomy.anatomy import Anatomy
 from lobemr.exams.assembly import Frames, assemble_exam
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam
@@ -14,6 +13,7 @@ from lobemr.images.formats.itk_files import series_of
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.labels.label_maps import read_lung_mask
+from lobemr.results.flags import find_exam_flags
 from lobemr.results.result import Result
 from lobemr.segmentation.models import FuzzyClusters, Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
@@ -27,15 +27,19 @@ def segment(
     *,
     lung_mask: FileName | sitk.Image | Volume | None = None,
     lung_only: bool = False,
+    situs: str | None = "auto",
+    absent: str | Iterable[str] = (),
     frames: Frames = None,
     series: int | Sequence[int] | None = None,
     models: Models | FileName | Sequence[FileName] = (),
     progress: Callable[[float, str], None] | None = None,
 ) -> Result:
-    """Segment the five lobes, or with `lung_only` the two lungs. Nothing is written.
+    """Segment the lobes, or with `lung_only` the two lungs. Nothing is written.
 
     exam: an image file, a DICOM folder or file, or an image in memory.
     lung_mask: an outline to keep voxel for voxel, in place of the network's.
+    situs: "usual" or "inversus" overrules what the image shows. Sides always follow the header.
+    absent: lobes or a lung that were removed, as in "RM" or ["left"].
     frames: of a time series, one for all slices or one for each, from 0. Default: mid-breath.
     series: which of several exams in a DICOM folder, by its number in the error's list.
     models: model folders that replace the shipped ones, or what `load_models` gave.
@@ -54,16 +58,22 @@ def segment(
         raise TypeError(f"lung_mask: {_NOT_PLACED}")
     if progress and isinstance(exam, str | PathLike):
         progress(0.0, "Reading the exam")
-    exam = _as_exam(exam, frames, series)
+    exam = as_exam(exam, frames, series)
     found = segment_volume(
-        exam.stack, lung_mask=lung_mask, lung_only=lung_only, models=models, progress=progress
+        exam.stack,
+        lung_mask=lung_mask,
+        lung_only=lung_only,
+        situs=situs,
+        absent=absent,
+        models=models,
+        progress=progress,
     )
     notes = exam.notes
     if lung_mask is None and isinstance(models.lung, FuzzyClusters):
         notes += (f"The lungs were found by spatial fuzzy c-means ({models.lung}).",)
     return Result(
         found.labels,
-        Anatomy.of(found.structures),
+        found.anatomy,
         image=exam.stack,
         model_hashes=found.model_hashes,
         frames=exam.frames if exam.is_time_series else None,
@@ -74,11 +84,12 @@ def segment(
         confidence=found.confidence,
         doubt=found.doubt,
         plane_overruled=found.plane_overruled,
+        findings=(*found.findings, *find_exam_flags(exam)),
         lung_mask_given=lung_mask is not None,
     )
 
 
-def _as_exam(
+def as_exam(
     exam: FileName | sitk.Image | Volume | Exam, frames: Frames, series: int | Sequence[int] | None
 ) -> Exam:
     if isinstance(exam, str | PathLike):

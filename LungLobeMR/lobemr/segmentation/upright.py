@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lobemr.anatomy.structures import LOBES_OF
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.flat_pictures import lay_down, stand_up
 from lobemr.images.grid import Grid
 from lobemr.images.masks import nearest_labels
 from lobemr.images.orientation import CORONAL
@@ -13,10 +14,47 @@ _TOLERATED_DEGREES = 10
 _FINEST_SPACING_MM = 2.0
 
 
-def thick_axis(grid: Grid) -> int | None:
-    """The axis across a lone slice or a stack of thick ones; None for a 3D volume."""
-    thickness = np.where(np.array(grid.shape) == 1, np.inf, grid.spacing)
-    return int(thickness.argmax()) if thickness.max() > max(5, 1.5 * thickness.min()) else None
+class UprightView:
+    """An image in coronal order as the networks should see it, and the way there and back.
+
+    `head_first` is given for a coronal picture whose header says axial, and says which way up.
+    """
+
+    def __init__(self, coronal: Volume, head_first: bool | None = None) -> None:
+        self._coronal, self._head_first = coronal, head_first
+        self._grid = upright_grid(coronal.grid) if head_first is None else None
+        self.image = coronal
+        if head_first is not None:
+            self.image = stand_up(coronal, head_first=head_first)
+        elif self._grid is not None:
+            self.image = resample(coronal, self._grid, linear=True, outside=coronal.voxels.min())
+
+    def enter(self, labels: np.ndarray) -> np.ndarray:
+        """Bring labels of the original image onto `image`."""
+        volume = self._coronal.with_voxels(labels)
+        if self._head_first is not None:
+            return stand_up(volume, head_first=self._head_first).voxels
+        return labels if self._grid is None else resample(volume, self._grid, linear=False).voxels
+
+    def leave(self, labels: np.ndarray) -> np.ndarray:
+        """Bring labels of `image` back onto the original."""
+        if self._head_first is not None:
+            return lay_down(labels, head_first=self._head_first)
+        if self._grid is None:
+            return labels
+        return resample(self.image.with_voxels(labels), self._coronal.grid, linear=False).voxels
+
+    def leave_lobes(self, lobes: np.ndarray, sides: np.ndarray, anatomy: Anatomy) -> np.ndarray:
+        """Bring lobes back so that they fill exactly the original's lungs, `sides`."""
+        if self._grid is None:
+            return self.leave(lobes) * (sides > 0)
+        result = np.zeros_like(sides)
+        for lung in anatomy.lungs:
+            labels = [lobe.label for lobe in anatomy.lobes_of(lung)]
+            own = lobes * np.isin(lobes, labels)
+            carried = self.leave(nearest_labels(own, self._grid.spacing) if own.any() else own)
+            np.copyto(result, np.where(carried, carried, labels[0]), where=sides == lung.label)
+        return result
 
 
 def upright_grid(grid: Grid) -> Grid | None:
@@ -24,7 +62,7 @@ def upright_grid(grid: Grid) -> Grid | None:
 
     Thick slices are only turned within their plane: cutting across them would lose detail.
     """
-    across = thick_axis(grid)
+    across = grid.slice_axis if grid.has_thick_slices else None
     directions = CORONAL if across is None else _turned_in_plane(grid, across)
     if np.diag(directions.T @ grid.directions).min() > np.cos(np.radians(_TOLERATED_DEGREES)):
         return None
@@ -53,17 +91,3 @@ def _turned_in_plane(grid: Grid, across: int) -> np.ndarray:
         directions[:, axis] = rest / np.linalg.norm(rest)
         settled.append(axis)
     return directions
-
-
-def lobes_carried_over(lobes: Volume, sides: Volume) -> np.ndarray:
-    """`lobes` from the straight grid, filling exactly the lungs of `sides` on the tilted one."""
-    result = np.zeros(sides.grid.shape, np.uint8)
-    for side, its_lobes in LOBES_OF.items():
-        labels = [lobe.label for lobe in its_lobes]
-        own = lobes.voxels * np.isin(lobes.voxels, labels)
-        everywhere = lobes.with_voxels(
-            nearest_labels(own, lobes.grid.spacing) if own.any() else own
-        )
-        carried = resample(everywhere, sides.grid, linear=False).voxels
-        np.copyto(result, np.maximum(carried, labels[0]), where=sides.voxels == side.label)
-    return result

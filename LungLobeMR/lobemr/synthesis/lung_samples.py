@@ -71,7 +71,7 @@ def _slab(
         + smooth_field(rng, (axis, axis), 80, 3) * rng.uniform(0, 3)
     )
     if rng.random() < 0.15:
-        _widen_mediastinum(positions, rng)
+        widen_mediastinum(positions, rng)
     thickness = log_uniform(rng, 3, 22)
     slab = np.zeros((size, size, 5), np.float32)
     last = np.array(canvas.SHAPE)[:, None, None] - 1
@@ -84,7 +84,7 @@ def _slab(
     return slab / len(_SLAB_DEPTHS)
 
 
-def _widen_mediastinum(positions: np.ndarray, rng: np.random.Generator) -> None:
+def widen_mediastinum(positions: np.ndarray, rng: np.random.Generator) -> None:
     """Push the lungs apart in front and above the heart, as a young child's thymus does."""
     centre = rng.normal((-40, -45, 0), (8, 12, 8)).astype(np.float32)
     offsets = positions - centre[:, None, None]

@@ -50,7 +50,7 @@ def acquired(
 
 def blurred(stack: np.ndarray, spacing: np.ndarray, resolution_mm: float) -> np.ndarray:
     """Each slice as if it had been taken with pixels of this size."""
-    shape = stack.shape[1:]
+    shape = stack.shape[-2:]
     return stretch_axes(stretch_axes(stack, _coarser(shape, spacing[1:], resolution_mm)), shape)
 
 

@@ -12,7 +12,7 @@ from lobemr.segmentation.model_folder import SLICES
 from lobemr.synthesis.pusterla.variants import SIGMAS, THICKNESSES_MM, variants_of
 
 CT, MR = "ct", "mr"
-COMPACT, MDGRU, NONEWNET = "compact", "md-gru", "nonewnet"
+COMPACT, SHARP, MDGRU, NONEWNET = "compact", "compact-sharp", "md-gru", "nonewnet"
 
 _ALWAYS = (
     *("task", "data", "output", "start_from", "widths", "steps", "batch_size", "learning_rate"),
@@ -42,6 +42,7 @@ class Kind(NamedTuple):
 KINDS = {
     "lung": Kind(CT, COMPACT, model_folder.SLICES, ("unsure",)),
     "lobes": Kind(CT, COMPACT, model_folder.LOBE_FRAME, ("unsure",)),
+    "chest": Kind(CT, SHARP, model_folder.CHEST_FRAME, ("unsure",)),
     "mr-lung": Kind(MR, COMPACT, model_folder.SLICES, ()),
     "mr-lobes": Kind(MR, COMPACT, model_folder.LOBE_FRAME, ()),
     "network-1": Kind(CT, MDGRU, model_folder.MASKED, (*_PICTURES, "thicknesses_mm", "sigmas")),
@@ -105,7 +106,7 @@ class TrainingConfig:
 
     def _check_widths(self) -> None:
         levels = len(self.widths)
-        if self.kind.network == COMPACT:
+        if self.kind.network in (COMPACT, SHARP):
             # Each level halves the picture, which the lobe frame's 24 slices allow three times.
             most = 5 if self.kind.preprocessing == SLICES else 4
             if not 1 <= levels <= most:

@@ -75,6 +75,8 @@ def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], Traini
 
 
 def _training_set(config: TrainingConfig, say: Say) -> Callable[[], TrainingData]:
+    if config.task not in _SET_TASKS:
+        raise InputError(f"{config.task} learns from a folder with shapes/ and ct/, not a set.")
     variants = variants_of(config.thicknesses_mm, config.sigmas)
     if not is_training_set(config.data):
         raise InputError(
@@ -106,7 +108,7 @@ def _public_anatomy(config: TrainingConfig) -> Callable[[], TrainingData]:
         )
     for use in _USES:
         subjects_of(config.data / "shapes", use, "lobes.nii.gz")
-        if config.task == "lung":
+        if config.task != "lobes":
             subjects_of(config.data / "ct", use, "image.nii.gz")
     task = TASK_TYPES[config.task]
     return lambda: TrainingData(task(config, "train"), task(config, "validate"))

@@ -3,11 +3,12 @@
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 
-from lobemr.training.config import COMPACT, MDGRU, NONEWNET, TrainingConfig
+from lobemr.training.config import COMPACT, MDGRU, NONEWNET, SHARP, TrainingConfig
 from lobemr.training.muon import Muon
 from lobemr.training.networks.mdgru import MdGru
 from lobemr.training.networks.mdgru_onnx import mdgru_as_onnx
@@ -115,10 +116,12 @@ def _trace_to_onnx(network: torch.nn.Module, shape: _Shape, free_axes: dict[int,
     return buffer.getvalue()
 
 
+_COMPACT = Method(
+    CompactUNet, _muon_and_adam, segmentation_loss, _trapezoid, _compact_as_onnx, True
+)
 METHODS = {
-    COMPACT: Method(
-        CompactUNet, _muon_and_adam, segmentation_loss, _trapezoid, _compact_as_onnx, True
-    ),
+    COMPACT: _COMPACT,
+    SHARP: _COMPACT._replace(network=partial(CompactUNet, sharp=True)),
     MDGRU: Method(MdGru, _adadelta, _plain_cross_entropy, _constant, mdgru_as_onnx),
     NONEWNET: Method(NoNewNet, _adam_with_l2, _plain_cross_entropy, _constant, _nonewnet_as_onnx),
 }

@@ -10,7 +10,10 @@ from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.image_files import read_volume
 from lobemr.images.separable import stretch_axes
+from lobemr.segmentation import chest_frame
+from lobemr.synthesis import tissues
 from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
+from lobemr.synthesis.chest_samples import ChestSample, continued_lobes, lobes_on_canvas
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
 from lobemr.synthesis.lung_samples import lung_sample
 from lobemr.training.config import TrainingConfig
@@ -79,6 +82,37 @@ class LungTask:
         return normalise_brightness(picture, dark, bright)[None], shares
 
 
+class ChestTask(LungTask):
+    """Stacks with painted disease, of a warped CT body or an invented one for each lobe map."""
+
+    input_shape: tuple[int, ...] = (chest_frame.INPUT_CHANNELS, *chest_frame.SHAPE)
+    classes = len(chest_frame.CLASSES)
+    _WARPED_SHARE = 0.65
+
+    def _prepare(self, real: list[np.ndarray], shapes: list[Subject], cache: Path) -> None:
+        def body(shape: Subject, rng: np.random.Generator) -> np.ndarray:
+            lobes = read_volume(shape.file)
+            if rng.random() > self._WARPED_SHARE:
+                return body_from_lobes(lobes, rng)
+            lungs = (lobes_on_canvas(lobes) > 0) * np.uint8(tissues.LEFT)
+            return body_reshaped(real[rng.integers(len(real))], lungs)
+
+        self._chests = prepare_subjects(shapes, cache / "chests", body)
+        self._lobes = prepare_subjects(
+            shapes, cache / "placed", lambda shape, _: continued_lobes(read_volume(shape.file))
+        )
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        shape = rng.integers(len(self._chests))
+        stack = ChestSample(self._chests[shape], self._lobes[shape], rng)
+        if not stack.sides.any():
+            return self.sample(rng)
+        frame = chest_frame.ChestFrame(
+            stack.sides, stack.spacing, rng.normal(0, 0.02, 3), rng.lognormal(0, 0.04, 3)
+        )
+        return frame.network_input(stack.image, stack.sides > 0), frame.to_frame(stack.shares)
+
+
 class LobeTask:
     input_shape: tuple[int, ...] = (lobe_frame.INPUT_CHANNELS, *lobe_frame.INPUT_SHAPE)
     classes = len(LOBES)
@@ -106,4 +140,4 @@ class LobeTask:
         )
 
 
-TASK_TYPES: dict[str, type[Task]] = {"lung": LungTask, "lobes": LobeTask}
+TASK_TYPES: dict[str, type[Task]] = {"lung": LungTask, "chest": ChestTask, "lobes": LobeTask}

@@ -1,4 +1,4 @@
-"""The small U-Net behind both shipped models, shaped for speed on a CPU."""
+"""The small U-Net behind the shipped models, shaped for speed on a CPU."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -12,13 +12,16 @@ class CompactUNet(nn.Module):
     """A 2D or 3D U-Net that halves rows and columns in its first layer.
 
     Full-resolution layers would take most of the time and add little. In 2D, each output cell
-    predicts its four pixels, so the outline is still sharp. In 3D the output stays at half
-    resolution, as fissures are smooth, and the network is told where in the frame it is.
+    predicts its four pixels, so the outline is still sharp. In 3D the network is told where in
+    the frame it is, and unless it is `sharp` the output stays at half resolution, as fissures are
+    smooth.
     """
 
-    def __init__(self, dimensions: int, inputs: int, classes: int, widths: Sequence[int]) -> None:
+    def __init__(
+        self, dimensions: int, inputs: int, classes: int, widths: Sequence[int], sharp: bool = False
+    ) -> None:
         super().__init__()
-        self._flat = dimensions == 2
+        self._flat, self._sharp = dimensions == 2, sharp
         convolution = nn.Conv2d if self._flat else nn.Conv3d
         normalisation = nn.BatchNorm2d if self._flat else nn.BatchNorm3d
 
@@ -59,7 +62,7 @@ class CompactUNet(nn.Module):
         )
         self.head = convolution(
             first,
-            classes * 4 if self._flat else classes,
+            classes * 4 if self._flat or sharp else classes,
             3 if self._flat else 1,
             padding=int(self._flat),
         )
@@ -82,4 +85,12 @@ class CompactUNet(nn.Module):
         for up, decode in zip(self.up[::-1], self.decode[::-1], strict=True):
             features = decode(skips.pop() + functional.interpolate(up(features), scale_factor=2.0))
         scores = self.head(features)
-        return functional.pixel_shuffle(scores, 2) if self._flat else scores
+        if self._flat:
+            return functional.pixel_shuffle(scores, 2)
+        if self._sharp:
+            batch, _, slices, rows, columns = scores.shape
+            quarters = scores.reshape(batch, -1, 2, 2, slices, rows, columns)
+            return quarters.permute(0, 1, 4, 5, 2, 6, 3).reshape(
+                batch, -1, slices, 2 * rows, 2 * columns
+            )
+        return scores

@@ -98,10 +98,7 @@ def _scaled(voxels: np.ndarray) -> np.ndarray:
 def _slices(exam: Labelled) -> Stack:
     """Layers: the picture, left lung, right lung and what was scanned, centred on the lungs."""
     grid = exam.image.grid
-    thickness = np.where(np.array(grid.shape) == 1, np.inf, grid.spacing)
-    order = (
-        [1, 0, 2] if thickness[1] > max(5, 1.5 * thickness[0], 1.5 * thickness[2]) else [0, 1, 2]
-    )
+    order = [1, 0, 2] if grid.has_thick_slices and grid.slice_axis == 1 else [0, 1, 2]
     image, sides = (voxels.transpose(order) for voxels in (exam.image.voxels, exam.labels))
     spacing = grid.spacing[order]
     centre, spread = centre_and_spread(sides > 0, spacing)

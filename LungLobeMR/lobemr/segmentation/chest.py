@@ -1,0 +1,189 @@
+"""Looking at the whole chest in 3D for what single slices cannot tell.
+
+The chest network sees the image around the lung model's outline. It tells solid lung, which the
+outline may lack, from fluid, which it may hold, and usual chests from mirrored ones.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import logit, softmax
+
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.orientation_check import AXES, mirrored_chances
+from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG, Structure
+from lobemr.images.masks import bounding_box, profiles
+from lobemr.images.separable import resample_axes
+from lobemr.images.volume import Volume
+from lobemr.segmentation.chest_frame import (
+    FLUID,
+    LOWER,
+    MIDDLE,
+    MIRRORED,
+    NOTHING,
+    PATCH,
+    SHAPE,
+    UPPER,
+    USUAL,
+    ChestFrame,
+)
+from lobemr.segmentation.models import Network
+
+_FEWEST_SLICES, _LEAST_DEPTH_MM = 3, 25
+# An airless region counts from this share of the aerated lungs, and from this mean chance.
+_LEAST_SHARE, _LEAST_CHANCE = 0.006, 0.75
+_LEAST_FLUID_SHARE = 0.03
+# A region is a lobe, or several, and no mere patch, where each holds this much of it.
+_LEAST_LOBE_SHARE = 0.25
+# Beside fluid, a lung with less than this share of the other's air is taken to have none.
+_AIRLESS_BELOW = 0.08
+# In a mirror, these two classes trade places.
+_IN_A_MIRROR = [NOTHING, MIRRORED, USUAL, *range(PATCH, FLUID + 1)]
+
+
+@dataclass(frozen=True)
+class Chest:
+    """What was seen of a stack in coronal order."""
+
+    # Left and right lung, aerated or solid.
+    sides: np.ndarray
+    # The same with any fluid beside them, which is the space that the lobes had.
+    space: np.ndarray
+    # By voxel 0, or a class of the chest network from PATCH to FLUID. None if all holds air.
+    airless: np.ndarray | None = None
+    # The log odds of situs inversus. None if the slices are too few.
+    mirrored: float | None = None
+    # By a lung's label and UPPER, MIDDLE or LOWER, the mean chance of a lobe that is solid.
+    solid: dict[tuple[int, int], float] = field(default_factory=dict)
+
+
+def examine_chest(image: Volume, sides: np.ndarray, network: Network | None) -> Chest:
+    """Add solid lung to the outline `sides`, take fluid out of it, and judge the situs."""
+    spacing = image.grid.spacing
+    slices = np.array([np.count_nonzero(areas) for areas in profiles(sides > 0)])
+    if slices.min() < _FEWEST_SLICES or (slices * spacing).min() < _LEAST_DEPTH_MM:
+        return Chest(sides, sides)
+    if network is None:
+        if not all((sides == lung.label).any() for lung in LUNGS):
+            return Chest(sides, sides)
+        chance = mirrored_chances(sides, spacing)[AXES.index("left-right")]
+        return Chest(sides, sides, None, float(logit(chance)) / 2)
+    frame = ChestFrame(sides, spacing)
+    chances = _predict(frame.network_input(image.voxels, sides > 0), network)
+    air = chances[USUAL] + chances[MIRRORED]
+    mirrored = float(np.average(np.log(chances[MIRRORED] / chances[USUAL]), weights=air**2))
+    regions = _find_airless_regions(chances)
+    if not regions:
+        return Chest(sides, sides, None, mirrored)
+
+    to_stack = frame.to_stack()
+    sides, space, airless = sides.copy(), sides.copy(), np.zeros_like(sides)
+    for region in regions:
+        _mark_region(region, chances, to_stack, airless, space)
+    np.copyto(sides, space, where=airless > 0)
+    sides[airless == FLUID] = 0
+    for lung in {region.lung for region in regions if region.classes == (FLUID,)}:
+        # Where the lung model took fluid for lung, it often took more than the fluid.
+        is_lung = resample_axes(chances[USUAL:FLUID].sum(axis=0), to_stack) > 0.5
+        stray = (sides == lung) & ~is_lung & (airless == 0)
+        sides[stray] = space[stray] = 0
+        if _is_airless(air, lung):
+            sides = space = _keep_other_lung(sides, lung)
+    solid = {
+        (region.lung, kind): float(chances[[*region.classes]][:, region.cells].sum(axis=0).mean())
+        for region in regions
+        for kind in region.classes
+        if PATCH < kind < FLUID and (airless[sides == region.lung] == kind).any()
+    }
+    return Chest(sides, space, airless, mirrored, solid)
+
+
+def solid_lobes(chest: Chest, anatomy: Anatomy) -> dict[Structure, tuple[int, float]]:
+    """Name the solid lobes that this person can have, each with its class and its chance."""
+    kinds = {"U": UPPER, "M": MIDDLE, "L": LOWER}
+    return {
+        lobe: (kind, chest.solid[lung.label, kind])
+        for lung in anatomy.lungs
+        for lobe in anatomy.lobes_of(lung)
+        if (lung.label, kind := kinds[lobe.key[-1]]) in chest.solid
+    }
+
+
+@dataclass(frozen=True)
+class _Region:
+    """Connected airless `cells` of the frame, the label of their lung, and what they may be."""
+
+    cells: np.ndarray
+    lung: int
+    classes: tuple[int, ...]
+
+
+def _predict(inputs: np.ndarray, network: Network) -> np.ndarray:
+    """Each class's chance in each cell, from the picture and its mirror image."""
+    straight = network.scores(inputs[None])[0]
+    mirrored = network.scores(inputs[None, ..., ::-1])[0, _IN_A_MIRROR, ..., ::-1]
+    chances = softmax((straight + mirrored) / 2, axis=0) + 1e-12
+    chances[USUAL:, inputs[-1] == 0] = 1e-12
+    return chances
+
+
+def _find_airless_regions(chances: np.ndarray) -> list[_Region]:
+    airless, air = chances[PATCH:].sum(axis=0), chances[USUAL:PATCH].sum()
+    parts, _ = ndimage.label(airless > 0.5)
+    regions = []
+    for part in np.flatnonzero(np.bincount(parts.ravel())[1:] > _LEAST_SHARE * air) + 1:
+        cells = parts == part
+        shares = chances[:, cells].mean(axis=1)
+        if shares[PATCH:].sum() < _LEAST_CHANCE:
+            continue
+        shares /= shares[PATCH:].sum()
+        lobes = [kind for kind in range(PATCH + 1, LOWER + 1) if shares[kind] > _LEAST_LOBE_SHARE]
+        classes = tuple(lobes) if lobes and shares[PATCH] < 0.5 else (PATCH,)
+        if shares[FLUID] > 0.5:
+            if cells.sum() < _LEAST_FLUID_SHARE * air:
+                continue
+            classes = (FLUID,)
+        on_left = np.nonzero(cells)[2].mean() > (SHAPE[2] - 1) / 2
+        regions.append(_Region(cells, (LEFT_LUNG if on_left else RIGHT_LUNG).label, classes))
+    return regions
+
+
+def _mark_region(
+    region: _Region,
+    chances: np.ndarray,
+    to_stack: list[np.ndarray],
+    airless: np.ndarray,
+    space: np.ndarray,
+) -> None:
+    """Write a region's classes into `airless`, and its lung into `space`."""
+    near = ndimage.maximum_filter(region.cells, 3)
+    reached = [
+        np.flatnonzero(matrix[:, part].any(axis=1))
+        for matrix, part in zip(to_stack, bounding_box(near), strict=True)
+    ]
+    box = tuple(slice(at[0], at[-1] + 1) for at in reached)
+    layers = [chances[USUAL:].sum(axis=0), chances[PATCH:].sum(axis=0), *chances[[*region.classes]]]
+    pleural, solid, *by_class = resample_axes(
+        np.stack(layers) * near, [matrix[part] for matrix, part in zip(to_stack, box, strict=True)]
+    )
+    # The lung model stops short of a solid border, which must leave no gap within the lung.
+    inside = (pleural > 0.5) & (solid > 0.1)
+    np.copyto(space[box], region.lung, where=inside & (space[box] == 0))
+    inside &= solid > pleural / 2
+    airless[box][inside] = np.take(region.classes, np.argmax(by_class, axis=0))[inside]
+
+
+def _is_airless(air: np.ndarray, lung: int) -> bool:
+    """Whether a lung's half of the frame holds next to no air, what bulges across aside."""
+    right, *_, left = (part.sum() for part in np.array_split(air, (24, 40), axis=2))
+    own, other = (left, right) if lung == LEFT_LUNG.label else (right, left)
+    return bool(own < _AIRLESS_BELOW * other)
+
+
+def _keep_other_lung(sides: np.ndarray, lung: int) -> np.ndarray:
+    """All that is connected to the one aerated lung belongs to it, even across the midline."""
+    (other,) = (each.label for each in LUNGS if each.label != lung)
+    parts, _ = ndimage.label(sides > 0)
+    held = np.bincount(parts[sides == other], minlength=parts.max() + 1)
+    return (held > 0.05 * held.max())[parts] * np.uint8(other)

@@ -1,0 +1,127 @@
+"""Painting lungs with solid and collapsed lobes, consolidation, effusion and a missing lung.
+
+All of it works on points within the lungs, in canvas millimetres: toward the back, the feet and
+the patient's left. Each point gets a class of the chest network.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lobemr.segmentation.chest_frame import FLUID, LOWER, MIDDLE, PATCH, UPPER, USUAL
+from lobemr.synthesis.fields import log_uniform
+
+# By lobe label. The middle lobe is small, and the one that collapses most.
+_CLASS_OF_LOBE = (0, UPPER, LOWER, UPPER, MIDDLE, LOWER)
+_CHANCE_TO_BE_SOLID = (0.17, 0.2, 0.17, 0.26, 0.2)
+_CHANCE_TO_COLLAPSE = (0.08, 0.14, 0.14, 0.52, 0.12)
+# Where each lobe shrinks to, as a direction: toward the back, the feet and the mediastinum.
+_COLLAPSES_TOWARD = {
+    1: (-0.8, -0.5, 0.6),
+    2: (0.6, 0.5, 0.9),
+    3: (-0.1, -0.8, 0.8),
+    4: (0.0, 0.0, 1.0),
+    5: (0.6, 0.5, 0.9),
+}
+_FEWEST_POINTS = 30
+
+
+class SickLungs:
+    """`classes` of lung `points` (3, n), which start aerated and which each method paints.
+
+    `lobes_at` gives the lobe at any points, continued past the pleura. `ragged` is smooth noise
+    of unit variance at the points.
+    """
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        on_left: np.ndarray,
+        lobes_at: Callable[[np.ndarray], np.ndarray],
+        ragged: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._points, self._on_left, self._lobes_at = points, on_left, lobes_at
+        self._ragged, self._rng = ragged, rng
+        # Fissures are moved, so that they must be seen and cannot be remembered.
+        self._slip = rng.normal(0, (5, 6, 0)).astype(np.float32)[:, None]
+        self._lobes = lobes_at(points + self._slip)
+        self.classes = np.full(len(on_left), USUAL, np.uint8)
+
+    def consolidate_lobe(self) -> None:
+        """Turn a lobe solid: throughout, but for a little air, or only on one side of a front."""
+        rng = self._rng
+        lobe = 1 + rng.choice(5, p=_CHANCE_TO_BE_SOLID)
+        inside = np.flatnonzero((self._lobes == lobe) & (self._on_left == (lobe < 3)))
+        if len(inside) < _FEWEST_POINTS:
+            return
+        kind = rng.random()
+        share = 1 if kind < 0.7 else rng.uniform(0.8, 1) if kind < 0.85 else rng.uniform(0.2, 0.6)
+        depth = self._along(rng.normal(size=3), inside) + rng.uniform(0, 25) * self._ragged[inside]
+        solid = inside[depth <= np.quantile(depth, share)]
+        self.classes[solid] = _CLASS_OF_LOBE[lobe] if share > 0.7 else PATCH
+
+    def collapse_lobe(self) -> None:
+        """Shrink a lobe toward the mediastinum. Its neighbours take the room that it leaves."""
+        rng = self._rng
+        lobe = 1 + rng.choice(5, p=_CHANCE_TO_COLLAPSE)
+        lung = np.flatnonzero(self._on_left == (lobe < 3))
+        inside = lung[self._lobes[lung] == lobe]
+        if len(inside) < _FEWEST_POINTS:
+            return
+        toward = (_COLLAPSES_TOWARD[lobe] + rng.normal(0, 0.15, 3)) * (1, 1, -1 if lobe < 3 else 1)
+        depth = self._along(toward, inside)
+        anchor = self._points[:, inside[depth >= np.quantile(depth, 0.8)]].mean(1, keepdims=True)
+        if _CLASS_OF_LOBE[lobe] == MIDDLE:
+            solid = self._middle_wedge(lung, inside, anchor)
+        else:
+            shrinkage = rng.uniform(1.15, 2.3) * rng.lognormal(0, 0.15, (3, 1))
+            before = anchor + (self._points[:, lung] - anchor) * shrinkage.astype(np.float32)
+            solid = self._lobes_at(before + self._slip) == lobe
+        self.classes[lung[solid]] = _CLASS_OF_LOBE[lobe]
+
+    def _middle_wedge(self, lung: np.ndarray, lobe: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        """Which of `lung` is a wedge with its base on the heart and its tip toward the wall."""
+        rng = self._rng
+        whole = self._points[:, lobe]
+        anchor[1] = whole[1].mean() + rng.normal(0, 8)
+        back, down, left = self._points[:, lung] - anchor
+        slope_back, slope_out = rng.normal((-0.2, 0), (0.25, 0.15))
+        middle = slope_back * back - slope_out * left + rng.uniform(0, 2) * self._ragged[lung]
+        taper = np.clip(1 + left / (np.ptp(whole[2]) * rng.uniform(0.45, 1.4)), 1e-3, 1.2)
+        if rng.random() < 0.5:
+            rear = np.quantile(whole[0], 0.97) - anchor[0] + rng.normal(0, 10)
+            half_height = rng.uniform(9, 26) * taper
+            half_height *= np.clip((rear - back) / log_uniform(rng, 3, 70), 0, 1)
+            return np.abs(down - middle) < half_height - 0.5
+        down = (down - middle) * rng.uniform(1.2, 2.8) / taper + middle
+        before = anchor + np.stack([back, down, left], dtype=np.float32)
+        return (self._lobes_at(before + self._slip) == 4) & (taper > 0.05)
+
+    def add_effusion(self, on_left: bool) -> None:
+        """Fill a lung's space to a level, from behind or from below, and up along the wall."""
+        rng = self._rng
+        lung = np.flatnonzero(self._on_left == on_left)
+        if len(lung) < _FEWEST_POINTS:
+            return
+        tilt = rng.uniform(-0.1, np.pi / 2 + 0.1)
+        depth = self._along(np.array([np.cos(tilt), np.sin(tilt), rng.normal(0, 0.08)]), lung)
+        across = self._points[2, lung] - self._points[2, lung].mean()
+        outward = across * (1 if on_left else -1) + rng.uniform(0, 30)
+        depth += max(rng.uniform(-0.004, 0.01), 0) * outward**2
+        self.classes[lung[depth > np.quantile(depth, 1 - rng.uniform(0.07, 0.62))]] = FLUID
+
+    def remove_lung(self, on_left: bool) -> None:
+        self.classes[self._on_left == on_left] = FLUID
+
+    def add_patches(self) -> None:
+        """Add plugs of mucus and patches of consolidation, which may cross fissures."""
+        rng = self._rng
+        for at in rng.integers(len(self.classes), size=rng.integers(1, 5)):
+            radii = log_uniform(rng, 8, 38) * rng.lognormal(0, 0.25, (3, 1))
+            offsets = (self._points - self._points[:, at, None]) / radii.astype(np.float32)
+            inside = (offsets**2).sum(axis=0) < 1 + rng.uniform(0, 0.5) * self._ragged
+            self.classes[inside & (self.classes == USUAL)] = PATCH
+
+    def _along(self, direction: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return (direction / np.linalg.norm(direction)).astype(np.float32) @ self._points[:, chosen]
