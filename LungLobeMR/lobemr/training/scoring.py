@@ -41,7 +41,7 @@ def dice_by_variant(cts: TrainingSet, member: manifest.Member, models: Models) -
     scores = []
     for image, lobes in exam_like_stacks(cts, member):
         outline = lobes.with_voxels(np.take(LUNG_LABEL_OF_LOBE, lobes.voxels))
-        found = segment_volume(image, lung_mask=outline, models=models).labels.voxels
+        found = segment_volume(image, lung_mask=outline, situs="usual", models=models).labels.voxels
         scores.append([dice(lobes.voxels == lobe.label, found == lobe.label) for lobe in LOBES])
     return scores
 

@@ -80,4 +80,4 @@ def model_lobes(ct: Volume, models: Models) -> Volume:
     lungs = ct.with_voxels(label_ct(ct).sides)
     # As in bSSFP, air is black and nothing is brighter than blood.
     like_mr = ct.with_voxels(np.minimum(ct.voxels, _BLOOD_HU) - AIR_HU)
-    return segment_volume(like_mr, lung_mask=lungs, models=models).labels
+    return segment_volume(like_mr, lung_mask=lungs, situs="usual", models=models).labels
