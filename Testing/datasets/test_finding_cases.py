@@ -300,3 +300,46 @@ def test_a_senseless_row_is_a_case_with_a_problem(tmp_path):
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no exams"):
         found(tmp_path)
+
+
+def flat_export(folder, *visits):
+    for number, (identifier, day) in enumerate(visits):
+        header = {"PatientID": identifier, "StudyDate": day}
+        write_exam(
+            folder / "x",
+            slices=3,
+            frames=9,
+            pixels=8,
+            seed=number,
+            edit=lambda d, h=header: d.update(h),
+        )
+        for file in list((folder / "x").iterdir()):
+            file.rename(folder / f"{file.stem}-{number}.dcm")
+    (folder / "x").rmdir()
+
+
+def test_visits_and_patients_in_one_flat_export_are_cases_of_their_own(tmp_path):
+    flat_export(tmp_path / "export", ("7", "20240819"), ("7", "20240212"), ("8", "20240212"))
+    cases = find_cases(tmp_path / "export")
+    assert [(case.name, case.visit) for case in cases] == [
+        ("7_2024-02-12", "1"),
+        ("8_2024-02-12", "1"),
+        ("7_2024-08-19", "2"),
+    ]
+    assert [{file.stem[-1] for file in case.files} for case in cases] == [{"1"}, {"2"}, {"0"}]
+
+
+def test_a_row_picks_its_visit_from_a_flat_export_by_date(tmp_path):
+    flat_export(tmp_path / "export", ("7", "20240819"), ("7", "20240212"))
+    (tmp_path / "list.csv").write_text("case,path,date\na,export,2024-08-19\nb,export,\n")
+    dated, undated = find_cases(tmp_path / "list.csv")
+    assert {file.stem[-1] for file in dated.files} == {"0"}
+    assert "2 visits" in undated.problem
+
+
+def test_a_list_names_maps_by_their_endings_or_the_columns_name(tmp_path):
+    rows = "path,xenon,T1 map,MAP,site,absent\na.nii,x.nii.gz,t1,80,a/b,rm\n"
+    (tmp_path / "list.csv").write_text(rows)
+    [case] = find_cases(tmp_path / "list.csv")
+    assert case.maps == {"xenon": tmp_path / "x.nii.gz", "t1_map": tmp_path / "t1"}
+    assert (case.columns, case.declared.absent) == ({"map": "80", "site": "a/b"}, {"RM"})

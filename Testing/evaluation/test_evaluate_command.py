@@ -43,7 +43,7 @@ def test_two_files_give_a_row_for_each_structure(cohort, capsys):
     assert [row["structure"] for row in found] == ["LU", "LL", "RU", "RM", "RL", "lung"]
     columns = "case dice xor hd_mm hd95_mm avg_hd_mm slice_hd_median_mm slice_hd_q3_mm reference_ml"
     assert {*columns.split(), "prediction_ml"} <= set(found[0])
-    assert found[0]["case"] == "'000"
+    assert found[0]["case"] == "000"
     assert f"Mean Dice of 001: LU {float(found[0]['dice']):.3f}, LL" in capsys.readouterr().out
 
 
@@ -136,7 +136,7 @@ def test_cases_without_a_partner_and_refused_ones_are_listed(cohort, capsys):
     assert "001, good: no prediction\nstray, good: no reference" in capsys.readouterr().err
     (cohort / "good/002.nrrd").write_text("broken")
     evaluate("good --tables t", status=1)
-    assert [row["case"] for row in rows(cohort / "t/left-out.csv")] == ["'001", "stray", "'002"]
+    assert [row["case"] for row in rows(cohort / "t/left-out.csv")] == ["001", "stray", "002"]
     assert len(rows(cohort / "out.csv", structure="lung")) == 4
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lobemr.errors import InputError
-from lobemr.tables.cells import read_dates
+from lobemr.tables.cells import read_dates, read_numbers
 from lobemr.tables.csv_reading import read_csv
 from lobemr.tables.csv_writing import write_csv
 
@@ -49,12 +49,23 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
         ('case,path,remark\na,a,"see apex\nb,b,\nc,c,\n', "line 2: a quote is not closed"),
         ('case,path,remark\na,a,"see apex\nb,b,5" tall\n', "line 2: a quote is not closed"),
         ("path,Path\na,b\n", "two columns both mean 'path'"),
-        ("path\nMüller\n".encode("cp1252"), "CSV UTF-8"),
+        (b"\x81\x8d\xff\x00\x90", "CSV UTF-8"),
     ],
 )
 def test_an_ambiguous_list_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8", "utf-8-sig"])
+@pytest.mark.parametrize(
+    "path", ["Müller", "é", "Größe/Zoë Ångström – 5 µm.nii", "Søren_Çelik", "a"]
+)
+def test_a_list_reads_in_each_encoding_that_excel_saves(tmp_path, encoding, path):
+    for case in ("1", "12"):
+        assert read(tmp_path, f"case\tpath\r\n{case}\t{path}\r\n".encode(encoding)) == [
+            (case, path)
+        ]
 
 
 def test_a_row_that_looks_like_a_header_is_data(tmp_path):
@@ -63,13 +74,12 @@ def test_a_row_that_looks_like_a_header_is_data(tmp_path):
 
 def test_ordinary_names_are_written_unchanged(tmp_path):
     names = ["case1", "17", "uva2d-0003", "Müller 肺, 1", 'a "b"', "marie2", "0.1.0-x", "01_a"]
+    names += ["007", "1.10", "3-4", "1e5", "MAR1", "-1.5", "2024-03-31", "'t Hart"]
     assert written(tmp_path, *names) == names
 
 
-@pytest.mark.parametrize(
-    "text", ["=1+1", " =A1", "+a", "-a", "@SUM(A1)", "007", "1.10", "3-4", "1e5", "MAR1", "TRUE"]
-)
-def test_text_that_a_spreadsheet_would_change_is_guarded_and_reads_back(tmp_path, text):
+@pytest.mark.parametrize("text", ["=1+1", " =A1", "+a", "-a", "@SUM(A1)", "-1+2", "'7"])
+def test_text_that_a_spreadsheet_would_run_is_guarded_and_reads_back(tmp_path, text):
     assert written(tmp_path, text) == [f"'{text}"]
     assert read_csv(tmp_path / "out.csv", ["value"])[0]["value"] == text
 
@@ -105,3 +115,14 @@ def test_dates_are_read_however_a_spreadsheet_spells_them(cells):
 def test_dates_that_are_not_clear_are_refused(cells):
     with pytest.raises(InputError, match="2024-03-31"):
         read_dates(cells)
+
+
+def test_the_first_releases_apostrophes_are_taken_off(tmp_path):
+    rows = read(tmp_path, "case,path\n'007,'3-4\n'MAR1,'TRUE\n")
+    assert rows == [("007", "3-4"), ("MAR1", "TRUE")]
+
+
+def test_a_column_becomes_numbers_only_if_nothing_is_lost():
+    assert read_numbers(["7,5", "", "-1"]) == [7.5, None, -1]
+    for cells in (["007", "8"], ["1,234"], ["3-4"], ["123456789012"]):
+        assert read_numbers(cells) == cells

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
 from lobemr.exams.assembly import Frames
 from lobemr.exams.dicom.walking import is_dicom, is_stump, walk
 from lobemr.storage.staging import sha256_of
@@ -33,6 +34,13 @@ class Case:
     lung_mask: Path | None = None
     frames: Frames = None
     series: int | Sequence[int] | None = None
+    # Where `path` holds several visits, the DICOM files of this one.
+    files: tuple[Path, ...] = field(default=(), repr=False)
+    # Maps made elsewhere, by name.
+    maps: Mapping[str, Path] = field(default_factory=dict)
+    declared: Declared = NOTHING_DECLARED
+    frame_seconds: float | None = None
+    skip_slices: tuple[int, ...] = ()
     # What it serves for in training, as a list gives it.
     use: str = ""
     # Its list's other cells, by column, and its line there.
@@ -73,7 +81,7 @@ def number_repeats(cases: Iterable[Case]) -> list[Case]:
 def hide_paths(message: str, case: Case) -> str:
     """Replace the case's paths in `message`, since they may hold a patient's name."""
     files = {"<labels>": case.labels, "<lung mask>": case.lung_mask, "<exam>": case.path}
-    for stand_in, path in files.items():
+    for stand_in, path in (*files.items(), *(("<map>", path) for path in case.maps.values())):
         if path and path.name:
             # An OSError quotes its path, which doubles backslashes, and may name a file below it.
             for form in (str(path), repr(str(path))[1:-1], path.name):
@@ -91,10 +99,10 @@ def files_of(path: Path) -> list[Path]:
     return [path, *sorted(file for file in data if file.name.startswith(path.stem))]
 
 
-def digest_files(path: Path) -> str:
+def digest_files(path: Path, only: Sequence[Path] = ()) -> str:
     """Hash what an exam's files hold, whatever their names and times. Empty if it has none."""
     try:
-        hashes = sorted(map(sha256_of, files_of(path)))
+        hashes = sorted(map(sha256_of, only or files_of(path)))
     except OSError:
         return ""
     return hashlib.sha256("".join(hashes).encode()).hexdigest() if hashes else ""

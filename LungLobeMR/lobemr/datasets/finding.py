@@ -7,6 +7,7 @@ from lobemr.datasets.cases import MAX_CASES, Case, number_repeats
 from lobemr.datasets.folders import cases_in_folder
 from lobemr.datasets.lists import ALIASES, cases_from_rows
 from lobemr.datasets.naming import name_cases
+from lobemr.datasets.visits import split_visits
 from lobemr.errors import InputError
 from lobemr.tables.csv_reading import read_csv
 
@@ -27,12 +28,12 @@ def find_cases(
     `aliases` gives more names for its columns.
     """
     if source.is_dir():
-        cases = name_cases(cases_in_folder(source, output, say), say, root=source)
+        cases = name_cases(split_visits(cases_in_folder(source, output, say)), say, root=source)
     elif not source.exists():
         raise InputError(f"There is no folder or file {source}. Check the path.")
     elif source.suffix.lower() in LIST_ENDINGS:
         rows = read_csv(source, ["path"], {**ALIASES, **(aliases or {})})
-        cases = name_cases(cases_from_rows(rows, root or source.parent, say), say)
+        cases = name_cases(split_visits(cases_from_rows(rows, root or source.parent, say)), say)
     else:
         raise InputError(
             f"{source.name} is neither a folder nor a CSV list. Save a spreadsheet as CSV; "

@@ -1,13 +1,15 @@
 """Reading cases from a list, as a spreadsheet saves it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.anatomy.anatomy import Declared
 from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.exams.dicom.walking import exam_root
+from lobemr.images.image_files import image_ending
 from lobemr.tables.cells import read_dates
 from lobemr.tables.csv_reading import Row
 
@@ -24,10 +26,18 @@ _SPELLINGS = {
     "frame": "frames",
     "series": "series",
     "use": "split",
+    "situs": "situs",
+    "absent": "absent_lobes resected",
+    "frame_seconds": "frame_seconds",
+    "skip_slices": "skip_slices",
 }
 ALIASES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
 # These say whose exam it is, but may do so by name.
 PERSON_COLUMNS = ("patient", "person")
+_NAMES_PEOPLE = re.compile(
+    r"((patient|patients|patient_s|child|full|first|last|given|family)_?)?name|(sur|fore)name"
+    r"|dob|(patient_?)?birth_?(date|day)|date_of_birth"
+)
 
 
 def cases_from_rows(rows: Sequence[Row], root: Path, say: Callable[[str], None]) -> list[Case]:
@@ -37,7 +47,15 @@ def cases_from_rows(rows: Sequence[Row], root: Path, say: Callable[[str], None])
     except InputError as error:
         say(f"The list's dates are left out. {error}")
         dates = [""] * len(rows)
-    return [replace(_make_case(row, root), date=day) for row, day in zip(rows, dates, strict=True)]
+    others = dict.fromkeys(key for row in rows for key in row.cells if key not in ("", *_SPELLINGS))
+    maps = [column for column in others if _names_maps(column, [row[column] for row in rows])]
+    if private := list(filter(_NAMES_PEOPLE.fullmatch, others)):
+        say(f"Columns that identify people, and stay out of the results: {', '.join(private)}")
+    kept = [column for column in others if column not in (*maps, *private)]
+    return [
+        replace(_make_case(row, root, kept, maps), date=day)
+        for row, day in zip(rows, dates, strict=True)
+    ]
 
 
 def locate(cell: str, root: Path) -> Path:
@@ -45,9 +63,18 @@ def locate(cell: str, root: Path) -> Path:
     return root / cell.strip('"').replace("\\", "/")
 
 
-def _make_case(row: Row, root: Path) -> Case:
-    # pandas writes 3 as 3.0 in a column that has empty cells.
-    numbers = {column: re.sub(r"(?<=\d)\.0+$", "", row[column]) for column in ("frame", "series")}
+def _names_maps(column: str, cells: Sequence[str]) -> bool:
+    """Tell a column of maps by its cells' endings or, as for DICOM folders, by its name."""
+    if {"mask", "labels", "lobes"} & {*column.split("_")}:
+        return False
+    files = [Path(cell.strip('"')) for cell in cells if cell]
+    has_files = any(image_ending(file) or file.suffix.lower() == ".dcm" for file in files)
+    # MAP is also the mean arterial pressure.
+    is_named_so = "map" in column.split("_") and not all(re.fullmatch(r"[\d.,]*", c) for c in cells)
+    return has_files or is_named_so
+
+
+def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str]) -> Case:
     case = Case(
         row["case"],
         exam_root(locate(row["path"], root)) if row["path"] else Path("missing"),
@@ -55,21 +82,35 @@ def _make_case(row: Row, root: Path) -> Case:
         visit=row["visit"],
         labels=locate(row["labels"], root) if row["labels"] else None,
         lung_mask=locate(row["lung_mask"], root) if row["lung_mask"] else None,
+        maps={column: locate(row[column], root) for column in maps if row[column]},
         use=row["use"].lower(),
-        columns={key: cell for key, cell in row.cells.items() if key and key not in _SPELLINGS},
+        columns={column: row[column] for column in kept},
         line=row.line,
-        problem=_find_problem(row, numbers),
     )
-    if case.problem:
-        return case
-    frames, series = (tuple(map(int, re.findall(r"\d+", cell))) for cell in numbers.values())
-    return replace(case, frames=frames or None, series=series or None)
-
-
-def _find_problem(row: Row, numbers: Mapping[str, str]) -> str:
     if not row["path"]:
-        return f"Line {row.line} of the list has no path."
-    for column, cell in numbers.items():
-        if not re.fullmatch(r"[0-9,; ]*", cell):
-            return f"Line {row.line} of the list: '{column}' takes whole numbers, as in 3 4 5."
-    return ""
+        return replace(case, problem=f"Line {row.line} of the list has no path.")
+    try:
+        return replace(
+            case,
+            frames=_whole_numbers(row, "frame") or None,
+            series=_whole_numbers(row, "series") or None,
+            skip_slices=_whole_numbers(row, "skip_slices"),
+            frame_seconds=_seconds(row["frame_seconds"]),
+            declared=Declared.parse(row["situs"], row["absent"]),
+        )
+    except InputError as error:
+        return replace(case, problem=f"Line {row.line} of the list: {error}")
+
+
+def _whole_numbers(row: Row, column: str) -> tuple[int, ...]:
+    # pandas writes 3 as 3.0 in a column that has empty cells.
+    cell = re.sub(r"(?<=\d)\.0+$", "", row[column])
+    if not re.fullmatch(r"[0-9,; ]*", cell):
+        raise InputError(f"'{column}' takes whole numbers, as in 3 4 5.")
+    return tuple(map(int, re.findall(r"\d+", cell)))
+
+
+def _seconds(cell: str) -> float | None:
+    if not re.fullmatch(r"([0-9]*[.,]?[0-9]+)?", cell):
+        raise InputError("'frame_seconds' takes a number, as in 0.3.")
+    return float(cell.replace(",", ".")) if cell else None

@@ -41,7 +41,12 @@ def name_cases(
 ) -> list[Case]:
     """Fill in what the cases lack. `root` is the folder that was searched, and None for a list."""
     below = root or _common_folder([case.path for case in cases if _exists(case.path)])
-    found = [_Found(case, _find_header(case.path), _parts(case.path, below)) for case in cases]
+    found = [
+        _Found(
+            case, _find_header(case.files[0] if case.files else case.path), _parts(case.path, below)
+        )
+        for case in cases
+    ]
     subjects = _dicom_subjects([each for each in found if each.header], say)
     of_top = defaultdict(set)
     for each in filter(lambda each: each.header, found):
@@ -71,7 +76,7 @@ def name_cases(
         name = parts[-1] if stems[parts[-1]] == 1 else "/".join(parts)
         return Case(name, case.path, parts[0], visit="/".join(parts[1:]))
 
-    return _complete(_with_listed_people(cases), list(map(describe, found)), listed=not root)
+    return _complete(_with_listed_people(cases), list(map(describe, found)), found, listed=not root)
 
 
 def name_dicom(patient_id: str, study_date: str) -> str:
@@ -83,7 +88,9 @@ def _with_hyphens(day: str) -> str:
     return re.sub(r"(....)(..)(..)", r"\1-\2-\3", day)
 
 
-def _complete(cases: list[Case], described: list[Case], *, listed: bool) -> list[Case]:
+def _complete(
+    cases: list[Case], described: list[Case], found: list[_Found], *, listed: bool
+) -> list[Case]:
     """Join what a list says, which goes first, with what the files say."""
     visits = Counter(case.subject for case in cases)
     joined: list[Case] = []
@@ -99,8 +106,9 @@ def _complete(cases: list[Case], described: list[Case], *, listed: bool) -> list
         subject = case.subject or files.subject or f"unknown {len(joined) + 1}"
         visit = case.visit or ("" if day else files.visit)
         joined.append(replace(case, name=name, subject=subject, visit=visit, date=day))
+    times = [each.header.study_time if each.header else "" for each in found]
     counted: Counter[str] = Counter()
-    for index in sorted(range(len(joined)), key=lambda index: joined[index].date):
+    for index in sorted(range(len(joined)), key=lambda n: (joined[n].date, times[n])):
         case = joined[index]
         counted[case.subject] += 1
         joined[index] = replace(case, visit=case.visit or str(counted[case.subject]))
@@ -130,16 +138,17 @@ def _dicom_subjects(found: list[_Found], say: Callable[[str], None]) -> dict[int
     for each in found:
         by_id[headers[id(each)].patient_id].append(each)
     several_tops = len({each.top for each in found}) > 1
+    scattered = several_tops or any(each.case.files for each in found)
     subjects: dict[int, str] = {}
     codes: dict[object, str] = {}
     for patient_id, exams in by_id.items():
         own = [headers[id(each)] for each in exams]
-        if _is_one_person(patient_id, own, on_everyone=len(by_id) == 1 and several_tops):
+        if _is_one_person(patient_id, own, on_everyone=len(by_id) == 1 and scattered):
             subjects |= dict.fromkeys(map(id, exams), patient_id)
             continue
         for each, header in sorted(zip(exams, own, strict=True), key=lambda x: x[1].study_date):
-            # A top folder that holds all exams tells nobody apart.
-            place = each.top if several_tops else id(each)
+            # A folder that holds all exams, or several side by side, tells nobody apart.
+            place = each.top if several_tops and not each.case.files else id(each)
             person = place, patient_id, header.patient_name, header.birth_date, header.sex
             code = "anon-" + hashlib.sha256(header.study_uid.encode()).hexdigest()[:6]
             repeat = f"-{len(codes) + 1}" * (code in codes.values())

@@ -59,7 +59,7 @@ class Method:
 
 def digest_source(case: Case) -> str:
     """Hash the content of a case's exam, and the choice within it. Empty if it is out of reach."""
-    content = digest_files(case.path)
+    content = digest_files(case.path, case.files)
     return content and fingerprint(content, case.frames, case.series)
 
 
@@ -97,7 +97,9 @@ def holds_correction(folder: Path) -> bool:
 def read_corrected_exam(case: Case, folder: Path) -> Exam:
     """Read the exam with the frames that the lobes in `folder` were corrected on."""
     record = find_record(find_result(folder) or folder / LABELS) or {}
-    return read_exam(case.path, frames=case.frames or record.get("frames"), series=case.series)
+    return read_exam(
+        case.path, frames=case.frames or record.get("frames"), series=case.series, files=case.files
+    )
 
 
 def _update_folder(entry: Entry, method: Method) -> None:
@@ -107,7 +109,7 @@ def _update_folder(entry: Entry, method: Method) -> None:
     exam = (
         read_corrected_exam(case, folder)
         if corrected
-        else read_exam(case.path, frames=case.frames, series=case.series)
+        else read_exam(case.path, frames=case.frames, series=case.series, files=case.files)
     )
     origin = {"source": entry.source, "stack": digest_stack(exam.stack)}
     if corrected:

@@ -1,4 +1,4 @@
-"""Cells as spreadsheets treat them: text that they would change, and their dates."""
+"""Cells as spreadsheets treat them: formulas, numbers and dates."""
 
 import re
 from collections.abc import Sequence
@@ -6,31 +6,36 @@ from datetime import date, datetime
 
 from lobemr.errors import InputError
 
-_MONTH = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
-    "|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)"
-)
-_CHANGED_BY_SPREADSHEETS = re.compile(
-    rf"""
-    \s*[=+\-@].*                                        # formulas
-    | [\t\r].*
-    | (?![1-9]\d{{0,10}}\Z|0\Z|0\.\d+\.\d+\Z)           # a plain integer or version survives,
-      [\s.($]*\d[\d\s.,:/\-]*(e[+-]?\d+|%|\)|[ap]m)?    # unlike 007, 1.10, 3-4 and 1e5
-    | (\d+[\s./\-]*)?{_MONTH}[\s./\-]*\d[\d\s,./\-]* | \d+[\s./\-]*{_MONTH}
-    | true | false
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Tables of the first release also have an apostrophe before what looks like a number or date.
+_GUARDED = re.compile(
+    r"'([\W\d]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d|(true|false)$)",
+    re.IGNORECASE,
 )
 
 
 def guard_formula(text: str) -> str:
-    """`text`, after an apostrophe if a spreadsheet would run it or make a number or date of it."""
-    return f"'{text}" if _CHANGED_BY_SPREADSHEETS.fullmatch(text) else text
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    runs = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if runs or _GUARDED.match(text) else text
 
 
 def unguard_formula(cell: str) -> str:
     """Undo `guard_formula`."""
-    return cell[1:] if guard_formula(cell[1:]) == cell else cell
+    return cell[1:] if _GUARDED.match(cell) else cell
+
+
+def read_numbers(cells: Sequence[str]) -> Sequence[str | int | float | None]:
+    """Turn a column into numbers if it holds nothing else. Codes such as 007 stay text."""
+    filled = [cell for cell in cells if cell]
+    plain = all(re.fullmatch(r"-?(0|[1-9]\d{0,8})([.,]\d+)?", cell) for cell in filled)
+    commas = [cell for cell in filled if "," in cell]
+    # 1,234 may as well be a thousand and more.
+    if not plain or (commas and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas)):
+        return cells
+    kind = int if all(cell.lstrip("-").isdigit() for cell in filled) else float
+    return [kind(cell.replace(",", ".")) if cell else None for cell in cells]
 
 
 def read_dates(cells: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from lobemr.errors import InputError
 from lobemr.tables.cells import unguard_formula
 
 MAX_BYTES = 20_000_000
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _Lines = list[tuple[int, list[str]]]
 # Whether the line is no "Label:,value", and how many known columns it has, in all and by own name.
@@ -33,7 +34,7 @@ class Row:
 def read_csv(
     path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> list[Row]:
-    """The rows under the first line that names all `required` columns.
+    """Read the rows under the first line that names all `required` columns.
 
     Column names are folded, so "Lung Mask" is `lung_mask`, and then renamed by `aliases`.
     Titles above the header, empty rows and repeats of the header are passed over.
@@ -56,16 +57,18 @@ def read_csv(
 
 
 def text_of(path: Path) -> str:
+    """Read a table's text, in any of the encodings that Excel saves."""
+    import charset_normalizer
+
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path.name} is not UTF-8 text. Save it from the spreadsheet as 'CSV UTF-8'."
-        ) from error
+    # Only what spreadsheets write is considered, since a short list could pass for anything.
+    found = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
+    if found is None:
+        raise InputError(f"{path.name} is not text. Save it from the spreadsheet as 'CSV UTF-8'.")
+    return re.sub(r"\r\n?", "\n", str(found))
 
 
 def _split(text: str, separator: str, path: Path) -> _Lines:
@@ -81,7 +84,7 @@ def _split(text: str, separator: str, path: Path) -> _Lines:
 def _header(
     lines: _Lines, required: Sequence[str], aliases: Mapping[str, str]
 ) -> tuple[_Fit, int] | None:
-    """How well the header fits, and its index. A title such as "Exam:,ufSSFP" names columns too."""
+    """Find the header's fit and index. A title such as "Exam:,ufSSFP" names columns too."""
     known = {*required, *aliases.values()}
     best = None
     for index, (_, cells) in enumerate(lines):
@@ -102,7 +105,7 @@ def _header(
 
 
 def _check_quotes(text: str, separator: str, lines: _Lines, path: Path) -> None:
-    """A stray quote would swallow the rows below it."""
+    """Refuse a stray quote, which would swallow the rows below it."""
     raw = text.split("\n")
     for (before, _), (last, _) in pairwise(lines):
         if last > before + 1:

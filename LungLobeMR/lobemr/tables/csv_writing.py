@@ -24,16 +24,13 @@ def cell_text(value: Cell, digits: int = 6) -> str:
 
 
 def write_csv(path: Path, columns: Collection[str], rows: Iterable[Mapping[str, Cell]]) -> None:
-    """Write `rows` whole or not at all. A row may leave columns out.
-
-    Pass numbers as numbers: a string that looks like one is guarded as text.
-    """
+    """Write `rows` whole or not at all. A row may leave columns out."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(guard_formula, columns))
     for row in rows:
-        cells = (row.get(column) for column in columns)
-        writer.writerow(guard_formula(c) if isinstance(c, str) else cell_text(c) for c in cells)
+        cells = map(row.get, columns)
+        writer.writerow([guard_formula(c) if isinstance(c, str) else cell_text(c) for c in cells])
     table = text.getvalue()
     # Excel needs the byte-order mark to read "Müller"; scripts are better off without it.
     encoding = "ascii" if table.isascii() else "utf-8-sig"
