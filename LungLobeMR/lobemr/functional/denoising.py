@@ -1,0 +1,39 @@
+"""Smoothing a map as far as its noise requires, without blurring the border of a defect."""
+
+import numpy as np
+from scipy import ndimage
+
+_RADIUS = 3
+_SPREAD = 1.8
+# Neighbours that differ by this many times the noise are of another region.
+_OTHER_REGION = 1.3
+
+
+def fill_in(values: np.ndarray, trust: np.ndarray, spread: float) -> np.ndarray:
+    """The Gaussian mean of the trusted neighbours, and of farther ones where there are none."""
+    total, weight = np.zeros_like(values), np.zeros_like(trust)
+    for widening, share in ((1, 1), (2.5, 2e-2), (7, 1e-4)):
+        total += share * ndimage.gaussian_filter(values * trust, widening * spread, truncate=3)
+        weight += share * ndimage.gaussian_filter(trust, widening * spread, truncate=3)
+    return total / np.maximum(weight, 1e-20)
+
+
+def denoise(values: np.ndarray, trust: np.ndarray, noise: float, where: np.ndarray) -> np.ndarray:
+    """Average each pixel of `where` with its trusted neighbours of a like value. Values are complex.
+
+    Pixels with no trust take the value of the region beside them. `noise` is the standard
+    deviation of one pixel's real part.
+    """
+    guide = fill_in(values, trust, 0.8)
+    width = values.shape[1] + 2 * _RADIUS
+    at = np.flatnonzero(np.pad(where, _RADIUS))
+    offsets = np.indices((2 * _RADIUS + 1,) * 2).reshape(2, -1) - _RADIUS
+    offsets = offsets[:, (offsets**2).sum(axis=0) <= _RADIUS**2 + 1]
+    around = at + (offsets[0] * width + offsets[1])[:, None]
+    nearness = np.exp(-(offsets**2).sum(axis=0) / (2 * _SPREAD**2)).astype(np.float32)[:, None]
+    unlike = np.abs(np.pad(guide, _RADIUS).take(around) - guide[where])
+    weights = np.exp(-0.5 * (unlike / np.float32(_OTHER_REGION * noise + 1e-12)) ** 2)
+    weights *= nearness * np.pad(trust, _RADIUS).take(around)
+    total = (weights * np.pad(values, _RADIUS).take(around)).sum(axis=0)
+    guide[where] = (total + 0.05 * guide[where]) / (weights.sum(axis=0) + 0.05)
+    return guide

@@ -1,0 +1,338 @@
+"""The maps of one slice, from plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.functional.denoising import denoise, fill_in
+from lobemr.functional.signals import fit_columns
+from lobemr.functional.slice_rhythms import (
+    FEWEST_FRAMES,
+    SliceRhythms,
+    UnmeasurableError,
+    find_rhythms,
+)
+from lobemr.functional.swings import METHODS, Swings
+from lobemr.functional.warping import Motion
+from lobemr.images.separable import axis_weights
+
+# The maps reach this far beyond the lung, so that its outline can still be corrected.
+MARGIN_MM = 10
+# The diaphragm must stay in sight.
+_SURROUNDINGS_MM = 36
+# These sequences resolve about 3 mm, however finely their images are interpolated.
+_WORKING_MM = 3.0
+_SMALLEST_LUNG_MM2 = 300
+_LEAST_SNR = 2.0
+_FRAMES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class SliceQuality:
+    """How one slice's measurement went. None is what was not found."""
+
+    # Counted from 1, in the stack's order.
+    number: int = 1
+    frames_used: int = 0
+    breaths_per_minute: float | None = None
+    pulse_bpm: float | None = None
+    travel_mm: float | None = None
+    lung_snr: float | None = None
+    misfit_mm: float | None = None
+    # Why a map is empty in this slice, or "".
+    no_ventilation: str = ""
+    no_perfusion: str = ""
+    notes: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class SliceMaps:
+    """`maps` holds pictures of the frames' shape by name, and lacks what was not measured."""
+
+    maps: dict[str, np.ndarray]
+    quality: SliceQuality
+    motion: Motion | None = None
+
+    @classmethod
+    def left_out(cls, reason: str) -> "SliceMaps":
+        return cls({}, SliceQuality(no_ventilation=reason, no_perfusion=reason))
+
+
+def measure_slice(
+    frames: np.ndarray,
+    times: np.ndarray,
+    lung: np.ndarray,
+    reference: int,
+    spacing: np.ndarray,
+    *,
+    footward: tuple[float, float] = (1, 0),
+    method: str = "tracked",
+    pulse_bpm: float | None = None,
+) -> SliceMaps:
+    """Register [frame, row, column] `frames` to frame `reference`, which shows `lung`, and map it.
+
+    `times` are in seconds and `spacing` in mm. `footward` is the direction of the feet along
+    rows and columns. The maps are "ventilation" and "perfusion", each also with "_first" and
+    "_second" for the film's halves, "ventilation_delay", "pulse_phase", "blood_share",
+    "loop_correlation", "vessels" and "mean". The pulse is the one that the frames show.
+    """
+    if len(frames) < FEWEST_FRAMES:
+        return SliceMaps.left_out(f"too few frames: {len(frames)}, and {FEWEST_FRAMES} are needed")
+    if lung.sum() * np.prod(spacing) < _SMALLEST_LUNG_MM2:
+        return SliceMaps.left_out("too little lung in this slice" if lung.any() else "no lung")
+    window = _Window(lung, np.asarray(spacing, float))
+    small_lung = window.shrink(lung[None])[0] > 0.5
+    try:
+        if small_lung.sum() < 12:
+            raise UnmeasurableError("too little lung in this slice")
+        found = find_rhythms(
+            window.shrink(frames),
+            times,
+            small_lung,
+            reference,
+            window.pixel_mm,
+            np.array(footward),
+            pulse_bpm,
+        )
+    except UnmeasurableError as reason:
+        return SliceMaps.left_out(str(reason))
+
+    rhythms = found.rhythms
+    noise, floor = _noise_and_floor(frames, rhythms.used, lung)
+    tissue = _Tissue(found, small_lung, floor, window.pixel_mm)
+    snr = float(np.median(tissue.signal[small_lung])) / noise
+    no_breath = found.no_breath
+    if snr < _LEAST_SNR or np.median(tissue.level[small_lung]) < 1.4 * floor:
+        no_breath = "the parenchyma is as dark as the noise"
+    small = _make_maps(found, tissue, method, breathing=not no_breath)
+
+    reach = window.enlarge(tissue.covered.astype(np.float32), 0) > 0.5
+    maps = {name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()}
+    maps["vessels"] = maps["vessels"] > 0.5
+    if "pulse_phase" in maps:
+        maps["pulse_phase"] = np.where(reach, np.angle(maps["pulse_phase"]), np.nan)
+    maps["mean"] = window.enlarge(tissue.level, frames[rhythms.used].mean(axis=0, dtype=np.float32))
+    quality = SliceQuality(
+        frames_used=int(rhythms.used.sum()),
+        breaths_per_minute=60 * rhythms.breath.hertz if rhythms.breath else None,
+        pulse_bpm=60 * rhythms.pulse.hertz if rhythms.pulse else None,
+        travel_mm=found.travel_mm,
+        lung_snr=snr,
+        misfit_mm=found.misfit_mm,
+        no_ventilation=no_breath,
+        no_perfusion=found.no_pulse,
+    )
+    motion = found.registered.motion.on_finer_pixels(window.origin, window.scale)
+    return SliceMaps(maps, quality, motion)
+
+
+class _Window:
+    """The lung and its surroundings, at the resolution that the work is done in."""
+
+    def __init__(self, lung: np.ndarray, spacing: np.ndarray) -> None:
+        self.shape = lung.shape
+        filled = [np.flatnonzero(lung.any(axis=1 - axis)) for axis in range(2)]
+        # A small child's lung has finer parts, and is usually scanned with finer pixels.
+        extent = max(np.ptp(at) * size for at, size in zip(filled, spacing, strict=True))
+        wanted = _WORKING_MM * float(np.clip(extent / 240, 0.75, 1.1))
+        self.scale = np.where(wanted / spacing < 1.25, 1, wanted / spacing)
+        self.pixel_mm = float(np.sqrt(np.prod(self.scale * spacing)))
+        reach = np.ceil(_SURROUNDINGS_MM / spacing).astype(int)
+        self.box = tuple(
+            slice(max(at[0] - more, 0), min(at[-1] + 1 + more, size))
+            for at, more, size in zip(filled, reach, lung.shape, strict=True)
+        )
+        self.origin = np.array([part.start for part in self.box]) + (self.scale - 1) / 2
+        self._shrinking, self._enlarging = [], []
+        for part, scale in zip(self.box, self.scale, strict=True):
+            size, first = part.stop - part.start, (scale - 1) / 2
+            count = max(int(size / scale), 2)
+            self._shrinking.append(axis_weights(size, first + scale * np.arange(count), scale))
+            self._enlarging.append(axis_weights(count, (np.arange(size) - first) / scale))
+
+    def shrink(self, frames: np.ndarray) -> np.ndarray:
+        rows, columns = self._shrinking
+        small = np.empty((len(frames), len(rows), len(columns)), np.float32)
+        for start in range(0, len(frames), _FRAMES_AT_ONCE):
+            part = frames[start : start + _FRAMES_AT_ONCE, *self.box].astype(np.float32)
+            if frames.dtype.kind == "f":
+                np.nan_to_num(part, copy=False, posinf=0, neginf=0)
+            shrunk = rows @ part @ columns.T if self.scale.max() > 1 else part
+            small[start : start + _FRAMES_AT_ONCE] = shrunk
+        return small
+
+    def enlarge(self, picture: np.ndarray, around: np.ndarray | float) -> np.ndarray:
+        whole = np.empty(self.shape, np.result_type(picture.dtype, np.float32))
+        whole[:] = around
+        whole[self.box] = self._enlarging[0] @ picture @ self._enlarging[1].T
+        return whole
+
+
+def _noise_and_floor(frames: np.ndarray, used: np.ndarray, lung: np.ndarray) -> tuple[float, float]:
+    """The noise in the lung of one frame, and how bright noise alone makes a pixel there.
+
+    The floor of one coil is 1.25 times the noise. Many coils raise it, which the air shows.
+    """
+    taken = np.flatnonzero(used)[:64]
+
+    def level_and_noise(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+        return pixels.mean(axis=0), np.diff(pixels, axis=0).std(axis=0) / np.sqrt(2)
+
+    rows, columns = (at[:: max(len(at) // 500, 1)] for at in np.nonzero(lung))
+    level, spread = level_and_noise(frames[taken[:, None], rows, columns])
+    noise = max(float(np.percentile(spread, 25)), 1e-3 * float(np.abs(level).mean()), 1e-12)
+    level, spread = level_and_noise(frames[taken, 2::5, 2::5].reshape(len(taken), -1))
+    air = (spread > 0.3 * noise) & (level < 7 * spread) & ~lung[2::5, 2::5].ravel()
+    if air.sum() < 20:
+        return noise, noise
+    air &= level <= np.percentile(level[air], 30)
+    ratio = float(np.median(level[air] / spread[air]))
+    # Where one coil's noise is all there is, its magnitude spreads by only 0.655 of it.
+    return noise, noise if ratio < 2.3 else ratio * noise
+
+
+class _Tissue:
+    """What each pixel of the registered film holds, and how far its swings can be trusted."""
+
+    def __init__(self, found: SliceRhythms, lung: np.ndarray, floor: float, pixel_mm: float) -> None:
+        self.lung, self.pixel_mm = lung, pixel_mm
+        design, used = found.rhythms.design, found.rhythms.used
+        self.series = found.registered.frames.reshape(len(used), -1)
+        fitted = fit_columns(design, self.series, used)
+        rest = (self.series - design @ fitted)[used]
+        self.scatter = np.sqrt(np.einsum("tp,tp->p", rest, rest) / len(rest)).reshape(lung.shape)
+        self.level = np.maximum(fitted[4].reshape(lung.shape), 1e-12)
+        self.beating = np.hypot(fitted[2], fitted[3]).reshape(lung.shape)
+        self.signal = np.sqrt(np.maximum(self.level**2 - floor**2, (0.2 * self.level) ** 2))
+        self.shading = _smooth_level(self.level, lung)
+        outside = ndimage.distance_transform_edt(~lung)
+        self.covered = outside <= MARGIN_MM / pixel_mm + 0.5
+        self.rim = ~ndimage.binary_erosion(lung, iterations=2, border_value=1)
+
+        # Beside an edge, the least error of registration looks like a swing.
+        self.noise = max(float(np.median(self.scatter[lung])), 1e-3 * np.median(self.level[lung]))
+        steps = ndimage.morphological_gradient(self.level, footprint=_CROSS) / self.level
+        plain = 1 / (1 + (steps / 0.3) ** 4)
+        calm = np.minimum(1.3 * self.noise / np.maximum(self.scatter, 1e-12), 1) ** 2
+        # Tissue that is no lung, though the mask or the margin takes it in.
+        nearby = fill_in(self.level, (plain * ~self.rim + 1e-6) * lung, 2).astype(np.float32)
+        alike = 1 / (1 + (np.maximum(self.level / nearby - 1, 0) / 0.25) ** 4)
+        place = np.where(lung, 1, 0.02) * self.covered
+        self.trust = (plain * calm * alike * place + 1e-6 * lung).astype(np.float32)
+
+
+_CROSS = ndimage.generate_binary_structure(2, 1)
+
+
+def _smooth_level(level: np.ndarray, lung: np.ndarray) -> np.ndarray:
+    """The parenchyma's brightness as a smooth surface: the coil's shading times the slice's gain.
+
+    Vessels, mucus and consolidation lie far above the surface and do not bend it.
+    """
+    at = np.indices(lung.shape, dtype=np.float32)
+    y, x = ((along - along[lung].mean()) / 40 for along in at)
+    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
+    design, values = terms[lung].astype(float), np.log(level[lung])
+    fitted = np.array([np.percentile(values, 30), 0, 0, 0, 0, 0])
+    for width in (0.4, 0.25, 0.15, 0.15, 0.15):
+        weights = 1 / (1 + ((values - design @ fitted) / width) ** 2) ** 2
+        stiffness = 0.002 * weights.sum() * np.diag([0, 1, 1, 5, 5, 5])
+        fitted = np.linalg.solve((design.T * weights) @ design + stiffness, weights * values @ design)
+    surface = terms @ fitted
+    return np.exp(np.clip(surface, surface[lung].min(), surface[lung].max())).astype(np.float32)
+
+
+def _make_maps(
+    found: SliceRhythms, tissue: _Tissue, method: str, *, breathing: bool
+) -> dict[str, np.ndarray]:
+    rhythms, lung = found.rhythms, tissue.lung
+    # The methods look only at the lung, its margin and whatever may be a large vessel.
+    looked_at = (tissue.covered | (tissue.level > 2.5 * tissue.shading)).ravel()
+    series = tissue.series[:, looked_at]
+    plain = (lung & (tissue.trust >= np.percentile(tissue.trust[lung], 30))).ravel()[looked_at]
+
+    def as_picture(values: np.ndarray) -> np.ndarray:
+        picture = np.zeros(lung.size, np.complex64 if np.iscomplexobj(values) else np.float32)
+        picture[looked_at] = values
+        return picture.reshape(lung.shape)
+
+    maps = {"vessels": _vessels(tissue, pulsing=rhythms.pulse is not None).astype(np.float32)}
+    parts = {"": rhythms, "_first": rhythms.half(False), "_second": rhythms.half(True)}
+    for ending, part in parts.items():
+        swings: Swings = METHODS[method](series, part, plain)
+        error = tissue.noise * np.sqrt(8 / part.used.sum())
+        if breathing and rhythms.breath:
+            size, phase = _ventilation(as_picture(swings.breath), tissue, error)
+            maps[f"ventilation{ending}"] = size
+            if not ending:
+                maps["ventilation_delay"] = 1000 * phase / (2 * np.pi * rhythms.breath.hertz)
+            if not ending and swings.loop_correlation is not None:
+                loops = as_picture(swings.loop_correlation)
+                maps["loop_correlation"] = fill_in(loops, tissue.trust, 0.8)
+        if rhythms.pulse:
+            swing = as_picture(swings.pulse) / tissue.shading
+            size, turn = _perfusion(swing, tissue, maps["vessels"] > 0, error)
+            maps[f"perfusion{ending}"] = 100 * size
+            if not ending:
+                maps["pulse_phase"] = turn
+                if blood := _swing_of_blood(np.abs(swing), tissue):
+                    maps["blood_share"] = size / blood
+    return maps
+
+
+def _vessels(tissue: _Tissue, *, pulsing: bool) -> np.ndarray:
+    """Large vessels are bright and pulse strongly. Mucus and consolidation are only bright."""
+    bright = tissue.level > 1.6 * tissue.shading
+    parenchyma = tissue.lung & ~bright
+    if not pulsing or not parenchyma.any():
+        return np.zeros_like(bright)
+    beating = tissue.beating / tissue.shading
+    strong = beating > 1.5 * np.percentile(beating[parenchyma], 80)
+    # The wall's edge is bright too, and moves with the heart; a vessel reaches into the lung.
+    found = bright & strong & tissue.covered
+    return ndimage.binary_dilation(found & ~tissue.rim, iterations=2, mask=found)
+
+
+def _ventilation(swing: np.ndarray, tissue: _Tissue, error: float) -> tuple[np.ndarray, np.ndarray]:
+    """Fractional ventilation, and its phase behind the lung as a whole."""
+    # Noise lifts a magnitude image, and flattens its swings by as much.
+    relative = swing * tissue.level / tissue.signal**2
+    relative = _in_step(relative, tissue)
+    noise = error / float(np.median(tissue.signal[tissue.lung]))
+    smooth = denoise(relative, tissue.trust, noise, tissue.covered)
+    # A region may fill late. One that empties while the rest fills gets no fresh air.
+    phase = np.angle(fill_in(smooth, tissue.trust, 1.5))
+    size = np.maximum((smooth * np.exp(-1j * np.clip(phase, -0.8, 1.4))).real, 0)
+    return size / (1 + size / 2), phase
+
+
+def _perfusion(
+    swing: np.ndarray, tissue: _Tissue, vessels: np.ndarray, error: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pulse's swing, and its smooth complex value, whose angle is the phase."""
+    swing = _in_step(swing, tissue)
+    noise = error / float(np.median(tissue.shading[tissue.lung]))
+    smooth = denoise(swing, tissue.trust, noise, tissue.covered)
+    turn = fill_in(smooth, tissue.trust, 2)
+    # Along the phase of its surroundings, noise averages out and leaves no floor.
+    size = np.maximum((smooth * np.exp(-1j * np.angle(turn))).real, 0)
+    return np.where(vessels, np.abs(swing), size), turn
+
+
+def _in_step(swing: np.ndarray, tissue: _Tissue) -> np.ndarray:
+    """Turned so that the lung as a whole has phase 0."""
+    common = (swing * tissue.trust)[tissue.lung].sum()
+    return (swing * np.exp(-1j * np.angle(common))).astype(np.complex64)
+
+
+def _swing_of_blood(swing: np.ndarray, tissue: _Tissue) -> float | None:
+    """The swing of pixels that are all blood: the inside of a large vessel, if there is one."""
+    lung = np.percentile(swing[tissue.lung], 70)
+    blood = (tissue.level > 2.5 * tissue.shading) & (swing > 4 * lung)
+    # An edge that the heart moves swings too, but is thin.
+    inside = ndimage.binary_erosion(blood & (tissue.beating > tissue.scatter), np.ones((3, 3)))
+    if inside.sum() * tissue.pixel_mm**2 < 40:
+        return None
+    return float(np.percentile(swing[inside], 75))

@@ -1,0 +1,161 @@
+"""From one slice's frames to its registered film, its breath and its pulse, or why not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.functional.breath_signal import Breath, find_breath
+from lobemr.functional.frame_registration import Registered, register_frames
+from lobemr.functional.pulse_signal import Pulse, find_pulse, search_band
+from lobemr.functional.signals import fit_columns, pool_pixels, robust_spread
+from lobemr.functional.swings import Rhythms
+
+FEWEST_FRAMES = 40
+_FEWEST_BREATHS = 2
+_FASTEST_BREATH_HERTZ = 1.0
+_LEAST_TRAVEL_MM = 1.5
+_LEAST_CLARITY = 0.6
+_MOST_MISFIT_MM = 3.0
+
+
+class UnmeasurableError(Exception):
+    """A slice gives no maps. The text is the reason, for the user."""
+
+
+@dataclass(frozen=True, eq=False)
+class SliceRhythms:
+    registered: Registered
+    rhythms: Rhythms
+    travel_mm: float
+    misfit_mm: float
+    # Why there is no breath or no pulse to make a map from, or "".
+    no_breath: str
+    no_pulse: str
+
+
+def find_rhythms(
+    frames: np.ndarray,
+    times: np.ndarray,
+    lung: np.ndarray,
+    reference: int,
+    pixel_mm: float,
+    footward: np.ndarray,
+    recorded_bpm: float | None,
+) -> SliceRhythms:
+    """`footward` is the direction of the feet along rows and columns, and zero in an axial slice."""
+    steady, decay = _steady_state(frames, times)
+    if steady.sum() < 0.7 * FEWEST_FRAMES:
+        raise UnmeasurableError("too few frames: most are blank or not in the steady state")
+    registered = register_frames(frames, lung, reference, steady, decay)
+    misfit = registered.misfit * pixel_mm
+    usual = float(np.median(misfit[steady]))
+    used = steady & (misfit < max(1.5 * usual, usual + 5 * robust_spread(misfit[steady])))
+    if usual > _MOST_MISFIT_MM or used.sum() < 0.6 * steady.sum():
+        raise UnmeasurableError("registration failed: the frames do not show the same anatomy")
+
+    drift = np.column_stack([np.ones(len(times)), (times - times.mean()) / np.ptp(times), decay])
+    breath, travel, no_breath = _breath(registered, lung, times, used, drift, pixel_mm, footward)
+    if breath and (used & breath.ordinary).sum() > 0.7 * used.sum():
+        used = used & breath.ordinary
+    pulse, no_pulse = _pulse(registered, lung, times, used, drift, breath, recorded_bpm)
+    rhythms = Rhythms(times, used, drift, breath, pulse)
+    return SliceRhythms(registered, rhythms, travel, usual, no_breath, no_pulse)
+
+
+def _steady_state(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which frames are neither blank nor still fading, and the course of that fading."""
+    coarse = frames[:, ::3, ::3].reshape(len(frames), -1)
+    mean = coarse[len(frames) // 3 :].mean(axis=0)
+    tissue = mean > max(mean.mean(), 0)
+    if not tissue.any():
+        raise UnmeasurableError("the frames are blank")
+    gain = np.median(coarse[:, tissue] / mean[tissue], axis=1)
+    shown = gain > 0.5 * np.median(gain)
+    decays = np.exp(-(times - times[0]) / np.geomspace(0.2, 4, 14)[:, None])
+    fits = [np.polyfit(decay[shown], gain[shown], 1, full=True) for decay in decays]
+    best = int(np.argmin([fit[1].sum() for fit in fits]))
+    size, level = fits[best][0]
+    excess = size * decays[best]
+    first = int(np.clip((np.abs(excess) > 0.03 * level).sum(), 3, len(frames) // 4))
+    settled = np.abs(gain - excess - level) < 0.2 * level
+    steady = shown & settled & (np.arange(len(frames)) >= first)
+    return steady, decays[best] / decays[best, first].clip(0.02)
+
+
+def _breath(
+    registered: Registered,
+    lung: np.ndarray,
+    times: np.ndarray,
+    used: np.ndarray,
+    drift: np.ndarray,
+    pixel_mm: float,
+    footward: np.ndarray,
+) -> tuple[Breath | None, float, str]:
+    """The breath, how far it moves the lung in mm, and why there is none."""
+    field = registered.breath_field
+    # Breathing in moves the lung towards the feet and spreads it. Its brightness would tell
+    # the same, but not where it is as dark as the noise.
+    spreading = np.gradient(field[0], axis=0) + np.gradient(field[1], axis=1)
+    inwards = footward @ field[:, lung].mean(axis=1) + spreading[lung].sum() / np.sqrt(lung.sum())
+    excursion = registered.excursion * pixel_mm * (1 if inwards >= 0 else -1)
+    breath = find_breath(excursion, times, used)
+    travel = breath.swing if breath else 0.0
+    if travel < _LEAST_TRAVEL_MM:
+        breath = _breath_in_brightness(registered.frames, lung, times, used, drift)
+    if breath is None or breath.hertz > _FASTEST_BREATH_HERTZ:
+        return None, 0.0, "no breathing: the breath was held"
+    if breath.count < _FEWEST_BREATHS:
+        return None, travel, "too few breaths: the breath was held, or the film is too short"
+    return breath, travel, ""
+
+
+def _breath_in_brightness(
+    frames: np.ndarray, lung: np.ndarray, times: np.ndarray, used: np.ndarray, drift: np.ndarray
+) -> Breath | None:
+    """For a slice that hardly moves within its plane, as at the very front of the chest."""
+    inside = frames[:, lung]
+    level = inside[used].mean(axis=0)
+    signal = inside[:, level <= np.percentile(level, 70)].mean(axis=1)
+    change = 1 - signal / np.maximum(drift @ fit_columns(drift, signal, used), 1e-12)
+    rates = np.fft.rfftfreq(len(times), np.median(np.diff(times)))
+    spectrum = np.fft.rfft(change * used) * (rates < 0.7)
+    breath = find_breath(np.fft.irfft(spectrum, len(times)), times, used)
+    return breath if breath and breath.swing > 0.03 else None
+
+
+def _pulse(
+    registered: Registered,
+    lung: np.ndarray,
+    times: np.ndarray,
+    used: np.ndarray,
+    drift: np.ndarray,
+    breath: Breath | None,
+    recorded_bpm: float | None,
+) -> tuple[Pulse | None, str]:
+    # The heart and the great vessels lie beside the lung, and show the pulse best.
+    near = ndimage.maximum_filter(pool_pixels(lung.astype(np.float32), 3), 5) > 0
+    series = pool_pixels(registered.frames, 3)[:, near]
+    step = float(np.median(np.diff(times)))
+    band = search_band(step, breath.hertz if breath else 0, recorded_bpm)
+    known = simple = drift
+    if breath:
+        simple = np.column_stack([drift, breath.depth, breath.lagging])
+        known = np.column_stack([simple, breath.overtones(4)])
+    pulse = find_pulse(series, times, used, known, band)
+    if breath and (pulse is None or pulse.clarity < _LEAST_CLARITY):
+        # Taking out the breath's harmonics also takes out a pulse that lies on one.
+        pulse = find_pulse(series, times, used, simple, band)
+    if pulse is None or pulse.clarity < _LEAST_CLARITY:
+        return None, "no pulse was found"
+    waves = pulse.waves[used] - pulse.waves[used].mean(axis=0)
+    if breath:
+        known = np.column_stack([simple, breath.overtones(7)])
+        rest = pulse.waves - known @ fit_columns(known, pulse.waves, used)
+        chance = 1 - known.shape[1] / used.sum()
+        if (rest[used] ** 2).sum() < 0.4 * chance * (waves**2).sum():
+            return None, "no pulse apart from the breath: it falls on a harmonic, or is absent"
+    weakest, strongest = np.linalg.eigvalsh(waves.T @ waves)
+    if weakest < 0.15 * strongest:
+        return None, "the pulse keeps step with the frames, which then miss its swing"
+    return pulse, ""
