@@ -95,7 +95,7 @@ def make_subject(
                 0.001 * from_hilum * (1 - aorta),
             )
         )
-        vessels.append(tree > 0.1)
+        vessels.append(tree > 0.02)
     return Subject(
         scenes, Volume(labels, grid), ventilation, perfusion, unventilated, unperfused, np.array(vessels)
     )

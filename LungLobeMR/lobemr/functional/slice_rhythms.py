@@ -59,6 +59,9 @@ def find_rhythms(
     if breath and (used & breath.ordinary).sum() > 0.7 * used.sum():
         used = used & breath.ordinary
     pulse, no_pulse = _pulse(registered, lung, times, used, drift, breath, recorded_bpm)
+    if breath:
+        others = np.column_stack([drift, pulse.waves]) if pulse else drift
+        breath = _breath_of_parenchyma(registered.frames, lung, times, used, others, breath)
     rhythms = Rhythms(times, used, drift, breath, pulse)
     return SliceRhythms(registered, rhythms, travel, usual, no_breath, no_pulse)
 
@@ -114,14 +117,38 @@ def _breath_in_brightness(
     frames: np.ndarray, lung: np.ndarray, times: np.ndarray, used: np.ndarray, drift: np.ndarray
 ) -> Breath | None:
     """For a slice that hardly moves within its plane, as at the very front of the chest."""
-    inside = frames[:, lung]
-    level = inside[used].mean(axis=0)
-    signal = inside[:, level <= np.percentile(level, 70)].mean(axis=1)
+    signal = _parenchyma_signal(frames, lung, used)
     change = 1 - signal / np.maximum(drift @ fit_columns(drift, signal, used), 1e-12)
     rates = np.fft.rfftfreq(len(times), np.median(np.diff(times)))
     spectrum = np.fft.rfft(change * used) * (rates < 0.7)
     breath = find_breath(np.fft.irfft(spectrum, len(times)), times, used)
     return breath if breath and breath.swing > 0.03 else None
+
+
+def _breath_of_parenchyma(
+    frames: np.ndarray,
+    lung: np.ndarray,
+    times: np.ndarray,
+    used: np.ndarray,
+    others: np.ndarray,
+    moving: Breath,
+) -> Breath:
+    """The lung fills not quite as its diaphragm moves, so take its own course where that is clear."""
+    signal = _parenchyma_signal(frames, lung, used)
+    design = np.column_stack([moving.depth, moving.lagging, moving.overtones(2), others])
+    known = others.shape[1]
+    filling = others @ fit_columns(design, signal, used)[-known:] - signal
+    if not np.ptp(filling[used]) or np.corrcoef(filling[used], moving.depth[used])[0, 1] < 0.8:
+        return moving
+    own = find_breath(filling, times, used)
+    return own if own and abs(own.hertz / moving.hertz - 1) < 0.1 else moving
+
+
+def _parenchyma_signal(frames: np.ndarray, lung: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """For each frame, the mean of the lung where it is far from any edge."""
+    level = frames[used].mean(axis=0)
+    steps = ndimage.morphological_gradient(level, 3)
+    return frames[:, lung & (steps <= np.median(steps[lung]))].mean(axis=1)
 
 
 def _pulse(

@@ -8,7 +8,7 @@ from lobemr.images.separable import axis_weights
 # Pixels between the nodes of a field.
 NODE_STEP = 3
 # How strongly neighbouring nodes hold together, against one pixel on a clear edge.
-_STIFFNESS = 1.0
+_STIFFNESS = 2.0
 # What is left of that hold along the lung's border.
 _FRICTION = 0.02
 
@@ -20,6 +20,7 @@ class SlidingFlow:
     """
 
     def __init__(self, lung: np.ndarray) -> None:
+        self._lung = lung
         self.shape = tuple((size - 2) // NODE_STEP + 2 for size in lung.shape)
         self._rows, self._columns = (
             axis_weights(nodes, np.arange(size) / NODE_STEP)
@@ -33,6 +34,7 @@ class SlidingFlow:
         self._border = (self.spread(inside.astype(np.float32)) > 0.1) & ~ndimage.binary_erosion(
             lung, border_value=1
         )
+        self._near = ndimage.binary_dilation(lung)
         facing = self.gather(slope**2)
         facing = np.maximum((facing / (facing.sum(axis=0) + 1e-12)) ** 2, _FRICTION)
         self._down = _STIFFNESS * np.where(
@@ -57,6 +59,11 @@ class SlidingFlow:
         slope = np.where(self._border, self._normal * (self._normal * slope).sum(axis=0), slope)
         self._pull = (-weight * slope).astype(np.float32)
         self.certainty = self.gather(weight * slope**2)
+        self._flat = (self._lung * (weight * faint**2) ** 3).astype(np.float32)
+        # Brighter than the parenchyma around it, a pixel is partly wall or vessel.
+        level = self.spread(self._around(self.gather(self._flat * picture)))
+        share = np.minimum(level / np.maximum(picture, 1e-6), 1)
+        self._pull_of_level = self.gather(self._pull * share * self._near)
         self._stiffness = stiffness
         down, across = stiffness * self._down, stiffness * self._across
         diagonal = self.certainty + 1e-3
@@ -76,7 +83,15 @@ class SlidingFlow:
 
     def forces(self, differences: np.ndarray) -> np.ndarray:
         """How each difference from the picture pulls at the nodes: [picture, axis, row, column]."""
-        return np.stack([self.gather(differences * pull) for pull in self._pull], axis=1)
+        forces = np.stack([self.gather(differences * pull) for pull in self._pull], axis=1)
+        # The parenchyma darkens as it fills. Taken for motion, that would erase the ventilation.
+        darkening = self._around(self.gather(differences * self._flat))
+        return forces - darkening[:, None] * self._pull_of_level
+
+    def _around(self, sums: np.ndarray) -> np.ndarray:
+        """Means over the flat parenchyma around each node, from its gathered values."""
+        rows, columns = (axis_weights(size, np.arange(size), 1.6) for size in self.shape)
+        return rows @ sums @ columns.T / (rows @ self.gather(self._flat) @ columns.T + 0.01)
 
     def solve(self, forces: np.ndarray, fields: np.ndarray | None = None) -> np.ndarray:
         """The steps that these forces cause, against the tension already in `fields`."""
