@@ -51,7 +51,7 @@ def find_breath(signal: np.ndarray, times: np.ndarray, used: np.ndarray) -> Brea
     period = _inner_mean(turns[2:] - turns[:-2]) * np.ptp(clock) / (len(fine) - 1)
     lagging = quarter_turn_later(np.clip((even - middle) / swing, -1.1, 1.1))
     depth = (signal - middle) / swing
-    return Breath(depth, np.interp(times, clock, lagging), 1 / period, len(turns) / 2, swing)
+    return Breath(depth, np.interp(times, clock, lagging), float(1 / period), len(turns) / 2, swing)
 
 
 def _turning_points(signal: np.ndarray, least: float) -> np.ndarray:

@@ -1,6 +1,9 @@
 """Which voxels of a ventilation or perfusion map count as defect."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,62 +11,172 @@ from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
 
-# In percent of the median, by direction.
+# Of the rule "median", in percent, by direction.
 DEFAULT_THRESHOLDS = {"below": 75.0, "above": 125.0}
 DIRECTIONS = tuple(DEFAULT_THRESHOLDS)
 REFERENCES = ("lung", "slice")
 
 
+def _healthy_median(samples: np.ndarray, share: float) -> float:
+    """The median of what is no defect by that very median, sought from the best tenth down.
+
+    The plain median sinks into the defect once that is large, and the defect then vanishes.
+    """
+    sign = 1 if share < 1 else -1
+    ordered = np.sort(sign * samples)
+    level = float(ordered[int(0.9 * (len(ordered) - 1))])
+    while True:
+        healthy = ordered[np.searchsorted(ordered, share * level) :]
+        if not len(healthy) or (median := float(healthy[(len(healthy) - 1) // 2])) >= level:
+            return sign * level
+        level = median
+
+
+class _Kind(NamedTuple):
+    percent_below: float
+    reference: str
+    words: str
+    level: Callable[[np.ndarray, float], Any]
+
+
+_KINDS = {
+    "healthy": _Kind(60, "lung", "healthy median", _healthy_median),
+    "median": _Kind(75, "lung", "median", lambda samples, _: np.median(samples)),
+    "basel": _Kind(75, "slice", "median", lambda samples, _: np.median(samples)),
+    "preful": _Kind(40, "lung", "90th percentile", lambda samples, _: np.percentile(samples, 90)),
+    "xenon": _Kind(60, "lung", "mean", lambda samples, _: samples.mean()),
+}
+RULE_NAMES = (*_KINDS, "absolute")
+
+
 @dataclass(frozen=True, init=False)
 class DefectRule:
-    """A defect is strictly `direction` `threshold_percent` of the median over `reference`:
-    the whole "lung", or the lung in each "slice" of the map.
+    """A defect is strictly `direction` `threshold_percent` of a level, which `name` chooses.
 
-    The threshold is by default 75 for "below" and 125 for "above".
+    The level is that of the whole "lung", or of the lung in each "slice": the `reference`.
+    `DefectRule()` is the rule "healthy". Given a threshold, reference or "above" but no name,
+    it is "median". The rule "absolute" has `limits` in place of a percentage: one for any map,
+    or one for ventilation and one for perfusion.
     """
 
-    threshold_percent: float
+    threshold_percent: float | None
     direction: str
     reference: str
+    name: str
+    limits: tuple[float, ...]
 
     def __init__(
         self,
         threshold_percent: float | None = None,
         direction: str = "below",
-        reference: str = "lung",
+        reference: str | None = None,
+        name: str | None = None,
+        limits: Sequence[float] = (),
     ) -> None:
+        if name is None:
+            plain = threshold_percent is None and reference is None and direction == "below"
+            name = "healthy" if plain else "median"
         if direction not in DIRECTIONS:
             raise InputError(f"A defect is 'below' or 'above', not '{direction}'.")
-        if threshold_percent is None:
-            threshold_percent = DEFAULT_THRESHOLDS[direction]
+        if name not in RULE_NAMES:
+            raise InputError(f"The rule is one of {', '.join(RULE_NAMES)}, not '{name}'.")
+        if reference not in (None, *REFERENCES):
+            raise InputError(f"The median is the 'lung' or 'slice' one, not '{reference}'.")
+        if name == "absolute":
+            if len(limits) not in (1, 2) or not all(map(math.isfinite, limits)):
+                raise InputError("The rule 'absolute' needs --threshold, in the map's own unit.")
+            threshold_percent, reference = None, "lung"
+        else:
+            kind = _KINDS[name]
+            if threshold_percent is None:
+                below = direction == "below"
+                threshold_percent = kind.percent_below if below else DEFAULT_THRESHOLDS["above"]
+            _check_percentage(threshold_percent, name, direction)
+            reference, limits = reference or kind.reference, ()
         vars(self).update(
-            threshold_percent=threshold_percent, direction=direction, reference=reference
+            threshold_percent=threshold_percent,
+            direction=direction,
+            reference=reference,
+            name=name,
+            limits=tuple(limits),
         )
-        if not 2 <= self.threshold_percent <= 10_000:
-            raise InputError(
-                "The defect threshold is a percentage of the median, from 2 to 10000, "
-                f"such as 75; {self.threshold_percent:g} is not."
-            )
-        if self.reference not in REFERENCES:
-            raise InputError(f"The median is the 'lung' or 'slice' one, not '{self.reference}'.")
 
-    def apply(self, values: Volume, lung: np.ndarray) -> np.ndarray:
-        """For each voxel of `values.voxels[lung]`: 1 if defect, else 0.
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        thresholds: Sequence[float] = (),
+        direction: str = "below",
+        reference: str | None = None,
+    ) -> "DefectRule":
+        """The rule of this name. `thresholds` are its limits if absolute, or else a percentage."""
+        if name == "absolute":
+            return cls(None, direction, None, name, thresholds)
+        if len(thresholds) > 1:
+            raise InputError(f"The rule '{name}' takes one threshold, a percentage.")
+        return cls(thresholds[0] if thresholds else None, direction, reference, name)
 
-        NaN where the median is not positive, as a percentage of it then marks nothing useful.
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "DefectRule":
+        return cls(**record)
+
+    def to_record(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def thresholds(
+        self, values: Volume, lung: np.ndarray, *, perfusion: bool = False
+    ) -> np.ndarray:
+        """For each voxel of `values.voxels[lung]`, the value beyond which it is a defect.
+
+        NaN where the level is not positive, as a percentage of it then marks nothing useful.
         """
         samples = values.voxels[lung].astype(float)
-        medians = np.full_like(samples, np.median(samples))
-        if self.reference == "slice":
-            slices = np.nonzero(lung)[values.grid.slice_axis]
-            for index in np.unique(slices):
-                medians[slices == index] = np.median(samples[slices == index])
-        limits = medians * self.threshold_percent / 100
-        defect = samples < limits if self.direction == "below" else samples > limits
-        return np.where(medians > 0, defect, np.nan)
+        if self.threshold_percent is None:
+            return np.full_like(samples, self.limits[-1 if perfusion else 0])
+        share = self.threshold_percent / 100
+        groups = np.nonzero(lung)[values.grid.slice_axis] * (self.reference == "slice")
+        levels = np.empty_like(samples)
+        for group in np.unique(groups):
+            levels[groups == group] = _KINDS[self.name].level(samples[groups == group], share)
+        return np.where(levels > 0, levels * self.threshold_percent / 100, np.nan)
+
+    def judge(self, samples: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        """1 for a defect, 0 for none, and NaN where there is no threshold."""
+        defect = samples < thresholds if self.direction == "below" else samples > thresholds
+        return np.where(np.isfinite(thresholds), defect, np.nan)
+
+    def apply(self, values: Volume, lung: np.ndarray) -> np.ndarray:
+        """Judge each voxel of `values.voxels[lung]`."""
+        return self.judge(values.voxels[lung].astype(float), self.thresholds(values, lung))
+
+    def in_words(self) -> str:
+        """As in "below 60% of the lung's healthy median"."""
+        if self.threshold_percent is None:
+            units = (" ml/ml of ventilation", "% of perfusion") if self.limits[1:] else ("",)
+            limits = [f"{limit:g}{unit}" for limit, unit in zip(self.limits, units, strict=True)]
+            return f"{self.direction} {' or '.join(limits)}"
+        level = f"the {self.reference}'s {_KINDS[self.name].words}"
+        return f"{self.direction} {self.threshold_percent:g}% of {level}"
+
+    def describe(self) -> str:
+        return f"A defect is a value {self.in_words()}."
 
     def median_in_words(self, grid: Grid) -> str:
+        """What the level is taken over; empty for the rule "absolute", which has none."""
         if self.reference == "lung":
-            return "whole lung"
+            return "" if self.limits else "whole lung"
         normal = np.abs(grid.directions[:, grid.slice_axis])
         return f"each {('sagittal', 'coronal', 'axial')[int(normal.argmax())]} slice"
+
+
+def _check_percentage(percent: float, name: str, direction: str) -> None:
+    if not 2 <= percent <= 10_000:
+        raise InputError(
+            f"The defect threshold is a percentage of the {_KINDS[name].words}, from 2 to 10000, "
+            f"such as 75; {percent:g} is not."
+        )
+    if name == "healthy" and (percent < 100) != (direction == "below"):
+        raise InputError(f"With the rule 'healthy', a defect {direction} needs a threshold {direction} 100.")
+
+
+DEFAULT_RULE = DefectRule()

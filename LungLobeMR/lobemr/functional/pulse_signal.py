@@ -1,6 +1,8 @@
 """The heartbeat of one slice, followed from frame to frame as its rate wanders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, ndimage
@@ -10,6 +12,9 @@ from lobemr.functional.signals import fit_columns, leading_courses
 SLOWEST_BPM, FASTEST_BPM = 42.0, 190.0
 # How far from a recorded pulse the search goes, as a share of it.
 _NEAR_RECORDED = 0.12
+# A resting child stays below this, so a faster pulse is assumed only if it was recorded.
+_FASTEST_UNFOLDED_BPM = 160
+_CLEARLY_OUTWARD = 0.25
 _COURSES = 8
 # The phase strays from its even course by about this many radians in a second.
 _WANDER = 0.35
@@ -30,7 +35,47 @@ class Pulse:
         return np.column_stack([np.cos(self.phase), np.sin(self.phase)])
 
 
-def folded(hertz: float, frame_seconds: float) -> float:
+class SeenPulse(NamedTuple):
+    bpm: float
+    frames_per_minute: float
+    # The correlation of the pulse's lateness with the distance from the middle of the lungs.
+    outward: float
+
+
+class TruePulse(NamedTuple):
+    bpm: float
+    # Whether the frames show the wave running backwards.
+    reversed: bool
+    # A sentence on the other rate that would look the same, or "".
+    doubt: str
+
+
+def unfold_pulses(seen: Sequence[SeenPulse], recorded_bpm: float | None) -> list[TruePulse]:
+    """Decide for each slice between the rate that it shows and a faster one that looks the same.
+
+    Without a recorded pulse, the wave's direction tells: blood runs outwards.
+    """
+    overall = float(np.mean([pulse.outward for pulse in seen])) if seen else 0.0
+    found = []
+    for bpm, frame_rate, outward in seen:
+        mirrored = frame_rate - bpm
+        if recorded_bpm:
+            turns = round(recorded_bpm / frame_rate) * frame_rate
+            backwards = abs(turns - bpm - recorded_bpm) < abs(turns + bpm - recorded_bpm)
+            found.append(TruePulse(turns - bpm if backwards else turns + bpm, backwards, ""))
+        elif mirrored > _FASTEST_UNFOLDED_BPM:
+            found.append(TruePulse(bpm, False, ""))
+        else:
+            # Close to half the frame rate, the pulse may cross it between slices.
+            own = mirrored < 1.2 * bpm and abs(outward) > _CLEARLY_OUTWARD
+            backwards = (outward if own else overall) < -_CLEARLY_OUTWARD
+            taken, other = (mirrored, bpm) if backwards else (bpm, mirrored)
+            doubt = f"A pulse of {other:.0f} would look the same; --pulse settles it."
+            found.append(TruePulse(taken, backwards, doubt))
+    return found
+
+
+def _fold(hertz: float, frame_seconds: float) -> float:
     """The frequency at which frames this far apart show `hertz`."""
     return abs(hertz - round(hertz * frame_seconds) / frame_seconds)
 
@@ -59,8 +104,7 @@ def find_pulse(
     if not len(rates):
         return None
     spectra = np.exp(-2j * np.pi * rates[:, None] * seconds) @ courses
-    width = max(0.03 / 0.01, 1)
-    strength = ndimage.gaussian_filter1d((np.abs(spectra) ** 2).sum(axis=1), width, mode="nearest")
+    strength = ndimage.gaussian_filter1d((np.abs(spectra) ** 2).sum(axis=1), 3, mode="nearest")
     peak = rates[strength.argmax()]
     near = np.abs(rates - peak) < 0.15
     # The mix of courses that is richest in this rhythm, with the phase between them.
@@ -80,7 +124,7 @@ def search_band(
     """Where in the spectrum to look for the pulse, in hertz."""
     highest = min(0.5 / frame_seconds, FASTEST_BPM / 60)
     if recorded_bpm:
-        seen, reach = folded(recorded_bpm / 60, frame_seconds), _NEAR_RECORDED * recorded_bpm / 60
+        seen, reach = _fold(recorded_bpm / 60, frame_seconds), _NEAR_RECORDED * recorded_bpm / 60
         return max(seen - reach, 0.1), min(seen + reach, 0.5 / frame_seconds)
     return max(min(SLOWEST_BPM / 60, 0.45 * highest), 1.3 * breath_hertz), highest
 

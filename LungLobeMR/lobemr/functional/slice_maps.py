@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.functional.denoising import denoise, fill_in
+from lobemr.functional.pulse_signal import SeenPulse
 from lobemr.functional.signals import fit_columns
 from lobemr.functional.slice_rhythms import (
     FEWEST_FRAMES,
@@ -24,8 +25,12 @@ _SURROUNDINGS_MM = 36
 # These sequences resolve about 3 mm, however finely their images are interpolated.
 _WORKING_MM = 3.0
 _SMALLEST_LUNG_MM2 = 300
-_LEAST_SNR = 2.0
+_LEAST_SNR = 4.0
+# Of the parenchyma over the level that noise alone gives.
+_LEAST_OVER_FLOOR = 1.6
+NO_LUNG = "no lung"
 _FRAMES_AT_ONCE = 16
+_SUPPLIED_MM = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class SliceQuality:
     travel_mm: float | None = None
     lung_snr: float | None = None
     misfit_mm: float | None = None
+    # Whether the parenchyma is as dark as the noise, so that only vessels show.
+    too_dark: bool = False
     # Why a map is empty in this slice, or "".
     no_ventilation: str = ""
     no_perfusion: str = ""
@@ -53,6 +60,7 @@ class SliceMaps:
     maps: dict[str, np.ndarray]
     quality: SliceQuality
     motion: Motion | None = None
+    seen_pulse: SeenPulse | None = None
 
     @classmethod
     def left_out(cls, reason: str) -> "SliceMaps":
@@ -80,7 +88,7 @@ def measure_slice(
     if len(frames) < FEWEST_FRAMES:
         return SliceMaps.left_out(f"too few frames: {len(frames)}, and {FEWEST_FRAMES} are needed")
     if lung.sum() * np.prod(spacing) < _SMALLEST_LUNG_MM2:
-        return SliceMaps.left_out("too little lung in this slice" if lung.any() else "no lung")
+        return SliceMaps.left_out("too little lung in this slice" if lung.any() else NO_LUNG)
     window = _Window(lung, np.asarray(spacing, float))
     small_lung = window.shrink(lung[None])[0] > 0.5
     try:
@@ -102,17 +110,25 @@ def measure_slice(
     noise, floor = _noise_and_floor(frames, rhythms.used, lung)
     tissue = _Tissue(found, small_lung, floor, window.pixel_mm)
     snr = float(np.median(tissue.signal[small_lung])) / noise
-    no_breath = found.no_breath
-    if snr < _LEAST_SNR or np.median(tissue.level[small_lung]) < 1.4 * floor:
-        no_breath = "the parenchyma is as dark as the noise"
-    small = _make_maps(found, tissue, method, breathing=not no_breath)
+    dark = bool(snr < _LEAST_SNR or np.median(tissue.level[small_lung]) < _LEAST_OVER_FLOOR * floor)
+    no_breath = "the parenchyma is as dark as the noise" if dark else found.no_breath
+    small = _make_maps(found, tissue, method, dark=dark)
 
     reach = window.enlarge(tissue.covered.astype(np.float32), 0) > 0.5
     maps = {name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()}
     maps["vessels"] = maps["vessels"] > 0.5
-    if "pulse_phase" in maps:
-        maps["pulse_phase"] = np.where(reach, np.angle(maps["pulse_phase"]), np.nan)
-    maps["mean"] = window.enlarge(tissue.level, frames[rhythms.used].mean(axis=0, dtype=np.float32))
+    seen = None
+    # Where there is next to no swing, its timing is noise.
+    least = 1.5 * tissue.noise * np.sqrt(8 / rhythms.used.sum()) / np.median(tissue.level[small_lung])
+    if "ventilation" in maps:
+        maps["ventilation_delay"][maps["ventilation"] < least] = np.nan
+    if rhythms.pulse:
+        timed = maps["perfusion"] >= 100 * least
+        maps["pulse_phase"] = np.where(timed, np.angle(maps["pulse_phase"]), np.nan)
+        frame_rate = 60 * (len(times) - 1) / float(np.ptp(times))
+        outward = _outwardness(small["pulse_phase"], small_lung)
+        seen = SeenPulse(60 * rhythms.pulse.hertz, frame_rate, outward)
+    maps["mean"] = window.enlarge(tissue.level, frames[len(frames) // 4 :].mean(axis=0, dtype="f4"))
     quality = SliceQuality(
         frames_used=int(rhythms.used.sum()),
         breaths_per_minute=60 * rhythms.breath.hertz if rhythms.breath else None,
@@ -120,11 +136,23 @@ def measure_slice(
         travel_mm=found.travel_mm,
         lung_snr=snr,
         misfit_mm=found.misfit_mm,
+        too_dark=dark,
         no_ventilation=no_breath,
         no_perfusion=found.no_pulse,
     )
     motion = found.registered.motion.on_finer_pixels(window.origin, window.scale)
-    return SliceMaps(maps, quality, motion)
+    return SliceMaps(maps, quality, motion, seen)
+
+
+def _outwardness(swing: np.ndarray, lung: np.ndarray) -> float:
+    """How much later the pulse comes far from the middle of the lungs, as a correlation."""
+    points = np.argwhere(lung)
+    distance = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    size = np.abs(swing[lung])
+    weights = np.minimum(size, np.percentile(size, 80)) ** 2 + 1e-20
+    spread = np.cov(distance, np.angle(swing[lung]), aweights=weights)
+    # Lateness that varies by less than a tenth of a radian tells nothing.
+    return float(spread[0, 1] / np.sqrt(spread[0, 0] * (spread[1, 1] + 0.1**2)))
 
 
 class _Window:
@@ -187,7 +215,7 @@ def _noise_and_floor(frames: np.ndarray, used: np.ndarray, lung: np.ndarray) -> 
     air = (spread > 0.3 * noise) & (level < 7 * spread) & ~lung[2::5, 2::5].ravel()
     if air.sum() < 20:
         return noise, noise
-    air &= level <= np.percentile(level[air], 30)
+    air &= level <= np.percentile(level[air], 15)
     ratio = float(np.median(level[air] / spread[air]))
     # Where one coil's noise is all there is, its magnitude spreads by only 0.655 of it.
     return noise, noise if ratio < 2.3 else ratio * noise
@@ -214,11 +242,11 @@ class _Tissue:
         # Beside an edge, the least error of registration looks like a swing.
         self.noise = max(float(np.median(self.scatter[lung])), 1e-3 * np.median(self.level[lung]))
         steps = ndimage.morphological_gradient(self.level, footprint=_CROSS) / self.level
-        plain = 1 / (1 + (steps / 0.3) ** 4)
+        plain = 1 / (1 + np.minimum(steps / 0.3, 100) ** 4)
         calm = np.minimum(1.3 * self.noise / np.maximum(self.scatter, 1e-12), 1) ** 2
         # Tissue that is no lung, though the mask or the margin takes it in.
         nearby = fill_in(self.level, (plain * ~self.rim + 1e-6) * lung, 2).astype(np.float32)
-        alike = 1 / (1 + (np.maximum(self.level / nearby - 1, 0) / 0.25) ** 4)
+        alike = 1 / (1 + (np.clip(self.level / nearby - 1, 0, 100) / 0.25) ** 4)
         place = np.where(lung, 1, 0.02) * self.covered
         self.trust = (plain * calm * alike * place + 1e-6 * lung).astype(np.float32)
 
@@ -245,7 +273,7 @@ def _smooth_level(level: np.ndarray, lung: np.ndarray) -> np.ndarray:
 
 
 def _make_maps(
-    found: SliceRhythms, tissue: _Tissue, method: str, *, breathing: bool
+    found: SliceRhythms, tissue: _Tissue, method: str, *, dark: bool
 ) -> dict[str, np.ndarray]:
     rhythms, lung = found.rhythms, tissue.lung
     # The methods look only at the lung, its margin and whatever may be a large vessel.
@@ -263,7 +291,7 @@ def _make_maps(
     for ending, part in parts.items():
         swings: Swings = METHODS[method](series, part, plain)
         error = tissue.noise * np.sqrt(8 / part.used.sum())
-        if breathing and rhythms.breath:
+        if rhythms.breath and not dark:
             size, phase = _ventilation(as_picture(swings.breath), tissue, error)
             maps[f"ventilation{ending}"] = size
             if not ending:
@@ -274,10 +302,12 @@ def _make_maps(
         if rhythms.pulse:
             swing = as_picture(swings.pulse) / tissue.shading
             size, turn = _perfusion(swing, tissue, maps["vessels"] > 0, error)
+            if dark:
+                size = _pulse_of_vessels(swing, tissue, error)
             maps[f"perfusion{ending}"] = 100 * size
             if not ending:
                 maps["pulse_phase"] = turn
-                if blood := _swing_of_blood(np.abs(swing), tissue):
+                if not dark and (blood := _swing_of_blood(np.abs(swing), tissue)):
                     maps["blood_share"] = size / blood
     return maps
 
@@ -319,6 +349,12 @@ def _perfusion(
     # Along the phase of its surroundings, noise averages out and leaves no floor.
     size = np.maximum((smooth * np.exp(-1j * np.angle(turn))).real, 0)
     return np.where(vessels, np.abs(swing), size), turn
+
+
+def _pulse_of_vessels(swing: np.ndarray, tissue: _Tissue, error: float) -> np.ndarray:
+    """Where only vessels show, their swing spread over the lung that they supply."""
+    size = np.sqrt(np.maximum(np.abs(swing) ** 2 - 2 * (error / tissue.shading) ** 2, 0))
+    return fill_in(size, tissue.covered.astype(np.float32), _SUPPLIED_MM / tissue.pixel_mm)
 
 
 def _in_step(swing: np.ndarray, tissue: _Tissue) -> np.ndarray:

@@ -1,0 +1,296 @@
+"""The slow step: from an exam's films to maps that do not depend on the fissures."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lobemr.errors import InputError
+from lobemr.exams.exam import Exam
+from lobemr.exams.film import Film
+from lobemr.functional.pulse_signal import unfold_pulses
+from lobemr.functional.slice_maps import SliceMaps, SliceQuality, measure_slice
+from lobemr.functional.slice_rhythms import FEWEST_FRAMES
+from lobemr.functional.swings import METHODS
+from lobemr.functional.warping import Motion
+from lobemr.images.grid import Grid
+from lobemr.images.resample import resample
+from lobemr.images.series import TimeSeries
+from lobemr.images.volume import Volume
+from lobemr.jobs.background import ProgressCallback, usable_cores
+
+METHOD_NAMES = tuple(METHODS)
+MAP_NAMES = (
+    *("ventilation", "perfusion", "ventilation_delay", "blood_arrival", "blood_flow"),
+    "loop_correlation",
+)
+_HALF_NAMES = ("ventilation_first", "perfusion_first", "ventilation_second", "perfusion_second")
+# Slices are worked on side by side only while their frames together hold fewer pixels.
+_PIXELS_AT_ONCE = 45_000_000
+_MOST_FRAMES = 20_000
+
+
+class MissingTimesError(InputError):
+    """A film does not say when its frames were taken, and the user must."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = METHOD_NAMES[0]
+    # Counted from 1.
+    skip_slices: Sequence[int] = ()
+    # In place of the times that the files state.
+    frame_seconds: float | None = None
+    # As recorded during the exam.
+    pulse_bpm: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"The method is one of {', '.join(METHODS)}, not '{self.method}'.")
+        if self.frame_seconds is not None and not 0.01 <= self.frame_seconds <= 2:
+            raise InputError(
+                "--frame-seconds is the time from one frame to the next, from 0.01 to 2 seconds, "
+                f"such as 0.3; {self.frame_seconds:g} is not."
+            )
+        if self.pulse_bpm is not None and not 30 <= self.pulse_bpm <= 220:
+            raise InputError(
+                f"--pulse is in beats a minute, from 30 to 220; {self.pulse_bpm:g} is not."
+            )
+        object.__setattr__(self, "skip_slices", tuple(sorted(map(int, set(self.skip_slices)))))
+
+
+DEFAULT_SETTINGS = Settings()
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionMaps:
+    """Maps on the stack's grid, over the lung and a margin. What was not measured is NaN.
+
+    `frames`, `slices` and `motions` have an entry for each acquired slice.
+    """
+
+    grid: Grid
+    arrays: Mapping[str, np.ndarray]
+    settings: Settings
+    frames: tuple[int, ...]
+    slices: tuple[SliceQuality, ...]
+    motions: tuple[Motion | None, ...]
+    # The axis of `grid` across the slices, and for each plane along it the slice that it shows.
+    slice_axis: int
+    slice_of_plane: tuple[int, ...]
+
+    def volume(self, name: str) -> Volume:
+        """One of MAP_NAMES, "vessels" or "mean"."""
+        return Volume(self.arrays[name], self.grid)
+
+    @property
+    def method(self) -> str:
+        return self.settings.method
+
+    @property
+    def ventilation(self) -> Volume:
+        """Fractional ventilation, in ml/ml."""
+        return self.volume("ventilation")
+
+    @property
+    def perfusion(self) -> Volume:
+        """The pulse's swing, in percent of the parenchyma's signal."""
+        return self.volume("perfusion")
+
+    @property
+    def ventilation_delay(self) -> Volume:
+        """Milliseconds by which a voxel fills later than its slice's lung."""
+        return self.volume("ventilation_delay")
+
+    @property
+    def blood_arrival(self) -> Volume:
+        """Milliseconds by which the pulse arrives later than in its slice's lung."""
+        return self.volume("blood_arrival")
+
+    @property
+    def blood_flow(self) -> Volume:
+        """In ml/min/100 ml, in slices that show a large vessel."""
+        return self.volume("blood_flow")
+
+    @property
+    def vessels(self) -> Volume:
+        """1 in the large vessels, which count neither as defect nor as healthy lung."""
+        return self.volume("vessels")
+
+    @property
+    def mean(self) -> Volume:
+        """The mean of the registered frames."""
+        return self.volume("mean")
+
+    @property
+    def halves(self) -> tuple[tuple[Volume, Volume], ...]:
+        """Ventilation and perfusion from the film's first half, and from its second."""
+        return tuple(
+            (self.volume(f"ventilation_{half}"), self.volume(f"perfusion_{half}"))
+            for half in ("first", "second")
+        )
+
+
+def is_long_film(exam: Exam) -> bool:
+    """Whether any slice has the FEWEST_FRAMES that maps need."""
+    return max(exam.frame_counts) >= FEWEST_FRAMES
+
+
+def check_film(exam: Exam, settings: Settings) -> None:
+    """Refuse what `compute_maps` would, so that a caller can do so before it segments."""
+    if not exam.is_time_series:
+        raise InputError(
+            "This is a still image. Ventilation and perfusion need a free-breathing film, with "
+            f"at least {FEWEST_FRAMES} frames of each slice."
+        )
+    if max(exam.frame_counts) > _MOST_FRAMES:
+        raise InputError(f"A slice has over {_MOST_FRAMES} frames. Give a part of the film.")
+    if strange := [n for n in settings.skip_slices if not 1 <= n <= len(exam.films)]:
+        raise InputError(
+            f"There is no slice {strange[0]} to skip: they are numbered 1 to {len(exam.films)}."
+        )
+    long = [film for film in exam.films if film.frame_count >= FEWEST_FRAMES]
+    if settings.frame_seconds is None and any(film.times is None for film in long):
+        raise MissingTimesError(
+            "The film does not say when its frames were taken. Give the time from one frame to "
+            "the next with --frame-seconds, such as 0.3."
+        )
+
+
+def compute_maps(
+    exam: Exam,
+    lung: Volume,
+    settings: Settings = DEFAULT_SETTINGS,
+    progress: ProgressCallback | None = None,
+) -> FunctionMaps:
+    """Register each slice to its frame in the stack, and map it. `lung` is 0 outside the lung."""
+    check_film(exam, settings)
+    report = progress or (lambda share, step: None)
+    lung = lung.with_voxels((lung.voxels > 0).view(np.uint8))
+    axis, slice_of_plane = _planes(exam)
+    grid, count = exam.stack.grid, len(exam.films)
+
+    def measure(number: int) -> SliceMaps:
+        film = exam.films[number]
+        if number + 1 in settings.skip_slices:
+            return SliceMaps.left_out("left out by the user")
+        return _measure_film(film, exam.frames[number], lung, settings)
+
+    largest = max(film.frame_count * int(np.prod(film.grid.shape)) for film in exam.films)
+    workers = int(np.clip(_PIXELS_AT_ONCE // largest, 1, usable_cores()))
+    found: list[SliceMaps] = []
+    report(0, f"Mapping slice 1 of {count}")
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for done in pool.map(measure, range(count)):
+            found.append(done)
+            report(len(found) / count, f"Mapping slice {min(len(found) + 1, count)} of {count}")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    found = _with_true_pulse(found, settings.pulse_bpm)
+
+    arrays = {name: np.full(grid.shape, np.nan, np.float32) for name in (*MAP_NAMES, *_HALF_NAMES)}
+    arrays["vessels"] = np.zeros(grid.shape, np.uint8)
+    arrays["mean"] = exam.stack.voxels.astype(np.float32)
+    for plane, number in enumerate(slice_of_plane):
+        for name in arrays.keys() & found[number].maps.keys():
+            picture = found[number].maps[name].astype(np.float32, copy=False)
+            placed = _place(picture, exam.films[number], grid, axis, plane, np.nan)
+            arrays[name].swapaxes(0, axis)[plane] = placed == 1 if name == "vessels" else placed
+    return FunctionMaps(
+        grid,
+        arrays,
+        settings,
+        tuple(map(int, exam.frames)),
+        tuple(replace(each.quality, number=number) for number, each in enumerate(found, 1)),
+        tuple(each.motion for each in found),
+        axis,
+        slice_of_plane,
+    )
+
+
+def registered_film(exam: Exam, maps: FunctionMaps) -> TimeSeries:
+    """The exam's frames with the motion in `maps` undone. A slice without maps stays as it is."""
+    if not maps.grid.matches(exam.stack.grid) or any(
+        motion and len(motion.weights) != count
+        for motion, count in zip(maps.motions, exam.frame_counts, strict=False)
+    ):
+        raise InputError("The maps were made from another exam. Compute them again.")
+    # A slice with few frames would cut all the others short, so it holds its last one.
+    longest = max(exam.films, key=lambda film: film.frame_count)
+    voxels = np.zeros((longest.frame_count, *maps.grid.shape), exam.stack.voxels.dtype)
+    for plane, number in enumerate(maps.slice_of_plane):
+        film, motion = exam.films[number], maps.motions[number]
+        frames = motion.register(film.read_frames()) if motion else film.read_frames()
+        for frame, volume in enumerate(voxels):
+            picture = frames[min(frame, len(frames) - 1)]
+            placed = _place(picture, film, maps.grid, maps.slice_axis, plane, 0)
+            volume.swapaxes(0, maps.slice_axis)[plane] = placed
+    return TimeSeries(voxels, maps.grid, _times(longest, maps.settings))
+
+
+def _times(film: Film, settings: Settings) -> np.ndarray | None:
+    if settings.frame_seconds is None:
+        return film.times
+    return settings.frame_seconds * np.arange(film.frame_count)
+
+
+def _measure_film(film: Film, frame: int, lung: Volume, settings: Settings) -> SliceMaps:
+    inside = resample(lung, film.grid, linear=False).voxels[0] > 0
+    if not inside.any():
+        return SliceMaps.left_out("no lung")
+    times = _times(film, settings)
+    footward = -film.grid.directions[2, 1:]
+    return measure_slice(
+        film.read_frames(),
+        np.arange(film.frame_count) if times is None else np.asarray(times, float),
+        inside,
+        frame,
+        film.grid.spacing[1:],
+        footward=(footward[0], footward[1]),
+        method=settings.method,
+        pulse_bpm=settings.pulse_bpm,
+    )
+
+
+def _with_true_pulse(found: list[SliceMaps], recorded_bpm: float | None) -> list[SliceMaps]:
+    """Add the maps that need the pulse's true rate, which may be above what the frames show."""
+    seen = [(number, each.seen_pulse) for number, each in enumerate(found) if each.seen_pulse]
+    found = found.copy()
+    for (number, _), pulse in zip(
+        seen, unfold_pulses([each for _, each in seen], recorded_bpm), strict=True
+    ):
+        maps = found[number].maps.copy()
+        turn = (-1 if pulse.reversed else 1) * maps.pop("pulse_phase") / (2 * np.pi)
+        maps["blood_arrival"] = turn * 60_000 / pulse.bpm
+        if "blood_share" in maps:
+            maps["blood_flow"] = 100 * maps.pop("blood_share") * pulse.bpm / 2
+        quality = replace(found[number].quality, pulse_bpm=pulse.bpm, notes=pulse.doubt)
+        found[number] = replace(found[number], maps=maps, quality=quality)
+    return found
+
+
+def _planes(exam: Exam) -> tuple[int, tuple[int, ...]]:
+    """The stack's axis across the films, and the nearest film to each plane along it."""
+    grid = exam.stack.grid
+    normal = np.cross(*exam.films[0].grid.directions.T[1:])
+    axis = int(np.abs(normal @ grid.directions).argmax())
+    planes = grid.to_ras(np.arange(grid.shape[axis])[:, None] * np.eye(3)[axis]) @ normal
+    films = np.array([film.grid.affine[:3, 3] @ normal for film in exam.films])
+    return axis, tuple(np.abs(planes[:, None] - films).argmin(axis=1).tolist())
+
+
+def _place(
+    picture: np.ndarray, film: Film, grid: Grid, axis: int, plane: int, outside: float
+) -> np.ndarray:
+    """A picture on a film's grid, as one plane of `grid` with `axis` swapped to the front."""
+    order = [axis, *(0 if other == axis else other for other in (1, 2))]
+    affine = grid.affine[:, [*order, 3]]
+    affine[:, 3] += plane * affine[:, 0]
+    # Between unevenly spaced films, a plane shows the nearest.
+    across = film.grid.affine[:3, 0]
+    affine[:3, 3] -= film.grid.to_indices(affine[:3, 3])[0] * across
+    affine[:3, 0] = across
+    target = Grid((1, *np.take(grid.shape, order[1:])), affine)
+    return resample(Volume(picture[None], film.grid), target, linear=False, outside=outside).voxels[0]
