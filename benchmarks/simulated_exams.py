@@ -81,7 +81,9 @@ def make_subject(
         within = soft(lung)[number]
         inner = parenchyma[number] * (1 - tree) + 0.8 * blood * tree
         # Real lungs are darker than ufSSFP shows them, which would leave a dark line.
-        wall = np.maximum(body.voxels[number], level * ndimage.binary_dilation(lung[number], None, 3))
+        wall = np.maximum(
+            body.voxels[number], level * ndimage.binary_dilation(lung[number], None, 3)
+        )
         picture = (within * inner + (1 - within) * wall) * (1 - aorta) + blood * aorta
         swing = within * (perfusion[number] * level * (1 - tree) + 0.1 * blood * tree)
         scenes.append(
@@ -89,7 +91,11 @@ def make_subject(
                 picture,
                 lung[number],
                 pixel,
-                ventilation[number] * within * inner.clip(0, parenchyma[number]) * (1 - tree) / picture.clip(1e-6),
+                ventilation[number]
+                * within
+                * inner.clip(0, parenchyma[number])
+                * (1 - tree)
+                / picture.clip(1e-6),
                 swing + 0.25 * blood * aorta,
                 delay[number],
                 0.001 * from_hilum * (1 - aorta),
@@ -97,7 +103,13 @@ def make_subject(
         )
         vessels.append(tree > 0.02)
     return Subject(
-        scenes, Volume(labels, grid), ventilation, perfusion, unventilated, unperfused, np.array(vessels)
+        scenes,
+        Volume(labels, grid),
+        ventilation,
+        perfusion,
+        unventilated,
+        unperfused,
+        np.array(vessels),
     )
 
 
@@ -130,7 +142,11 @@ def _blood(
     distance = np.hypot(*(np.indices(lung.shape) - middle[:, None, None])) * pixel
     for end in points[random.integers(len(points), size=len(points) // round(1500 / pixel**2))]:
         share = np.linspace(random.uniform(0.3, 0.8), 1, 200)[:, None]
-        path = middle + share * (end - middle) + 6 / pixel * np.sin(6 * share + random.uniform(0, 6, 2))
+        path = (
+            middle
+            + share * (end - middle)
+            + 6 / pixel * np.sin(6 * share + random.uniform(0, 6, 2))
+        )
         at = tuple(np.clip(np.rint(path).astype(int), 0, lung.shape[0] - 1).T)
         tree[at] = np.maximum(tree[at], random.uniform(1, 5) / pixel * (1.1 - share[:, 0]))
     tree = np.minimum(ndimage.gaussian_filter(tree, 1.8 / pixel), 1) * lung

@@ -176,7 +176,9 @@ def _check_percentage(percent: float, name: str, direction: str) -> None:
             f"such as 75; {percent:g} is not."
         )
     if name == "healthy" and (percent < 100) != (direction == "below"):
-        raise InputError(f"With the rule 'healthy', a defect {direction} needs a threshold {direction} 100.")
+        raise InputError(
+            f"With the rule 'healthy', a defect {direction} needs a threshold {direction} 100."
+        )
 
 
 DEFAULT_RULE = DefectRule()

@@ -22,7 +22,9 @@ def distribution_index(
         return np.zeros(0)
     size = max(round(_PIXEL_MM / float(spacing.mean())), 1)
     (top, bottom), (left, right) = ((at.min(), at.max() + 1) for at in lung.nonzero())
-    both = np.pad(np.array([defect, lung])[:, top:bottom, left:right], ((0, 0), (0, size), (0, size)))
+    both = np.pad(
+        np.array([defect, lung])[:, top:bottom, left:right], ((0, 0), (0, size), (0, size))
+    )
     both = pool_pixels(both.astype(np.float32), size)
     at = (slice(None), (rows - top) // size, (columns - left) // size)
     shape = [fft.next_fast_len(2 * length, real=True) for length in both.shape[1:]]

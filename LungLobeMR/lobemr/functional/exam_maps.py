@@ -293,4 +293,6 @@ def _place(
     affine[:3, 3] -= film.grid.to_indices(affine[:3, 3])[0] * across
     affine[:3, 0] = across
     target = Grid((1, *np.take(grid.shape, order[1:])), affine)
-    return resample(Volume(picture[None], film.grid), target, linear=False, outside=outside).voxels[0]
+    return resample(Volume(picture[None], film.grid), target, linear=False, outside=outside).voxels[
+        0
+    ]

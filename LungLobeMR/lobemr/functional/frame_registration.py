@@ -88,9 +88,7 @@ def _powers(depth: np.ndarray) -> np.ndarray:
     return np.column_stack([depth, depth**2]).astype(np.float32)
 
 
-def _rough_depth(
-    frames: np.ndarray, steady: np.ndarray, decay: np.ndarray
-) -> np.ndarray:
+def _rough_depth(frames: np.ndarray, steady: np.ndarray, decay: np.ndarray) -> np.ndarray:
     """For each frame a number that follows the breath, in any unit and either direction."""
     coarse = pool_pixels(frames, 3).reshape(len(frames), -1)
     mean = coarse[steady].mean(axis=0)
@@ -107,7 +105,11 @@ def _rough_depth(
 
 
 def _register_bins(
-    frames: np.ndarray, depth: np.ndarray, steady: np.ndarray, flow: SlidingFlow, bright: np.floating
+    frames: np.ndarray,
+    depth: np.ndarray,
+    steady: np.ndarray,
+    flow: SlidingFlow,
+    bright: np.floating,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fields that go with depth and its square, and the picture at depth 0."""
     low, high = np.percentile(depth[steady], [2, 98])

@@ -201,7 +201,9 @@ def _distribution(verdicts: np.ndarray, maps: FunctionMaps) -> np.ndarray:
     spacing = np.delete(maps.grid.spacing, maps.slice_axis)
     for plane in np.flatnonzero(areas):
         defect, judged = planes[plane] == 1, np.isfinite(planes[plane])
-        indices[plane][defect] = distribution_index(defect, judged, spacing, areas[areas > 0].mean())
+        indices[plane][defect] = distribution_index(
+            defect, judged, spacing, areas[areas > 0].mean()
+        )
     return index
 
 

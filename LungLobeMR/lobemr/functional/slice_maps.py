@@ -115,11 +115,15 @@ def measure_slice(
     small = _make_maps(found, tissue, method, dark=dark)
 
     reach = window.enlarge(tissue.covered.astype(np.float32), 0) > 0.5
-    maps = {name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()}
+    maps = {
+        name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()
+    }
     maps["vessels"] = maps["vessels"] > 0.5
     seen = None
     # Where there is next to no swing, its timing is noise.
-    least = 1.5 * tissue.noise * np.sqrt(8 / rhythms.used.sum()) / np.median(tissue.level[small_lung])
+    least = (
+        1.5 * tissue.noise * np.sqrt(8 / rhythms.used.sum()) / np.median(tissue.level[small_lung])
+    )
     if "ventilation" in maps:
         maps["ventilation_delay"][maps["ventilation"] < least] = np.nan
     if rhythms.pulse:
@@ -224,7 +228,9 @@ def _noise_and_floor(frames: np.ndarray, used: np.ndarray, lung: np.ndarray) -> 
 class _Tissue:
     """What each pixel of the registered film holds, and how far its swings can be trusted."""
 
-    def __init__(self, found: SliceRhythms, lung: np.ndarray, floor: float, pixel_mm: float) -> None:
+    def __init__(
+        self, found: SliceRhythms, lung: np.ndarray, floor: float, pixel_mm: float
+    ) -> None:
         self.lung, self.pixel_mm = lung, pixel_mm
         design, used = found.rhythms.design, found.rhythms.used
         self.series = found.registered.frames.reshape(len(used), -1)
@@ -267,7 +273,9 @@ def _smooth_level(level: np.ndarray, lung: np.ndarray) -> np.ndarray:
     for width in (0.4, 0.25, 0.15, 0.15, 0.15):
         weights = 1 / (1 + ((values - design @ fitted) / width) ** 2) ** 2
         stiffness = 0.002 * weights.sum() * np.diag([0, 1, 1, 5, 5, 5])
-        fitted = np.linalg.solve((design.T * weights) @ design + stiffness, weights * values @ design)
+        fitted = np.linalg.solve(
+            (design.T * weights) @ design + stiffness, weights * values @ design
+        )
     surface = terms @ fitted
     return np.exp(np.clip(surface, surface[lung].min(), surface[lung].max())).astype(np.float32)
 

@@ -88,7 +88,9 @@ def pencil_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swi
     length = min(len(signal) // 3, 100)
     hankel = np.lib.stride_tricks.sliding_window_view(signal, length + 1)
     vectors = linalg.svd(hankel, full_matrices=False)[2][: min(_PENCIL_POLES, length - 1)].T
-    rates = np.angle(linalg.eigvals(np.linalg.pinv(vectors[:-1]) @ vectors[1:])) / (2 * np.pi * step)
+    rates = np.angle(linalg.eigvals(np.linalg.pinv(vectors[:-1]) @ vectors[1:])) / (
+        2 * np.pi * step
+    )
     turns = 2 * np.pi * step * np.arange(len(even))
     energy = np.abs(np.exp(-1j * rates[:, None] * turns) @ signal)
     design = np.zeros((len(even), 4))

@@ -1,15 +1,19 @@
-"""A free-breathing exam: each slice filmed in turn, from wherever the breath then is."""
+"""A free-breathing exam of the generated chest: each slice filmed in turn, with known maps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lobemr.anatomy.structures import LEFT_LOWER, RIGHT_UPPER, Structure
 from lobemr.images.series import TimeSeries
-from lobemr.phantom.stack import Chest, chest, clean_slice, with_noise
+from lobemr.images.volume import Volume
+from lobemr.phantom.simulation import FRAME_SECONDS, Patient, Scene, film_scene
+from lobemr.phantom.stack import Chest, chest, clean_slice, great_vessels_in, with_noise
+from lobemr.phantom.tissues import LUNG
 
-FRAME_SECONDS = 0.3
-# Depths of breath are rounded to this, so that few pictures need drawing.
-_DEPTH_STEP = 1 / 6
+_NOISE = LUNG / 15
+_DEFECT_RADIUS_MM = 50
+_PATIENT = Patient(breaths_per_minute=16, pulse_bpm=74, unevenness=0.08, hysteresis_s=0.1)
 
 
 @dataclass(frozen=True)
@@ -21,30 +25,61 @@ class BreathingExam:
     breath: np.ndarray
     # From this frame on, the signal is within 2% of its steady state.
     steady_from: int
+    # In ml/ml, and in percent of the parenchyma's signal.
+    ventilation: Volume
+    perfusion: Volume
+    # 3 in the right upper lobe's defect of both, 1 in the left lower lobe's of ventilation.
+    defects: Volume
 
 
 def breathing_exam(
-    *, slices: int = 8, frames: int = 24, pixels: int = 96, size: float = 1.0, seed: int = 0
+    *,
+    slices: int = 8,
+    frames: int = 24,
+    pixels: int = 96,
+    size: float = 1.0,
+    seed: int = 0,
+    patient: Patient = _PATIENT,
 ) -> BreathingExam:
+    """Maps need 40 `frames` or more. `size` scales the body, and the diaphragm's travel with it."""
     random = np.random.default_rng(seed)
     truth = chest(slices=slices, pixels=pixels, size=size, seed=seed)
-    grid = truth.image.grid
-    breath = np.stack([_breath_depths(frames, random) for _ in range(slices)])
-    excess = 0.8 * np.exp(-np.arange(frames) / np.clip(frames / 20, 0.5, 5))
-    voxels = np.empty((frames, *grid.shape), np.uint16)
-    for number, depths in enumerate(breath):
-        pictures = {depth: clean_slice(grid, number, size, float(depth)) for depth in set(depths)}
-        for frame, depth in enumerate(depths):
-            # Dark tissue starts furthest above its steady state, so contrast changes as well.
-            steady = pictures[depth]
-            early = np.float32(excess[frame]) * np.minimum(steady, 0.5)
-            voxels[frame, number] = with_noise(steady + early, random)
-    return BreathingExam(TimeSeries(voxels, grid), truth, breath, int((excess > 0.02).sum()))
+    lobes, grid = truth.lobes, truth.lobes.grid
+    lung = lobes.voxels > 0
+    points = grid.to_ras(np.moveaxis(np.indices(grid.shape), 0, -1)) / size
+    defects = 3 * _ball(lobes, points, RIGHT_UPPER) + _ball(lobes, points, LEFT_LOWER)
+    # Lying on the back sends more air and blood there.
+    gravity = lung * (1 - points[..., 1] / 500)
+    ventilation = gravity * np.where(defects > 0, 0.03, 0.17)
+    perfusion = gravity * np.where(defects > 1, 1.5, 8.0)
+    patient = replace(patient, travel_mm=size * patient.travel_mm)
+
+    voxels, breath = np.empty((frames, *grid.shape), np.uint16), np.empty((slices, frames))
+    for number in range(slices):
+        picture = clean_slice(grid, number, size, 0)
+        level = np.percentile(picture[lung[number]], 40) if lung[number].any() else LUNG
+        blood = np.maximum(picture - 1.5 * level, 0) * lung[number]
+        swing = perfusion[number] / 100 * (level + blood)
+        scene = Scene(
+            picture,
+            lung[number],
+            float(grid.spacing[1]),
+            ventilation[number] * (1 - blood / np.maximum(picture, 1e-6)),
+            swing + 0.25 * picture * great_vessels_in(grid, number, size),
+            np.zeros(picture.shape),
+            0.001 * np.hypot(points[number, ..., 0], points[number, ..., 2]) * lung[number],
+        )
+        filmed = film_scene(scene, patient, frames, random)
+        voxels[:, number], breath[number] = with_noise(filmed.frames, random, _NOISE), filmed.breath
+    series = TimeSeries(voxels, grid, FRAME_SECONDS * np.arange(frames))
+    maps = (lobes.with_voxels(known) for known in (ventilation, perfusion, defects))
+    return BreathingExam(series, truth, breath, filmed.steady_from, *maps)
 
 
-def _breath_depths(frames: int, random: np.random.Generator) -> np.ndarray:
-    """Breaths of about four seconds, with a rest after breathing out."""
-    seconds = FRAME_SECONDS * np.arange(frames)
-    phase = np.pi * (seconds / random.uniform(3.3, 4.4) + random.uniform())
-    depth = 2 * np.abs(np.sin(phase)) ** 3 - 1
-    return np.round(depth / _DEPTH_STEP) * _DEPTH_STEP
+def _ball(lobes: Volume, points: np.ndarray, lobe: Structure) -> np.ndarray:
+    """1 in the middle of a lobe."""
+    inside = lobes.voxels == lobe.label
+    if not inside.any():
+        return inside.view(np.uint8)
+    near = np.linalg.norm(points - points[inside].mean(axis=0), axis=-1) < _DEFECT_RADIUS_MM
+    return (near & inside).view(np.uint8)
