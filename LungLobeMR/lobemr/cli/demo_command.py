@@ -1,22 +1,23 @@
-"""`lobemr demo`: segment a generated exam, to show that everything works."""
+"""`lobemr demo`: take a generated exam from DICOM to the page, to show that everything works."""
 
 import argparse
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from lobemr.exams.reading import read_exam
+from lobemr.evaluation.metrics import dice
+from lobemr.functional.function_table import summary_as_text
+from lobemr.functional.measure import check_folder, measure_function
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import write_exam
 from lobemr.results.label_exports import check_destination
-from lobemr.results.lobe_table import volumes_as_text, write_lobe_table
+from lobemr.results.lobe_table import write_lobe_table
 from lobemr.results.overlays import overlay
-from lobemr.segmentation.models import load_models
-from lobemr.segmentation.segment import segment
-from lobemr.storage.staging import staged_file
+from lobemr.storage.overwriting import staged_tables
 
-_SLICES, _FRAMES, _PIXELS = 8, 20, 160
+_SLICES, _FRAMES, _PIXELS = 8, 80, 128
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,24 +33,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     folder = arguments.output
-    labels = folder / "demo-lobes.nii.gz"
-    check_destination(labels, [], overwrite=False)
-    models = load_models()
+    check_folder(folder, [], overwrite=False)
+    check_destination(folder / "demo-lobes.nii.gz", [], overwrite=False)
     print(f"Generating a free-breathing exam: {_SLICES} DICOM series of {_FRAMES} frames")
     with TemporaryDirectory() as scratch:
-        truth = write_exam(Path(scratch), slices=_SLICES, frames=_FRAMES, pixels=_PIXELS).truth
-        exam = read_exam(scratch)
-    print(exam.describe_frames())
-    result = segment(exam, models=models)
+        known = write_exam(Path(scratch), slices=_SLICES, frames=_FRAMES, pixels=_PIXELS)
+        result = measure_function(scratch)
+    page = result.save(folder, say=_warn)
 
-    write_volume(exam.stack, folder / "demo-image.nii.gz")
-    result.save(labels)
-    write_lobe_table(result, folder / "demo-volumes.csv", "demo")
-    with staged_file(folder / "demo-lobes.png") as picture:
-        overlay(exam.stack, result.labels, result.structures).save(picture)
+    lobes, stack = result.segmentation, result.exam.stack
+    lobes.save(folder / "demo-lobes.nii.gz")
+    paths = [folder / f"demo-{name}" for name in ("image.nii.gz", "volumes.csv", "lobes.png")]
+    with staged_tables(paths, _warn) as staged:
+        image, table, picture = staged.values()
+        write_volume(stack, image)
+        write_lobe_table(lobes, table, "demo")
+        overlay(stack, lobes.labels, lobes.structures).save(picture)
 
-    print(volumes_as_text(result))
-    found, true = result.labels.voxels > 0, truth.lobes.voxels > 0
-    dice = 2 * np.sum(found & true) / (found.sum() + true.sum())
-    print(f"Lung Dice against the generated truth: {dice:.3f}. This is a drawing, not real MR.")
-    print(f"Wrote {folder / 'demo-lobes.png'}, with the table, image and labels beside it")
+    print(result.exam.describe_frames())
+    print(summary_as_text(result.summary))
+    lung = known.truth.lobes.voxels > 0
+    vdp, qdp = (100 * np.mean(known.defects.voxels[lung] > level) for level in (0, 1))
+    print(f"The generated truth has a VDP of {vdp:.1f}% and a QDP of {qdp:.1f}%.")
+    overlap = dice(lobes.labels.voxels > 0, lung)
+    print(f"Lung Dice against the generated truth: {overlap:.3f}. This is a drawing, not real MR.")
+    print(f"Wrote {page}, with the maps, lobes and tables beside it")
+
+
+def _warn(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film
+from lobemr.exams.frame_choice import frames_to_inspect
 from lobemr.functional.pulse_signal import unfold_pulses
 from lobemr.functional.slice_maps import SliceMaps, SliceQuality, measure_slice
 from lobemr.functional.slice_rhythms import FEWEST_FRAMES
@@ -83,6 +85,11 @@ class FunctionMaps:
     def volume(self, name: str) -> Volume:
         """One of MAP_NAMES, "vessels" or "mean"."""
         return Volume(self.arrays[name], self.grid)
+
+    def within(self, name: str, labels: Volume) -> Volume:
+        """A map that is NaN outside `labels`. The margin is no lung, so show and export this."""
+        lung = resample(labels, self.grid, linear=False).voxels > 0
+        return Volume(np.where(lung, self.arrays[name], np.float32(np.nan)), self.grid)
 
     @property
     def method(self) -> str:
@@ -228,6 +235,39 @@ def registered_film(exam: Exam, maps: FunctionMaps) -> TimeSeries:
             placed = _place(picture, film, maps.grid, maps.slice_axis, plane, 0)
             volume.swapaxes(0, maps.slice_axis)[plane] = placed
     return TimeSeries(voxels, maps.grid, _times(longest, maps.settings))
+
+
+def with_frames_that_fit(exam: Exam, outline: Volume) -> Exam:
+    """The exam at the frames that an outline was drawn on, where mid-breath clearly fits worse."""
+    frames = tuple(
+        _best_frame(film, frame, resample(outline, film.grid, linear=False).voxels[0] != 0)
+        for film, frame in zip(exam.films, exam.frames, strict=True)
+    )
+    axis, slice_of_plane = _planes(exam)
+    voxels = exam.stack.voxels.copy()
+    for plane, number in enumerate(slice_of_plane):
+        if frames[number] != exam.frames[number]:
+            film = exam.films[number]
+            picture = film.read_frames([frames[number]])[0]
+            voxels.swapaxes(0, axis)[plane] = _place(picture, film, exam.stack.grid, axis, plane, 0)
+    return replace(exam, stack=exam.stack.with_voxels(voxels), frames=frames)
+
+
+def _best_frame(film: Film, usual: int, lung: np.ndarray) -> int:
+    """The frame that is darkest just inside the outline, against just outside."""
+    steps = max(round(6 / film.grid.spacing[1]), 1)
+    outside = ndimage.binary_dilation(lung, iterations=steps) & ~lung
+    inside = lung & ~ndimage.binary_erosion(lung, iterations=steps)
+    if film.frame_count < FEWEST_FRAMES or not outside.any():
+        return usual
+    numbers = [usual, *(n for n in frames_to_inspect(film.frame_count) if n >= FEWEST_FRAMES // 3)]
+    frames = film.read_frames(numbers)
+    wall, edge = (np.nan_to_num(frames[:, ring]).mean(axis=1) for ring in (outside, inside))
+    contrast = wall - edge
+    best = int(contrast.argmax())
+    # An outline that follows no edge, such as a box within the lung, prefers no frame.
+    clear = contrast[best] > max(1.08 * contrast[0], 0.25 * wall[best])
+    return numbers[best] if clear else usual
 
 
 def _times(film: Film, settings: Settings) -> np.ndarray | None:

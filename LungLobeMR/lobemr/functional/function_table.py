@@ -14,7 +14,7 @@ from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.functional.slice_maps import NO_LUNG, SliceQuality
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.flags import Flag, flag_codes
+from lobemr.results.flags import Flag, describe_coverage, flag_codes
 from lobemr.results.lobe_table import ABSENT
 from lobemr.tables.csv_writing import Cell
 
@@ -32,7 +32,7 @@ _NUMBERS = (
     *("vessels_percent", "ventilation_covered_percent", "perfusion_covered_percent"),
     *("ventilation_threshold", "perfusion_threshold", "method", "rule"),
 )
-FUNCTION_COLUMNS = ("lobe", *_NUMBERS, "flags", "edited", "notes")
+FUNCTION_COLUMNS = ("lobe", *_NUMBERS, "covered", "flags", "edited", "notes")
 SLICE_COLUMNS = ("slice", *(field.name for field in fields(SliceQuality)[1:]), *_NUMBERS)
 # PREFUL's limit for a flow-volume loop that is in step with the healthy lung's.
 _LEAST_LOOP_CORRELATION = 0.9
@@ -66,6 +66,8 @@ def summarize_function(
     lung = _Lung(maps, voxels > 0, rule)
     owners = voxels[lung.mask]
     settings: dict[str, Cell] = {"method": maps.method, "rule": f"{rule.name}: {rule.in_words()}"}
+    about: dict[str, Cell] = {"flags": flag_codes(flags), "covered": describe_coverage(flags)}
+    about["edited"] = edited
 
     rows = []
     for key, members, absence in _regions(anatomy):
@@ -73,8 +75,7 @@ def summarize_function(
         row: dict[str, Cell] = {"notes": absence}
         if not absence:
             row = lung.numbers(inside) | {"notes": _notes(maps, lung.slices[inside])}
-        about = {"lobe": key, "flags": flag_codes(flags), "edited": edited}
-        rows.append(dict.fromkeys(FUNCTION_COLUMNS) | row | settings | about)
+        rows.append(dict.fromkeys(FUNCTION_COLUMNS) | {"lobe": key} | row | settings | about)
     slice_rows = []
     for number, quality in enumerate(maps.slices):
         row = asdict(quality) | lung.numbers(lung.slices == number) | settings
@@ -82,6 +83,17 @@ def summarize_function(
     defects = np.zeros(maps.grid.shape, np.uint8)
     defects[lung.mask] = (lung.ventilation.verdicts == 1) + 2 * (lung.perfusion.verdicts == 1)
     return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule)
+
+
+def summary_as_text(summary: FunctionSummary) -> str:
+    """The main numbers in aligned columns, the rule, and what was not measured, for a terminal."""
+    shown = {"volume_ml": ".0f", "ventilation": ".3f", "perfusion": ".1f"}
+    shown |= {"vdp_percent": ".1f", "qdp_percent": ".1f"}
+    lines = ["lobe " + "".join(f"{key:>13}" for key in shown)]
+    for row in summary.rows:
+        cells = ("-" if row[key] is None else format(row[key], form) for key, form in shown.items())
+        lines.append(f"{row['lobe']:<5}" + "".join(f"{cell:>13}" for cell in cells))
+    return "\n".join([*lines, summary.rule.describe(), str(summary.rows[-1]["notes"])]).strip()
 
 
 def check_rule(rule: DefectRule) -> None:

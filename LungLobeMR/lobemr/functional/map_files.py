@@ -16,7 +16,6 @@ from lobemr.functional.slice_maps import SliceQuality
 from lobemr.functional.warping import Motion
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import write_volume
-from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.storage.json_format import JsonFormat
 from lobemr.storage.overwriting import staged_tables
@@ -49,11 +48,8 @@ def fill_function_files(
 ) -> None:
     """Write each of FUNCTION_FILES to its entry in `paths`, such as a scratch file."""
     _write_maps(maps, paths[MAPS_FILE])
-    # The margin is there for corrections. It is no lung, so nobody should read values in it.
-    lung = resample(labels, maps.grid, linear=False).voxels > 0
     for name in MAP_NAMES:
-        inside = np.where(lung, maps.arrays[name], np.float32(np.nan))
-        write_volume(Volume(inside, maps.grid), paths[f"{name}.nii.gz"])
+        write_volume(maps.within(name, labels), paths[f"{name}.nii.gz"])
     write_volume(summary.defects, paths["defects.nii.gz"])
     write_csv(paths["slices.csv"], SLICE_COLUMNS, summary.slice_rows)
     write_csv(paths[TABLE_FILE], FUNCTION_COLUMNS, summary.rows)

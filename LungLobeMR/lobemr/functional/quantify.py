@@ -17,7 +17,10 @@ from lobemr.results.lobe_table import ABSENT
 from lobemr.tables.csv_writing import Cell
 
 _STATISTICS = ("mean", "median", "sd", "q1", "q3", "iqr")
-_DEFECTS = ("defect_percent", "defect_direction", "defect_threshold_percent", "defect_median_of")
+_DEFECTS = (
+    *("defect_percent", "defect_direction", "defect_threshold_percent", "defect_median_of"),
+    *("defect_rule", "defect_threshold"),
+)
 _WELL_COVERED_PERCENT = 90
 
 
@@ -25,7 +28,7 @@ def columns(defects: DefectRule | None) -> tuple[str, ...]:
     """The keys of the rows that `quantify` gives."""
     return (
         *("map", "lobe", *_STATISTICS, *(_DEFECTS if defects else ())),
-        *("voxels", "volume_ml", "covered_percent", "flags", "edited", "notes"),
+        *("voxels", "volume_ml", "covered_percent", "flags", "edited", "unit", "notes"),
     )
 
 
@@ -39,7 +42,8 @@ def quantify(
     """For each named map, a row for each structure and one for the whole lung.
 
     A voxel of a map belongs to the lobe at its centre, so no value is interpolated. NaN and
-    infinite values are left out. `flags` are the segmentation's, if they are known already.
+    infinite values are left out, and so is a slice that is zero throughout, which was not
+    computed. An Anatomy gives its absent lobes an empty row. `flags` are the segmentation's, if they are known already.
     """
     if not labels.voxels.any():
         raise InputError("The segmentation is empty. Segment the lungs first.")
@@ -56,9 +60,32 @@ def quantify(
     ]
 
 
-def _regions(structures: Sequence[Structure]) -> dict[str, list[int]]:
-    regions = {structure.key: [structure.label] for structure in structures}
-    return regions | {"lung": [structure.label for structure in structures]}
+def find_defects(labels: Volume, values: Volume, rule: DefectRule) -> Volume:
+    """The defects that `quantify` counts in one map, as 1 on the map's grid."""
+    values = _without_empty_slices(values)[0]
+    lung = resample(_nudged(labels), values.grid, linear=False).voxels > 0
+    lung &= np.isfinite(values.voxels)
+    defects = np.zeros(values.grid.shape, np.uint8)
+    defects[lung] = rule.apply(values, lung) == 1
+    return values.with_voxels(defects)
+
+
+def _regions(structures: Anatomy | Sequence[Structure]) -> dict[str, list[int]]:
+    """The labels of each row; none for what is absent."""
+    if isinstance(structures, Anatomy):
+        regions = {p.key: [] if structures.is_absent(p) else [p.label] for p in structures.expected}
+    else:
+        regions = {part.key: [part.label] for part in structures}
+    return regions | {"lung": [label for labels in regions.values() for label in labels]}
+
+
+def _without_empty_slices(values: Volume) -> tuple[Volume, np.ndarray]:
+    """The map with NaN in each slice that is zero throughout, and those slices' voxels."""
+    others = tuple({0, 1, 2} - {values.grid.slice_axis})
+    empty = ~np.nan_to_num(values.voxels).any(axis=others, keepdims=True)
+    # A map of nothing but zeros is shown as that.
+    empty = (values.voxels == 0) & empty & (not empty.all())
+    return values.with_voxels(np.where(empty, np.nan, values.voxels)) if empty.any() else values, empty
 
 
 def _rows(
@@ -68,6 +95,11 @@ def _rows(
     values: Volume,
     defects: DefectRule | None,
 ) -> list[dict[str, Cell]]:
+    values, empty = _without_empty_slices(values)
+    not_computed = labels.voxels[:0]
+    if empty.any():
+        on_labels = resample(values.with_voxels(empty.view(np.uint8)), labels.grid, linear=False)
+        not_computed = labels.voxels[on_labels.voxels > 0]
     finite = np.isfinite(values.voxels)
     covered = resample(values.with_voxels(finite.view(np.uint8)), labels.grid, linear=False)
     covered_labels = labels.voxels[covered.voxels > 0]
@@ -85,19 +117,27 @@ def _rows(
         owners = np.where(covered.voxels > 0, labels.voxels, 0)
     lung = owners > 0
     samples, owners = values.voxels[lung].astype(float), owners[lung]
-    verdicts = defects.apply(values, lung) if defects else None
+    thresholds = defects.thresholds(values, lung) if defects else samples
+    verdicts = defects.judge(samples, thresholds) if defects else None
 
-    rows = []
+    rows: list[dict[str, Cell]] = []
     for key, members in regions.items():
+        if not members:
+            rows.append({"lobe": key, "notes": ABSENT})
+            continue
         inside = np.isin(owners, members)
         size = int(np.isin(labels.voxels, members).sum())
         coverage = 100 * int(np.isin(covered_labels, members).sum()) / size if size else None
         row: dict[str, Cell] = {"lobe": key, **_statistics(samples[inside]), **settings}
         row |= {"volume_ml": size * labels.grid.voxel_ml, "covered_percent": coverage}
         notes = [_coverage_note(coverage, bool(inside.any()))]
+        if np.isin(not_computed, members).any():
+            notes.append("Slices that are zero throughout were not computed, and are left out.")
         if verdicts is not None:
             judged = verdicts[inside & np.isfinite(verdicts)]
             row["defect_percent"] = 100 * float(judged.mean()) if judged.size else None
+            if judged.size:
+                row["defect_threshold"] = float(np.nanmedian(thresholds[inside]))
             if judged.size < inside.sum():
                 notes.append("Defects are not counted where the median is zero or negative.")
         rows.append(row | {"notes": " ".join(filter(None, notes))})
@@ -123,6 +163,7 @@ def _settings(defects: DefectRule | None, values: Volume) -> dict[str, Cell]:
     if defects is None:
         return {}
     return {
+        "defect_rule": defects.name,
         "defect_direction": defects.direction,
         "defect_threshold_percent": defects.threshold_percent,
         "defect_median_of": defects.median_in_words(values.grid),

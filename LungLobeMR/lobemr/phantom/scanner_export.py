@@ -10,7 +10,8 @@ from pydicom.filewriter import dcmwrite
 from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from lobemr.images.grid import Grid
-from lobemr.phantom.breathing import FRAME_SECONDS, BreathingExam, breathing_exam
+from lobemr.phantom.breathing import BreathingExam, breathing_exam
+from lobemr.phantom.simulation import FRAME_SECONDS
 from lobemr.phantom.stack import THICKNESS_SHARE
 
 PATIENT_NAME = "Phantom^Generated"

@@ -10,7 +10,7 @@ from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 from lobemr.phantom.contrast import signal_at
 from lobemr.phantom.solids import Points
-from lobemr.phantom.thorax import lobes_at
+from lobemr.phantom.thorax import aorta, great_vessels, lobes_at
 
 # A slice is this share of the distance to the next; the rest is a gap.
 THICKNESS_SHARE = 0.7
@@ -62,9 +62,14 @@ def clean_slice(grid: Grid, number: int, size: float, breath: float) -> np.ndarr
     return ndimage.gaussian_filter(np.mean([signal_at(at, breath) for at in planes], axis=0), 0.5)
 
 
-def with_noise(clean: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def great_vessels_in(grid: Grid, number: int, size: float) -> np.ndarray:
+    plane = _plane(grid, number, size)
+    return aorta(plane) | great_vessels(plane)
+
+
+def with_noise(clean: np.ndarray, random: np.random.Generator, noise: float = _NOISE) -> np.ndarray:
     """The magnitude of the signal plus complex noise, as the scanner stores it."""
-    real, imaginary = _NOISE * random.standard_normal((2, *clean.shape), dtype=np.float32)
+    real, imaginary = noise * random.standard_normal((2, *clean.shape), dtype=np.float32)
     return (_FULL_SIGNAL * np.sqrt((clean + real) ** 2 + imaginary**2)).astype(np.uint16)
 
 
