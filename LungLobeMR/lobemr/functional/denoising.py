@@ -1,21 +1,31 @@
 """Smoothing a map as far as its noise requires, without blurring the border of a defect."""
 
-import numpy as np
-from scipy import ndimage
+import functools
 
-_RADIUS = 3
-_SPREAD = 1.8
+import numpy as np
+
+_RADIUS = 4
+_SPREAD = 2.8
 # Neighbours that differ by this many times the noise are of another region.
-_OTHER_REGION = 1.3
+_OTHER_REGION = 1.5
 
 
 def fill_in(values: np.ndarray, trust: np.ndarray, spread: float) -> np.ndarray:
     """The Gaussian mean of the trusted neighbours, and of farther ones where there are none."""
     total, weight = np.zeros_like(values), np.zeros_like(trust)
-    for widening, share in ((1, 1), (2.5, 2e-2), (7, 1e-4)):
-        total += share * ndimage.gaussian_filter(values * trust, widening * spread, truncate=3)
-        weight += share * ndimage.gaussian_filter(trust, widening * spread, truncate=3)
+    for widening, share in ((1, 1), (2.5, 0.15), (7, 1e-3)):
+        rows, columns = (_gaussian(size, widening * spread) for size in values.shape)
+        total += share * (rows @ (values * trust) @ columns)
+        weight += share * (rows @ trust @ columns)
     return total / np.maximum(weight, 1e-20)
+
+
+@functools.lru_cache(maxsize=64)
+def _gaussian(size: int, spread: float) -> np.ndarray:
+    """Smoothing along one axis as a matrix, which on pictures this small is the fastest way."""
+    distances = np.abs(np.arange(size)[:, None] - np.arange(size)) / spread
+    bell = np.exp(-0.5 * distances**2) * (distances < 4) / (spread * np.sqrt(2 * np.pi))
+    return bell.astype(np.float32)
 
 
 def denoise(values: np.ndarray, trust: np.ndarray, noise: float, where: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _BINS = 9
 # For each round on the bins: the blur in pixels, and how much of the breath's range takes part.
 _ROUNDS = ((2.5, 0.3), (2.5, 0.6), (2.5, 1), (1.5, 1), (1.5, 1), (0.8, 1), (0, 1))
 _FURTHER_FIELDS = 5
+_STILL_FRAMES = 21
 _MOST_PASSES = 4
 _SETTLED_PIXELS = 0.25
 # A slope, in the root of the brightness of bright tissue per pixel.
@@ -46,10 +47,16 @@ def register_frames(
     """
     bright = np.float32(max(np.percentile(frames[steady][::8], 98), 1e-12))
     flow = SlidingFlow(lung)
-    depth = _rough_depth(frames, steady, decay)
+    shifts = _shifts_of_body(frames, reference, steady)
+    slides = np.ones((2, 2, *flow.shape), np.float32) * np.eye(2, dtype="f4")[..., None, None]
+    unshifted = warp_frames(frames, shifts, flow.spread(slides)) if shifts.any() else frames
+    depth = _rough_depth(unshifted, steady, decay)
     depth = (depth - depth[reference]) / max(np.ptp(np.percentile(depth[steady], [2, 98])), 1e-12)
-    fields, still = _register_bins(frames, depth, steady, flow, bright)
+    fields, still = _register_bins(unshifted, depth, steady, flow, bright)
+    del unshifted
     weights = _powers(np.clip(depth, depth[steady].min(), depth[steady].max()))
+    if shifts.any():
+        weights, fields = np.column_stack([weights, shifts]), np.concatenate([fields, slides])
     near = ndimage.binary_dilation(lung, iterations=2)
     nuisance = np.column_stack([np.ones(len(frames)), decay]).astype(np.float32)
 
@@ -86,6 +93,30 @@ def _soften(pictures: np.ndarray, bright: np.floating) -> np.ndarray:
 
 def _powers(depth: np.ndarray) -> np.ndarray:
     return np.column_stack([depth, depth**2]).astype(np.float32)
+
+
+def _shifts_of_body(frames: np.ndarray, reference: int, steady: np.ndarray) -> np.ndarray:
+    """How far a restless patient has moved in each frame, along rows and columns; mostly zeros.
+
+    Each block of the picture has a vote, so the diaphragm, which moves in few of them, is outvoted.
+    """
+    coarse = np.sqrt(np.maximum(pool_pixels(frames, 3), 0))
+    coarse = ndimage.gaussian_filter(coarse, (0, 0.7, 0.7))
+    coarse /= coarse.mean(axis=(1, 2), keepdims=True) + 1e-12
+    slopes = np.array(np.gradient(coarse[steady].mean(axis=0)))
+    changes = coarse - coarse[reference]
+    shifts = np.zeros((len(frames), 2), np.float32)
+    for axis, slope in enumerate(slopes):
+        strength = pool_pixels(slope**2, 3)
+        other = pool_pixels(slopes[1 - axis] ** 2, 3)
+        voting = (strength > np.median(strength)) & (strength > other)
+        if voting.sum() >= 6:
+            votes = -3 * pool_pixels(changes * slope, 3)[:, voting] / strength[voting]
+            shifts[:, axis] = np.median(votes, axis=1)
+    # What returns with every breath is no shift.
+    shifts = ndimage.median_filter(shifts, (_STILL_FRAMES, 1), mode="reflect")
+    shifts -= shifts[reference]
+    return shifts if np.abs(shifts[steady]).max() >= 1 else 0 * shifts
 
 
 def _rough_depth(frames: np.ndarray, steady: np.ndarray, decay: np.ndarray) -> np.ndarray:

@@ -89,6 +89,7 @@ def find_pulse(
 ) -> Pulse | None:
     """The strongest rhythm within `band`, in hertz, of [frame, region] values.
 
+    The last region is the whole lung, whose pulse may be too faint to show in any part of it.
     `known` has a column for each course that is not the pulse, such as the breath.
     """
     known = known.astype(np.float32)
@@ -99,6 +100,7 @@ def find_pulse(
     courses = leading_courses(rest, _COURSES)
     power = ((courses.T @ rest) ** 2).sum(axis=1)
     courses = courses * np.sqrt(np.maximum(power - power[-1], 0) + 1e-3 * power[-1])
+    courses[:, -1] = rest[:, -1] * courses[:, 0].std()
 
     rates = np.arange(band[0], band[1] + 1e-9, 0.01)
     if not len(rates):

@@ -85,7 +85,9 @@ def _without_empty_slices(values: Volume) -> tuple[Volume, np.ndarray]:
     empty = ~np.nan_to_num(values.voxels).any(axis=others, keepdims=True)
     # A map of nothing but zeros is shown as that.
     empty = (values.voxels == 0) & empty & (not empty.all())
-    return values.with_voxels(np.where(empty, np.nan, values.voxels)) if empty.any() else values, empty
+    if empty.any():
+        values = values.with_voxels(np.where(empty, np.nan, values.voxels))
+    return values, empty
 
 
 def _rows(

@@ -15,8 +15,11 @@ FEWEST_FRAMES = 40
 _FEWEST_BREATHS = 2
 _FASTEST_BREATH_HERTZ = 1.0
 _LEAST_TRAVEL_MM = 1.5
-_LEAST_CLARITY = 0.6
+_LEAST_CLARITY = 0.56
+_MOST_LOCKING = 0.5
 _MOST_MISFIT_MM = 3.0
+_NO_PULSE = "no pulse was found"
+_ON_HARMONIC = "no pulse apart from the breath: it falls on a harmonic, or is absent"
 
 
 class UnmeasurableError(Exception):
@@ -43,7 +46,7 @@ def find_rhythms(
     footward: np.ndarray,
     recorded_bpm: float | None,
 ) -> SliceRhythms:
-    """`footward` is the direction of the feet along rows and columns, and zero in an axial slice."""
+    """`footward` is the direction of the feet along rows and columns; zero if axial."""
     steady, decay = _steady_state(frames, times)
     if steady.sum() < 0.7 * FEWEST_FRAMES:
         raise UnmeasurableError("too few frames: most are blank or not in the steady state")
@@ -133,7 +136,7 @@ def _breath_of_parenchyma(
     others: np.ndarray,
     moving: Breath,
 ) -> Breath:
-    """The lung fills not quite as its diaphragm moves, so take its own course where that is clear."""
+    """Take the lung's own course where it is clear: it fills not quite as its diaphragm moves."""
     signal = _parenchyma_signal(frames, lung, used)
     design = np.column_stack([moving.depth, moving.lagging, moving.overtones(2), others])
     known = others.shape[1]
@@ -163,26 +166,33 @@ def _pulse(
     # The heart and the great vessels lie beside the lung, and show the pulse best.
     near = ndimage.maximum_filter(pool_pixels(lung.astype(np.float32), 3), 5) > 0
     series = pool_pixels(registered.frames, 3)[:, near]
+    series = np.column_stack([series, _parenchyma_signal(registered.frames, lung, used)])
     step = float(np.median(np.diff(times)))
     band = search_band(step, breath.hertz if breath else 0, recorded_bpm)
     known = simple = drift
     if breath:
         simple = np.column_stack([drift, breath.depth, breath.lagging])
-        known = np.column_stack([simple, breath.overtones(4)])
+        known = np.column_stack([simple, breath.overtones(int(np.clip(used.sum() // 20, 2, 4)))])
     pulse = find_pulse(series, times, used, known, band)
-    if breath and (pulse is None or pulse.clarity < _LEAST_CLARITY):
+    # In a short film, chance alone gives a rhythm more often.
+    least = _LEAST_CLARITY + 6 / used.sum()
+    if pulse is None or pulse.clarity < least:
         # Taking out the breath's harmonics also takes out a pulse that lies on one.
-        pulse = find_pulse(series, times, used, simple, band)
-    if pulse is None or pulse.clarity < _LEAST_CLARITY:
-        return None, "no pulse was found"
+        hidden = find_pulse(series, times, used, simple, band) if breath else None
+        return None, _ON_HARMONIC if hidden and hidden.clarity >= least else _NO_PULSE
+    if breath and _locking(pulse, breath, used) > _MOST_LOCKING:
+        return None, _ON_HARMONIC
     waves = pulse.waves[used] - pulse.waves[used].mean(axis=0)
-    if breath:
-        known = np.column_stack([simple, breath.overtones(7)])
-        rest = pulse.waves - known @ fit_columns(known, pulse.waves, used)
-        chance = 1 - known.shape[1] / used.sum()
-        if (rest[used] ** 2).sum() < 0.4 * chance * (waves**2).sum():
-            return None, "no pulse apart from the breath: it falls on a harmonic, or is absent"
     weakest, strongest = np.linalg.eigvalsh(waves.T @ waves)
     if weakest < 0.15 * strongest:
         return None, "the pulse keeps step with the frames, which then miss its swing"
     return pulse, ""
+
+
+def _locking(pulse: Pulse, breath: Breath, used: np.ndarray) -> float:
+    """The share of the pulse's wave that the phase of the breath foretells, beyond chance."""
+    phase = np.angle(breath.depth - breath.depth[used].mean() + 1j * breath.lagging)
+    turns = phase[:, None] * np.arange(1, np.clip(used.sum() // 8, 4, 10))
+    design, waves = np.column_stack([np.cos(turns), np.sin(turns)]), pulse.waves
+    rest = (waves - design @ fit_columns(design, waves, used))[used]
+    return float(1 - (rest**2).sum() / (used.sum() - design.shape[1]))

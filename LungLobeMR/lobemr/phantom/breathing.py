@@ -7,9 +7,9 @@ import numpy as np
 from lobemr.anatomy.structures import LEFT_LOWER, RIGHT_UPPER, Structure
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
+from lobemr.phantom.contrast import LUNG
 from lobemr.phantom.simulation import FRAME_SECONDS, Patient, Scene, film_scene
 from lobemr.phantom.stack import Chest, chest, clean_slice, great_vessels_in, with_noise
-from lobemr.phantom.tissues import LUNG
 
 _NOISE = LUNG / 15
 _DEFECT_RADIUS_MM = 50
