@@ -13,6 +13,7 @@ from lobemr.version import VERSION
 
 if TYPE_CHECKING:
     from lobemr.functional.defects import DefectRule
+    from lobemr.functional.measure import measure_function
     from lobemr.functional.quantify import quantify
     from lobemr.images.grid import Grid
     from lobemr.images.volume import Volume
@@ -32,6 +33,7 @@ __all__ = [
     "Result",
     "Volume",
     "load_models",
+    "measure_function",
     "quantify",
     "segment",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "Result": "results.result",
     "Volume": "images.volume",
     "load_models": "segmentation.models",
+    "measure_function": "functional.measure",
     "quantify": "functional.quantify",
     "segment": "segmentation.segment",
 }

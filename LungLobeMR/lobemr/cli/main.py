@@ -12,7 +12,8 @@ from lobemr.version import VERSION
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments)`.
 # `run` returns nothing, or an exit status.
 COMMANDS = {
-    "demo": "generate a sample exam, segment it, and write a picture and a table",
+    "demo": "generate a free-breathing exam, and write its lobes, maps and page",
+    "function": "map ventilation and perfusion of one exam, and count defects by lobe",
     "segment": "segment the lungs and lobes of one exam",
     "stack": "write the 3D stack that 'segment' would work on",
     "batch": "segment a folder or a list of exams",

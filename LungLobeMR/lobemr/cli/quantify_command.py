@@ -8,7 +8,7 @@ from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_map
-from lobemr.functional.defects import DIRECTIONS, REFERENCES, DefectRule
+from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, DefectRule
 from lobemr.functional.quantify import columns, quantify
 from lobemr.labels.label_mapping import LabelMapping
 from lobemr.labels.sidecar import is_edited, split_ending
@@ -39,10 +39,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
     defects.add_argument("--defects", action="store_true", help="add the defect percentage")
     defects.add_argument(
+        "--rule",
+        type=str.lower,
+        choices=RULE_NAMES,
+        help="default: healthy, below 60%% of the healthy lung's median; or median, if one of "
+        "the settings below is given",
+    )
+    defects.add_argument(
         "--threshold",
         type=float,
-        metavar="PERCENT",
-        help="percent of the median (default: 75 for below, 125 for above)",
+        metavar="X",
+        help="the rule's percentage (median: 75 for below, 125 for above), or for 'absolute' a "
+        "value in the map's unit",
     )
     defects.add_argument(
         "--direction", choices=DIRECTIONS, help="where a defect lies (default: below)"
@@ -83,8 +91,7 @@ def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
     ]
     write_csv(path_to_write, columns(rule), rows)
     if rule:
-        limit = f"{rule.threshold_percent:g}% of the {rule.reference}'s median"
-        print(f"A defect is a value {rule.direction} {limit}.")
+        print(rule.describe())
     for flag in flags:
         print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
     for name, table, notes in maps:
@@ -96,6 +103,10 @@ def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
 
 
 def _rule(arguments: argparse.Namespace) -> DefectRule | None:
+    if arguments.rule:
+        thresholds = [] if arguments.threshold is None else [arguments.threshold]
+        direction = arguments.direction or "below"
+        return DefectRule.named(arguments.rule, thresholds, direction, arguments.median)
     settings = {
         "threshold_percent": arguments.threshold,
         "direction": arguments.direction,

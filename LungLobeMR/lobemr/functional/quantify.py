@@ -43,7 +43,8 @@ def quantify(
 
     A voxel of a map belongs to the lobe at its centre, so no value is interpolated. NaN and
     infinite values are left out, and so is a slice that is zero throughout, which was not
-    computed. An Anatomy gives its absent lobes an empty row. `flags` are the segmentation's, if they are known already.
+    computed. An Anatomy gives its absent lobes an empty row. `flags` are the segmentation's,
+    if they are known already.
     """
     if not labels.voxels.any():
         raise InputError("The segmentation is empty. Segment the lungs first.")
