@@ -12,7 +12,7 @@ from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.resample import resample
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
-from lobemr.phantom.simulation import Patient, Scene, film_scene
+from lobemr.phantom.simulation import FRAME_SECONDS, Patient, Scene, film_scene
 
 DATA = Path(os.environ.get("LOBEMR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 ADULT = Patient(coughs=1)
@@ -128,7 +128,7 @@ def scan(
         clean = film_scene(scene, patient, frames, random).frames * shading / np.float32(level)
         real, imaginary = random.standard_normal((2, *clean.shape), np.float32) / np.float32(snr)
         voxels[:, number] = 100 * random.uniform(0.7, 1.3) * np.hypot(clean + real, imaginary)
-    return TimeSeries(voxels, subject.lobes.grid)
+    return TimeSeries(voxels, subject.lobes.grid, FRAME_SECONDS * np.arange(frames))
 
 
 def _blood(

@@ -2,7 +2,6 @@ import csv
 import re
 
 from PIL import Image
-from table_rows import rows_of
 
 from lobemr.cli.main import main
 
@@ -17,8 +16,8 @@ def test_the_demo_finds_five_lobes_and_draws_them(tmp_path, monkeypatch, capsys)
     with Image.open(tmp_path / "lobemr-demo" / "demo-lobes.png") as picture:
         assert min(picture.size) > 200
     assert float(re.search(r"truth: (\d\.\d+)", capsys.readouterr().out)[1]) > 0.9
-    lung = rows_of(tmp_path / "lobemr-demo" / "function.csv")
+    with (tmp_path / "lobemr-demo" / "function.csv").open() as file:
+        by_lobe = {row["lobe"]: row for row in csv.DictReader(file)}
     assert (tmp_path / "lobemr-demo" / "report.html").stat().st_size > 10_000
-    by_lobe = {row["lobe"]: row for row in lung}
     assert float(by_lobe["RU"]["qdp_percent"]) > 25 > 10 > float(by_lobe["RL"]["qdp_percent"])
     assert float(by_lobe["LL"]["vdp_percent"]) > 20 > 10 > float(by_lobe["LL"]["qdp_percent"])

@@ -1,16 +1,21 @@
+import csv
 import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from table_rows import rows_of
 
 import lobemr
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.cli.main import main
 from lobemr.exams.assembly import assemble_exam
-from lobemr.functional.exam_maps import MissingTimesError, compute_maps, registered_film
+from lobemr.functional.exam_maps import (
+    MissingTimesError,
+    compute_maps,
+    registered_film,
+    with_frames_that_fit,
+)
 from lobemr.functional.function_table import summarize_function
 from lobemr.functional.map_files import load_maps, load_rule
 from lobemr.images.grid import Grid
@@ -18,7 +23,7 @@ from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
-from lobemr.phantom import breathing_exam
+from lobemr.phantom import breathing_exam, chest
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +51,10 @@ def result(film):
 
 def run(*words):
     return main(["function", *map(str, words)])
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
 
 
 def by_lobe(rows):
@@ -112,7 +121,7 @@ def test_corrected_lobes_are_used_and_kept(result, film, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("order", [[2, 1, 0], [1, 0, 2]], ids=["sagittal", "axial"])
-def test_a_mask_drawn_on_any_frame_of_one_slice_in_any_plane(known, tmp_path, order):
+def test_with_a_mask_one_slice_may_lie_in_any_plane(known, tmp_path, order):
     affine = known.series.grid.affine.copy()
     affine[:3, :3] = known.series.grid.directions[:, order] * known.series.grid.spacing
     grid = Grid((1, 96, 96), affine)
@@ -121,6 +130,14 @@ def test_a_mask_drawn_on_any_frame_of_one_slice_in_any_plane(known, tmp_path, or
     assert run(film, "-o", tmp_path / "out", "--lung-mask", tmp_path / "mask.nii") == 0
     lung = rows_of(tmp_path / "out" / "function.csv")[-1]
     assert float(lung["ventilation"]) == pytest.approx(0.17, rel=0.15)
+
+
+def test_a_mask_finds_the_frames_that_it_was_drawn_on(known):
+    deep = with_frames_that_fit(
+        assemble_exam([known.series]), chest(slices=4, pixels=96, breath=1).lobes
+    )
+    assert np.median(known.breath[range(4), deep.frames]) > 0.5
+    assert np.array_equal(deep.stack.voxels[2], known.series.frames[deep.frames[2], 2])
 
 
 def test_the_order_of_the_arrays_axes_changes_nothing(known):

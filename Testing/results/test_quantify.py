@@ -76,7 +76,7 @@ def test_a_map_elsewhere_is_refused():
 def test_defects_lie_strictly_beyond_the_threshold_in_the_chosen_direction():
     values = np.full(GRID.shape, 100.0)
     values[:, 0] = [74, 75, 130, 131]
-    assert by_lobe(values, DefectRule())["LU"]["defect_percent"] == 25
+    assert by_lobe(values, DefectRule(75))["LU"]["defect_percent"] == 25
     row = by_lobe(values, DefectRule(125, "above"))["LU"]
     assert row["defect_percent"] == 50
     assert (row["defect_direction"], row["defect_threshold_percent"]) == ("above", 125)

@@ -13,7 +13,7 @@ from lobemr.phantom.stack import Chest, chest, clean_slice, great_vessels_in, wi
 
 _NOISE = LUNG / 15
 _DEFECT_RADIUS_MM = 50
-_PATIENT = Patient(breaths_per_minute=16, pulse_bpm=74, unevenness=0.08, hysteresis_s=0.1)
+_PATIENT = Patient(breaths_per_minute=16, pulse_bpm=74, unevenness=0.04, hysteresis_s=0.02)
 
 
 @dataclass(frozen=True)
