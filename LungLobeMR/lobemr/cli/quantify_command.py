@@ -80,7 +80,8 @@ def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
         exam = _read_map(path, number, arguments.series)
         # DICOM is named by its series, as exports name folders and files after the patient.
         names.append(name := exam.series_name or split_ending(path)[0])
-        tables.append(quantify(result.labels, result.anatomy, {name: exam.stack}, rule, flags))
+        table = quantify(result.labels, result.anatomy, {name: exam.stack}, rule, flags)
+        tables.append([row | {"unit": exam.unit} for row in table])
         remarks.append(exam.notes)
     maps = list(zip(_numbered(names), tables, remarks, strict=True))
     rows = [
