@@ -29,7 +29,7 @@ def _gaussian(size: int, spread: float) -> np.ndarray:
 
 
 def denoise(values: np.ndarray, trust: np.ndarray, noise: float, where: np.ndarray) -> np.ndarray:
-    """Average each pixel of `where` with its trusted neighbours of a like value. Values are complex.
+    """Average each pixel of `where` with its trusted neighbours of a like complex value.
 
     Pixels with no trust take the value of the region beside them. `noise` is the standard
     deviation of one pixel's real part.
