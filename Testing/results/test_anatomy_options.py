@@ -67,3 +67,17 @@ def test_quantify_reports_a_declared_lobe_as_absent(phantom, tmp_path, capsys):
     row = list(csv.DictReader(table.read_text().splitlines()))[3]
     assert (row["lobe"], row["notes"], row["flags"]) == ("RM", "Absent.", "")
     assert row["volume_ml"] == row["defect_percent"] == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "keys"),
+    [(("--situs", "Inversus"), "LU LM LL RU RL"), (("--absent", "rm"), "LU LL RU RL")],
+)
+def test_segment_gives_the_declared_lobes_and_its_record_keeps_them(
+    phantom, tmp_path, options, keys
+):
+    write_volume(phantom.image, tmp_path / "image.nii")
+    assert run("segment", tmp_path / "image.nii", "-o", tmp_path / "a.seg.nrrd", *options) == 0
+    volumes = read_result(tmp_path / "a.seg.nrrd").volumes
+    assert [entry.structure.key for entry in volumes if entry.ml > 0] == keys.split()
+    assert len(volumes) == len(keys.split())

@@ -11,6 +11,7 @@ from lobemr.cli.main import main
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.itk import to_itk
 from lobemr.phantom import write_exam
+from lobemr.results.stored_results import read_result
 
 
 @pytest.fixture
@@ -121,3 +122,11 @@ def test_segmenting_an_image_file_loads_nothing_it_does_not_need(image, tmp_path
     subprocess.run(
         [sys.executable, "-c", script, *words], check=True, cwd=lobemr.__path__[0] + "/.."
     )
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"), [("wrong-spacing.nii.gz", "6.25 × 6.25 × 31.2 mm"), ("wide-gap", "78 mm")]
+)
+def test_an_impossible_geometry_is_flagged(shared_data, tmp_path, fault, said):
+    assert segment(shared_data / "faults" / fault, "-o", tmp_path / "a.nii", "--lung-only") == 0
+    assert any(said in flag.message for flag in read_result(tmp_path / "a.nii").flags)

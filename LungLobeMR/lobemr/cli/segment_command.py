@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.cli.stack_command import add_exam_arguments
 from lobemr.exams.reading import read_exam
 from lobemr.labels.label_maps import read_lung_mask
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--lung-mask", type=Path, metavar="FILE", help="a lung outline to keep voxel for voxel"
     )
     add_segmenting_arguments(parser)
+    add_anatomy_arguments(parser)
     parser.add_argument(
         "--overwrite",
         action="store_true",
@@ -72,6 +74,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read_and_segment(arguments: argparse.Namespace) -> Result:
+    declared = read_declared(arguments)
     models = load_models(arguments.model)
     mask = read_lung_mask(arguments.lung_mask) if arguments.lung_mask else None
     exam = read_exam(arguments.input, frames=arguments.frame, series=arguments.series)
@@ -79,4 +82,11 @@ def _read_and_segment(arguments: argparse.Namespace) -> Result:
         check_dicom_export(exam.sources)
     for line in filter(None, (exam.describe_frames(), *exam.notes)):
         print(line, file=sys.stderr)
-    return segment(exam, lung_mask=mask, lung_only=arguments.lung_only, models=models)
+    return segment(
+        exam,
+        lung_mask=mask,
+        lung_only=arguments.lung_only,
+        situs=declared.situs,
+        absent=declared.absent,
+        models=models,
+    )
