@@ -7,9 +7,15 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
 from LungLobeMRLib.logic.module_logic import LungLobeMRLogic
-from LungLobeMRLib.panel.file_reader import LungLobeMRFileReader
+from LungLobeMRLib.panel.file_reader import LungLobeMRFileDialog, LungLobeMRFileReader
 
-__all__ = ["LungLobeMR", "LungLobeMRFileReader", "LungLobeMRLogic", "LungLobeMRWidget"]
+__all__ = [
+    "LungLobeMR",
+    "LungLobeMRFileDialog",
+    "LungLobeMRFileReader",
+    "LungLobeMRLogic",
+    "LungLobeMRWidget",
+]
 
 
 class LungLobeMR(ScriptedLoadableModule):
@@ -20,9 +26,10 @@ class LungLobeMR(ScriptedLoadableModule):
         parent.dependencies = ["Segmentations", "SegmentEditor", "Markups", "Sequences", "Tables"]
         parent.contributors = ["The LungLobeMR contributors"]
         parent.helpText = _(
-            "Segments the lungs and their five lobes on chest MRI. Load an exam, choose it, and "
-            "click <b>Segment lobes</b>. Check the result, correct a fissure if need be, and take "
-            "away volumes and numbers by lobe. Nothing leaves this computer.<p>Research software, "
+            "Segments the lungs and their lobes on chest MRI. Click <b>Open exam</b>, then "
+            "<b>Segment lobes</b>; a free-breathing film gives ventilation and perfusion too. "
+            "Check the result, correct a fissure if need be, and save the report. "
+            "Nothing leaves this computer.<p>Research software, "
             "not for diagnosis. It is not yet validated on real ufSSFP exams or on children."
         )
         parent.acknowledgementText = _(
@@ -40,9 +47,11 @@ class LungLobeMR(ScriptedLoadableModule):
 def start_services() -> None:
     """What must work even if the panel is never opened, as after loading a saved scene."""
     from LungLobeMRLib.fissures.effect_setup import register_effect
+    from LungLobeMRLib.panel.map_layouts import add_layouts
     from LungLobeMRLib.panel.result_watcher import edit_watcher
     from LungLobeMRLib.panel.sample_data import register_sample
 
+    add_layouts()
     edit_watcher()
     register_effect()
     register_sample()

@@ -11,6 +11,9 @@ from unittest import mock
 import qt
 import slicer
 
+# What a 1366 × 768 screen leaves between a title bar and a task bar.
+LAPTOP_WINDOW = 1366, 700
+
 
 class SlicerTest(unittest.TestCase):
     """Starts from an empty scene, with a scratch `folder`.
@@ -20,6 +23,7 @@ class SlicerTest(unittest.TestCase):
 
     def setUp(self):
         slicer.mrmlScene.Clear()
+        slicer.util.mainWindow().resize(*LAPTOP_WINDOW)
         pause(0.05)  # Entries reach the log through the event loop.
         slicer.app.errorLogModel().clear()
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -60,6 +64,28 @@ def logged_errors():
     ]
 
 
+def is_in_view(widget):
+    """Whether all of a widget shows in the window, with no scrolling."""
+    pause(0.05)
+    shown = widget.visibleRegion().boundingRect()
+    return widget.visible and (shown.width(), shown.height()) == (widget.width, widget.height)
+
+
+def click_with_mouse(widget):
+    """Press and release on whatever lies on top at the widget's place."""
+    window = widget.window()
+    spot = qt.QPoint(10, widget.height // 2)
+    assert window.childAt(widget.mapTo(window, spot)) == widget, f"{widget.objectName} is covered"
+    left = qt.Qt.LeftButton
+    for kind, held in (
+        (qt.QEvent.MouseButtonPress, left),
+        (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton),
+    ):
+        slicer.app.sendEvent(
+            widget, qt.QMouseEvent(kind, qt.QPointF(spot), left, held, qt.Qt.NoModifier)
+        )
+
+
 def open_module(name):
     """Show the module, and return its Python widget."""
     slicer.util.selectModule(name)
@@ -70,8 +96,6 @@ def screenshot(name, widget=None):
     """Save the window or `widget` as NAME.png in the folder LOBEMR_SCREENSHOTS, if that is set."""
     if folder := os.environ.get("LOBEMR_SCREENSHOTS"):
         Path(folder).mkdir(parents=True, exist_ok=True)
-        slicer.util.mainWindow().resize(1500, 1000)
-        slicer.util.setDataProbeVisible(False)
         pause(0.3)
         slicer.util.forceRenderAllViews()
         (widget or slicer.util.mainWindow()).grab().save(str(Path(folder) / f"{name}.png"))

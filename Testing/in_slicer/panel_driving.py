@@ -5,7 +5,7 @@ import pydicom
 import qt
 import slicer
 from DICOMLib import DICOMUtils
-from driving import SlicerTest, open_module, wait_until
+from driving import SlicerTest, click_with_mouse, is_in_view, open_module, wait_until
 
 from lobemr.evaluation.metrics import dice
 from lobemr.exams.reading import read_exam
@@ -13,7 +13,7 @@ from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import chest
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
-from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.exam_nodes import stack_of
 
 
 class PanelTest(SlicerTest):
@@ -41,13 +41,40 @@ class PanelTest(SlicerTest):
         self.assertTrue(self.control(name).enabled, f"{name} is disabled")
         self.control(name).click()
 
+    def press(self, name):
+        """Click with the mouse on a control that must be in view without scrolling."""
+        self.assertTrue(self.control(name).enabled, f"{name} is disabled")
+        self.assertTrue(is_in_view(self.control(name)), f"{name} is not in view")
+        click_with_mouse(self.control(name))
+
+    def pick(self, name):
+        """Choose an entry of a button's menu."""
+        self.widget.parent.findChild("QAction", name).trigger()
+
+    def cells(self, name):
+        """A table's texts, by the first cell of each row and by heading."""
+        table = self.control(name)
+        headings = [table.horizontalHeaderItem(n).text() for n in range(table.columnCount)]
+        rows = [
+            [table.item(row, n).text() for n in range(table.columnCount)]
+            for row in range(table.rowCount)
+        ]
+        return {row[0]: dict(zip(headings, row, strict=True)) for row in rows}
+
+    def open(self, path, button="openExam"):
+        answer_next_dialog(type_path(path))
+        self.press(button)
+        self.finish()
+        self.assertEqual(self.text("runMessage"), "")
+        return self.settings.inputVolume
+
     def finish(self):
-        wait_until(lambda: self.widget.panel.buttons.activity.job is None)
+        wait_until(lambda: self.widget.panel.exam.activity.job is None)
 
     def segment(self, button="segmentLobes", answer=lambda dialog: None):
         answer_next_dialog(answer)
         self.click(button)
-        started = self.widget.panel.buttons.activity.job
+        started = self.widget.panel.exam.activity.job
         self.finish()
         self.assertEqual(self.text("runMessage"), "")
         self.assertTrue(started, "The panel asked a question.")
@@ -55,18 +82,11 @@ class PanelTest(SlicerTest):
 
     def save(self, button, name):
         """Click, and type a name into the file dialog."""
-
-        def fill_in(dialog):
-            slicer.util.findChild(dialog, "fileNameEdit").text = str(self.folder / name)
-            dialog.accept()
-
-        answer_next_dialog(fill_in)
-        self.click(button)
+        answer_next_dialog(type_path(self.folder / name))
+        (self.pick if button.startswith("export") else self.click)(button)
 
     def export(self, ending, name="lobes"):
-        formats = self.control("exportFormat")
-        formats.currentIndex = formats.findData(ending)
-        self.save("export", name)
+        self.save(f"export {ending}", name)
         self.assertEqual(self.text("resultMessage"), f"Saved {name}{ending}.")
         return self.folder / f"{name}{ending}"
 
@@ -116,6 +136,16 @@ def answer_next_dialog(answer):
                     dialog.reject()
 
     qt.QTimer.singleShot(0, try_now)
+
+
+def type_path(path):
+    """An answer to a file dialog."""
+
+    def fill_in(dialog):
+        slicer.util.findChild(dialog, "fileNameEdit").text = str(path)
+        dialog.accept()
+
+    return fill_in
 
 
 def import_and_load(folder, database):

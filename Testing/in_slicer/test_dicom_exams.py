@@ -8,13 +8,14 @@ from DICOMLib import DICOMUtils
 from driving import open_module, screenshot, wait_until
 from panel_driving import DicomTest, answer_next_dialog, import_and_load
 
+import lobemr
 from lobemr.phantom import write_exam
 from lobemr.phantom.scanner_export import PATIENT_NAME
 from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.segment_writing import write_labels
 from LungLobeMRLib.bridge.transforms import as_matrix
-from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.exam_nodes import stack_of
 
 
 def in_one_series(image):
@@ -75,7 +76,7 @@ class DicomExams(DicomTest):
 
         for each in (node, stack_of(node)):
             each.HardenTransform()
-        self.save("export", "hardened")
+        self.save("export .dcm", "hardened")
         self.assertIn("would not lie on its DICOM images", self.text("resultMessage"))
         self.save("saveReport", "report")
         family_name = PATIENT_NAME.split("^")[0]
@@ -98,6 +99,24 @@ class DicomExams(DicomTest):
         self.assertTrue(self.settings.inputVolume.IsA("vtkMRMLMultiVolumeNode"))
         node = self.segment()
         self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
+
+    def test_a_film_from_the_database_is_mapped_with_the_times_in_its_headers(self):
+        self.load(frames=40, slices=3, edit=in_one_series)
+        self.segment()
+        rows = lobemr.measure_function(self.exam).rows
+        self.assertEqual(
+            self.cells("volumes")["Whole lung"]["Vent."], f"{rows[-1]['ventilation']:.2f}"
+        )
+
+    def test_images_with_a_study_each_are_joined_as_the_command_joins_them(self):
+        def alone(image):
+            in_one_series(image)
+            for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
+                setattr(image, keyword, pydicom.uid.generate_uid())
+            image.PatientID = image.PatientName = ""
+
+        self.load(frames=1, edit=alone)
+        self.assert_stack_of_the_command_line(self.segment())
 
     def test_frames_without_times_are_not_taken_for_slices(self):
         self.load(edit=without_times)
@@ -137,6 +156,6 @@ class DicomExams(DicomTest):
         answer_next_dialog(look)
         self.click("segmentLobes")
         self.assertEqual((len(ticks), sum(ticks)), (9, 8))
-        self.assertIsNone(self.widget.panel.buttons.activity.job)
+        self.assertIsNone(self.widget.panel.exam.activity.job)
         node = self.segment(answer=lambda dialog: dialog.accept())
         self.assertEqual(len(record_of(node)["frames"]), 8)

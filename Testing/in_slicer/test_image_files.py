@@ -11,7 +11,7 @@ from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import breathing_exam
 from LungLobeMRLib.bridge.node_frames import read_frames
 from LungLobeMRLib.bridge.volume_nodes import volume_of
-from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.exam_nodes import stack_of
 
 
 def add_data(path):

@@ -3,19 +3,19 @@ from unittest import mock
 
 from panel_driving import PanelTest
 
-from LungLobeMRLib.panel import dialogs, segment_section
+from LungLobeMRLib.panel import dialogs, exam_section
 
 
 class Installing(PanelTest):
     def click_with_a_package_missing(self, *, agree):
         self.add_chest()
         confirm = self.enterContext(mock.patch.object(dialogs, "confirm", return_value=agree))
-        self.enterContext(mock.patch.object(segment_section, "REQUIREMENTS", ["absent_package>=1"]))
+        self.enterContext(mock.patch.object(exam_section, "REQUIREMENTS", ["absent_package>=1"]))
         # The real pip runs, as on a PC with no network.
         self.enterContext(mock.patch.dict(os.environ, PIP_NO_INDEX="1"))
         self.click("segmentLobes")
         self.assertIn("absent_package", confirm.call_args.args[0])
-        self.assertIsNone(self.widget.panel.buttons.activity.job)
+        self.assertIsNone(self.widget.panel.exam.activity.job)
         self.assertTrue(self.control("segmentLobes").enabled)
 
     def test_declining_says_how_to_go_on(self):

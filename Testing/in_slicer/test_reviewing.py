@@ -11,7 +11,6 @@ from LungLobeMRLib.bridge.node_records import record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import segment_ids
 from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.volume_nodes import add_volume
-from table_rows import rows_of
 
 
 class Reviewing(PanelTest):
@@ -24,32 +23,30 @@ class Reviewing(PanelTest):
         store_record(self.node, result.to_record())
         self.control("result").setCurrentNode(self.node)
 
-    def rows(self, view):
-        return rows_of(self.control(view).mrmlTableNode())
+    def column(self, table, heading):
+        return [row[heading] for row in self.cells(table).values()][:5]
 
     def middle_ml(self):
-        return self.rows("volumes")[3]["Volume (ml)"]
+        return float(self.column("volumes", "ml")[3])
 
     def compute_numbers(self):
         values = self.chest.lobes.with_voxels(self.chest.lobes.voxels * 10.0)
         self.control("mapVolume").setCurrentNode(add_volume(slicer.mrmlScene, values, "Map"))
         self.control("mapLabel").text = "perfusion"
         self.control("countDefects").checked = True
+        self.control("defectRule").currentText = "median"
         self.control("defectDirection").currentText = "above"
         self.control("defectThreshold").value = 140
         self.click("compute")
 
-    def test_the_threshold_follows_the_direction_unless_it_was_changed(self):
-        direction, threshold = self.control("defectDirection"), self.control("defectThreshold")
+    def test_the_threshold_follows_the_rule_and_the_direction(self):
+        def choose(name, text):
+            self.control(name).currentText = text
+            self.control(name).activated(self.control(name).currentIndex)
+            return self.control("defectThreshold").value
 
-        def choose(text):
-            direction.currentText = text
-            direction.activated(direction.currentIndex)
-            return threshold.value
-
-        self.assertEqual((choose("above"), choose("below")), (125, 75))
-        threshold.value = 140
-        self.assertEqual(choose("above"), 140)
+        self.assertEqual(choose("defectRule", "median"), 75)
+        self.assertEqual(choose("defectDirection", "above"), 125)
 
     def clear_middle_lobe(self):
         """With one of Slicer's own effects."""
@@ -77,7 +74,7 @@ class Reviewing(PanelTest):
         self.assertTrue(record_of(self.node)["edited"])
         self.assertFalse(self.control("reviewed").checked)
         self.assertIn("middle lobe is missing", self.text("flags"))
-        self.assertEqual(self.rows("numbers")[3]["voxels"], 0)
+        self.assertEqual(self.column("numbers", "Mean")[3], "–")
 
         editor.undo()
         wait_until(lambda: self.middle_ml() == before, seconds=20)
@@ -89,10 +86,18 @@ class Reviewing(PanelTest):
         screenshot("edited")
         self.control("Numbers by lobe").collapsed = True
 
-    def test_numbers_use_the_panels_rule_and_are_saved(self):
+    def test_numbers_use_the_panels_rule_and_are_shown_reported_and_saved(self):
         self.compute_numbers()
-        self.assertEqual([row["mean"] for row in self.rows("numbers")[:5]], [10, 20, 30, 40, 50])
-        self.assertEqual([r["defect_percent"] for r in self.rows("numbers")[:5]], [0, 0, 0, 0, 100])
+        self.assertEqual(self.column("numbers", "Mean"), ["10.0", "20.0", "30.0", "40.0", "50.0"])
+        self.assertEqual(self.column("numbers", "Defect %"), ["0.0"] * 4 + ["100.0"])
+        layers = slicer.app.layoutManager().sliceWidget("LobeMap1").mrmlSliceCompositeNode()
+        self.assertEqual(layers.GetForegroundVolumeID(), self.settings.mapVolume.GetID())
+        layers = slicer.app.layoutManager().sliceWidget("LobeDefects").mrmlSliceCompositeNode()
+        marks = slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(layers.GetLabelVolumeID()))
+        np.testing.assert_array_equal(marks > 0, self.chest.lobes.voxels == 5)
+        screenshot("other-map")
+        self.save("saveReport", "report.html")
+        self.assertIn("above 140% of the lung", (self.folder / "report.html").read_text("utf-8"))
         self.save("saveNumbers", "numbers")
         self.assertIn("above,140,whole lung", (self.folder / "numbers.csv").read_text())
 
@@ -105,11 +110,11 @@ class Reviewing(PanelTest):
         self.assertEqual(np.unique(slicer.util.arrayFromVolume(labels)).tolist(), [*range(6)])
         self.assertTrue(json.loads((self.folder / "lobes.json").read_text())["reviewed"])
 
-        before = self.rows("volumes")
+        before = self.cells("volumes")
         loaded = slicer.util.loadSegmentation(str(self.export(".seg.nrrd", "Müller 肺, 1")))
         self.assert_labels(loaded, self.chest.lobes)
         self.control("result").setCurrentNode(loaded)
-        self.assertEqual(self.rows("volumes"), before)
+        self.assertEqual(self.cells("volumes"), before)
 
     def test_settings_and_results_survive_saving_and_reloading(self):
         self.compute_numbers()

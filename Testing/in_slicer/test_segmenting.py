@@ -40,7 +40,7 @@ class Segmenting(PanelTest):
     def start(self):
         """Click, and return the job and its worker's PID once it is at work."""
         self.click("segmentLobes")
-        job = self.widget.panel.buttons.activity.job.job
+        job = self.widget.panel.exam.activity.job.job
         wait_until(lambda: job.pid)
         return job, job.pid
 
@@ -56,11 +56,13 @@ class Segmenting(PanelTest):
             self.assertEqual(segment.GetName(), lobe.name)
             entry = slicer.vtkSlicerTerminologyEntry()
             self.assertTrue(terminologies.DeserializeTerminologyEntry(lobe.terminology, entry))
-        self.assertGreater(lung_dice(labels_of(node), chest(pixels=160).lobes), 0.9)
-        self.assertEqual(self.control("volumes").model().rowCount(), 5)
+        self.assertGreater(lung_dice(labels_of(node), chest(pixels=128).lobes), 0.9)
+        self.assertEqual(len(self.cells("volumes")), 8)
         self.assertIn("Frames used", self.text("facts"))
         view = slicer.app.layoutManager().sliceWidget("Green").sliceLogic()
-        self.assertEqual(view.GetBackgroundLayer().GetVolumeNode().GetName(), "Segmented stack")
+        self.assertEqual(
+            view.GetBackgroundLayer().GetVolumeNode().GetName(), "Generated exam stack"
+        )
         screenshot("module")
         self.assertEqual(logged_errors(), [])
 

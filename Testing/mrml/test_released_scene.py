@@ -16,8 +16,9 @@ from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.fissures.curves import curves_of
 from LungLobeMRLib.fissures.drawing import follow_curves
-from LungLobeMRLib.logic.map_numbers import NUMBERS, refresh_numbers
-from LungLobeMRLib.logic.node_results import referenced_nodes, refresh_result, stack_of
+from LungLobeMRLib.logic.exam_nodes import NUMBERS, referenced_nodes, stack_of
+from LungLobeMRLib.logic.map_numbers import refresh_numbers
+from LungLobeMRLib.logic.node_results import refresh_result
 from table_rows import rows_of
 
 

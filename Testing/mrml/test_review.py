@@ -17,14 +17,13 @@ from lobemr.results.result import Result
 from LungLobeMRLib.bridge.node_records import record_of, store_record
 from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
 from LungLobeMRLib.bridge.volume_nodes import add_volume
+from LungLobeMRLib.logic.exam_nodes import stack_of
 from LungLobeMRLib.logic.exporting import export
 from LungLobeMRLib.logic.map_numbers import quantify_map, refresh_numbers, save_numbers
 from LungLobeMRLib.logic.node_results import (
     add_lobe_table,
-    is_of_another_exam,
     refresh_result,
     set_reviewed,
-    stack_of,
 )
 from table_rows import rows_of
 
@@ -143,8 +142,3 @@ def test_numbers_state_their_rule_and_follow_edits(node, scene, tmp_path):
     scene.RemoveNode(perfusion)
     refresh_numbers(node, refresh_result(node))
     assert list(rows_of(table)[0]) == ["Problem"]
-
-
-def test_a_result_is_no_outline_for_the_next_exam(node, scene):
-    assert not is_of_another_exam(node, stack_of(node))
-    assert is_of_another_exam(node, add_volume(scene, CHEST.image, "Next"))

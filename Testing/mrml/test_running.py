@@ -10,6 +10,10 @@ import pytest
 
 slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
+import runpy
+
+from packaging.requirements import Requirement
+
 import lobemr
 from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
@@ -20,7 +24,7 @@ from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import as_matrix
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic import installing
-from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.exam_nodes import stack_of
 from LungLobeMRLib.logic.segmenting import parse_frames, start_segmenting
 
 
@@ -107,3 +111,14 @@ def test_declining_and_a_failed_install_each_give_the_way_out(monkeypatch):
         installing.ensure_installed(["absent_package>=1"], "This needs", lambda _: False)
     with pytest.raises(InputError, match=r"Installing absent_package failed.*no network"):
         installing.ensure_installed(["absent_package>=1"], "This needs", lambda _: True)
+
+
+@pytest.mark.parametrize(("platform", "is_allowed"), [("win32", False), ("linux", True)])
+def test_windows_gets_an_onnxruntime_that_runs_with_slicers_cpp_runtime(
+    monkeypatch, platform, is_allowed
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        wanted = Requirement(runpy.run_path(installing.__file__)["REQUIREMENTS"][0])
+    assert wanted.name == "onnxruntime" and "1.20.1" in wanted.specifier
+    assert ("1.21.0" in wanted.specifier) == is_allowed

@@ -14,7 +14,7 @@ from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.volume_nodes import volume_of, world_grid
 from LungLobeMRLib.fissures.curves import nodes_of
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
-from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.exam_nodes import stack_of
 
 IS_REFERENCE = "LungLobeMR.ManualReference"
 

@@ -18,7 +18,7 @@ from LobeEvaluationLib.reference.reference_files import (
     save_reference,
 )
 from LungLobeMRLib.fissures.editor import open_fissure_editor
-from LungLobeMRLib.logic.node_results import stack_of
+from LungLobeMRLib.logic.exam_nodes import stack_of
 from LungLobeMRLib.panel.controls import (
     Message,
     PathField,

@@ -7,9 +7,10 @@ import numpy as np
 import slicer
 
 from lobemr.errors import InputError
+from lobemr.exams.dicom.identity import date_digits
 
 INSTANCE_UIDS = "DICOM.instanceUIDs"
-_POSITION, _INSTANCE_NUMBER = "0020,0032", "0020,0013"
+_POSITION, _INSTANCE_NUMBER, _PATIENT_ID = "0020,0032", "0020,0013", "0010,0020"
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,23 @@ def check_same_patient(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what
         )
 
 
+def identity_of(node: slicer.vtkMRMLNode) -> tuple[str, str]:
+    """Return the patient ID and the study date, as YYYYMMDD. Both are empty unless from DICOM."""
+    tree, item = _place(node)
+    levels = (("Patient", "DICOM.PatientID"), ("Study", "DICOM.StudyDate"))
+    patient, date = (
+        tree.GetItemAttribute(above, name)
+        if item and (above := tree.GetItemAncestorAtLevel(item, level))
+        else ""
+        for level, name in levels
+    )
+    # Slicer makes up an ID where the header has none.
+    header = next(
+        (_value(uid, _PATIENT_ID) for uid in instances_of(node)[:1] if file_of(uid)), patient
+    )
+    return header.strip(), date_digits(date)
+
+
 def file_beside(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -> None:
     """List `node` under the same study or folder as `other` in the Data module."""
     tree, item = _place(other)
@@ -66,6 +84,15 @@ def file_of(instance: str) -> Path | None:
     database = _database()
     path = database.fileForInstance(instance) if database else ""
     return Path(path) if path else None
+
+
+def is_alone_in_study(instance: str) -> bool:
+    if not (database := _database()) or not (file := file_of(instance)):
+        return False
+    study = database.studyForSeries(database.seriesForFile(str(file)))
+    return (
+        sum(len(database.instancesForSeries(each)) for each in database.seriesForStudy(study)) == 1
+    )
 
 
 def position_of(instance: str) -> np.ndarray | None:

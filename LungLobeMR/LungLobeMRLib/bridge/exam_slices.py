@@ -4,16 +4,19 @@ import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import slicer
 
 from lobemr.errors import InputError
 from lobemr.exams.stacking import are_parallel, normal_of, slice_order
-from LungLobeMRLib.bridge.dicom_database import file_of, position_of, series_of
+from LungLobeMRLib.bridge.dicom_database import file_of, is_alone_in_study, position_of, series_of
 from LungLobeMRLib.bridge.node_frames import NodeFrames, read_frames
 from LungLobeMRLib.bridge.transforms import linear_to_world
+
+if TYPE_CHECKING:
+    from lobemr.exams.dicom.image import DicomImage
 
 _SAME_SLICE_MM = 2
 # As a share of the distance between slices.
@@ -130,6 +133,8 @@ def _repeats(one: NodeFrames, others: list[NodeFrames]) -> bool:
 def read_slices(node: slicer.vtkMRMLScalarVolumeNode) -> list[NodeFrames]:
     """Return the node's frames, or each slice's from the files if Slicer misloaded them."""
     loaded = read_frames(node)
+    if scattered := _find_scattered(loaded):
+        return _from_images(loaded, scattered)
     return _from_files(loaded) if _is_pooled(loaded) or _is_evened_out(loaded) else [loaded]
 
 
@@ -154,7 +159,6 @@ def _is_evened_out(loaded: NodeFrames) -> bool:
 def _from_files(loaded: NodeFrames) -> list[NodeFrames]:
     # Importing pydicom takes a while.
     from lobemr.exams.dicom.headers import images_in
-    from lobemr.exams.dicom.pixels import read_pictures
     from lobemr.exams.dicom.runs import runs_of
 
     files = [file_of(instance) for frame in loaded.instances for instance in frame]
@@ -165,6 +169,36 @@ def _from_files(loaded: NodeFrames) -> list[NodeFrames]:
         )
     seen: dict[Hashable, Any] = {}
     runs = runs_of([image for file in files if file for image in images_in(file, seen)])
+    return _from_images(loaded, [images for run in runs for images in run.slices])
+
+
+def _find_scattered(loaded: NodeFrames) -> list[list["DicomImage"]]:
+    """Find the other slices in the folder of an image that an anonymiser gave a study of its own.
+
+    Slicer loads each such image alone, and the command line joins them.
+    """
+    uids = [uid for frame in loaded.instances for uid in frame]
+    if len(uids) != 1 or not is_alone_in_study(uids[0]) or not (file := file_of(uids[0])):
+        return []
+    from lobemr.exams.dicom.headers import images_in
+    from lobemr.exams.dicom.runs import runs_of
+    from lobemr.exams.dicom.walking import is_dicom
+
+    seen: dict[Hashable, Any] = {}
+    images = []
+    for other in sorted(file.parent.iterdir()):
+        with suppress(InputError):
+            images += images_in(other, seen) if other.is_file() and is_dicom(other) else []
+    for run in runs_of(images):
+        files = {image.file.path for images in run.slices for image in images}
+        if file in files and len(files) > 1:
+            return run.slices
+    return []
+
+
+def _from_images(loaded: NodeFrames, slices: list[list["DicomImage"]]) -> list[NodeFrames]:
+    from lobemr.exams.dicom.pixels import read_pictures
+
     return [
         NodeFrames(
             loaded.node,
@@ -172,8 +206,7 @@ def _from_files(loaded: NodeFrames) -> list[NodeFrames]:
             list(read_pictures(images)[:, None]),
             [[image.file.sop_instance_uid] for image in images],
         )
-        for run in runs
-        for images in run.slices
+        for images in slices
     ]
 
 

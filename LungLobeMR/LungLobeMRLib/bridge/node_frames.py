@@ -1,5 +1,6 @@
 """The frames behind a volume node: a sequence's, a multivolume's, or just its own."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import slicer
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.limits import check_size
-from lobemr.images.series import TimeSeries
+from lobemr.images.series import TimeSeries, stated_times
 from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.dicom_database import instance_number, instances_of, position_of
 from LungLobeMRLib.bridge.transforms import (
@@ -32,6 +33,8 @@ class NodeFrames:
     instances: list[list[str]]
     # False where the node's transform only makes up for a misreading that is undone here.
     transformed: bool = True
+    # In seconds, as a sequence's index states them.
+    times: np.ndarray | None = None
 
     @property
     def world_grid(self) -> Grid:
@@ -41,7 +44,7 @@ class NodeFrames:
         """Copy the frames as one series, or one for each slice if a warp shifts them singly."""
         check_size(self.grid.shape, "The volume", len(self.voxels))
         if not self.transformed or linear_to_world(self.node) is not None:
-            return [TimeSeries(np.stack(self.voxels), self.world_grid)]
+            return [TimeSeries(np.stack(self.voxels), self.world_grid, self.times)]
         if (slices := self._shifted_slices()) is not None:
             return slices
         grid = self.world_grid
@@ -49,7 +52,7 @@ class NodeFrames:
             sample_in_world(Volume(frame, self.grid), self.node, grid, linear=True).voxels
             for frame in self.voxels
         ]
-        return [TimeSeries(np.stack(warped), grid)]
+        return [TimeSeries(np.stack(warped), grid, self.times)]
 
     def _shifted_slices(self) -> list[TimeSeries] | None:
         """Split the slices if the warp only shifts each, as after loading uneven slices."""
@@ -64,7 +67,7 @@ class NodeFrames:
             affine = self.grid.affine.copy()
             affine[:3, 3] = moved[0]
             pictures = np.stack([frame[number : number + 1] for frame in self.voxels])
-            series.append(TimeSeries(pictures, Grid((1, rows, columns), affine)))
+            series.append(TimeSeries(pictures, Grid((1, rows, columns), affine), self.times))
         return series
 
 
@@ -82,14 +85,14 @@ def read_frames(node: slicer.vtkMRMLScalarVolumeNode) -> NodeFrames:
     return NodeFrames(node, grid, [grey_voxels(node)], [instances])
 
 
-def is_time_series(node: slicer.vtkMRMLScalarVolumeNode) -> bool:
-    """Tell whether the node has several frames, without reading them."""
+def count_frames(node: slicer.vtkMRMLScalarVolumeNode) -> int:
+    """Count the node's frames without reading them."""
+    if (sequence := sequence_of(node)) is not None:
+        return max(sequence.GetNumberOfDataNodes(), 1)
+    if node.IsA("vtkMRMLMultiVolumeNode"):
+        return node.GetNumberOfFrames()
     instances = instances_of(node)
-    return (
-        sequence_of(node) is not None
-        or node.IsA("vtkMRMLMultiVolumeNode")
-        or (len(instances) > 1 and _at_one_place(instances))
-    )
+    return len(instances) if len(instances) > 1 and _at_one_place(instances) else 1
 
 
 def sequence_of(proxy: slicer.vtkMRMLNode) -> slicer.vtkMRMLSequenceNode | None:
@@ -113,7 +116,13 @@ def _from_sequence(
             "The frames of this sequence do not all lie in one place. Load the exam again as a "
             "volume sequence, or run 'lobemr stack' on its folder and load that."
         )
-    return NodeFrames(proxy, grid, [*map(grey_voxels, nodes)], [*map(instances_of, nodes)])
+    instances, times = [*map(instances_of, nodes)], None
+    # Slicer's DICOM importer may make times up, so those come from the headers.
+    if len(nodes) > 1 and sequence.GetIndexName() == "time" and not any(instances):
+        with suppress(ValueError):
+            index = np.array([sequence.GetNthIndexValue(n) for n in range(len(nodes))], float)
+            times = stated_times(index, sequence.GetIndexUnit())
+    return NodeFrames(proxy, grid, [*map(grey_voxels, nodes)], instances, times=times)
 
 
 def _at_one_place(instances: list[str]) -> bool:
@@ -143,15 +152,18 @@ def add_sequence(
 ) -> slicer.vtkMRMLScalarVolumeNode:
     """Add a sequence, and return its proxy: the volume that shows the current frame."""
     sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", f"{name} frames")
-    sequence.SetIndexName("frame")
-    sequence.SetIndexUnit("")
+    timed = series.times is not None
+    sequence.SetIndexName("time" if timed else "frame")
+    sequence.SetIndexUnit("s" if timed else "")
     frame = slicer.vtkMRMLScalarVolumeNode()
     for number, voxels in enumerate(series.frames):
         set_volume(frame, Volume(voxels, series.grid))
-        sequence.SetDataNodeAtValue(frame, str(number))
+        sequence.SetDataNodeAtValue(
+            frame, str(number if series.times is None else series.times[number])
+        )
     proxy = add_volume(scene, Volume(series.frames[0], series.grid), name)
     browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{name} browser")
     browser.AddProxyNode(proxy, sequence, False)
-    browser.SetIndexDisplayFormat("%.0f")
+    browser.SetIndexDisplayFormat("%.1f" if timed else "%.0f")
     browser.SelectFirstItem()
     return proxy

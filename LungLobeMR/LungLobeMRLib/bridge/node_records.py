@@ -22,7 +22,8 @@ def record_of(node: slicer.vtkMRMLSegmentationNode) -> dict[str, Any] | None:
 def store_record(node: slicer.vtkMRMLSegmentationNode, record: dict[str, Any]) -> None:
     """Keep the record on the node. The first call also hashes the segments for `is_edited`."""
     if not node.GetAttribute(_AS_SEGMENTED):
-        node.SetAttribute(_AS_SEGMENTED, hash_segments(node))
+        # What the models gave for a result that arrives edited is not known.
+        node.SetAttribute(_AS_SEGMENTED, "unknown" if record.get("edited") else hash_segments(node))
     node.SetAttribute(RECORD, json.dumps(record))
 
 

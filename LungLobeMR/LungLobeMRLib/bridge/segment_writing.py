@@ -14,6 +14,8 @@ from LungLobeMRLib.bridge.segment_reading import (
     GEOMETRY,
     LABELMAP,
     all_segments,
+    label_map_of,
+    masks_of,
     segment_ids,
 )
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image, linear_to_world, voxels_of
@@ -38,14 +40,38 @@ def add_segmentation(
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetOpacity2DFill(FILL_OPACITY)
     if source is not None:
-        node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), source.GetID())
+        set_stack(node, source)
         if linear_to_world(source) is not None:
             node.SetAndObserveTransformNodeID(source.GetTransformNodeID())
     if isinstance(structures, Anatomy):
-        node.SetAttribute(ANATOMY, json.dumps(structures.to_record()))
+        store_anatomy(node, structures)
         structures = structures.structures
     write_labels(node, labels, structures)
     return node
+
+
+def set_stack(node: slicer.vtkMRMLSegmentationNode, stack: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Note which volume the segments belong on, leaving their grid as it is."""
+    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), stack.GetID())
+
+
+def store_anatomy(node: slicer.vtkMRMLSegmentationNode, anatomy: Anatomy) -> None:
+    node.SetAttribute(ANATOMY, json.dumps(anatomy.to_record()))
+
+
+def name_segments(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Give the lobes of a loaded label map, which Slicer only numbers, their names and colours."""
+    if segment_ids(node):
+        return
+    labels, anatomy = label_map_of(node)
+    if anatomy.parts == "lung":
+        return
+    grid, segments = labels.grid, all_segments(node)
+    for key, mask in masks_of(node, segments, grid).items():
+        values = np.unique(labels.voxels[mask]).tolist()
+        if structure := next((each for each in anatomy.structures if [each.label] == values), None):
+            _describe(segments[key], structure)
+    store_anatomy(node, anatomy)
 
 
 def write_labels(
@@ -84,7 +110,7 @@ def write_labels(
         _leave_shared_layers(node, set(ids.values()))
         for structure in structures:
             segment = segmentation.GetSegment(ids[structure]) if structure in ids else None
-            segment = segment or _new_segment(structure)
+            segment = segment or _describe(slicer.vtkSegment(), structure)
             segment.SetLabelValue(structure.label)
             segment.AddRepresentation(LABELMAP, layer)
             if structure not in ids:
@@ -98,8 +124,7 @@ def write_labels(
     return ids
 
 
-def _new_segment(structure: Structure) -> slicer.vtkSegment:
-    segment = slicer.vtkSegment()
+def _describe(segment: slicer.vtkSegment, structure: Structure) -> slicer.vtkSegment:
     segment.SetName(structure.name)
     segment.SetColor(*(channel / 255 for channel in structure.colour))
     segment.SetTerminology(structure.terminology)

@@ -90,4 +90,9 @@ def move_volume(volume: Volume, matrix: np.ndarray) -> Volume:
 
 def set_volume(node: slicer.vtkMRMLScalarVolumeNode, volume: Volume) -> None:
     node.SetIJKToRASMatrix(as_matrix(volume.grid.ijk_to_ras))
-    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), volume.voxels))
+    set_voxels(node, volume.voxels)
+
+
+def set_voxels(node: slicer.vtkMRMLScalarVolumeNode, voxels: np.ndarray) -> None:
+    """Give a volume other values, and leave it where it is."""
+    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), voxels))

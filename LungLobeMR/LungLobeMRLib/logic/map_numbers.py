@@ -1,31 +1,43 @@
-"""Numbers by lobe: one table for each result and map, which remembers how it was made."""
+"""Numbers by lobe of maps made elsewhere: a table for each, which remembers how it was made."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 import slicer
 
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
-from lobemr.functional.quantify import quantify
+from lobemr.functional.quantify import find_defects, quantify
 from lobemr.results.result import Result
 from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
-from LungLobeMRLib.bridge.dicom_database import check_same_patient
+from LungLobeMRLib.bridge.dicom_database import file_beside
 from LungLobeMRLib.bridge.table_nodes import fill_table
-from LungLobeMRLib.bridge.volume_nodes import volume_of
-from LungLobeMRLib.logic.node_results import PROBLEM, add_table, referenced_nodes, result_of
+from LungLobeMRLib.bridge.volume_nodes import add_volume, move_volume, set_volume, volume_of
+from LungLobeMRLib.logic.exam_nodes import MAP, NUMBERS, check_same_exam, referenced_nodes
+from LungLobeMRLib.logic.node_results import PROBLEM, add_table, result_of
 
-NUMBERS, MAP = "LungLobeMR.Numbers", "LungLobeMR.Map"
+if TYPE_CHECKING:
+    from lobemr.results.page import MapNumbers
+
+# The role by which a table, and its result, refer to the label map of the defects it counts.
+MAP_DEFECTS = "LungLobeMR.MapDefects"
 _SETTINGS = "LungLobeMR.Settings"
 
 
 def numbers_table(
-    node: slicer.vtkMRMLSegmentationNode, map_node: slicer.vtkMRMLScalarVolumeNode
+    node: slicer.vtkMRMLSegmentationNode | None, map_node: slicer.vtkMRMLScalarVolumeNode | None
 ) -> slicer.vtkMRMLTableNode | None:
-    tables = referenced_nodes(node, NUMBERS)
+    tables = referenced_nodes(node, NUMBERS) if node and map_node else []
     return next((table for table in tables if table.GetNodeReference(MAP) is map_node), None)
+
+
+def settings_of(table: slicer.vtkMRMLTableNode) -> tuple[str, DefectRule | None]:
+    """Return the map's name in the table, and the rule that its defects are counted by."""
+    settings = json.loads(table.GetAttribute(_SETTINGS))
+    return settings["label"], settings["defects"] and DefectRule.from_record(settings["defects"])
 
 
 def quantify_map(
@@ -35,13 +47,16 @@ def quantify_map(
     defects: DefectRule | None = None,
 ) -> slicer.vtkMRMLTableNode:
     """Measure a map by lobe. `label` names it, as the node's name may be the patient's."""
-    check_same_patient(node, map_node, "The map")
-    settings = {"label": label.strip() or "map", "defects": defects and asdict(defects)}
-    rows = _rows(result_of(node), map_node, settings)
-    table = numbers_table(node, map_node) or add_table(node, NUMBERS, "Numbers by lobe")
+    check_same_exam(node, map_node, "The map")
+    label, result = label.strip() or "map", result_of(node)
+    rows = _measure(result, map_node, label, defects)
+    table = numbers_table(node, map_node) or add_table(node, NUMBERS, "numbers")
     table.SetNodeReferenceID(MAP, map_node.GetID())
-    table.SetAttribute(_SETTINGS, json.dumps(settings))
+    table.SetAttribute(
+        _SETTINGS, json.dumps({"label": label, "defects": defects and defects.to_record()})
+    )
     fill_table(table, rows)
+    _mark_defects(node, table, result)
     return table
 
 
@@ -49,29 +64,72 @@ def refresh_numbers(node: slicer.vtkMRMLSegmentationNode, result: Result | None)
     """Measure every map again. `result` is None if the segments cannot be measured."""
     for table in referenced_nodes(node, NUMBERS):
         try:
-            fill_table(table, _rows_again(table, result))
+            fill_table(table, _measure_again(table, result))
+            _mark_defects(node, table, result)
         except InputError as error:
             fill_table(table, [{PROBLEM: str(error)}])
+            _mark_defects(node, table, None)
 
 
 def save_numbers(
     node: slicer.vtkMRMLSegmentationNode, table: slicer.vtkMRMLTableNode, path: Path
 ) -> None:
-    rows = _rows_again(table, result_of(node))
+    rows = _measure_again(table, result_of(node))
     with staged_tables([path]) as staged:
         write_csv(staged[path], list(rows[0]), rows)
 
 
-def _rows_again(table: slicer.vtkMRMLTableNode, result: Result | None) -> list[dict[str, Cell]]:
+def describe_numbers(
+    node: slicer.vtkMRMLSegmentationNode, result: Result, move: np.ndarray
+) -> list["MapNumbers"]:
+    """Measure each of the result's maps for its page, with the pictures moved by a matrix."""
+    from lobemr.results.page import MapNumbers
+
+    sections = []
+    for table in referenced_nodes(node, NUMBERS):
+        if map_node := table.GetNodeReference(MAP):
+            (label, rule), values = settings_of(table), volume_of(map_node)
+            defects = move_volume(find_defects(result.labels, values, rule), move) if rule else None
+            rows = _measure(result, map_node, label, rule)
+            sections.append(
+                MapNumbers(
+                    label, rows, move_volume(values, move), defects, rule.describe() if rule else ""
+                )
+            )
+    return sections
+
+
+def _measure_again(table: slicer.vtkMRMLTableNode, result: Result | None) -> list[dict[str, Cell]]:
     map_node = table.GetNodeReference(MAP)
     if map_node is None or result is None:
         raise InputError("The map is gone or the segments cannot be measured. Compute again.")
-    return _rows(result, map_node, json.loads(table.GetAttribute(_SETTINGS)))
+    return _measure(result, map_node, *settings_of(table))
 
 
-def _rows(
-    result: Result, map_node: slicer.vtkMRMLScalarVolumeNode, settings: dict
+def _measure(
+    result: Result, map_node: slicer.vtkMRMLScalarVolumeNode, label: str, rule: DefectRule | None
 ) -> list[dict[str, Cell]]:
-    defects = settings["defects"] and DefectRule(**settings["defects"])
-    maps = {settings["label"]: volume_of(map_node)}
-    return quantify(result.labels, result.structures, maps, defects, result.flags)
+    rows = quantify(result.labels, result.anatomy, {label: volume_of(map_node)}, rule, result.flags)
+    return [row | {"edited": result.edited} for row in rows]
+
+
+def _mark_defects(
+    node: slicer.vtkMRMLSegmentationNode, table: slicer.vtkMRMLTableNode, result: Result | None
+) -> None:
+    """Keep a label map of the defects that the table counts, and none if it counts none."""
+    marks, map_node = table.GetNodeReference(MAP_DEFECTS), table.GetNodeReference(MAP)
+    label, rule = settings_of(table)
+    if not (rule and result):
+        if marks:
+            node.GetScene().RemoveNode(marks)
+        return
+    defects = find_defects(result.labels, volume_of(map_node), rule)
+    if marks:
+        set_volume(marks, defects)
+        return
+    marks = add_volume(
+        node.GetScene(), defects, f"{node.GetName()} {label} defects", "vtkMRMLLabelMapVolumeNode"
+    )
+    table.SetNodeReferenceID(MAP_DEFECTS, marks.GetID())
+    node.AddNodeReferenceID(MAP_DEFECTS, marks.GetID())
+    file_beside(marks, node)

@@ -8,55 +8,21 @@ from lobemr.errors import InputError
 from lobemr.results.flags import flag_codes
 from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.result import Result
-from lobemr.storage.json_format import Record
 from lobemr.version import PRODUCT
 from LungLobeMRLib.bridge.dicom_database import file_beside
 from LungLobeMRLib.bridge.node_records import hash_segments, is_edited, record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import all_segments, label_map_of, segment_ids
+from LungLobeMRLib.bridge.segment_writing import store_anatomy
 from LungLobeMRLib.bridge.table_nodes import fill_table
 from LungLobeMRLib.logic import RESULT_MARK
+from LungLobeMRLib.logic.exam_nodes import referenced_nodes
 
-# Roles of the nodes that a result refers to.
-TABLE, INPUTS = "LungLobeMR.Table", "LungLobeMR.Inputs"
+# The role of a result's table of volumes, and the attribute with the file it was opened from.
+TABLE, READ_FROM = "LungLobeMR.Table", "LungLobeMR.ReadFrom"
 # Column headings.
 FLAGS, PROBLEM = "Flags", "Problem"
-_AS_REVIEWED = "LungLobeMR.FingerprintAsReviewed"
+_AS_REVIEWED, _READER = "LungLobeMR.FingerprintAsReviewed", "LungLobeMR.Reader"
 _UNMEASURED = {"volumes": [], "flags": [], "edited": True, "reviewed": False}
-
-
-def stack_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolumeNode | None:
-    """Return the volume that was segmented."""
-    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
-
-
-def referenced_nodes(node: slicer.vtkMRMLNode, role: str) -> list[slicer.vtkMRMLNode]:
-    count = node.GetNumberOfNodeReferences(role)
-    return [other for n in range(count) if (other := node.GetNthNodeReference(role, n))]
-
-
-def results_in(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSegmentationNode]:
-    """List the segmentations that have a record, oldest first."""
-    return [node for node in scene.GetNodesByClass("vtkMRMLSegmentationNode") if record_of(node)]
-
-
-def latest_result_for(
-    volume: slicer.vtkMRMLScalarVolumeNode,
-) -> slicer.vtkMRMLSegmentationNode | None:
-    results = reversed(results_in(volume.GetScene()))
-    return next((node for node in results if volume in _nodes_of_run(node)), None)
-
-
-def _nodes_of_run(node: slicer.vtkMRMLSegmentationNode) -> list[slicer.vtkMRMLNode | None]:
-    return [node, stack_of(node), *referenced_nodes(node, INPUTS)]
-
-
-def is_of_another_exam(
-    lungs: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLScalarVolumeNode
-) -> bool:
-    """Whether `lungs` came from a run or went into one, and no such run was on `volume`."""
-    runs = map(_nodes_of_run, results_in(lungs.GetScene()))
-    with_lungs = [nodes for nodes in runs if lungs in nodes]
-    return bool(with_lungs) and not any(volume in nodes for nodes in with_lungs)
 
 
 def result_of(node: slicer.vtkMRMLSegmentationNode) -> Result:
@@ -64,20 +30,21 @@ def result_of(node: slicer.vtkMRMLSegmentationNode) -> Result:
     labels, anatomy = label_map_of(node)
     if not labels.voxels.any():
         raise InputError("The segmentation holds no lung. Choose another.")
-    record = record_of(node) or {}
+    record, reviewed = record_of(node) or {}, is_reviewed(node)
     return replace(
         Result.from_record(labels, anatomy, record),
         edited=bool(record) and is_edited(node),
-        reviewed=is_reviewed(node),
+        reviewed=reviewed,
+        reader=(reviewed and node.GetAttribute(_READER)) or "",
     )
 
 
-def latest_record(node: slicer.vtkMRMLSegmentationNode) -> Record | None:
-    """Return the stored record, or a fresh one if the node has none and can be measured."""
-    try:
-        return record_of(node) or result_of(node).to_record()
-    except InputError:
-        return None
+def keep_result(node: slicer.vtkMRMLSegmentationNode, result: Result) -> None:
+    """Give a node that holds the result's labels its anatomy, record, reviewed mark and table."""
+    store_anatomy(node, result.anatomy)
+    store_record(node, result.to_record())
+    add_lobe_table(node)
+    set_reviewed(node, result.reviewed, result.reader)
 
 
 def is_reviewed(node: slicer.vtkMRMLSegmentationNode) -> bool:
@@ -86,15 +53,16 @@ def is_reviewed(node: slicer.vtkMRMLSegmentationNode) -> bool:
     return bool(mark) and mark == hash_segments(node)
 
 
-def set_reviewed(node: slicer.vtkMRMLSegmentationNode, reviewed: bool) -> None:
+def set_reviewed(node: slicer.vtkMRMLSegmentationNode, reviewed: bool, reader: str = "") -> None:
     node.SetAttribute(_AS_REVIEWED, hash_segments(node) if reviewed else None)
+    node.SetAttribute(_READER, reader)
     refresh_result(node)
 
 
 def add_table(
-    node: slicer.vtkMRMLSegmentationNode, role: str, name: str
+    node: slicer.vtkMRMLSegmentationNode, role: str, what: str
 ) -> slicer.vtkMRMLTableNode:
-    scene = node.GetScene()
+    scene, name = node.GetScene(), f"{node.GetName()} {what}"
     table = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(name))
     node.AddNodeReferenceID(role, table.GetID())
     node.SetAttribute(RESULT_MARK, "1")
@@ -104,9 +72,7 @@ def add_table(
 
 def add_lobe_table(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLTableNode:
     """Return the node's table of volumes, made if need be. `refresh_result` fills it."""
-    return next(iter(referenced_nodes(node, TABLE)), None) or add_table(
-        node, TABLE, f"{node.GetName()} volumes"
-    )
+    return next(iter(referenced_nodes(node, TABLE)), None) or add_table(node, TABLE, "volumes")
 
 
 def refresh_result(node: slicer.vtkMRMLSegmentationNode) -> Result:

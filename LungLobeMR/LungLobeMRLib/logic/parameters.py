@@ -20,8 +20,11 @@ class LungLobeMRParameterNode:
     mapVolume: vtkMRMLScalarVolumeNode
     mapLabel: str = ""
     countDefects: bool = False
+    defectRule: Annotated[
+        str, Choice(["healthy", "median", "basel", "preful", "xenon", "absolute"])
+    ] = "healthy"
     defectDirection: Annotated[str, Choice(["below", "above"])] = "below"
-    defectThreshold: Annotated[float, WithinRange(2, 10_000)] = 75.0
+    defectThreshold: Annotated[float, WithinRange(-1e6, 1e6)] = 60.0
     defectReference: Annotated[str, Choice(["lung", "slice"])] = "lung"
 
     alwaysAskForSlices: bool = False

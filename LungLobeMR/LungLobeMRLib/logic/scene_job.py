@@ -15,12 +15,14 @@ from lobemr.jobs.background import BackgroundJob
 class SceneJob:
     """A job that needs `nodes` to stay in the scene. End it with `result` or `close`.
 
-    `then` takes the child's answer, on the main thread, and gives the result.
+    `then` takes the child's answer, on the main thread, and gives the result. An error among
+    `questions` is for the user to answer, and is given as the result.
     """
 
     job: BackgroundJob
     nodes: Sequence[slicer.vtkMRMLNode]
     then: Callable[[Any], Any]
+    questions: tuple[type[InputError], ...] = ()
 
     @property
     def running(self) -> bool:
@@ -38,7 +40,10 @@ class SceneJob:
         with closing(self.job):
             if self._has_lost_nodes:
                 raise InputError("An input was removed from the scene meanwhile.")
-            return self.then(self.job.result())
+            try:
+                return self.then(self.job.result())
+            except self.questions as question:
+                return question
 
     @property
     def _has_lost_nodes(self) -> bool:

@@ -8,20 +8,34 @@ from pathlib import Path
 import numpy as np
 import slicer
 
+from lobemr.anatomy.anatomy import Declared
 from lobemr.errors import InputError
+from lobemr.images.image_files import is_image_file, open_series, slicer_misreads
+from lobemr.images.resample import same_voxels_on
 from lobemr.jobs.background import BackgroundJob
 from lobemr.results.result import Result
-from LungLobeMRLib.bridge.dicom_database import INSTANCE_UIDS, check_same_patient, file_beside
+from LungLobeMRLib.bridge.dicom_database import INSTANCE_UIDS, file_beside
 from LungLobeMRLib.bridge.exam_slices import find_used_instances
 from LungLobeMRLib.bridge.node_frames import NodeFrames
-from LungLobeMRLib.bridge.node_records import store_record
 from LungLobeMRLib.bridge.segment_reading import lung_mask_of
 from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.transforms import linear_to_world
-from LungLobeMRLib.bridge.volume_nodes import add_volume_like, move_volume, world_grid
-from LungLobeMRLib.logic.child_work import segment_series
+from LungLobeMRLib.bridge.volume_nodes import add_volume_like, move_volume, volume_of, world_grid
+from LungLobeMRLib.logic.child_work import segment_exam
 from LungLobeMRLib.logic.doubt import add_doubt
-from LungLobeMRLib.logic.node_results import INPUTS, add_lobe_table, refresh_result
+from LungLobeMRLib.logic.exam_nodes import (
+    INPUTS,
+    check_same_exam,
+    declare,
+    declared_of,
+    name_node,
+    results_of,
+    stack_of,
+)
+from LungLobeMRLib.logic.exam_sources import copy_frames, files_behind, remember_dicom_images
+from LungLobeMRLib.logic.map_nodes import can_be_mapped, copy_maps, has_maps
+from LungLobeMRLib.logic.node_results import keep_result
+from LungLobeMRLib.logic.opening import loaded_file
 from LungLobeMRLib.logic.scene_job import SceneJob
 
 
@@ -42,42 +56,64 @@ def start_segmenting(
     lung_only: bool = False,
     frames: Sequence[int] | int | None = None,
     model_folders: Sequence[Path | str] = (),
+    declared: Declared | None = None,
 ) -> SceneJob:
-    """Segment a copy of the voxels. The job gives a new node, so no edit is ever lost."""
-    source, nodes = parts[0].node, [part.node for part in parts]
+    """Segment a copy of the voxels. The job gives a new node, so no edit is ever lost.
+
+    `declared` is by default what was last declared for the exam.
+    """
+    image, nodes = parts[0].node, [part.node for part in parts]
     if lungs is not None:
-        check_same_patient(source, lungs, "The lung segmentation")
+        check_same_exam(image, lungs, "The lung segmentation")
+    _check_as_loaded(image)
+    declared = declared or declared_of(image)
     options = {
         "lung_mask": None if lungs is None else lung_mask_of(lungs),
         "lung_only": lung_only,
         "models": list(map(Path, model_folders)),
+        "situs": declared.situs or "auto",
+        "absent": sorted(declared.absent),
     }
-    series = [series for part in parts for series in part.in_world()]
+    files = files_behind(image) if len(parts) == 1 else None
     # The user may move or edit the volume meanwhile.
-    placed, image_time = _placement(source), source.GetImageData().GetMTime()
+    placed, image_time = _placement(image), image.GetImageData().GetMTime()
 
     def add_result(result: Result) -> slicer.vtkMRMLSegmentationNode:
-        labels, now, stack = result.labels, _placement(source), source
+        labels, now, stack = result.labels, _placement(image), image
         if now is not None and placed is not None and not np.array_equal(now, placed):
             labels = move_volume(labels, now @ np.linalg.inv(placed))
         is_plain = len(parts) == len(parts[0].voxels) == 1 and placed is not None
-        if not is_plain or source.GetImageData().GetMTime() != image_time:
+        has_other_frames = files and result.frames and list(result.frames) != files.frames
+        if not is_plain or has_other_frames or image.GetImageData().GetMTime() != image_time:
             assert result.image is not None
             stack = add_volume_like(
-                source, labels.with_voxels(result.image.voxels), "Segmented stack"
+                image, labels.with_voxels(result.image.voxels), name_node(image, "stack")
             )
-            stack.SetAttribute(
-                INSTANCE_UIDS, " ".join(find_used_instances(parts, result.frames)) or None
-            )
-            file_beside(stack, source)
+            instances = [] if files else find_used_instances(parts, result.frames)
+            stack.SetAttribute(INSTANCE_UIDS, " ".join(instances) or None)
+            remember_dicom_images(stack, result.sources)
+            file_beside(stack, image)
         if len(parts) > 1:
             gathered = f"The stack was gathered from {len(parts)} separate slices."
             result = replace(result, notes=(gathered, *result.notes))
+        declare(image, declared)
         return _add_nodes(replace(result, labels=labels), stack, [*nodes, lungs])
 
-    return SceneJob(
-        BackgroundJob("Segmenting", segment_series, series, frames, options), nodes, add_result
-    )
+    job = BackgroundJob("Segmenting", segment_exam, files or copy_frames(parts), frames, options)
+    return SceneJob(job, nodes, add_result)
+
+
+def _check_as_loaded(image: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Refuse a volume that Slicer's own reader has put where its file's header does not."""
+    file = loaded_file(image)
+    is_as_loaded = not (image.GetParentTransformNode() or image.GetModifiedSinceRead())
+    if not (file and is_as_loaded and is_image_file(file) and slicer_misreads(file)):
+        return
+    if same_voxels_on(volume_of(image), open_series(file).grid) is None:
+        raise InputError(
+            "Slicer has read this file's orientation or spacing wrongly, which can swap left "
+            "and right. Open it with the button Open file."
+        )
 
 
 def _placement(node: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray | None:
@@ -88,15 +124,17 @@ def _placement(node: slicer.vtkMRMLScalarVolumeNode) -> np.ndarray | None:
 def _add_nodes(
     result: Result, stack: slicer.vtkMRMLScalarVolumeNode, inputs: list[slicer.vtkMRMLNode | None]
 ) -> slicer.vtkMRMLSegmentationNode:
-    name = "Lung lobes" if result.anatomy.has_lobes else "Lungs"
+    name = name_node(inputs[0], "lobes" if result.anatomy.has_lobes else "lungs")
     node = add_segmentation(stack.GetScene(), result.labels, result.anatomy, name, stack)
     file_beside(node, stack)
-    if result.doubt is not None:
-        add_doubt(node, result.labels.with_voxels(result.doubt.voxels))
-    for given in inputs:
+    for given in dict.fromkeys(inputs):
         if given is not None and given.GetScene():
             node.AddNodeReferenceID(INPUTS, given.GetID())
-    store_record(node, result.to_record())
-    add_lobe_table(node)
-    refresh_result(node)
+    if result.doubt is not None:
+        add_doubt(node, result.labels.with_voxels(result.doubt.voxels))
+    keep_result(node, result)
+    # An opened result folder has maps, but no film to make them from again.
+    mapped = [each for each in results_of(stack) if has_maps(each) and stack_of(each) is stack]
+    if mapped and not can_be_mapped(node):
+        copy_maps(mapped[-1], node)
     return node

@@ -42,12 +42,14 @@ def delay(milliseconds: int, action: Callable[[], None]) -> qt.QTimer:
     return timer
 
 
-def row(*widgets: qt.QWidget) -> qt.QWidget:
+def row(*widgets: qt.QWidget, stretch: Sequence[int] = ()) -> qt.QWidget:
     holder = qt.QWidget()
     layout = qt.QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
         layout.addWidget(widget)
+    for number, share in enumerate(stretch):
+        layout.setStretch(number, share)
     return holder
 
 
@@ -75,22 +77,6 @@ def table_view(name: str, tip: str) -> slicer.qMRMLTableView:
     view.verticalHeader().visible = False
     view.horizontalHeader().stretchLastSection = True
     return view
-
-
-def show_table(
-    view: slicer.qMRMLTableView, table: slicer.vtkMRMLTableNode | None, hidden: Sequence[str] = ()
-) -> None:
-    """Show the whole table, without the `hidden` columns."""
-    view.setMRMLTableNode(table)
-    view.visible = table is not None
-    if table is None:
-        return
-    for column in range(table.GetNumberOfColumns()):
-        view.setColumnHidden(column, table.GetColumnName(column) in hidden)
-    view.resizeColumnsToContents()
-    view.resizeRowsToContents()
-    bars = view.horizontalHeader().sizeHint.height() + view.horizontalScrollBar().sizeHint.height()
-    view.setFixedHeight(view.verticalHeader().length() + bars + 4)
 
 
 class Message:

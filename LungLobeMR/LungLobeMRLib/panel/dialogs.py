@@ -1,6 +1,8 @@
 """The questions that the panel asks."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import qt
 import slicer
@@ -8,6 +10,9 @@ from slicer.i18n import tr as _
 
 from LungLobeMRLib.bridge.exam_slices import Siblings, offset_mm
 from LungLobeMRLib.bridge.node_frames import NodeFrames, sequence_of
+
+# Where the last file or folder was opened. It is not stored, as it may name a patient.
+_last_folders: list[Path] = []
 
 
 def confirm(question: str) -> bool:
@@ -63,5 +68,52 @@ def ask_for_file(stem: str, ending: str, kind: str) -> Path | None:
 
 
 def ask_for_folder(title: str) -> Path | None:
-    chosen = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+    return _remember(
+        qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, _last_folder())
+    )
+
+
+def ask_for_image(title: str) -> Path | None:
+    kinds = _("Images and lobes (*.nii *.nii.gz *.nrrd *.nhdr *.mha *.mhd *.dcm);;All files (*)")
+    return _remember(
+        qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, _last_folder(), kinds)
+    )
+
+
+def ask_for_exam(choices: Sequence[tuple[dict[str, Any], str]]) -> dict[str, Any] | None:
+    """Ask which of a folder's exams to open, and return its keywords for `read_exam`."""
+    dialog = qt.QInputDialog(slicer.util.mainWindow())
+    dialog.windowTitle = _("Open exam")
+    dialog.setLabelText(_("The folder holds several exams. Which one?"))
+    lines = [f"{number}. {text}" for number, (_choice, text) in enumerate(choices, start=1)]
+    dialog.setOption(qt.QInputDialog.UseListViewForComboBoxItems)
+    dialog.setComboBoxItems(lines)
+    dialog.resize(640, 320)
+    picked = choices[lines.index(dialog.textValue())][0] if dialog.exec_() else None
+    dialog.deleteLater()
+    return picked
+
+
+def ask_for_frame_seconds() -> float | None:
+    dialog = qt.QInputDialog(slicer.util.mainWindow())
+    dialog.windowTitle = _("Ventilation and perfusion")
+    dialog.setLabelText(
+        _("The film does not say when its frames were taken.\nSeconds from one frame to the next:")
+    )
+    dialog.setInputMode(qt.QInputDialog.DoubleInput)
+    dialog.setDoubleDecimals(3)
+    dialog.setDoubleRange(0.01, 2)
+    dialog.setDoubleValue(0.3)
+    seconds = dialog.doubleValue() if dialog.exec_() else None
+    dialog.deleteLater()
+    return seconds
+
+
+def _last_folder() -> str:
+    return str(_last_folders[-1]) if _last_folders else ""
+
+
+def _remember(chosen: str) -> Path | None:
+    if chosen:
+        _last_folders[:] = [Path(chosen).parent]
     return Path(chosen) if chosen else None

@@ -1,12 +1,13 @@
-"""Lets Add Data and drag-and-drop load a 4D NIfTI, which Slicer cannot do, as a sequence."""
+"""Lets Add Data and drag-and-drop open exam folders, results, and files that Slicer misreads."""
 
 from pathlib import Path
 
+import qt
 import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from lobemr.errors import InputError
+from lobemr.errors import InputError, user_message
 
 _ENDINGS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 # Slicer's own readers give a file that they know by its ending less than 0.6.
@@ -20,7 +21,7 @@ class LungLobeMRFileReader:
         self.parent = parent
 
     def description(self) -> str:
-        return _("Time series (LungLobeMR)")
+        return _("Film or lobes (LungLobeMR)")
 
     def fileType(self) -> str:
         return "LungLobeMRTimeSeries"
@@ -32,25 +33,70 @@ class LungLobeMRFileReader:
         if not name.lower().endswith(_ENDINGS):
             return 0.0
         from lobemr.images.image_files import slicer_misreads
+        from lobemr.labels.sidecar import find_record
 
         try:
-            return _CONFIDENCE if slicer_misreads(Path(name)) else 0.0
+            return _CONFIDENCE if find_record(Path(name)) or slicer_misreads(Path(name)) else 0.0
         except (InputError, OSError):
             return 0.0
 
     def load(self, properties: dict[str, str]) -> bool:
         from lobemr.images.image_files import read_series
-        from lobemr.labels.sidecar import split_ending
+        from lobemr.labels.sidecar import find_record, split_ending
         from LungLobeMRLib.bridge.node_frames import add_sequence
-        from LungLobeMRLib.panel.views import show_volume
+        from LungLobeMRLib.bridge.volume_nodes import add_volume
+        from LungLobeMRLib.logic.exam_nodes import exam_of
+        from LungLobeMRLib.logic.opening import open_result
+        from LungLobeMRLib.panel.views import show_exam, show_volume, shown_volume
 
         path = Path(properties["fileName"])
         try:
-            series = read_series(path)
-        except (InputError, OSError) as error:
-            self.parent.userMessages().AddMessage(vtk.vtkCommand.ErrorEvent, str(error))
+            if find_record(path):
+                node = open_result(slicer.mrmlScene, path, shown_volume())
+                show_exam(exam_of(node), node)
+            else:
+                series, name = read_series(path), split_ending(path)[0]
+                node = (
+                    add_sequence(slicer.mrmlScene, series, name)
+                    if series.frame_count > 1
+                    else add_volume(slicer.mrmlScene, series.frame(0), name)
+                )
+                show_volume(node)
+        except Exception as error:
+            if (text := user_message(error)) is None:
+                raise
+            self.parent.userMessages().AddMessage(vtk.vtkCommand.ErrorEvent, text)
             return False
-        volume = add_sequence(slicer.mrmlScene, series, split_ending(path)[0])
-        show_volume(volume)
-        self.parent.loadedNodes = [volume.GetID()]
+        self.parent.loadedNodes = [node.GetID()]
         return True
+
+
+class LungLobeMRFileDialog:
+    """Takes a folder that is dropped on Slicer's window. Slicer finds it by this name."""
+
+    def __init__(self, parent: "slicer.qSlicerScriptedFileDialog") -> None:
+        self.parent = parent
+        parent.fileType = "LungLobeMRExam"
+        parent.description = _("Open exam in LungLobeMR")
+        parent.action = slicer.qSlicerFileDialog.Read
+
+    def isMimeDataAccepted(self) -> None:
+        self._path = dropped_path(self.parent.mimeData())
+        self.parent.acceptMimeData(bool(self._path and self._path.is_dir()))
+
+    def dropEvent(self) -> None:
+        # The program that the folder came from waits until this returns.
+        qt.QTimer.singleShot(0, self._open)
+
+    def execDialog(self) -> None:
+        """Do nothing: the panel has its own Open button."""
+
+    def _open(self) -> None:
+        slicer.util.selectModule("LungLobeMR")
+        slicer.util.getModuleWidget("LungLobeMR").panel.exam.open(self._path)
+
+
+def dropped_path(data: qt.QMimeData) -> Path | None:
+    """Return the file or folder that is being dragged, unless there are none or several."""
+    names = [url.toLocalFile() for url in data.urls()]
+    return Path(names[0]) if len(names) == 1 and names[0] else None

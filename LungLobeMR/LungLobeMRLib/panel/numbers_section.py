@@ -1,34 +1,36 @@
-"""Statistics of a ventilation, perfusion or relaxation map in each lobe."""
+"""Statistics in each lobe of a map that was made elsewhere, such as xenon or T1."""
 
+import math
 from collections.abc import Callable
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from lobemr.functional.defects import DEFAULT_THRESHOLDS, DefectRule
-from LungLobeMRLib.logic.map_numbers import numbers_table, quantify_map, save_numbers
+from lobemr.functional.defects import DefectRule
+from LungLobeMRLib.bridge.table_nodes import read_table
+from LungLobeMRLib.logic.map_numbers import numbers_table, quantify_map, save_numbers, settings_of
+from LungLobeMRLib.logic.node_results import PROBLEM
+from LungLobeMRLib.logic.opening import open_map
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
-from LungLobeMRLib.panel.controls import (
-    Message,
-    button,
-    describe,
-    row,
-    section,
-    selector,
-    show_table,
-    table_view,
-)
-from LungLobeMRLib.panel.dialogs import ask_for_file
-
-# So that the defect percentage is in view. The table node and the CSV have all columns.
-_NO_ROOM_FOR = ("map", "q1", "q3", "iqr")
+from LungLobeMRLib.panel.controls import Message, button, describe, row, section, selector
+from LungLobeMRLib.panel.dialogs import ask_for_file, ask_for_image
+from LungLobeMRLib.panel.value_table import Column, ValueTable
 
 
 class NumbersSection:
-    def __init__(self, layout: qt.QLayout, settings: Callable[[], LungLobeMRParameterNode]) -> None:
-        self._settings = settings
-        form = section(layout, _("Numbers by lobe"), _("Measure a map in each lobe."), folded=True)
+    """`computed` is called once a map has been measured."""
+
+    def __init__(
+        self,
+        layout: qt.QLayout,
+        settings: Callable[[], LungLobeMRParameterNode],
+        computed: Callable[[], None],
+    ) -> None:
+        self._settings, self._computed = settings, computed
+        tip = _("Measure a map that was made elsewhere, such as xenon or T1, in each lobe.")
+        form = section(layout, _("Numbers by lobe"), tip, folded=True)
+        self._box = form.parentWidget()
         self.map = selector(
             "mapVolume",
             _("A ventilation, perfusion or relaxation map of this exam, on any grid."),
@@ -45,58 +47,111 @@ class NumbersSection:
         direction = describe(
             qt.QComboBox(), "defectDirection", _("The side of the threshold that is a defect.")
         )
+        rule = describe(
+            qt.QComboBox(), "defectRule", _("The level that a defect is measured against.")
+        )
         threshold = describe(
             qt.QDoubleSpinBox(),
             "defectThreshold",
-            _("In percent of the median: by default 75 for below, and 125 for above."),
+            _("In percent of the rule's level, or for the absolute rule in the map's own unit."),
         )
-        threshold.suffix, threshold.decimals = " %", 1
-        # Only on a person's choice: a loaded scene keeps its own threshold.
-        direction.connect("activated(int)", lambda _index: self._follow_direction())
         reference = describe(
             qt.QComboBox(),
             "defectReference",
-            _("The median of the whole lung, or of the lung in each slice of the map."),
+            _("Take the level from the whole lung, or from the lung in each slice of the map."),
         )
-        self._rule = row(direction, threshold, qt.QLabel(_("of the median of the")), reference)
+        # Only on a person's choice: a loaded scene keeps its own threshold.
+        for choice in (rule, direction):
+            choice.connect("activated(int)", lambda _index: self._follow_rule())
+        self._rule = row(rule, direction, threshold, reference)
         self.compute = button(
             _("Compute"), "compute", _("Mean, median and spread in each lobe."), self._compute
         )
         self.save = button(_("Save CSV…"), "saveNumbers", _("Save this table."), self._save)
-        self.table = table_view("numbers", _("This table follows your edits."))
-        self.message = Message("numbersMessage")
-        form.addRow(_("Map:"), self.map)
-        form.addRow(_("Name in table:"), self.label)
-        for widget in (self.defects, self._rule, row(self.compute, self.save), self.table):
+        load = button(_("Open…"), "openMap", _("Open a map of this exam from a file."), self._open)
+        self.table = ValueTable("numbers", _("This table follows your edits."))
+        self.message, self._words = Message("numbersMessage"), Message("numbersRule")
+        form.addRow(_("Map:"), row(self.map, load, stretch=(1,)))
+        form.addRow(_("Name:"), row(self.label, self.defects))
+        for widget in (
+            self._rule,
+            row(self.compute, self.save),
+            self.message.label,
+            self.table.widget,
+            self._words.label,
+        ):
             form.addRow(widget)
-        form.addRow(self.message.label)
-        controls = (self.map, self.label, self.defects, direction, threshold, reference)
+        controls = (self.map, self.label, self.defects, rule, direction, threshold, reference)
         self.bound = {control.objectName: control for control in controls}
 
+    def take_up(self) -> None:
+        """Show the name of the chosen result's map."""
+        self.message.say("")
+        if table := self._table():
+            self._settings().mapLabel = settings_of(table)[0]
+
     def update(self) -> None:
-        settings = self._settings()
+        settings, table = self._settings(), self._table()
+        self._box.visible = settings.result is not None
         self._rule.enabled = settings.countDefects
         self.compute.enabled = bool(settings.result and settings.mapVolume)
-        self.save.enabled = self._table() is not None
-        show_table(self.table, self._table(), _NO_ROOM_FOR)
+        self.save.enabled = table is not None
+        rows = read_table(table)
+        # The same decimals in every row, and three digits in the largest.
+        largest = max(
+            (
+                abs(each["mean"])
+                for each in rows
+                if isinstance(each.get("mean"), float) and math.isfinite(each["mean"])
+            ),
+            default=1,
+        )
+        style = f".{max(2 - math.floor(math.log10(largest or 1)), 0)}f"
+        columns = [
+            Column("lobe", "", ""),
+            Column("mean", _("Mean"), style),
+            Column("median", _("Median"), style),
+            Column("sd", _("SD"), style),
+            Column("defect_percent", _("Defect %"), ".1f"),
+            Column(
+                "covered_percent", _("Covered %"), ".0f", _("The share that the map has values in.")
+            ),
+        ]
+        self.table.show(columns, rows)
+        rule = table and settings_of(table)[1]
+        problem = rows[0].get(PROBLEM) if rows else None
+        self._words.say(problem or (rule.describe() if rule else ""), warning=bool(problem))
 
-    def _follow_direction(self) -> None:
+    def _follow_rule(self) -> None:
+        """Offer the chosen rule's own threshold and reference."""
         settings = self._settings()
-        if settings.defectThreshold in DEFAULT_THRESHOLDS.values():
-            settings.defectThreshold = DEFAULT_THRESHOLDS[settings.defectDirection]
+        if settings.defectRule != "absolute":
+            own = DefectRule.named(settings.defectRule, (), settings.defectDirection)
+            settings.defectThreshold, settings.defectReference = (
+                own.threshold_percent or 0,
+                own.reference,
+            )
 
     def _table(self) -> slicer.vtkMRMLTableNode | None:
-        node, map_node = self._settings().result, self._settings().mapVolume
-        return numbers_table(node, map_node) if node and map_node else None
+        return numbers_table(self._settings().result, self._settings().mapVolume)
+
+    def _open(self) -> None:
+        with self.message.reporting():
+            if path := ask_for_image(_("Open a map of this exam")):
+                self._settings().mapVolume = open_map(slicer.mrmlScene, path)
 
     def _compute(self) -> None:
-        chosen = self._settings()
+        chosen, rule = self._settings(), None
         with self.message.reporting():
-            rule = DefectRule(
-                chosen.defectThreshold, chosen.defectDirection, chosen.defectReference
-            )
-            defects = rule if chosen.countDefects else None
-            quantify_map(chosen.result, chosen.mapVolume, chosen.mapLabel, defects)
+            if chosen.countDefects:
+                rule = DefectRule.named(
+                    chosen.defectRule,
+                    [chosen.defectThreshold],
+                    chosen.defectDirection,
+                    chosen.defectReference,
+                )
+            quantify_map(chosen.result, chosen.mapVolume, chosen.mapLabel, rule)
+            self._computed()
         self.update()
 
     def _save(self) -> None:

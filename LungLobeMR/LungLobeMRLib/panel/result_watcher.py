@@ -1,4 +1,4 @@
-"""Keeps every result's tables and record up to date, whichever module is open."""
+"""Keeps every result's numbers up to date, and its lobes off other exams, in any module."""
 
 from collections.abc import Callable
 from functools import cache
@@ -27,14 +27,17 @@ class EditWatcher:
         self._scene = scene
         self._changed: set[slicer.vtkMRMLSegmentationNode] = set()
         self._timer = delay(_QUIET_MS, self.catch_up)
+        self._shown_id, self._hide_soon = "", delay(0, _hide_other_exams)
         scene.AddObserver(scene.NodeAddedEvent, self._on_added)
+        if coronal := scene.GetSingletonNode("Green", "vtkMRMLSliceCompositeNode"):
+            coronal.AddObserver(vtk.vtkCommand.ModifiedEvent, self._on_view)
         for node in scene.GetNodesByClass("vtkMRMLSegmentationNode"):
             self._on_added(scene, "", node)
 
     def catch_up(self) -> None:
         changed = [node for node in self._changed if self._scene.IsNodePresent(node)]
         for node in changed:
-            _refresh(node)
+            refresh(node)
         # Refreshing sends events of its own.
         self._changed.clear()
         self._timer.stop()
@@ -47,6 +50,11 @@ class EditWatcher:
             for event in _CHANGES:
                 node.AddObserver(event, self._on_changed)
 
+    def _on_view(self, layers: slicer.vtkMRMLSliceCompositeNode, _event: str) -> None:
+        if (shown := layers.GetBackgroundVolumeID()) != self._shown_id:
+            self._shown_id = shown
+            self._hide_soon.start()
+
     def _on_changed(self, node: slicer.vtkMRMLSegmentationNode, _event: str) -> None:
         if node.GetAttribute(RESULT_MARK):
             self._changed.add(node)
@@ -58,14 +66,26 @@ def edit_watcher() -> EditWatcher:
     return EditWatcher(slicer.mrmlScene)
 
 
-def _refresh(node: slicer.vtkMRMLSegmentationNode) -> None:
-    # Imported late, so that Slicer's start-up does not wait for scipy and SimpleITK.
+# These import late, so that Slicer's start-up does not wait for scipy and SimpleITK.
+def refresh(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Bring all of a result's tables, its record and its defects up to date with its segments."""
     from lobemr.errors import InputError
+    from LungLobeMRLib.logic.map_nodes import refresh_function
     from LungLobeMRLib.logic.map_numbers import refresh_numbers
     from LungLobeMRLib.logic.node_results import refresh_result
 
     try:
-        refresh_numbers(node, refresh_result(node))
+        result = refresh_result(node)
     except InputError:
         # The table of volumes now states the problem.
-        refresh_numbers(node, None)
+        result = None
+    refresh_numbers(node, result)
+    refresh_function(node, result)
+
+
+def _hide_other_exams() -> None:
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    if any(node.GetAttribute(RESULT_MARK) for node in nodes):
+        from LungLobeMRLib.panel.views import hide_other_exams
+
+        hide_other_exams()

@@ -23,16 +23,16 @@ def register_sample() -> None:
         )
 
 
-def load_sample() -> None:
-    """Add the generated exam and a perfusion map, and show the exam."""
+def load_sample() -> slicer.vtkMRMLScalarVolumeNode:
+    """Add the generated film and its true perfusion, and show the film."""
     # Imported late, so that Slicer's start-up does not wait for scipy.
     from lobemr.phantom.breathing import breathing_exam
-    from lobemr.phantom.perfusion import perfusion_map
     from LungLobeMRLib.bridge.node_frames import add_sequence
     from LungLobeMRLib.bridge.volume_nodes import add_volume
     from LungLobeMRLib.panel.views import show_volume
 
-    with slicer.util.tryWithErrorDisplay(waitCursor=True):
-        exam = breathing_exam(pixels=160)
-        add_volume(slicer.mrmlScene, perfusion_map(exam.truth.lobes), "Generated perfusion")
-        show_volume(add_sequence(slicer.mrmlScene, exam.series, "Generated exam"))
+    with slicer.util.WaitCursor():
+        exam = breathing_exam(pixels=128, frames=80)
+        add_volume(slicer.mrmlScene, exam.perfusion, "Generated perfusion")
+        show_volume(volume := add_sequence(slicer.mrmlScene, exam.series, "Generated exam"))
+    return volume

@@ -1,59 +1,106 @@
-"""What the slice views show."""
+"""What Slicer's usual views show: one exam, and nothing of another."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import slicer
 
-from lobemr.anatomy.structures import RIGHT_LOWER, RIGHT_LUNG
+from lobemr.anatomy.structures import LEFT_LOWER, RIGHT_LOWER, RIGHT_LUNG
 from LungLobeMRLib.bridge.node_frames import browser_of
 from LungLobeMRLib.bridge.segment_reading import segment_ids
 from LungLobeMRLib.bridge.segment_writing import FILL_OPACITY
 from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
-from LungLobeMRLib.logic.node_results import results_in, stack_of
+from LungLobeMRLib.logic.exam_nodes import exam_of, results_in, stack_of
+from LungLobeMRLib.panel.map_layouts import DEFECT_VIEW, MAP_VIEWS, VIEWS
+from LungLobeMRLib.panel.map_views import hide_maps
+
+_TALL_WINDOW = 1000
 
 
 def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
-    """Return the volume that was last loaded or put into all views."""
-    selection = slicer.app.applicationLogic().GetSelectionNode()
-    return slicer.mrmlScene.GetNodeByID(selection.GetActiveVolumeID() or "")
+    """Return the image in the coronal view: as a rule, the one that was loaded last."""
+    layers = slicer.mrmlScene.GetSingletonNode("Green", "vtkMRMLSliceCompositeNode")
+    return slicer.mrmlScene.GetNodeByID((layers and layers.GetBackgroundVolumeID()) or "")
 
 
-def show_volume(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
-    slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(volume.GetID())
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        # Loading a lone slice turns every view into its plane, and one of them upside down.
-        view.SetOrientationToDefault()
-        view.RotateToVolumePlane(volume, False)
-    slicer.util.setSliceViewerLayers(background=volume, fit=True)
-    # The middle of an even number of slices lies between two of them.
+def show_volume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+    """Fit the views to a volume. Overlays of other exams go, and so does a slab."""
+    slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(volume and volume.GetID())
     for logic in slicer.app.applicationLogic().GetSliceLogics():
-        logic.SnapSliceOffsetToIJK()
-    if browser := browser_of(volume):
+        view, layers = logic.GetSliceNode(), logic.GetSliceCompositeNode()
+        if view.GetLayoutName() in VIEWS:
+            continue
+        view.SlabReconstructionEnabledOff()
+        layers.SetBackgroundVolumeID(volume and volume.GetID())
+        layers.SetForegroundVolumeID(None)
+        layers.SetLabelVolumeID(None)
+        if volume is not None:
+            # Loading a lone slice turns every view into its plane, and one of them upside down.
+            view.SetOrientationToDefault()
+            view.RotateToVolumePlane(volume, False)
+            logic.FitSliceToAll()
+            # The middle of an even number of slices lies between two of them.
+            logic.SnapSliceOffsetToIJK()
+    if browser := volume and browser_of(volume):
         slicer.modules.sequences.showSequenceBrowser(browser)
 
 
-def show_result(node: slicer.vtkMRMLSegmentationNode | None) -> None:
-    """Show the result on the stack that was segmented, and hide other results."""
-    for other in filter(None, [*results_in(slicer.mrmlScene), node]):
-        other.SetDisplayVisibility(other is node)
-    if node and (stack := stack_of(node)):
-        show_volume(stack)
-        _cut_through_right_lung(node)
+def show_exam(
+    volume: slicer.vtkMRMLScalarVolumeNode | None,
+    node: slicer.vtkMRMLSegmentationNode | None,
+    *,
+    keep_layout: bool = False,
+) -> None:
+    """Show a result on the stack that was segmented, or without a result the volume alone."""
+    hide_maps(keep_layout=keep_layout)
+    show_volume((node and stack_of(node)) or volume)
+    show_only(volume, node)
+    if node:
+        _cut_through_lung(node)
 
 
-def _cut_through_right_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Move sagittal views from the midline into the right lung."""
-    for segment_id in segment_ids(node, (RIGHT_LOWER, RIGHT_LUNG)).values():
-        centre = node.GetSegmentCenterRAS(segment_id)
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-            if centre and abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8:
-                view.JumpSliceByOffsetting(*centre)
+def show_only(
+    volume: slicer.vtkMRMLScalarVolumeNode | None, node: slicer.vtkMRMLSegmentationNode | None
+) -> None:
+    """Hide every result but `node`, and every segmentation of another exam."""
+    results, exam = results_in(slicer.mrmlScene), exam_of(volume)
+    for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if other is node or other in results or exam_of(other) not in (None, exam):
+            other.SetDisplayVisibility(other is node)
+
+
+def hide_other_exams() -> None:
+    """Hide the lobes, doubt and maps that do not belong to the image on show."""
+    if (exam := exam_of(shown_volume())) is None:
+        return
+    for node in results_in(slicer.mrmlScene):
+        if exam_of(node) not in (None, exam) and node.GetDisplayVisibility():
+            node.SetDisplayVisibility(False)
+            hide_maps()
+            show_doubt(None)
+
+
+def show_in_3d(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Give the lobes surfaces, and face them from the front, if a 3D view is on show."""
+    layouts = slicer.app.layoutManager()
+    widgets = [layouts.threeDWidget(n) for n in range(layouts.threeDViewCount)] if layouts else []
+    for widget in (each for each in widgets if each.mrmlViewNode().IsMappedInLayout()):
+        node.CreateClosedSurfaceRepresentation()
+        widget.mrmlViewNode().SetBoxVisible(False)
+        widget.mrmlViewNode().SetAxisLabelsVisible(False)
+        widget.mrmlViewNode().SetOrientationMarkerType(
+            slicer.vtkMRMLViewNode.OrientationMarkerTypeHuman
+        )
+        widget.threeDView().resetFocalPoint()
+        widget.threeDView().resetCamera()
 
 
 def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
     """Show the doubt of `node`, or none. Any other label map stays in place."""
     doubt = node and doubt_of(node)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if view.GetLayoutName() in (*MAP_VIEWS, DEFECT_VIEW):
+            continue
         if doubt or is_doubt(slicer.mrmlScene.GetNodeByID(view.GetLabelVolumeID() or "")):
             view.SetLabelVolumeID(doubt and doubt.GetID())
     # Segments are drawn over the label layer, and their fill would hide it.
@@ -61,6 +108,36 @@ def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
         display = result.GetDisplayNode()
         if display and (result is node or not display.GetOpacity2DFill()):
             display.SetOpacity2DFill(0 if result is node else FILL_OPACITY)
+
+
+@contextmanager
+def making_room() -> Iterator[None]:
+    """Hide Slicer's logo and fold its Data Probe, which take a third of a laptop's panel."""
+    window = slicer.util.mainWindow()
+    found = [
+        window and window.findChild("QWidget", name)
+        for name in ("LogoLabel", "DataProbeCollapsibleWidget")
+    ]
+    logo, probe = found
+    with ExitStack() as undo:
+        if logo and probe and window.height < _TALL_WINDOW:
+            undo.callback(logo.setVisible, not logo.isHidden())
+            undo.callback(setattr, probe, "collapsed", probe.collapsed)
+            logo.visible, probe.collapsed = False, True
+        yield
+
+
+def _cut_through_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Move sagittal views from the midline into the right lung, or the left if it is alone."""
+    ids = segment_ids(node)
+    keys = [ids[part] for part in (RIGHT_LOWER, RIGHT_LUNG, LEFT_LOWER) if part in ids]
+    if centre := next(filter(None, map(node.GetSegmentCenterRAS, keys)), None):
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            if (
+                abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8
+                and view.GetLayoutName() not in VIEWS
+            ):
+                view.JumpSliceByOffsetting(*centre)
 
 
 class TemporaryChanges(ExitStack):

@@ -31,7 +31,8 @@ _LOG_CHARACTERS = 20_000
 class TrainingSection:
     def __init__(self, layout: qt.QLayout, training_set: Callable[[], Path]) -> None:
         self._training_set = training_set
-        self._recipes = shipped_recipes()
+        # The chest network learns from neither a training set nor MR.
+        self._recipes = [each for each in shipped_recipes() if each.name != "chest"]
         self._training: BackgroundJob | None = None
         self._model: Path | None = None
         self._form = form = section(

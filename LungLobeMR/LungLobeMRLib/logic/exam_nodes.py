@@ -1,0 +1,166 @@
+"""Which nodes make up one exam, and what it is called.
+
+An exam is known by one volume: the one that was opened or first segmented. Its results refer to
+all the other nodes, so nothing here is stored that could fall out of date.
+"""
+
+import json
+from collections.abc import Iterator
+
+import slicer
+
+from lobemr.anatomy.anatomy import Declared
+from lobemr.datasets.naming import name_dicom
+from lobemr.errors import InputError
+from LungLobeMRLib.bridge.dicom_database import identity_of, of_different_patients
+from LungLobeMRLib.bridge.node_records import RECORD
+
+# Roles by which a result refers to what it was made from, and a table to the map it measures.
+INPUTS, NUMBERS, MAP = "LungLobeMR.Inputs", "LungLobeMR.Numbers", "LungLobeMR.Map"
+# Attributes of the exam's volume.
+CASE, DATE, _DECLARED = "LungLobeMR.Case", "LungLobeMR.Date", "LungLobeMR.Declared"
+_SEGMENTATION = "vtkMRMLSegmentationNode"
+
+
+def stack_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolumeNode | None:
+    """Return the volume that was segmented."""
+    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+
+
+def referenced_nodes(node: slicer.vtkMRMLNode, role: str) -> list[slicer.vtkMRMLNode]:
+    count = node.GetNumberOfNodeReferences(role)
+    return [other for n in range(count) if (other := node.GetNthNodeReference(role, n))]
+
+
+def results_in(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSegmentationNode]:
+    """List the segmentations that have a record, oldest first."""
+    return [node for node in scene.GetNodesByClass(_SEGMENTATION) if node.GetAttribute(RECORD)]
+
+
+def exam_of(node: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLScalarVolumeNode | None:
+    """Return the volume of the exam that a node belongs to.
+
+    Any other volume is an exam of its own, and a segmentation without an image has none.
+    """
+    for _step in range(20):  # A user's edits can tie references into a circle.
+        if node is None or (source := _source_of(node)) in (None, node):
+            break
+        node = source
+    return node if node is not None and node.IsA("vtkMRMLScalarVolumeNode") else None
+
+
+def results_of(volume: slicer.vtkMRMLScalarVolumeNode) -> list[slicer.vtkMRMLSegmentationNode]:
+    """List the results of the volume's exam, oldest first."""
+    exam = exam_of(volume)
+    return [node for node in results_in(volume.GetScene()) if exam_of(node) is exam]
+
+
+def owner_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLSegmentationNode | None:
+    """Return the result that a node is, was made for, or was last measured with."""
+    if node.IsA(_SEGMENTATION):
+        return node
+    results = reversed(results_in(node.GetScene()))
+    return next((each for each in results if node in (*_parts(each), *measured_maps(each))), None)
+
+
+def measured_maps(node: slicer.vtkMRMLSegmentationNode) -> list[slicer.vtkMRMLScalarVolumeNode]:
+    """List the maps from elsewhere that were measured with this result."""
+    return [
+        *filter(None, (table.GetNodeReference(MAP) for table in referenced_nodes(node, NUMBERS)))
+    ]
+
+
+def derived_volumes(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLVolumeNode]:
+    """List the stacks, maps and films that were made for results, and are no exams themselves."""
+    return [
+        part
+        for node in results_in(scene)
+        for part in _parts(node)
+        if part.IsA("vtkMRMLVolumeNode")
+        and part not in (exam_of(node), *referenced_nodes(node, INPUTS))
+    ]
+
+
+def check_same_exam(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what: str) -> None:
+    """Refuse `other` if it is another patient's, or went with the results of another exam.
+
+    All chests lie at about the same coordinates, so geometry would not show such a mix-up.
+    """
+    ours, theirs = exam_of(node), exam_of(other)
+    if of_different_patients(ours or node, theirs or other):
+        raise InputError(
+            f"{what} belongs to another patient. Choose this patient's, or move it to this "
+            "patient in the Data module."
+        )
+    is_one_visit = ours and theirs and case_of(ours) and case_of(ours) == case_of(theirs)
+    if theirs not in (None, ours) and results_of(theirs) and not is_one_visit:
+        raise InputError(
+            f"{what} belongs to another exam. Choose this exam's, or load it again for this one."
+        )
+
+
+def name_case(patient_id: str, date: str) -> str:
+    """Name a DICOM exam as a batch does. Without a patient ID there is no name."""
+    return name_dicom(patient_id, date) if patient_id else ""
+
+
+def case_of(volume: slicer.vtkMRMLScalarVolumeNode | None) -> str:
+    """Return what reports call the exam. A file's name is never used: it may be the patient's."""
+    if volume is None:
+        return ""
+    given = volume.GetAttribute(CASE)
+    return name_case(*identity_of(volume)) if given is None else given
+
+
+def date_of(volume: slicer.vtkMRMLScalarVolumeNode | None) -> str:
+    """Return the day of the exam as YYYY-MM-DD, or "" if it is not known."""
+    day = volume and (volume.GetAttribute(DATE) or identity_of(volume)[1]).replace("-", "")
+    return f"{day[:4]}-{day[4:6]}-{day[6:]}" if day else ""
+
+
+def name_node(volume: slicer.vtkMRMLScalarVolumeNode, what: str) -> str:
+    """Name a node after its exam, as in "CF012_2024-01-31 lobes". No export holds such a name."""
+    exam = exam_of(volume) or volume
+    return f"{case_of(exam) or exam.GetName()} {what}"
+
+
+def declared_of(volume: slicer.vtkMRMLScalarVolumeNode) -> Declared:
+    """Return the situs and the absent parts that the user has stated for the exam."""
+    situs, absent = json.loads((exam_of(volume) or volume).GetAttribute(_DECLARED) or "[null, []]")
+    return Declared(situs, frozenset(absent))
+
+
+def declare(volume: slicer.vtkMRMLScalarVolumeNode, declared: Declared) -> None:
+    (exam_of(volume) or volume).SetAttribute(
+        _DECLARED, json.dumps([declared.situs, sorted(declared.absent)])
+    )
+
+
+def remove_exam(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Take an exam out of the scene with its results, their maps and their tables."""
+    scene, exam = volume.GetScene(), exam_of(volume)
+    nodes = [part for node in results_of(exam) for part in (node, *_parts(node))]
+    for node in dict.fromkeys([*nodes, exam]):
+        if scene.IsNodePresent(node):
+            scene.RemoveNode(node)
+
+
+def _source_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
+    """Return the node one step nearer to the exam's own volume."""
+    if node.IsA(_SEGMENTATION):
+        images = [each for each in referenced_nodes(node, INPUTS) if not each.IsA(_SEGMENTATION)]
+        if source := next(iter(images), None) or stack_of(node):
+            return source
+    results = [each for each in results_in(node.GetScene()) if each is not node]
+    for members in (_parts, measured_maps):
+        if owner := next((each for each in results if node in members(each)), None):
+            return _source_of(owner) if stack_of(owner) else None
+    return None
+
+
+def _parts(node: slicer.vtkMRMLSegmentationNode) -> Iterator[slicer.vtkMRMLNode]:
+    """Yield the stack, and every node that the result refers to by one of our roles."""
+    yield from filter(None, [stack_of(node)])
+    for role in map(node.GetNthNodeReferenceRole, range(node.GetNumberOfNodeReferenceRoles())):
+        if role.startswith("LungLobeMR."):
+            yield from referenced_nodes(node, role)

@@ -1,0 +1,204 @@
+"""Maps side by side, in colour over the anatomy, with colour bars and the lobes' outlines."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from lobemr.images.masks import bounding_box
+from LungLobeMRLib.bridge.segment_reading import labels_of
+from LungLobeMRLib.bridge.transforms import voxels_of
+from LungLobeMRLib.bridge.volume_nodes import world_grid
+from LungLobeMRLib.panel.map_layouts import (
+    ANATOMY,
+    DEFECT_VIEW,
+    FOUR_MAPS,
+    MAP_VIEWS,
+    ONE_MAP,
+    VIEWS,
+)
+
+_OUTLINES, _COLOURS = "LungLobeMR.Outlines", "LungLobeMR.DefectColours"
+_MAP_OPACITY = 0.85
+
+
+class Coloured(NamedTuple):
+    volume: slicer.vtkMRMLScalarVolumeNode
+    title: str
+    # One of Slicer's colour files.
+    colours: str
+
+
+def show_maps(
+    node: slicer.vtkMRMLSegmentationNode,
+    image: slicer.vtkMRMLScalarVolumeNode | None,
+    maps: Sequence[Coloured],
+    defects: slicer.vtkMRMLLabelMapVolumeNode | None,
+) -> None:
+    """Show one or two maps, their defects, and with two the lobes. The views move as one."""
+    if (layouts := slicer.app.layoutManager()) is None:
+        return
+    layouts.setLayout(FOUR_MAPS if len(maps) > 1 else ONE_MAP)
+    for name in VIEWS:
+        if (layers := _layers(name)) is None:
+            continue
+        layers.SetBackgroundVolumeID(image and image.GetID())
+        layers.SetForegroundVolumeID(None)
+        layers.SetLabelVolumeID(defects.GetID() if defects and name == DEFECT_VIEW else None)
+        layers.SetForegroundOpacity(_MAP_OPACITY)
+        layers.SetLabelOpacity(_MAP_OPACITY)
+        layers.SetLinkedControl(True)
+        layers.SetHotLinkedControl(True)
+        # Else the next volume to be loaded would appear under this exam's maps.
+        layers.SetDoPropagateVolumeSelection(False)
+    for name, (volume, title, colours) in zip(MAP_VIEWS, maps, strict=False):
+        _colour_map(volume, colours)
+        layouts.sliceWidget(name).mrmlSliceCompositeNode().SetForegroundVolumeID(volume.GetID())
+        _add_legend(volume, title).SetLabelFormat(
+            "%.2g" if volume.GetDisplayNode().GetWindowLevelMax() < 10 else "%.0f"
+        )
+    if defects:
+        _colour_defects(defects, by_kind=len(maps) > 1)
+    _draw_outlines(node)
+
+
+def aim_map_views(node: slicer.vtkMRMLSegmentationNode, image: slicer.vtkMRMLVolumeNode) -> None:
+    """Turn the views to the acquired slices, and fill them with the slice that has most lung."""
+    grid = world_grid(image)
+    lung = labels_of(node, grid).voxels > 0
+    axis = grid.slice_axis if grid.has_thick_slices else int(np.abs(grid.directions[1]).argmax())
+    box = (
+        np.array([(part.start, part.stop - 1) for part in bounding_box(lung)])
+        if lung.any()
+        else np.c_[[0, 0, 0], grid.shape]
+    )
+    centre = box.mean(axis=1)
+    centre[axis] = np.moveaxis(lung, axis, 0).sum(axis=(1, 2)).argmax()
+    plane = ("Sagittal", "Coronal", "Axial")[int(np.abs(grid.directions[:, axis]).argmax())]
+    for name in VIEWS:
+        if (view := slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")) is None:
+            continue
+        view.SetOrientation(plane)
+        view.RotateToVolumePlane(image, False)
+        axes = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :2]
+        needed = np.abs(axes.T @ grid.directions) @ (np.ptp(box, axis=1) * grid.spacing)
+        # With room at the side for the colour bar.
+        pixels = np.array(view.GetDimensions()[:2])
+        pixel_mm = max(needed * [1.6, 1.25] / pixels)
+        view.SetFieldOfView(*(pixels * pixel_mm), view.GetFieldOfView()[2])
+        view.SetXYZOrigin(0, 0, 0)
+        view.JumpSliceByCentering(*(grid.to_ras(centre) + axes[:, 0] * 0.08 * pixels[0] * pixel_mm))
+
+
+def show_in_anatomy_view(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+    if layers := _layers(ANATOMY):
+        layers.SetBackgroundVolumeID(volume and volume.GetID())
+
+
+def hide_maps(*, keep_layout: bool = False) -> None:
+    """Empty the maps' views, and go back to the usual four if they are on show."""
+    for layers in filter(None, map(_layers, VIEWS)):
+        layers.SetBackgroundVolumeID(None)
+        layers.SetForegroundVolumeID(None)
+        layers.SetLabelVolumeID(None)
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if outlines := _outlines_of(node):
+            slicer.mrmlScene.RemoveNode(outlines)
+            node.GetDisplayNode().RemoveAllViewNodeIDs()
+    if shown_layout() and not keep_layout:
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def shown_layout() -> int | None:
+    """Return the layout for maps that is on show, if one is."""
+    layouts = slicer.app.layoutManager()
+    return layouts.layout if layouts and layouts.layout in (FOUR_MAPS, ONE_MAP) else None
+
+
+def hand_slice_over() -> None:
+    """Move the usual view in the maps' plane to the slice that the maps show."""
+    if not shown_layout():
+        return
+    views = {view.GetLayoutName(): view for view in slicer.util.getNodesByClass("vtkMRMLSliceNode")}
+    plane = slicer.util.arrayFromVTKMatrix(views[DEFECT_VIEW].GetSliceToRAS())[:3]
+    for view in views.values():
+        if abs(slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2] @ plane[:, 2]) > 0.99:
+            view.JumpSliceByOffsetting(*plane[:, 3])
+
+
+def _layers(name: str) -> slicer.vtkMRMLSliceCompositeNode | None:
+    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
+
+
+def _colour_map(volume: slicer.vtkMRMLScalarVolumeNode, colours: str) -> None:
+    """Colour a map from zero up, once: a window that the user has set since then stays."""
+    display = volume.GetDisplayNode()
+    if not display.GetAutoWindowLevel():
+        return
+    values = voxels_of(volume.GetImageData())
+    values = values[np.isfinite(values) & (values != 0)]
+    low, high = np.percentile(values, [2, 95]) if values.size else (0, 1)
+    with slicer.util.NodeModify(display):
+        display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{colours}.txt")
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevelMinMax(0 if low > -high / 2 else low, float(f"{high:.2g}"))
+        # What was not measured is NaN, which no threshold lets through.
+        display.SetThreshold(-1e30, 1e30)
+        display.SetApplyThreshold(True)
+        display.SetInterpolate(False)
+
+
+def _colour_defects(defects: slicer.vtkMRMLLabelMapVolumeNode, *, by_kind: bool) -> None:
+    kinds = {
+        _("Ventilation"): (0.1, 0.55, 1),
+        _("Perfusion"): (1, 0.25, 0.2),
+        _("Both"): (0.75, 0.3, 0.95),
+    }
+    kinds = kinds if by_kind else {_("Defect"): (1, 0.25, 0.2)}
+    tables = slicer.util.getNodesByClass("vtkMRMLColorTableNode")
+    table = next((each for each in tables if each.GetAttribute(_COLOURS) == str(by_kind)), None)
+    if table is None:
+        table = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLColorTableNode", "Defect colours")
+        table.SetAttribute(_COLOURS, str(by_kind))
+        table.SetTypeToUser()
+        # Slicer's Save dialog leaves hidden nodes out.
+        table.HideFromEditorsOff()
+        table.SetNumberOfColors(len(kinds) + 1)
+        table.SetColor(0, _("None"), 0, 0, 0, 0)
+        for value, (name, colour) in enumerate(kinds.items(), start=1):
+            table.SetColor(value, name, *colour, 1)
+    defects.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
+    legend = _add_legend(defects, _("Defects"))
+    legend.SetUseColorNamesForLabels(True)
+    legend.SetLabelFormat("%s")
+    legend.SetSize(0.24, 0.4)
+
+
+def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLDisplayNode:
+    legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(volume)
+    legend.SetTitleText(title)
+    legend.SetNumberOfLabels(3)
+    legend.SetSize(0.18, 0.7)
+    legend.SetPosition(0.98, 0.5)
+    legend.SetVisibility(True)
+    return legend
+
+
+def _outlines_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLDisplayNode | None:
+    displays = map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
+    return next((each for each in displays if each and each.GetAttribute(_OUTLINES)), None)
+
+
+def _draw_outlines(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Draw only the lobes' outlines over the maps, whose colours a fill would change."""
+    if (outlines := _outlines_of(node)) is None:
+        outlines = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationDisplayNode")
+        outlines.SetAttribute(_OUTLINES, "1")
+        outlines.SetVisibility2DFill(False)
+        outlines.SetSliceIntersectionThickness(2)
+        node.AddAndObserveDisplayNodeID(outlines.GetID())
+    for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode"):
+        is_coloured = view.GetLayoutName() in (*MAP_VIEWS, DEFECT_VIEW)
+        (outlines if is_coloured else node.GetDisplayNode()).AddViewNodeID(view.GetID())

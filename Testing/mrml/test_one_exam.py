@@ -1,0 +1,206 @@
+"""Opening exams and results, keeping them apart, and their maps."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
+
+import lobemr
+from lobemr.anatomy.anatomy import Anatomy
+from lobemr.errors import InputError
+from lobemr.exams.reading import read_exam
+from lobemr.functional.defects import DefectRule
+from lobemr.functional.exam_maps import MissingTimesError, Settings
+from lobemr.images.image_files import read_volume, write_volume
+from lobemr.images.series import TimeSeries
+from lobemr.phantom import breathing_exam, chest, write_exam
+from lobemr.phantom.scanner_export import PATIENT_NAME
+from lobemr.results.result import Result
+from LungLobeMRLib.bridge.node_frames import add_sequence, read_frames
+from LungLobeMRLib.bridge.node_records import record_of
+from LungLobeMRLib.bridge.segment_reading import all_segments, label_map_of, labels_of
+from LungLobeMRLib.bridge.segment_writing import add_segmentation, write_labels
+from LungLobeMRLib.bridge.table_nodes import read_table
+from LungLobeMRLib.bridge.transforms import as_matrix
+from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
+from LungLobeMRLib.logic import exam_sources, map_nodes
+from LungLobeMRLib.logic.exam_nodes import case_of, exam_of, remove_exam, results_of, stack_of
+from LungLobeMRLib.logic.exporting import export, export_dicom, export_folder
+from LungLobeMRLib.logic.map_numbers import quantify_map
+from LungLobeMRLib.logic.node_results import keep_result, result_of, set_reviewed
+from LungLobeMRLib.logic.opening import adopt_segmentation, open_exam, open_result
+from LungLobeMRLib.logic.segmenting import start_segmenting
+
+CHEST = chest(pixels=48)
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("film")
+    write_exam(folder / "exam", slices=4, frames=48, pixels=64)
+    measured = lobemr.measure_function(folder / "exam")
+    measured.save(folder / "result")
+    return folder, measured
+
+
+def add_result(scene, name):
+    image = add_volume(scene, CHEST.image, name)
+    node = add_segmentation(scene, CHEST.lobes, Anatomy(), f"{name} lobes", image)
+    keep_result(node, Result(CHEST.lobes, model_hashes={"lobes": "ab" * 32}))
+    return node
+
+
+def without_middle_lobe(node):
+    labels = labels_of(node)
+    write_labels(node, labels.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[labels.voxels]))
+
+
+def column(node, key):
+    return [row[key] for row in read_table(node.GetNodeReference(map_nodes.FUNCTION))]
+
+
+def expected(measured, key):
+    return pytest.approx(
+        [np.nan if row[key] is None else row[key] for row in measured.rows], nan_ok=True
+    )
+
+
+def test_an_opened_folder_gives_the_commands_lobes_maps_and_dicom(scene, film, tmp_path):
+    pydicom = pytest.importorskip("pydicom")
+    pytest.importorskip("highdicom")
+    folder, measured = film
+    volume = open_exam(scene, folder / "exam")
+    # As after loading a saved scene.
+    exam_sources._last_opened.clear()
+    node = start_segmenting([read_frames(volume)]).result()
+    map_nodes.start_mapping(node, Settings()).result()
+    assert stack_of(node) is volume
+    assert np.array_equal(labels_of(node).voxels, measured.segmentation.labels.voxels)
+    assert column(node, "vdp_percent") == expected(measured, "vdp_percent")
+    family_name = PATIENT_NAME.split("^")[0]
+    assert not [each for each in scene.GetNodes() if family_name in (each.GetName() or "")]
+
+    export_dicom(node, tmp_path)
+    study = pydicom.dcmread(measured.exam.sources[0].path).StudyInstanceUID
+    assert [pydicom.dcmread(path).StudyInstanceUID for path in tmp_path.glob("*.dcm")] == [
+        study
+    ] * 3
+    export(node, tmp_path / "report.html", reader="A. Reader")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert case_of(volume) and case_of(volume) in page and "A. Reader" in page
+    assert family_name not in page
+
+
+def test_files_that_were_replaced_after_opening_are_refused(scene, tmp_path):
+    write_exam(tmp_path / "exam", slices=2, frames=2, pixels=32)
+    volume = open_exam(scene, tmp_path / "exam")
+    lobes = chest(slices=2, pixels=32).lobes
+    node = add_segmentation(scene, lobes, Anatomy(), "Lobes", volume)
+    shutil.rmtree(tmp_path / "exam")
+    write_exam(tmp_path / "exam", slices=2, frames=2, pixels=32, seed=1)
+    exam_sources._last_opened.clear()
+    with pytest.raises(InputError, match="files have changed"):
+        exam_sources.files_behind(volume).read()
+    with pytest.raises(InputError, match="no longer where"):
+        export(node, tmp_path / "lobes.dcm")
+
+
+def test_a_result_folder_opens_whole_and_its_numbers_follow_an_edit_and_a_move(scene, film):
+    folder, measured = film
+    node = open_result(scene, folder / "result")
+    assert np.array_equal(volume_of(exam_of(node)).voxels, read_exam(folder / "exam").stack.voxels)
+    assert record_of(node)["frames"] == list(measured.exam.frames) and not record_of(node)["edited"]
+    assert column(node, "qdp_percent") == expected(measured, "qdp_percent")
+
+    moved = scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    moved.SetMatrixTransformToParent(as_matrix(np.eye(4) + 30 * np.eye(4, k=3)))
+    for each in (node, *scene.GetNodesByClass("vtkMRMLVolumeNode")):
+        each.SetAndObserveTransformNodeID(moved.GetID())
+    before = column(node, "volume_ml")
+    without_middle_lobe(node)
+    map_nodes._unpacked.clear()
+    map_nodes.refresh_function(node)
+    assert column(node, "volume_ml")[2:4] == pytest.approx([before[2] + before[3], 0])
+    assert column(node, "qdp_percent")[-1] == pytest.approx(measured.rows[-1]["qdp_percent"])
+
+
+def test_a_folder_takes_its_own_correction_and_no_other_result(scene, film, tmp_path):
+    shutil.copytree(film[0] / "result", folder := tmp_path / "result")
+    node, other = open_result(scene, folder), add_result(scene, "B")
+    with pytest.raises(InputError, match="another result"):
+        export_folder(other, folder)
+    without_middle_lobe(node)
+    map_nodes.set_rule(node, DefectRule.named("xenon"))
+    set_reviewed(node, True, "A. Reader")
+    export_folder(node, folder)
+    rows = list(csv.DictReader((folder / "function.csv").read_text("utf-8-sig").splitlines()))
+    assert float(rows[3]["volume_ml"]) == 0 and rows[3]["rule"].startswith("xenon")
+
+    again = open_result(scene, folder)
+    result = result_of(again)
+    assert (result.edited, result.reviewed, result.reader) == (True, True, "A. Reader")
+    assert map_nodes.rule_of(again).name == "xenon"
+
+
+def test_a_film_without_times_gives_a_question(scene):
+    exam = breathing_exam(slices=2, frames=40, pixels=32)
+    proxy = add_sequence(scene, TimeSeries(exam.series.frames, exam.series.grid), "Film")
+    node = add_segmentation(scene, exam.truth.lobes, Anatomy(), "Lobes", proxy)
+    assert isinstance(map_nodes.start_mapping(node, Settings()).result(), MissingTimesError)
+    timed = add_sequence(scene, exam.series, "Timed")
+    assert read_frames(timed).times == pytest.approx(exam.series.times - exam.series.times[0])
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_label_map_that_slicer_loaded_gets_names_and_its_record(scene, tmp_path, edited):
+    path = tmp_path / "lobes.nii.gz"
+    Result(CHEST.lobes, model_hashes={"lobes": "ab" * 32}, frames=(3,) * 8).save(path)
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    node.AddDefaultStorageNode(str(path))
+    assert node.GetStorageNode().ReadData(node)
+    if edited:
+        node.RemoveSegment(list(all_segments(node))[3])
+    image = add_volume(scene, CHEST.image, "Image")
+    adopt_segmentation(node, image)
+    assert [each.GetName() for each in all_segments(node).values()][:2] == [
+        "Left upper lobe",
+        "Left lower lobe",
+    ]
+    assert exam_of(node) is image
+    export(node, path, overwrite=True)
+    record = json.loads((tmp_path / "lobes.json").read_text())
+    assert (record["edited"], record["frames"]) == (edited, [3] * 8)
+    assert (4 in read_volume(path).voxels) != edited
+
+
+def test_mirrored_lobes_open_by_name_and_never_on_another_exams_image(scene, tmp_path):
+    mirrored = CHEST.lobes.with_voxels(np.uint8([0, 3, 5, 1, 6, 2])[CHEST.lobes.voxels[:, :, ::-1]])
+    write_volume(mirrored, tmp_path / "case.nii.gz")
+    smaller = chest(size=0.7, grid=CHEST.image.grid).image
+    node = open_result(scene, tmp_path / "case.nii.gz", add_volume(scene, smaller, "Another"))
+    assert label_map_of(node).anatomy.situs == "inversus"
+    assert exam_of(node) is None
+
+
+def test_a_map_or_an_outline_of_one_exam_is_refused_for_another(scene):
+    first, second = add_result(scene, "A"), add_result(scene, "B")
+    perfusion = add_volume(scene, CHEST.image, "Perfusion")
+    quantify_map(second, perfusion)
+    assert exam_of(perfusion) is stack_of(second)
+    with pytest.raises(InputError, match="map belongs to another exam"):
+        quantify_map(first, perfusion)
+    with pytest.raises(InputError, match="segmentation belongs to another exam"):
+        start_segmenting([read_frames(stack_of(first))], second)
+
+
+def test_removing_an_exam_leaves_the_others(scene, film):
+    kept = add_result(scene, "A")
+    kinds = ("vtkMRMLVolumeNode", "vtkMRMLSegmentationNode", "vtkMRMLTableNode", "vtkMRMLTextNode")
+    before = [*map(scene.GetNumberOfNodesByClass, kinds)]
+    remove_exam(exam_of(open_result(scene, film[0] / "result")))
+    assert [*map(scene.GetNumberOfNodesByClass, kinds)] == before
+    assert results_of(stack_of(kept)) == [kept]
