@@ -1,4 +1,5 @@
 import gzip
+import os
 import pickle
 
 import numpy as np
@@ -151,3 +152,15 @@ def test_a_folder_is_identified_by_its_first_image(scanner, tmp_path):
     assert (found.patient_id, found.study_date, found.study_uid) == ("P4711", "20240229", "1.2.3")
     assert "Müller" not in repr(found)
     assert identify(write_film(tmp_path / "film.nii")) is identify(tmp_path / "missing") is None
+
+
+@pytest.mark.parametrize("fate", ["replaced", "deleted"])
+def test_a_dicom_file_that_has_gone_since_is_refused_without_its_name(scanner, fate):
+    path = scanner.image(1, 0, name="MUELLER.IMA")
+    (film,) = read_exam(scanner.folder).films
+    if fate == "replaced":
+        os.utime(scanner.image(2, 0, name=path.name), (0, 0))
+    else:
+        path.unlink()
+    with pytest.raises(InputError, match=r"^A file of the exam has changed"):
+        film.read_frames()

@@ -35,10 +35,14 @@ def decompress(images: Sequence[DicomImage]) -> np.ndarray:
     )
     with scratch_folder() as scratch:
         path = scratch / "frames.dcm"
-        path.write_bytes(_encode_bare_file(first.pixels, streams))
         try:
+            path.write_bytes(_encode_bare_file(first.pixels, streams))
             with captured_stderr():
                 decoded = sitk.ReadImage(str(path), imageIO="GDCMImageIO")
+        except OSError as error:
+            raise InputError(
+                f"Decoding needs room in {scratch.parent}. Make room there."
+            ) from error
         except RuntimeError as error:
             raise undecodable from error
     if decoded.GetSize() != (first.pixels.columns, first.pixels.rows, len(images)):

@@ -1,6 +1,7 @@
 """From a DICOM folder or file to one stack."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,11 +28,7 @@ _JITTER_MM = 1.5
 
 
 def read_dicom(
-    paths: Sequence[Path],
-    frames: Frames,
-    series: int | Sequence[int] | None,
-    *,
-    as_map: bool,
+    paths: Sequence[Path], frames: Frames, series: int | Sequence[int] | None, *, as_map: bool
 ) -> Exam:
     images, unusable = [], []
     seen: dict[Hashable, Any] = {}
@@ -120,4 +117,9 @@ def _make_film(images: list[DicomImage], as_map: bool) -> Film:
 
 
 def _read_frames(images: list[DicomImage], as_map: bool, numbers: Sequence[int]) -> np.ndarray:
-    return read_pictures([images[n] for n in numbers], as_map=as_map)
+    wanted = [images[n] for n in numbers]
+    # Frames are read long after their headers, and an OSError's text has the file's name.
+    with suppress(OSError):
+        if all(image.file.path.stat().st_mtime_ns == image.file.modified for image in wanted):
+            return read_pictures(wanted, as_map=as_map)
+    raise InputError("A file of the exam has changed or can no longer be read. Run this again.")

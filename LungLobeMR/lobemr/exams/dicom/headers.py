@@ -148,6 +148,7 @@ def _describe_file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: i
     number = number_in(tags, "SeriesNumber")
     return DicomFile(
         path=path,
+        modified=path.stat().st_mtime_ns,
         patient_id=str(tags.get("PatientID") or ""),
         study_uid=str(tags.get("StudyInstanceUID") or ""),
         study_date=date_digits(tags.get("StudyDate")),

@@ -71,6 +71,8 @@ class DicomFile:
     """What a header says of the whole file. Scanners put patients' names into `path`."""
 
     path: Path = field(repr=False)
+    # When it was last written, in nanoseconds.
+    modified: int
     patient_id: str = field(repr=False)
     study_uid: str
     study_date: str

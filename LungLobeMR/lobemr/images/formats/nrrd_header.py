@@ -59,7 +59,7 @@ class NrrdHeader:
     def suits_itk(self) -> bool:
         """Whether ITK reads the file rightly as it is."""
         unlisted = (_FRAME_KINDS - {"list"}).intersection(self._kinds)
-        whole = {len(step) for step in self._steps if step} == {self._kinds.count("")}
+        whole = {len(step) for step in self._steps if step} == {min(self._kinds.count(""), 3)}
         plain = self._space != "las" and self._scale() == 1
         return plain and (self.is_itk_4d or (whole and not unlisted))
 
