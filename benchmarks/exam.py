@@ -6,6 +6,7 @@ Each run is `lobemr segment` in a process of its own, on two cores. Needs Linux.
 """
 
 import argparse
+import gzip
 import statistics
 import sys
 import time
@@ -18,7 +19,9 @@ from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
 
 from lobemr.exams.reading import read_exam
-from lobemr.images.image_files import read_volume
+from lobemr.images.formats.nifti_header import HEADER
+from lobemr.images.image_files import read_volume, write_volume
+from lobemr.images.series import TimeSeries
 from lobemr.phantom import write_exam
 
 
@@ -37,19 +40,34 @@ def pad_like_a_scanner(dataset: Dataset) -> None:
     dataset["ReferencedImageSequence"].is_undefined_length = True
 
 
+def write_long_nifti(series: TimeSeries, path: Path) -> None:
+    """The frames ten times over, as gzip members that need compressing only once."""
+    write_volume(series.frame(0), path)
+    start = bytearray(gzip.decompress(path.read_bytes())[: HEADER.itemsize + 4])
+    np.frombuffer(start, HEADER, count=1)["dim"][0, [0, 4]] = 4, 10 * series.frame_count
+    frames = gzip.compress(series.frames.tobytes(), 1)
+    with path.open("wb") as file:
+        file.writelines([gzip.compress(start), *[frames] * 10])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="the median of so many is shown")
-    runs = parser.parse_args().runs
+    parser.add_argument("--long", action="store_true", help="also a NIfTI of ten times the frames")
+    options = parser.parse_args()
     keep_to_two_cores()
     with TemporaryDirectory() as scratch:
         folder, lobes = Path(scratch, "exam"), Path(scratch, "lobes.nii.gz")
         exam = write_exam(folder, slices=8, frames=160, pixels=256, edit=pad_like_a_scanner)
         print("| Command | Wall time, s | CPU time, s | Peak memory, MB |\n|---|---|---|---|")
         for command, output in (("stack", Path(scratch, "stack.nii.gz")), ("segment", lobes)):
-            results = [measured(command, folder, "-o", output) for _ in range(runs)]
+            results = [measured(command, folder, "-o", output) for _ in range(options.runs)]
             wall, cpu, memory = map(statistics.median, zip(*results, strict=True))
             print(f"| `lobemr {command}` | {wall:.1f} | {cpu:.1f} | {memory:.0f} |", flush=True)
+        if options.long:
+            write_long_nifti(exam.series, long := Path(scratch, "long.nii.gz"))
+            wall, cpu, memory = measured("segment", long, "-o", Path(scratch, "long-lobes.nii"))
+            print(f"| The same, on the long NIfTI | {wall:.1f} | {cpu:.1f} | {memory:.0f} |")
         found, read = read_volume(lobes), read_exam(folder)
         frames, start = read.frames, time.process_time()
         for film in read.films:
