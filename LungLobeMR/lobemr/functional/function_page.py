@@ -1,6 +1,5 @@
 """The clinician's page of a free-breathing exam, which prints on one A4 sheet."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from lobemr.results.page import (
     MapNumbers,
     describe_exam,
     describe_origin,
+    format_number,
     list_flags,
     numbers_section,
 )
@@ -42,6 +42,7 @@ _SLICE_LINES = {
     "qdp_percent": ("QDP (%)", 0),
 }
 _SLICES_ACROSS = 24
+_DASH = "\N{EN DASH}"
 _NAMES = {part.key: part.name for part in (*LUNG_OF, *LUNGS, WHOLE_LUNG)}
 # In print the text takes the room it needs, and the pictures share what is left of the sheet.
 _STYLE = """
@@ -51,8 +52,7 @@ body { max-width: 58em; }
 .sheet img { display: block; width: 100%; max-height: 34em; object-fit: contain;
   margin: 0.2em 0 0.5em; }
 .sheet table { width: 100%; margin: 0.4em 0; }
-.sheet th + th, .sheet td + td { text-align: right; padding: 0.2em 0 0.2em 0.5em;
-  font-variant-numeric: tabular-nums; }
+.sheet th + th, .sheet td + td { text-align: right; padding: 0.2em 0 0.2em 0.5em; }
 .sheet td:first-child { white-space: nowrap; }
 @media print {
   body { font-size: 8pt; line-height: 1.25; max-width: none; margin: 0; padding: 0; }
@@ -128,7 +128,10 @@ def _tabulate_lobes(result: Result, rows: Iterable[Row]) -> Html:
     lines: list[list[Cell]] = []
     for row in rows:
         key = str(row["lobe"])
-        cells = [_NAMES[key], *(_format(row[k], n) for k, (_, n) in _LOBE_COLUMNS.items())]
+        cells = [
+            _NAMES[key],
+            *(format_number(row[k], n, _DASH) for k, (_, n) in _LOBE_COLUMNS.items()),
+        ]
         if result.anatomy.parts == "lung" and key != "lung":
             continue
         if key in absent:
@@ -140,7 +143,7 @@ def _tabulate_lobes(result: Result, rows: Iterable[Row]) -> Html:
 
 def _tabulate_slices(slices: Sequence[Row]) -> Html:
     lines = [
-        [heading, *(_format(row[key], decimals) for row in slices)]
+        [heading, *(format_number(row[key], decimals, _DASH) for row in slices)]
         for key, (heading, decimals) in _SLICE_LINES.items()
     ]
     return table(["Slice", *(str(row["slice"]) for row in slices)], lines)
@@ -154,11 +157,3 @@ def _gather_remarks(summary: FunctionSummary) -> str:
             slices[row["notes"]].append(str(row["slice"]))
     remarks = (f"Slice {', '.join(numbers)}: {remark}" for remark, numbers in slices.items())
     return " ".join([str(summary.rows[-1]["notes"]), *(f"{r.rstrip('.')}." for r in remarks)])
-
-
-def _format(value: Cell, decimals: int) -> str:
-    return (
-        f"{value:.{decimals}f}"
-        if isinstance(value, int | float) and not math.isnan(value)
-        else "\N{EN DASH}"
-    )

@@ -1,5 +1,6 @@
 """The HTML page of one exam, and the section that a batch's page repeats."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +63,8 @@ def exam_section(result: Result, case: str) -> Html:
     for row, structure in zip(rows, result.anatomy.expected, strict=False):
         swatch = element("span", class_="swatch", style=f"background: rgb{structure.colour}")
         row["Structure"] = element("span", swatch, row["Structure"])
-    parts.append(table(list(rows[0]), [list(row.values()) for row in rows]))
+    cells = [[format_number(v, 2 if k == "Confidence" else 1) for k, v in r.items()] for r in rows]
+    parts.append(table(list(rows[0]), cells))
     return element("section", *parts, element("p", describe_origin(result), class_="note"))
 
 
@@ -97,7 +99,13 @@ def describe_origin(result: Result) -> str:
 def numbers_section(result: Result, numbers: MapNumbers) -> Html:
     title, rows, values, defects, rule = numbers
     keys = [key for key in _NUMBERS if any(row.get(key) not in (None, "") for row in rows)]
-    cells = [[_round_percent(key, row.get(key)) for key in keys] for row in rows]
+    # The largest mean gets three digits.
+    largest = max((abs(float(row.get("mean") or 0)) for row in rows), default=0)
+    decimals = max(2 - math.floor(math.log10(largest or 1)), 0)
+    cells = [
+        [format_number(row.get(key), 1 if "percent" in key else decimals) for key in keys]
+        for row in rows
+    ]
     unit = str(rows[0].get("unit") or "") if rows else ""
     return element(
         "section",
@@ -108,5 +116,9 @@ def numbers_section(result: Result, numbers: MapNumbers) -> Html:
     )
 
 
-def _round_percent(key: str, value: Cell) -> Cell:
-    return round(value, 1) if isinstance(value, float) and key.endswith("percent") else value
+def format_number(value: Cell, decimals: int, missing: str = "") -> Cell:
+    """Set a number to the right with fixed decimals, so that a column lines up."""
+    if isinstance(value, str):
+        return value
+    text = missing if value is None or math.isnan(value) else f"{value:.{decimals}f}"
+    return element("div", text, class_="number")
