@@ -2,24 +2,34 @@
 
     python benchmarks/fissures.py DATA
 
-DATA holds shapes/luna-*/lobes.nii.gz. The times are for generated chests, and include reading and
+DATA holds shapes/luna-*/lobes.nii.gz and chests/.
+The times are for generated chests, and include reading and
 writing the segments, for which the slicer-core wheel must be installed.
 """
 
 import argparse
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from contourpy import contour_generator
+from scipy import ndimage
 
+import lobemr
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
-from lobemr.fissures.correction import correct_fissure
+from lobemr.errors import InputError
+from lobemr.evaluation.metrics import dice
+from lobemr.fissures.added import find_enclosed_lung
 from lobemr.fissures.dividing import divide_lungs
+from lobemr.fissures.guessing import guess_fissure
+from lobemr.fissures.history import History
 from lobemr.fissures.kinds import FISSURES, RIGHT_OBLIQUE, Fissure, any_of
-from lobemr.fissures.placement import trace_stroke
-from lobemr.fissures.strokes import Stroke, length_of
+from lobemr.fissures.placement import labels_at, trace_stroke
+from lobemr.fissures.splitting import positions_of
+from lobemr.fissures.strokes import Stroke
 from lobemr.images.image_files import read_volume
 from lobemr.images.masks import nearest_labels
 from lobemr.images.orientation import coronal_grid, reorient
@@ -27,7 +37,7 @@ from lobemr.images.volume import Volume
 from lobemr.phantom import chest
 
 SLAB_MM, POINTS, JITTER_MM, EVERY = 12, 7, 2.0, 3
-MISPLACED_MM = 12
+MISSED_MM = 30
 FRONT = np.array([0.0, 1.0, 0.0])
 
 
@@ -64,65 +74,83 @@ def rebuilt_dice(lobes: Volume, first: int, random: np.random.Generator) -> list
         for points in shown[min(first, len(shown) - 1) :: EVERY]:
             jitter = random.normal(0, JITTER_MM, points.shape) * (1 - FRONT)
             strokes.append(Stroke(fissure, points + jitter, FRONT))
-    rebuilt = divide_lungs(sides_in(lobes), strokes)[0].voxels
-    pairs = [(rebuilt == lobe.label, lobes.voxels == lobe.label) for lobe in LOBES]
-    return [2 * (one & other).sum() / (one.sum() + other.sum()) for one, other in pairs]
+    return lobe_dice(divide_lungs(sides_in(lobes), strokes)[0].voxels, lobes.voxels)
+
+
+def lobe_dice(voxels: np.ndarray, truth: np.ndarray) -> list[float]:
+    return [dice(voxels == lobe.label, truth == lobe.label) for lobe in LOBES]
 
 
 def print_accuracy(cases: list[Volume]) -> None:
     random = np.random.default_rng(0)
-    dice = np.array(
+    scores = np.array(
         [[rebuilt_dice(case, first, random) for first in range(EVERY)] for case in cases]
     )
     print(f"Dice on {len(cases)} lobe maps, with each of the {EVERY} choices of first slice\n")
     print("| |", " | ".join(lobe.key for lobe in LOBES), "| Mean |\n" + "|---" * 7 + "|")
-    by_case = np.dstack([dice, dice.mean(axis=2)]).mean(axis=1)
+    by_case = np.dstack([scores, scores.mean(axis=2)]).mean(axis=1)
     for name, row in (("Mean", by_case.mean(axis=0)), ("Worst case", by_case.min(axis=0))):
         print(f"| {name} |", " | ".join(f"{value:.3f}" for value in row), "|")
 
 
-def misplaced(lobes: Volume, fissure: Fissure, mm: float) -> Volume:
-    """`lobes` with one fissure moved up by `mm`, inside the same outline."""
-    inside = any_of(lobes.voxels, (*fissure.above, *fissure.below))
-    grown = nearest_labels(lobes.voxels * inside, lobes.grid.spacing)
-    rows = np.arange(lobes.grid.shape[1]) + round(mm / lobes.grid.spacing[1])
-    moved = grown.take(rows, axis=1, mode="clip")
-    crossed = inside & (any_of(moved, fissure.above) != any_of(grown, fissure.above))
-    return lobes.with_voxels(np.where(crossed, moved, lobes.voxels))
+def correct(truth: Volume, lobes: Volume, count: int, guesses: list[bool]) -> Volume:
+    """Trace each true fissure on `count` slices, spread evenly over those that show it."""
+    history = History.starting_from(lobes)
+    for fissure in FISSURES.values():
+        shown = list(traces(truth, fissure, 12))
+        places = {int((n + 0.5) / count * len(shown)) for n in range(count) if shown}
+        for path in (shown[place] for place in sorted(places)):
+            with suppress(InputError):
+                stroke = trace_stroke(history.labels, fissure, path, FRONT, one_slice=False)
+                guesses.append(guess_fissure(history.labels, FISSURES.values(), path) == fissure)
+                history = history.with_stroke(stroke)
+    return history.labels
 
 
-def errors_around_strokes(lobes: Volume, fissure: Fissure, mm: float) -> Iterator[np.ndarray]:
-    """For each stroke, the error before and after it, on its slice and on the two next to it."""
-    start = misplaced(lobes, fissure, mm)
-    truth = any_of(lobes.voxels, fissure.above)
-    for path in list(traces(lobes, fissure, 25))[1::EVERY]:
-        after = correct_fissure(start, trace_stroke(start, fissure, path, FRONT, one_slice=False))
-        number = round(lobes.grid.to_indices(path[0])[0])
-        wrong = [
-            (any_of(each.voxels, fissure.above) != truth).sum((1, 2)) for each in (start, after)
-        ]
-        own, before, behind = np.pad(wrong, ((0, 0), (1, 1)))[:, number + np.array([1, 0, 2])].T
-        yield (
-            np.array([own, (before + behind) / 2]) * lobes.grid.spacing[1:].prod() / length_of(path)
+def print_corrections(folders: list[Path]) -> None:
+    models, guesses, scores = lobemr.load_models(), [], []
+    for folder in folders:
+        truth = reorient(read_volume(folder / "lobes.nii.gz"))
+        found = reorient(lobemr.segment(folder / "image.nii.gz", models=models).labels)
+        after = [found, *(correct(truth, found, count, guesses) for count in (1, 3))]
+        # What perfect fissures would give, as no stroke moves the outline.
+        best = nearest_labels(truth.voxels, truth.grid.spacing) * (found.voxels > 0)
+        scores.append(
+            [lobe_dice(each, truth.voxels) for each in (*(a.voxels for a in after), best)]
         )
+    print(f"\nDice on {len(folders)} chests, segmented and then corrected\n")
+    print("| Strokes for each fissure | All lobes | Middle lobe |\n" + "|---" * 3 + "|")
+    for name, row in zip(("0", "1", "3", "True fissures"), np.mean(scores, axis=0), strict=True):
+        print(f"| {name} | {row.mean():.3f} | {row[3]:.3f} |")
+    print(f"\nThe fissure was told from the stroke in {sum(guesses)} of {len(guesses)}.")
 
 
-def print_corrections(cases: list[Volume]) -> None:
-    errors = np.array(
-        [
-            error
-            for number, case in enumerate(cases)
-            for fissure in FISSURES.values()
-            for error in errors_around_strokes(case, fissure, MISPLACED_MM * (-1) ** number)
-        ]
-    )
-    print(f"\nError in mm around each of {len(errors)} correcting strokes\n")
-    print("| Slice | Median before | Median after | 95th percentile after |\n" + "|---" * 4 + "|")
-    for name, (before, after) in zip(
-        ("The stroke's", "Its neighbours"), errors.transpose(1, 2, 0), strict=True
-    ):
-        figures = np.median(before), np.median(after), np.percentile(after, 95)
-        print(f"| {name} |", " | ".join(f"{value:.1f}" for value in figures), "|")
+def restore_piece(lobes: Volume, count: int, random: np.random.Generator) -> float:
+    """Cut a ball out of the pleura, draw around it on `count` slices, and score what comes back."""
+    lung = lobes.voxels > 0
+    centre = random.choice(positions_of(lung & ~ndimage.binary_erosion(lung), lobes))
+    side = sides_in(lobes).voxels
+    missed = side == labels_at(lobes.with_voxels(side), centre[None])
+    missed[missed] = np.linalg.norm(positions_of(missed, lobes) - centre, axis=1) < MISSED_MM
+    labels = lobes.with_voxels(lobes.voxels * ~missed)
+    filled = np.cumsum(missed.sum(axis=(1, 2))) / missed.sum()
+    for number in np.searchsorted(filled, (np.arange(count) + 0.5) / count):
+        # The rim is a curve through the centres of the piece's outermost pixels.
+        rim = max(contour_generator(z=missed[number].T.astype(float)).lines(0.75), key=len)
+        path = lobes.grid.to_ras(np.c_[np.full(len(rim), number), rim])
+        with suppress(InputError):
+            added = find_enclosed_lung(labels, path, FRONT)
+            labels = labels.with_voxels(labels.voxels + added.voxels)
+    return dice(labels.voxels > lobes.voxels * ~missed, missed)
+
+
+def print_added_lung(cases: list[Volume]) -> None:
+    print(f"\nDice of a missed piece of {MISSED_MM} mm radius, four in each lobe map\n")
+    print("| Slices drawn on | Median | Lowest tenth |\n" + "|---" * 3 + "|")
+    for count in (1, 2):
+        random = np.random.default_rng(0)
+        scores = [restore_piece(case, count, random) for case in cases for _ in range(4)]
+        print(f"| {count} | {np.median(scores):.2f} | {np.percentile(scores, 10):.2f} |")
 
 
 def seconds(action: Callable[[], object]) -> np.ndarray:
@@ -166,12 +194,14 @@ def print_times() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    files = sorted(parser.parse_args().data.glob("shapes/luna-*/lobes.nii.gz"))
+    data = parser.parse_args().data
+    files = sorted(data.glob("shapes/luna-*/lobes.nii.gz"))
     if not files:
         raise SystemExit("DATA has no shapes/luna-*/lobes.nii.gz.")
     slabs = [in_slabs(read_volume(file)) for file in files]
     print_accuracy(slabs)
-    print_corrections(slabs)
+    print_corrections(sorted(file.parent for file in data.glob("chests/*/image.nii.gz")))
+    print_added_lung(slabs)
     if find_spec("slicer") is None:
         raise SystemExit("The times need real MRML nodes: pip install slicer-core")
     print_times()

@@ -1,14 +1,69 @@
-"""Lung that was painted on to the outline with whichever lobe happened to be selected."""
+"""Lung that a person adds to the outline, with a line around it or with paint."""
 
 import numpy as np
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from lobemr.anatomy.structures import LUNGS
-from lobemr.fissures.kinds import UNDIVIDED, any_of, lobe_labels
+from lobemr.errors import InputError
+from lobemr.fissures.kinds import UNDIVIDED, any_of, lobe_labels, lung_labels
+from lobemr.fissures.splitting import positions_of
 from lobemr.images.masks import bounding_box
+from lobemr.images.volume import Volume
 
 # A blob with this share outside the outline was meant to add lung; the rest is the brush's overlap.
 _OUTSIDE_SHARE = 0.25
+# Lung on a slice this near is taken to be joined to the piece that was drawn.
+_JOINED_MM = 48.0
+_TAPER = 0.7
+
+
+def find_enclosed_lung(
+    labels: Volume, path: np.ndarray, normal: np.ndarray, *, one_slice: bool = False
+) -> Volume:
+    """Return the lung that a line on one slice adds, as the UNDIVIDED label of the nearest lung.
+
+    The line is a loop, or runs from the outline back to it. On other slices the piece goes on until
+    it meets that lung, as behind a dent or on another drawn slice. Where it meets none, it tapers.
+    """
+    grid = labels.grid
+    cosines = np.abs(normal @ grid.directions)
+    axis = int(cosines.argmax())
+    indices = grid.to_indices(path)
+    number = round(float(indices[:, axis].mean()))
+    if cosines[axis] < 0.999 or not 0 <= number < grid.shape[axis]:
+        raise InputError("Draw around the missed lung on one of the image's own slices.")
+    masks = {lung: any_of(labels.voxels, lung_labels(lung)) for lung in LUNGS}
+    lung = min(masks, key=lambda lung: _distance(masks[lung], labels, path.mean(axis=0)))
+    own = np.moveaxis(masks[lung], axis, 0)
+    picture = Image.new("1", own.shape[:0:-1])
+    corners = np.rint(np.delete(indices, axis, axis=1)[:, ::-1])
+    ImageDraw.Draw(picture).polygon([*corners.ravel(), *corners[0]], fill=1)
+    drawn = np.asarray(picture)
+    enclosed = ndimage.binary_fill_holes(drawn | own[number]) & ~own[number]
+    piece = ndimage.binary_propagation(drawn & enclosed, mask=enclosed)
+    if not piece.any():
+        raise InputError("That line encloses nothing outside the lung. Draw around what it missed.")
+
+    added = np.zeros_like(own)
+    added[number] = piece
+    depth = ndimage.distance_transform_edt(piece | own[number], np.delete(grid.spacing, axis))
+    width = depth[piece].max()
+    for way in () if one_slice else (-1, 1):
+        steps = np.arange(1, max(2, int(_JOINED_MM / grid.spacing[axis])) + 1)
+        steps = steps[(number + way * steps >= 0) & (number + way * steps < len(own))]
+        ahead = own[number + way * steps] & piece
+        until = np.where(ahead.any(axis=0), ahead.argmax(axis=0) if len(steps) else 0, -1)
+        for step in steps:
+            mm = step * grid.spacing[axis]
+            tapered = piece & (until < 0) & (depth > _TAPER * mm) & (mm < width)
+            added[number + way * step] = (until >= step) | tapered
+    added = np.moveaxis(added, 0, axis) & (labels.voxels == 0)
+    return labels.with_voxels(added * np.uint8(UNDIVIDED[lung]))
+
+
+def _distance(mask: np.ndarray, labels: Volume, ras: np.ndarray) -> float:
+    return float(np.linalg.norm(positions_of(mask, labels) - ras, axis=1).min(initial=np.inf))
 
 
 def with_added_lung_undivided(

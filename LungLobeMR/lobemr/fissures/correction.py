@@ -1,11 +1,11 @@
-"""Moving a fissure that exists to a stroke, and leaving the rest as it was.
+"""Moving a fissure that exists to a stroke.
 
-On the stroke's own slice, each voxel goes to the side of the stroke on which it lies. Elsewhere
-the present fissure keeps its shape, and is lifted by a fading share of how far the stroke lies
-from it.
+On the stroke's own slice, each voxel goes to the side of the stroke on which it lies. Elsewhere a
+stroke across the lung shifts the whole fissure, and a short one lifts it by a share that fades.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -15,10 +15,11 @@ from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.kinds import any_of
 from lobemr.fissures.placement import labels_at
 from lobemr.fissures.present import PresentFissure
-from lobemr.fissures.reach import REACH_MM, Course, Reach
+from lobemr.fissures.reach import REACH_MM, Course, Reach, find_holding, means_whole_fissure
 from lobemr.fissures.splitting import positions_of
 from lobemr.fissures.strokes import Stroke, subdivide, thickness_along
 from lobemr.fissures.surface import Surface
+from lobemr.fissures.whole_fissure import find_passed_voxels
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
 
@@ -26,35 +27,53 @@ from lobemr.images.volume import Volume
 _ACROSS_SLICES = 4.0
 
 
-def correct_fissure(labels: Volume, stroke: Stroke, earlier: Sequence[Stroke] = ()) -> Volume:
-    """`labels` with the fissure moved to `stroke`. It stays put on the `earlier` strokes."""
+def correct_fissure(
+    labels: Volume,
+    stroke: Stroke,
+    earlier: Sequence[Stroke] = (),
+    painted: np.ndarray | None = None,
+) -> Volume:
+    """Return `labels` with the fissure moved to `stroke`.
+
+    It stays put on the `earlier` strokes, and the mask `painted` changes only beside the stroke.
+    """
     fissure = stroke.fissure
-    beside = fissure.beside
-    if not any_of(labels_at(labels, subdivide(stroke.points, 1.0)), beside).any():
+    if not any_of(labels_at(labels, subdivide(stroke.points, 1.0)), fissure.beside).any():
         return labels
-    box = bounding_box(any_of(labels.voxels, beside))
+    box = bounding_box(any_of(labels.voxels, fissure.beside))
+    labels = labels.with_voxels(labels.voxels.copy())
+    # A view, so that changes reach `labels`.
     lobes = labels.cropped(box)
     axis = labels.grid.slice_axis if labels.grid.has_thick_slices else None
-    change = _Change(lobes, stroke, earlier, axis)
-    crossing, was_above = change.crossing(), change.present.above
-    rising = crossing & ~was_above & ~any_of(lobes.voxels, fissure.above)
+    present = PresentFissure(lobes, fissure, axis)
+    if present.exists and means_whole_fissure(stroke, lobes):
+        painted = np.zeros_like(present.inside) if painted is None else painted[box]
+        holding = find_holding(stroke, earlier, labels.grid)
+        _change_sides(lobes, present, find_passed_voxels(lobes, present, stroke, holding, painted))
+        # What is left is to follow the stroke's own bends on its slice.
+        present = PresentFissure(lobes, fissure, axis)
+        stroke = replace(stroke, one_slice=True)
+    _change_sides(lobes, present, _LocalChange(lobes, present, stroke, earlier).crossing())
+    return labels
 
-    voxels = labels.voxels.copy()
-    voxels[box][crossing & was_above] = fissure.below[0]
-    voxels[box][rising] = fissure.above[0]
+
+def _change_sides(lobes: Volume, present: PresentFissure, crossing: np.ndarray) -> None:
+    """Give the `crossing` voxels to the lobes on the fissure's other side, in place."""
+    fissure, voxels = present.fissure, lobes.voxels
+    rising = crossing & ~present.above & ~any_of(voxels, fissure.above)
+    grown = None
     if len(fissure.above) > 1 and rising.any():
         grown = continue_lobes(lobes, fissure.lung, positions_of(rising, lobes), fissure.above)
-        if grown is not None:
-            voxels[box][rising] = grown
-    return labels.with_voxels(voxels)
+    voxels[crossing & present.above] = fissure.below[0]
+    voxels[rising] = fissure.above[0] if grown is None else grown
 
 
-class _Change:
+class _LocalChange:
     def __init__(
-        self, lobes: Volume, stroke: Stroke, earlier: Sequence[Stroke], axis: int | None
+        self, lobes: Volume, present: PresentFissure, stroke: Stroke, earlier: Sequence[Stroke]
     ) -> None:
-        self._lobes, self._stroke, self._axis = lobes, stroke, axis
-        self.present = PresentFissure(lobes, stroke.fissure, axis)
+        self._lobes, self._stroke, self._axis = lobes, stroke, present.axis
+        self.present = present
         # On a slice without this fissure, even a short stroke means a cut right across.
         is_absent = not (stroke.off_slice(self.present.points, lobes.grid) == 0).any()
         self._course = Course(stroke, lobes, right_across=is_absent)

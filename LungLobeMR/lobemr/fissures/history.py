@@ -5,7 +5,7 @@ Whatever Paint, Scissors or any other tool did in between is one of those steps.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from lobemr.fissures.added import with_added_lung_undivided
 from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lung_labels
 from lobemr.fissures.replay import apply_patch, replay
-from lobemr.fissures.steps import KEEP, Patch, Step
+from lobemr.fissures.steps import KEEP, Patch, Step, find_paint
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
@@ -53,7 +53,8 @@ class History:
             return self._replaying((*steps, *self._paint_in_the_way_of(stroke)), [lung])
         if is_undivided(self.labels.voxels, lung):
             return self._replaying(steps, [lung])
-        return History(steps, correct_fissure(self.labels, stroke, self.strokes), self.drawn)
+        labels = correct_fissure(self.labels, stroke, self.strokes, self._painted())
+        return History(steps, labels, self.drawn)
 
     def with_strokes_changed(self, changes: Mapping[str, Stroke | None]) -> "History":
         """Replace strokes by ID, or delete those given as None. Painted voxels stay."""
@@ -65,25 +66,25 @@ class History:
                 steps.append(step)
         lungs = {stroke.fissure.lung for stroke in self.strokes if stroke.id in changes}
         after = self._replaying(steps, list(lungs))
-        painted = self._painted() == self.labels.voxels
+        painted = self._painted()
         kept = np.where(painted, self.labels.voxels, after.labels.voxels)
         return after.with_voxels(self.labels.with_voxels(kept))
+
+    def with_lung_added(self, added: Volume) -> "History":
+        """Take in new lung, given as UNDIVIDED labels, and hand it to the lobes that it is by."""
+        patch = Patch.of(added, added.voxels > 0, shared_out=True)
+        if patch is None:
+            return self
+        return History((*self.steps, patch), apply_patch(self.labels, patch), self.drawn)
 
     def with_added_lung_shared_out(self) -> "History":
         """Hand lung that is in no lobe, or was painted on to the outline, to the lobe it is by."""
         voxels, start = self.labels.voxels, self.steps[0]
         assert isinstance(start, Patch)
-        painted = (self._painted() == voxels) & (voxels > 0)
+        painted = self._painted() & (voxels > 0)
         waiting = with_added_lung_undivided(voxels, painted, start.on(self.labels.grid) == KEEP)
         divided = tuple(UNDIVIDED[lung] for lung in LUNGS if not is_undivided(voxels, lung))
-        if not divided:
-            return self
-        patch = Patch.of(
-            self.labels.with_voxels(waiting), any_of(waiting, divided), shared_out=True
-        )
-        if patch is None:
-            return self
-        return History((*self.steps, patch), apply_patch(self.labels, patch), self.drawn)
+        return self.with_lung_added(self.labels.with_voxels(waiting * np.isin(waiting, divided)))
 
     def _replaying(self, steps: Sequence[Step], lungs: Sequence[Structure]) -> "History":
         """The outcome of other steps, which differ from ours only for `lungs`."""
@@ -96,21 +97,12 @@ class History:
 
     def _paint_in_the_way_of(self, stroke: Stroke) -> list[Patch]:
         """In a drawn lung paint lies on top of the surfaces, so a new stroke has to clear it."""
-        painted = self._painted() == self.labels.voxels
+        painted = self._painted()
         if stroke.one_slice or not painted.any():
             return []
-        moved = correct_fissure(self.labels, stroke, self.strokes)
+        moved = correct_fissure(self.labels, replace(stroke, local=True), self.strokes)
         patch = Patch.of(moved, painted & (moved.voxels != self.labels.voxels), yields_to=stroke.id)
         return [patch] if patch else []
 
     def _painted(self) -> np.ndarray:
-        """The label last given to each voxel by another tool; KEEP where there is none."""
-        painted = self.labels.with_voxels(np.full(self.labels.grid.shape, KEEP, np.uint8))
-        for patch in self.steps[1:]:
-            if isinstance(patch, Patch) and patch.yields_to:
-                painted.voxels[patch.on(painted.grid) != KEEP] = KEEP
-            elif isinstance(patch, Patch):
-                patch.paste_into(painted)
-        # Lung that is in no lobe yet is for strokes to divide.
-        painted.voxels[any_of(painted.voxels, tuple(UNDIVIDED.values()))] = KEEP
-        return painted.voxels
+        return find_paint(self.steps, self.labels)

@@ -24,7 +24,7 @@ class PresentFissure:
     """
 
     def __init__(self, lobes: Volume, fissure: Fissure, axis: int | None) -> None:
-        self._lobes, self._fissure, self._axis = lobes, fissure, axis
+        self._lobes, self.fissure, self.axis = lobes, fissure, axis
         self.inside = any_of(lobes.voxels, fissure.beside)
         self.above = _without_islands(any_of(lobes.voxels, fissure.above), self.inside, axis)
         below = self.inside & ~self.above
@@ -39,7 +39,7 @@ class PresentFissure:
         """Millimetres above the fissure, or below if negative; may be infinite past `limit`."""
         distance = self._tree.query(self._apart(ras), eps=0.02, distance_upper_bound=limit)[0]
         is_above = labels_at(self._lobes.with_voxels(self.above), ras)
-        if self._axis is not None:
+        if self.axis is not None:
             slices = self._slices_of(ras)
             for number in np.setdiff1d(slices, self._slices_of(self.points)):
                 here = slices == number
@@ -49,7 +49,7 @@ class PresentFissure:
     def surroundings(self, mm: float) -> np.ndarray:
         """A rough mask that holds every voxel whose height is within `mm`."""
         grid = self._lobes.grid
-        if self._axis is not None:
+        if self.axis is not None:
             return self.inside
         steps = np.ceil(mm / grid.spacing).astype(int) + 1
         blocks = np.zeros(np.array(grid.shape) // steps + 1, bool)
@@ -61,26 +61,26 @@ class PresentFissure:
 
     def _depth(self, ras: np.ndarray, is_above: np.ndarray, number: int) -> np.ndarray:
         """On a slice without the fissure, it is taken to lie just beyond the pleura."""
-        assert self._axis is not None
-        across = self._lobes.grid.directions[:, self._axis]
-        up = np.array(self._fissure.normal) - across * (across @ self._fissure.normal)
+        assert self.axis is not None
+        across = self._lobes.grid.directions[:, self.axis]
+        up = np.array(self.fissure.normal) - across * (across @ self.fissure.normal)
         up /= max(float(np.linalg.norm(up)), 1e-9)
-        box = (slice(None),) * self._axis + (slice(number, number + 1),)
-        first = self._lobes.grid.affine[:3, self._axis] * number
+        box = (slice(None),) * self.axis + (slice(number, number + 1),)
+        first = self._lobes.grid.affine[:3, self.axis] * number
         levels = (positions_of(self.inside[box], self._lobes) + first) @ up
         steps = np.abs(self._slices_of(self.points) - number).min() if len(self.points) else 1
-        beyond = steps * self._lobes.grid.spacing[self._axis] / 2
+        beyond = steps * self._lobes.grid.spacing[self.axis] / 2
         return beyond + np.where(is_above, ras @ up - levels.min(), levels.max() - ras @ up)
 
     def _slices_of(self, ras: np.ndarray) -> np.ndarray:
-        return np.rint(self._lobes.grid.to_indices(ras)[:, self._axis]).astype(int)
+        return np.rint(self._lobes.grid.to_indices(ras)[:, self.axis]).astype(int)
 
     def _apart(self, ras: np.ndarray) -> np.ndarray:
         """Positions among which the nearest is always one of the same slice."""
-        if self._axis is None:
+        if self.axis is None:
             return ras
         moved = self._lobes.grid.to_indices(ras) * self._lobes.grid.spacing
-        moved[:, self._axis] = self._slices_of(ras) * _SLICES_APART_MM
+        moved[:, self.axis] = self._slices_of(ras) * _SLICES_APART_MM
         return moved
 
 

@@ -21,6 +21,22 @@ _HEADING_MM = 25.0
 REACH_MM = 30.0
 
 
+def means_whole_fissure(stroke: Stroke, lobes: Volume) -> bool:
+    """Whether a stroke runs across its lung, and is not a touch-up."""
+    if stroke.one_slice or stroke.local or length_of(stroke.points) < REACH_MM:
+        return False
+    return Course(stroke, lobes, right_across=False).runs_across
+
+
+def find_holding(stroke: Stroke, earlier: Sequence[Stroke], grid: Grid) -> list[Stroke]:
+    """Return the earlier strokes that hold the fissure. One that is drawn again gives way."""
+    return [
+        other
+        for other in earlier
+        if other.fissure == stroke.fissure and stroke.covers(other.points, grid).mean() < 0.1
+    ]
+
+
 class Course:
     """With `right_across`, the line runs to the pleura however short the stroke is."""
 
@@ -29,12 +45,13 @@ class Course:
         drawn = subdivide(stroke.points, 1.0)
         furthest = np.inf if right_across else _STOPPED_SHORT * length_of(drawn)
         beside = stroke.fissure.beside
-        ends = []
+        ends, self.runs_across = [], True
         for line in (drawn[::-1], drawn):
             heading = line[-1] - line[-min(round(_HEADING_MM), len(line) // 2 + 1)]
             heading /= max(float(np.linalg.norm(heading)), 1e-9)
             ray = line[-1] + np.arange(1, _LONGEST_MM)[:, None] * heading
             gap = int(any_of(labels_at(lobes, ray), beside).argmin())
+            self.runs_across &= gap <= furthest
             ends.append(ray[: gap + _PAST_THE_PLEURA_MM if gap <= furthest else 0])
         self.points = np.vstack([ends[0][::-1], drawn, ends[1]])
         self.in_lobes = self.points[any_of(labels_at(lobes, self.points), beside)]
@@ -61,12 +78,7 @@ class Reach:
         self._depth = max(REACH_MM, 2 * self._thickness)
         along = course @ stroke.direction
         self._span = along.min(), along.max()
-        # A stroke drawn again on the same slice gives way; the others hold the fissure.
-        self._anchors = [
-            other
-            for other in earlier
-            if other.fissure == stroke.fissure and stroke.covers(other.points, grid).mean() < 0.1
-        ]
+        self._anchors = find_holding(stroke, earlier, grid)
 
     def slab(self, *, own_slice: bool = False) -> np.ndarray:
         """A mask that holds the slices within reach, or just the stroke's own."""

@@ -9,7 +9,7 @@ from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.correction import correct_fissure
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lobe_labels
 from lobemr.fissures.splitting import positions_of, split_lung
-from lobemr.fissures.steps import KEEP, Patch, Step
+from lobemr.fissures.steps import KEEP, Patch, Step, find_paint
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
@@ -20,7 +20,7 @@ def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, 
     labels = by_surfaces = Volume(np.zeros(grid.shape, np.uint8), grid)
     strokes = [step for step in steps if isinstance(step, Stroke) and step.fissure.lung == lung]
     defining: list[Stroke] = []
-    for step in steps:
+    for number, step in enumerate(steps):
         if isinstance(step, Patch):
             labels = apply_patch(labels, step, [lung])
             if step.yields_to:
@@ -34,7 +34,7 @@ def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, 
                 defining = _defining(strokes[len(earlier) :])
                 labels = by_surfaces = split_lung(labels, lung, defining)
             if step not in defining:
-                labels = correct_fissure(labels, step, earlier)
+                labels = correct_fissure(labels, step, earlier, find_paint(steps[:number], labels))
     return labels, bool(defining)
 
 

@@ -3,13 +3,14 @@
 import base64
 import json
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
-from lobemr.fissures.kinds import FISSURES, UNDIVIDED, Fissure
+from lobemr.fissures.kinds import FISSURES, UNDIVIDED, Fissure, any_of
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
@@ -68,6 +69,18 @@ class Patch:
 Step = Stroke | Patch
 
 
+def find_paint(steps: Sequence[Step], labels: Volume) -> np.ndarray:
+    """Return a mask of the voxels that still have the label that another tool last gave them."""
+    painted = labels.with_voxels(np.full(labels.grid.shape, KEEP, np.uint8))
+    for patch in steps[1:]:
+        if isinstance(patch, Patch) and patch.yields_to:
+            painted.voxels[patch.on(painted.grid) != KEEP] = KEEP
+        elif isinstance(patch, Patch):
+            patch.paste_into(painted)
+    # Lung that is in no lobe yet is for strokes to divide.
+    return (painted.voxels == labels.voxels) & ~any_of(labels.voxels, tuple(UNDIVIDED.values()))
+
+
 def step_to_text(step: Step) -> str:
     fields: dict[str, object]
     if isinstance(step, Stroke):
@@ -79,6 +92,7 @@ def step_to_text(step: Step) -> str:
             "normal": np.asarray(step.normal).tolist(),
             "one_slice": step.one_slice,
             "id": step.id,
+            "local": step.local,
         }
     else:
         fields = {
@@ -100,7 +114,8 @@ def step_from_text(text: str) -> Step:
         fissure = FISSURES[fields["fissure"]]
         if "sides" in fields:
             fissure = Fissure(fissure.key, LUNGS[fields["lung"] - 1], *map(tuple, fields["sides"]))
-        return Stroke(fissure, points, normal, fields["one_slice"], fields["id"])
+        local = fields.get("local", True)
+        return Stroke(fissure, points, normal, fields["one_slice"], fields["id"], local)
     voxels = np.frombuffer(zlib.decompress(base64.b64decode(fields["voxels"])), np.uint8)
     if fields["format_version"] == 1:
         # Its 6 and 7 were lung in no lobe.

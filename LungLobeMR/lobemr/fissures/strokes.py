@@ -22,6 +22,8 @@ class Stroke:
     normal: np.ndarray | None = None
     one_slice: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(6))
+    # Set in scenes of format version 1, where every stroke was a touch-up.
+    local: bool = False
 
     @cached_property
     def direction(self) -> np.ndarray:
