@@ -3,9 +3,11 @@
 from functools import cache
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
-from lobemr.fissures.kinds import FISSURES, any_of
+from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE, any_of
+from lobemr.fissures.splitting import positions_of
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.orientation import coronal_grid
 from lobemr.phantom import chest
@@ -49,6 +51,21 @@ def true_strokes(lobes, every=3):
         shown = [line for line in lines if len(line) > 9]
         strokes += [Stroke(fissure, line[::3], FRONT) for line in shown[::every]]
     return strokes
+
+
+def missed_piece(lobes):
+    """A ball of lung at the left pleura, and a line around it on its middle slice."""
+    centre = raised(lobes, LEFT_OBLIQUE, 7, 0)[-3]
+    missed = lobes.voxels > 0
+    missed[missed] = np.linalg.norm(positions_of(missed, lobes) - centre, axis=1) < 30
+    inside = np.argwhere(missed[7])
+    corners = inside[ConvexHull(inside).vertices]
+    return missed, lobes.grid.to_ras(np.c_[np.full(len(corners), 7), corners])
+
+
+def mirrored(lobes):
+    """The same chest in situs inversus."""
+    return lobes.with_voxels(np.uint8([0, 3, 5, 1, 6, 2])[lobes.voxels[:, :, ::-1]])
 
 
 def worst_dice(voxels, truth):

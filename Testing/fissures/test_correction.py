@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 
-from fissure_drawing import FRONT, height_on, line_on, raised, stack
+from fissure_drawing import FRONT, height_on, line_on, mirrored, raised, stack
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.fissures.correction import correct_fissure
-from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, RIGHT_OBLIQUE
+from lobemr.fissures.guessing import guess_fissure
+from lobemr.fissures.history import History
+from lobemr.fissures.kinds import FISSURES, HORIZONTAL, LEFT_OBLIQUE, RIGHT_OBLIQUE, fissures_of
 from lobemr.fissures.placement import labels_at, trace_stroke
 from lobemr.fissures.splitting import positions_of
 from lobemr.images.orientation import coronal_grid, reorient
@@ -17,6 +20,20 @@ UP = np.array([0, 0, 1.0])
 def draw(lobes, fissure, path, normal=FRONT, one_slice=False, earlier=()):
     stroke = trace_stroke(lobes, fissure, np.asarray(path, float), normal, one_slice=one_slice)
     return correct_fissure(lobes, stroke, earlier)
+
+
+def draw_all(rise_by_slice):
+    history = History.starting_from(LOBES)
+    for number, mm in rise_by_slice.items():
+        path = raised(LOBES, LEFT_OBLIQUE, number, mm)
+        history = history.with_stroke(
+            trace_stroke(LOBES, LEFT_OBLIQUE, path, FRONT, one_slice=False)
+        )
+    return history.labels
+
+
+def rises(lobes, fissure, slices):
+    return [height_on(lobes, fissure, n) - height_on(LOBES, fissure, n) for n in slices]
 
 
 def changed_slices(after, before=LOBES):
@@ -32,18 +49,56 @@ def divides(lobes, fissure, path):
 @pytest.mark.parametrize(
     ("fissure", "number"), [(LEFT_OBLIQUE, 9), (RIGHT_OBLIQUE, 9), (HORIZONTAL, 3)]
 )
-def test_the_fissure_moves_to_the_stroke_and_less_on_each_further_slice(fissure, number, mm):
+def test_a_stroke_across_the_lung_moves_the_whole_fissure(fissure, number, mm):
     path = raised(LOBES, fissure, number, mm)
     after = draw(LOBES, fissure, path)
     assert divides(after, fissure, path)
-    for step in (-1, 1):
-        near, far = (
-            (height_on(after, fissure, n) - height_on(LOBES, fissure, n)) / mm
-            for n in (number + step, number + 2 * step)
-        )
-        assert 0.3 < near < 0.9
-        assert -0.1 < far < near
-    assert set(changed_slices(after)) <= set(range(number - 2, number + 3))
+    others = (2, 4, 5) if fissure == HORIZONTAL else (5, 7, 8, 10)
+    assert rises(after, fissure, others) == pytest.approx([mm] * len(others), abs=4)
+
+
+@pytest.mark.parametrize("slices", [(4, 7, 10), (10, 4, 8, 5, 9, 6)])
+def test_more_strokes_bring_neither_ripple_nor_overshoot(slices):
+    after = draw_all(dict.fromkeys(slices, 15))
+    assert rises(after, LEFT_OBLIQUE, range(4, 11)) == pytest.approx([15] * 7, abs=3)
+
+
+def test_between_two_strokes_the_fissure_moves_as_they_do():
+    after = draw_all({4: 18, 10: -18})
+    assert rises(after, LEFT_OBLIQUE, range(4, 11)) == pytest.approx(np.linspace(18, -18, 7), abs=4)
+
+
+def test_a_short_stroke_fades_out_over_the_next_slices():
+    after = draw(LOBES, LEFT_OBLIQUE, raised(LOBES, LEFT_OBLIQUE, 9, 15)[3:10])
+    assert {8, 9, 10} <= set(changed_slices(after)) <= set(range(7, 12))
+
+
+@pytest.mark.parametrize("mm", [-12, 12])
+@pytest.mark.parametrize(
+    ("fissure", "number"),
+    [(LEFT_OBLIQUE, 4), (RIGHT_OBLIQUE, 4), (RIGHT_OBLIQUE, 9), (HORIZONTAL, 4), (HORIZONTAL, 2)],
+)
+def test_the_fissure_is_told_from_where_the_stroke_lies(fissure, number, mm):
+    assert guess_fissure(LOBES, FISSURES.values(), raised(LOBES, fissure, number, mm)) == fissure
+
+
+def test_in_situs_inversus_the_horizontal_fissure_is_moved_in_the_left_lung():
+    lobes, fissures = mirrored(LOBES), fissures_of(Anatomy("inversus"))
+    path = raised(LOBES, HORIZONTAL, 3, 15)
+    fissure = guess_fissure(lobes, fissures.values(), path * [-1, 1, 1])
+    after = draw(lobes, fissure, path * [-1, 1, 1])
+    expected = mirrored(draw(LOBES, HORIZONTAL, path))
+    assert (after.voxels == 6).sum() > 1.2 * (lobes.voxels == 6).sum()
+    assert (after.voxels != expected.voxels).sum() < 0.02 * (lobes.voxels == 6).sum()
+
+
+def test_a_resected_lobe_never_comes_back():
+    lobes = LOBES.with_voxels(np.where(LOBES.voxels == 3, 4, LOBES.voxels))
+    fissures = fissures_of(Anatomy(absent=frozenset({"RU"})))
+    assert list(fissures) == ["left-oblique", "right-oblique"]
+    path = raised(LOBES, RIGHT_OBLIQUE, 9, -15)
+    after = draw(lobes, fissures["right-oblique"], path)
+    assert divides(after, fissures["right-oblique"], path) and 3 not in after.voxels
 
 
 def test_a_stroke_can_be_confined_to_its_slice():
@@ -163,8 +218,7 @@ def test_on_a_3d_scan_the_fissure_moves_without_a_step_between_slices():
     assert divides(after, LEFT_OBLIQUE, path)
     moved = np.count_nonzero(after.voxels != lobes.voxels, axis=(1, 2))
     assert np.abs(np.diff(moved)).max() < 0.4 * moved[34]
-    assert not moved[:27].any()
-    assert not moved[42:].any()
+    assert moved[20] > 0.5 * moved[34]
 
 
 def test_the_order_of_the_axes_does_not_matter():

@@ -3,7 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fissure_drawing import FRONT, height_on, raised, sides_in, stack, true_strokes, worst_dice
+from fissure_drawing import (
+    FRONT,
+    height_on,
+    missed_piece,
+    raised,
+    sides_in,
+    stack,
+    true_strokes,
+    worst_dice,
+)
+from lobemr.fissures.added import find_enclosed_lung
 from lobemr.fissures.history import History
 from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, mark_undivided
 from lobemr.fissures.placement import trace_stroke
@@ -117,6 +127,26 @@ def test_paint_inside_the_outline_is_handed_over_only_as_a_brushs_overlap(inside
     blob = np.s_[9, row, pleura - inside : pleura + 2]
     history = painted(History.starting_from(LOBES), blob, 1).with_added_lung_shared_out()
     assert set(history.labels.voxels[blob]) == {becomes}
+
+
+def test_a_stroke_leaves_a_fissure_that_was_painted_on_another_slice():
+    row, column = LOBES.grid.to_indices(raised(LOBES, LEFT_OBLIQUE, 5, 0)[9]).astype(int)[1:]
+    bulge = np.s_[5, row - 2 : row + 5, column - 3 : column + 4]
+    history = painted(History.starting_from(LOBES), bulge, 1).with_stroke(stroke_at(9, 18))
+    assert (history.labels.voxels[bulge][4:] == 1).all()
+
+
+@pytest.mark.parametrize("one_slice", [False, True])
+def test_a_line_around_missed_lung_on_one_slice_brings_the_piece_back(one_slice):
+    missed, loop = missed_piece(LOBES)
+    history = History.starting_from(LOBES.with_voxels(LOBES.voxels * ~missed))
+    added = find_enclosed_lung(history.labels, loop, FRONT, one_slice=one_slice)
+    voxels = history.with_lung_added(added).labels.voxels
+    if one_slice:
+        assert set(np.nonzero(added.voxels)[0]) == {7}
+    else:
+        assert (voxels == LOBES.voxels)[missed].mean() > 0.85
+    assert (voxels != LOBES.voxels)[~missed].sum() < 0.1 * missed.sum()
 
 
 def test_a_lung_without_fissures_is_not_handed_to_the_other_lung():

@@ -69,5 +69,5 @@ def drag(path, view="Green", midway=lambda: None):
 
 
 def draw(fissure, path, view="Green"):
-    options().fissure_buttons[fissure.key].click()
+    options().mode_buttons[fissure.key].click()
     drag(path, view)

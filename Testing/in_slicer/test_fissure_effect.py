@@ -6,7 +6,7 @@ from fissure_driving import CleanLogTest, drag, draw, editor, look_at, options
 from numpy.testing import assert_array_equal
 
 # isort: split
-from fissure_drawing import height_on, raised, sides_in, stack
+from fissure_drawing import height_on, missed_piece, raised, sides_in, stack
 from lobemr.anatomy.structures import LEFT_LOWER, LOBES, LUNGS, RIGHT_LOWER
 from lobemr.fissures.kinds import LEFT_OBLIQUE, RIGHT_OBLIQUE
 from lobemr.fissures.placement import labels_at
@@ -57,7 +57,7 @@ class FissureEffect(CleanLogTest):
         self.assert_partition_holds()
         changed = drawn != TRUTH.voxels
         self.assertEqual(set(TRUTH.voxels[changed]), {1})
-        self.assertTrue({8, 9, 10} <= set(np.nonzero(changed)[0]) <= {7, 8, 9, 10, 11})
+        self.assertLessEqual(set(range(5, 11)), set(np.nonzero(changed)[0]))
         self.assertEqual(len(curves_of(self.node)), 1)
         screenshot("fissure-corrected")
         editor().undo()
@@ -123,6 +123,7 @@ class FissureEffect(CleanLogTest):
         pause(0.05)
         self.node = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
         assert_array_equal(self.lobes().voxels, edited)
+        open_fissure_editor(self.node, slicer.mrmlScene.GetFirstNodeByName("Stack"))
         slicer.mrmlScene.RemoveNode(*curves_of(self.node).values())
         pause(0.05)
         assert_array_equal(self.lobes().voxels, np.where(by_hand, edited, TRUTH.voxels))
@@ -165,7 +166,7 @@ class FissureEffect(CleanLogTest):
 
     def test_a_stroke_stays_on_its_anatomy_and_its_slice_when_the_view_moves_meanwhile(self):
         view = slicer.app.layoutManager().sliceWidget("Green").mrmlSliceNode()
-        options().fissure_buttons[LEFT_OBLIQUE.key].click()
+        options().mode_buttons[LEFT_OBLIQUE.key].click()
         drag(PATH, midway=lambda: view.JumpSliceByCentering(*PATH[0] + [-30, 24, 40]))
         [curve] = curves_of(self.node).values()
         points = slicer.util.arrayFromMarkupsControlPoints(curve, world=True)
@@ -204,7 +205,7 @@ class FissureEffect(CleanLogTest):
         volume = add_volume(slicer.mrmlScene, scan, "3D scan")
         editor().setSourceVolumeNode(volume)
         slicer.util.setSliceViewerLayers(background=self.image)
-        options().fissure_buttons[RIGHT_OBLIQUE.key].click()
+        options().mode_buttons[RIGHT_OBLIQUE.key].click()
         options().slab_volume.setCurrentNode(volume)
         options().slab.click()
         logic = slicer.app.layoutManager().sliceWidget("Yellow").sliceLogic()
@@ -225,3 +226,41 @@ class FissureEffect(CleanLogTest):
         screenshot("fissure-slab")
         options().slab.click()
         self.assertEqual(reslice.GetSlabNumberOfSlices(), 1)
+
+    def test_the_next_patient_gets_neither_the_slab_nor_its_scan_nor_the_chosen_fissure(self):
+        scan = add_volume(slicer.mrmlScene, stack().image, "3D scan")
+        options().mode_buttons[RIGHT_OBLIQUE.key].click()
+        options().slab_volume.setCurrentNode(scan)
+        options().slab.click()
+        self.open(TRUTH, LOBES)
+        logic = slicer.app.layoutManager().sliceWidget("Yellow").sliceLogic()
+        self.assertFalse(logic.GetSliceNode().GetSlabReconstructionEnabled())
+        self.assertIs(logic.GetBackgroundLayer().GetVolumeNode(), self.image)
+        self.assertIsNone(options().slab_volume.currentNode())
+        drag(PATH)
+        self.assertEqual(options().message.label.text, "Moved the whole left oblique fissure.")
+        self.assert_fissure_is_on(PATH)
+
+    def test_outside_the_effect_a_stroke_can_be_neither_dragged_nor_deleted(self):
+        draw(LEFT_OBLIQUE, PATH)
+        drawn = self.lobes().voxels
+        (curve,) = curves_of(self.node).values()
+        handle = np.array(curve.GetNthControlPointPosition(4))
+        slicer.util.selectModule("Volumes")
+        drag(handle + np.outer([0, 5, 10, 15], [0, 0, 1]))
+        np.testing.assert_allclose(tuple(curve.GetNthControlPointPosition(4)), handle, atol=0.01)
+        slicer.mrmlScene.RemoveNode(curve)
+        pause(0.05)
+        self.assertEqual(len(curves_of(self.node)), 1)
+        assert_array_equal(self.lobes().voxels, drawn)
+
+    def test_a_loop_on_one_slice_adds_a_missed_piece_of_lung(self):
+        slicer.mrmlScene.RemoveNode(self.node)
+        missed, loop = missed_piece(TRUTH)
+        self.open(TRUTH.with_voxels(TRUTH.voxels * ~missed), LOBES)
+        options().mode_buttons["add-lung"].click()
+        drag(loop)
+        self.assertGreater((self.lobes().voxels == TRUTH.voxels)[missed].mean(), 0.8)
+        screenshot("fissure-added-lung")
+        editor().undo()
+        self.assertFalse(self.lobes().voxels[missed].any())

@@ -3,11 +3,21 @@ import pytest
 
 slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
-from fissure_drawing import FRONT, height_on, raised, sides_in, stack, true_strokes, worst_dice
+from fissure_drawing import (
+    FRONT,
+    height_on,
+    mirrored,
+    raised,
+    sides_in,
+    stack,
+    true_strokes,
+    worst_dice,
+)
 from lobemr.anatomy import structures
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
-from lobemr.fissures.kinds import LEFT_OBLIQUE
+from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, masks_of
@@ -64,6 +74,23 @@ def test_one_or_two_lung_segments_become_five_lobes(scene, names, touching):
     assert names_in(node) == {lobe.name for lobe in LOBES}
     assert np.array_equal(lobes_in(node).voxels > 0, sides > 0)
     assert worst_dice(lobes_in(node).voxels, TRUTH.voxels) > 0.97
+
+
+def test_a_label_map_loaded_as_a_segmentation_keeps_its_other_fissures(scene):
+    node = segmentation_of(scene, {f"Segment_{n}": TRUTH.voxels == n for n in range(1, 6)})
+    note = draw_stroke(node, None, raised(TRUTH, HORIZONTAL, 3, 12), FRONT)
+    assert note == "Moved the whole horizontal fissure."
+    after = lobes_in(node).voxels
+    assert set(after[after != TRUTH.voxels]) == {4}
+    assert set(TRUTH.voxels[after != TRUTH.voxels]) == {3}
+
+
+def test_a_stroke_in_situs_inversus_keeps_three_lobes_on_the_left(scene):
+    node = add_segmentation(scene, mirrored(TRUTH), Anatomy("inversus"), "Lobes")
+    before = names_in(node)
+    draw_stroke(node, None, raised(TRUTH, HORIZONTAL, 3, 12) * [-1, 1, 1], FRONT)
+    assert names_in(node) == before
+    assert (lobes_in(node).voxels == 6).sum() > 1.2 * (TRUTH.voxels == 4).sum()
 
 
 def test_lungs_named_the_wrong_way_round_are_refused(scene):

@@ -1,15 +1,19 @@
 """A new reference: the outline of a lung mask, and nothing else of it."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import slicer
 
+from lobemr.anatomy.anatomy import NOTHING_DECLARED, Anatomy, Declared
 from lobemr.anatomy.sides import label_sides
 from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import any_of, lung_labels
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.segment_reading import segmentation_grid
+from LungLobeMRLib.bridge.segment_reading import ANATOMY, anatomy_of, segmentation_grid
 from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.volume_nodes import volume_of, world_grid
 from LungLobeMRLib.fissures.curves import nodes_of
@@ -20,7 +24,9 @@ IS_REFERENCE = "LungLobeMR.ManualReference"
 
 
 def start_reference(
-    image: slicer.vtkMRMLScalarVolumeNode, mask: slicer.vtkMRMLDisplayableNode
+    image: slicer.vtkMRMLScalarVolumeNode,
+    mask: slicer.vtkMRMLDisplayableNode,
+    declared: Declared = NOTHING_DECLARED,
 ) -> slicer.vtkMRMLSegmentationNode:
     """Add a segmentation of the left and right lung on the mask's grid, leaving the mask be."""
     sides = _sides_in(mask)
@@ -30,6 +36,9 @@ def start_reference(
     if np.linalg.norm(nearest - centre) > 50:
         raise InputError("The lung mask lies outside the image. Choose the mask of this image.")
     node = add_segmentation(image.GetScene(), sides, LUNGS, "Manual reference", image)
+    known = anatomy_of(mask) if mask.IsA("vtkMRMLSegmentationNode") else Anatomy()
+    anatomy = replace(declared.apply_to(known), parts="lobes")
+    node.SetAttribute(ANATOMY, json.dumps(anatomy.to_record()))
     node.SetAttribute(IS_REFERENCE, "true")
     return node
 

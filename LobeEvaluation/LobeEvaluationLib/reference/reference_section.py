@@ -17,6 +17,7 @@ from LobeEvaluationLib.reference.reference_files import (
     read_finished_lobes,
     save_reference,
 )
+from lobemr.anatomy.anatomy import SITUS_CHOICES, Declared
 from LungLobeMRLib.fissures.editor import open_fissure_editor
 from LungLobeMRLib.logic.exam_nodes import stack_of
 from LungLobeMRLib.panel.controls import (
@@ -49,6 +50,12 @@ class ReferencePanel:
             "referenceMask",
             _("The whole lung. Only its outline is used: any lobes in it are left behind."),
         )
+        self.situs = describe(
+            qt.QComboBox(), "referenceSitus", _("'auto' is the mask's own, or else the usual.")
+        )
+        self.situs.addItems(list(SITUS_CHOICES))
+        self.absent = describe(qt.QLineEdit(), "referenceAbsent", _("Lobes that were removed."))
+        self.absent.placeholderText = _("Absent lobes, such as RM")
         self.start = button(
             _("Draw fissures"),
             "drawFissures",
@@ -92,6 +99,7 @@ class ReferencePanel:
         self.box = form.parentWidget()
         form.addRow(_("Image:"), self.image)
         form.addRow(_("Lung mask:"), self.mask)
+        form.addRow(_("Situs:"), row(self.situs, self.absent))
         form.addRow(self.start)
         form.addRow(_("Reference:"), row(self.reference, self.resume))
         form.addRow(_("Reader:"), self.reader)
@@ -136,7 +144,10 @@ class ReferencePanel:
 
     def _start(self) -> None:
         with self.message.reporting():
-            node = start_reference(self.image.currentNode(), self.mask.currentNode())
+            declared = Declared.parse(self.situs.currentText, self.absent.text)
+            node = start_reference(self.image.currentNode(), self.mask.currentNode(), declared)
+            # Left as they are, they would be taken for the next patient's.
+            self.situs.currentIndex, self.absent.text = 0, ""
             self.reference.setCurrentNode(node)
             self._resume()
 

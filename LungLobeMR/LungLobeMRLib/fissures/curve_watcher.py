@@ -1,15 +1,13 @@
 """Keeps curves and lobes in step, whichever module or effect is open."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import slicer
 import vtk
 
 from lobemr.errors import InputError
-from LungLobeMRLib.fissures.curves import CURVE, curves_of, nodes_of, show_strokes
-from LungLobeMRLib.fissures.drawing import follow_curves
+from LungLobeMRLib.fissures.curves import CURVE, changed_strokes, curves_of, nodes_of, show_strokes
+from LungLobeMRLib.fissures.drawing import SaveForUndo, follow_curves
 from LungLobeMRLib.fissures.journal import forget_recent, remove_steps, revision_of
 from LungLobeMRLib.panel.controls import delay
 
@@ -17,14 +15,15 @@ _SEGMENTATION = "vtkMRMLSegmentationNode"
 
 
 class StrokeWatcher:
-    """Undo and Redo move the curves; dragging and deleting curves moves the lobes."""
+    """Undo and Redo move the curves; dragging and deleting curves moves the lobes.
 
-    def __init__(
-        self,
-        scene: slicer.vtkMRMLScene,
-        undo_savers: Sequence[Callable[[slicer.vtkMRMLSegmentationNode], None]],
-    ) -> None:
-        self._scene, self._undo_savers = scene, undo_savers
+    Curves can be changed only while the Fissure effect is open on their segmentation, as nothing
+    else has an Undo for it.
+    """
+
+    def __init__(self, scene: slicer.vtkMRMLScene) -> None:
+        self._scene = scene
+        self._open: dict[slicer.vtkMRMLSegmentationNode, SaveForUndo] = {}
         self._shown: dict[str, str] = {}
         self._visible: dict[str, int] = {}
         self._is_dragging = False
@@ -37,6 +36,16 @@ class StrokeWatcher:
         for node in nodes_of(scene, _SEGMENTATION) + nodes_of(scene, CURVE):
             self._on_node_added(scene, None, node)
         self._on_import()
+
+    def unlock(self, node: slicer.vtkMRMLSegmentationNode, save_for_undo: SaveForUndo) -> None:
+        self._open[node] = save_for_undo
+        self._show(node)
+
+    def lock(self, node: slicer.vtkMRMLSegmentationNode) -> None:
+        if self._soon.isActive():
+            self._follow_curves()
+        self._open.pop(node, None)
+        self._show(node)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_node_added(self, _scene: Any, _event: Any, node: slicer.vtkMRMLNode) -> None:
@@ -92,6 +101,8 @@ class StrokeWatcher:
         if node.GetScene() and not is_busy:
             self._shown[node.GetID()] = revision_of(node)
             show_strokes(node)
+            for curve in curves_of(node).values():
+                curve.SetLocked(node not in self._open)
 
     def _on_grab(self, *_: Any) -> None:
         self._is_dragging = True
@@ -108,11 +119,10 @@ class StrokeWatcher:
             return
         for node in nodes_of(self._scene, _SEGMENTATION):
             try:
-                if node.GetID() in self._shown:
-                    follow_curves(node, partial(self._save_for_undo, node))
+                if node in self._open:
+                    follow_curves(node, self._open[node])
+                elif node.GetID() in self._shown and changed_strokes(node):
+                    self._show(node)
+                    raise InputError("Change strokes in the Segment Editor's Fissure effect.")
             except InputError as error:
                 slicer.util.showStatusMessage(f"The stroke was put back. {error}", 10_000)
-
-    def _save_for_undo(self, node: slicer.vtkMRMLSegmentationNode) -> None:
-        for save in self._undo_savers:
-            save(node)

@@ -1,17 +1,22 @@
 """What the Fissure effect does to a segmentation. Each function is one step for Undo."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import slicer
 
 from lobemr.anatomy.structures import LUNG_OF
 from lobemr.errors import InputError
+from lobemr.fissures.added import find_enclosed_lung
+from lobemr.fissures.guessing import guess_fissure
 from lobemr.fissures.history import History
-from lobemr.fissures.kinds import HORIZONTAL, Fissure, any_of
+from lobemr.fissures.kinds import Fissure, any_of, fissures_of, is_undivided
 from lobemr.fissures.placement import check_side, labels_at, trace_stroke
+from lobemr.fissures.reach import means_whole_fissure
 from lobemr.fissures.strokes import evenly_spaced
 from LungLobeMRLib.bridge.segment_reading import segment_ids
+from LungLobeMRLib.bridge.segment_writing import name_segments
 from LungLobeMRLib.fissures.curves import changed_strokes, show_strokes
 from LungLobeMRLib.fissures.journal import load_history, revision_of, save_history
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
@@ -22,37 +27,57 @@ SaveForUndo = Callable[[], None]
 
 def remember_lobes(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Note lobes as they first are, so that what is painted later can be told apart."""
+    segments = _open(node)
     if not revision_of(node) and (lobes := segment_ids(node, LUNG_OF)):
-        save_history(node, _present(node, LungSegments(node)), lobes.values())
+        save_history(node, _present(node, segments), lobes.values())
 
 
 def draw_stroke(
     node: slicer.vtkMRMLSegmentationNode,
-    fissure: Fissure,
+    fissure: Fissure | None,
     path: np.ndarray,
     normal: np.ndarray,
     *,
     one_slice: bool = False,
     save_for_undo: SaveForUndo = lambda: None,
 ) -> str:
-    """Apply a world `path` drawn on a slice with this `normal`. Returns a note, mostly empty."""
-    segments = LungSegments(node)
+    """Apply a world `path` drawn on a slice with this `normal`, and say what it did.
+
+    Without a `fissure`, the one nearest to the path is meant.
+    """
+    segments = _open(node)
     history = _present(node, segments)
-    turn, shift = segments.from_world[:3, :3], segments.from_world[:3, 3]
-    normal = np.linalg.solve(turn.T, normal)
-    normal /= np.linalg.norm(normal)
-    stroke = trace_stroke(
-        history.labels, fissure, path @ turn.T + shift, normal, one_slice=one_slice
-    )
-    history = history.with_stroke(stroke)
-    _commit(node, segments, history, save_for_undo)
+    path, normal = segments.to_own_coordinates(path, normal)
+    fissure = fissure or guess_fissure(history.labels, fissures_of(segments.anatomy).values(), path)
+    stroke = trace_stroke(history.labels, fissure, path, normal, one_slice=one_slice)
+    is_new = fissure.lung in history.drawn or is_undivided(history.labels.voxels, fissure.lung)
     under = labels_at(history.labels, stroke.points)
-    if fissure.key == HORIZONTAL.key and not any_of(under, fissure.beside).any():
-        return (
+    if not is_new and not any_of(under, fissure.beside).any():
+        raise InputError(
             "That stroke lies in the lower lobe, which has no horizontal fissure. If the middle "
             "lobe does reach here, move the oblique fissure first."
         )
-    return ""
+    is_whole = means_whole_fissure(stroke, history.labels)
+    _commit(node, segments, history.with_stroke(stroke), save_for_undo)
+    did = "Drew the" if is_new else "Moved the whole" if is_whole else "Touched up the"
+    return f"{did} {fissure.name}."
+
+
+def add_lung(
+    node: slicer.vtkMRMLSegmentationNode,
+    path: np.ndarray,
+    normal: np.ndarray,
+    *,
+    one_slice: bool = False,
+    save_for_undo: SaveForUndo = lambda: None,
+) -> float:
+    """Add the lung that a world `path` encloses to its lobes. Returns the millilitres."""
+    segments = _open(node)
+    history = _present(node, segments)
+    path, normal = segments.to_own_coordinates(path, normal)
+    added = find_enclosed_lung(history.labels, path, normal, one_slice=one_slice)
+    _commit(node, segments, history.with_lung_added(added), save_for_undo)
+    return np.count_nonzero(added.voxels) * segments.grid.voxel_ml
 
 
 def follow_curves(
@@ -78,7 +103,7 @@ def hand_over_added_lung(
     save_for_undo: SaveForUndo = lambda: None,
 ) -> float:
     """Give new lung, also that in the `added` segments, to its lobes. Returns the millilitres."""
-    segments = LungSegments(node)
+    segments = _open(node)
     before = _present(node, segments, added)
     after = before.with_added_lung_shared_out()
     if after is before:
@@ -87,6 +112,13 @@ def hand_over_added_lung(
         )
     _commit(node, segments, after, save_for_undo)
     return np.count_nonzero(after.labels.voxels != before.labels.voxels) * segments.grid.voxel_ml
+
+
+def _open(node: slicer.vtkMRMLSegmentationNode) -> LungSegments:
+    """Name lobes that a loaded label map knows by number, or they would pass for undivided lung."""
+    with suppress(InputError):
+        name_segments(node)
+    return LungSegments(node)
 
 
 def _present(

@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 import vtk
 
-from lobemr.anatomy.structures import Structure
+from lobemr.anatomy.structures import LUNGS, Structure
 from lobemr.errors import InputError
 from lobemr.fissures.kinds import any_of, lung_labels
 from lobemr.fissures.placement import shift_to_slice_centre
@@ -32,45 +32,48 @@ def centre_on_slice(
     return path
 
 
-def is_slab_shown() -> bool:
-    view = slicer.mrmlScene.GetSingletonNode(_SLAB_VIEW, "vtkMRMLSliceNode")
-    return bool(view and view.GetSlabReconstructionEnabled())
+class Slab:
+    """A sagittal maximum-intensity slab in the yellow view, shown until `hide` is called.
 
-
-def hide_slab() -> None:
-    if is_slab_shown():
-        slicer.mrmlScene.GetSingletonNode(
-            _SLAB_VIEW, "vtkMRMLSliceNode"
-        ).SlabReconstructionEnabledOff()
-
-
-def show_slab(
-    node: slicer.vtkMRMLSegmentationNode,
-    lung: Structure,
-    volume: slicer.vtkMRMLScalarVolumeNode | None,
-) -> None:
-    """Show a sagittal maximum-intensity slab through `lung` in the yellow view.
-
-    Without a `volume`, the view keeps the one that it shows.
+    Without a `lung` it is the one nearest to that view, and without a `volume` the view's own.
     """
-    mask = any_of(LungSegments(node).read().voxels, lung_labels(lung))
-    if not mask.any():
-        raise InputError(f"The segmentation has no {lung.name.lower()}. Choose another fissure.")
-    centre = segmentation_grid(node).to_ras(centre_and_spread(mask, np.ones(3))[0])
-    layout = slicer.app.layoutManager()
-    widget = layout.sliceWidget(_SLAB_VIEW)
-    if widget is None or not widget.mrmlSliceNode().IsMappedInLayout():
-        layout.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-    logic = layout.sliceWidget(_SLAB_VIEW).sliceLogic()
-    view = logic.GetSliceNode()
-    view.SetOrientationToSagittal()
-    if (
-        volume is not None
-        and logic.GetSliceCompositeNode().GetBackgroundVolumeID() != volume.GetID()
-    ):
-        logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
-        logic.FitSliceToAll()
-    view.JumpSliceByCentering(*centre)
-    view.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
-    view.SetSlabReconstructionThickness(SLAB_MM)
-    view.SlabReconstructionEnabledOn()
+
+    def __init__(
+        self,
+        node: slicer.vtkMRMLSegmentationNode,
+        lung: Structure | None,
+        volume: slicer.vtkMRMLScalarVolumeNode | None,
+    ) -> None:
+        voxels, grid = LungSegments(node).read().voxels, segmentation_grid(node)
+        centres = {
+            each: grid.to_ras(centre_and_spread(mask, np.ones(3))[0])
+            for each in LUNGS
+            if (mask := any_of(voxels, lung_labels(each))).any()
+        }
+        if lung and lung not in centres:
+            raise InputError(f"There is no {lung.name.lower()} here. Choose another fissure.")
+        layout = slicer.app.layoutManager()
+        widget = layout.sliceWidget(_SLAB_VIEW)
+        if widget is None or not widget.mrmlSliceNode().IsMappedInLayout():
+            layout.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self._logic = layout.sliceWidget(_SLAB_VIEW).sliceLogic()
+        view, layers = self._logic.GetSliceNode(), self._logic.GetSliceCompositeNode()
+        across = view.GetSliceToRAS().GetElement(0, 3)
+        self.lung = lung or min(centres, key=lambda each: abs(centres[each][0] - across))
+        self._before, self._volume = self._logic.GetBackgroundLayer().GetVolumeNode(), volume
+        view.SetOrientationToSagittal()
+        if volume is not None and volume is not self._before:
+            layers.SetBackgroundVolumeID(volume.GetID())
+            self._logic.FitSliceToAll()
+        view.JumpSliceByCentering(*centres[self.lung])
+        view.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
+        view.SetSlabReconstructionThickness(SLAB_MM)
+        view.SlabReconstructionEnabledOn()
+
+    def hide(self) -> None:
+        """Give the view its plain slices back, and its image unless another has been chosen."""
+        self._logic.GetSliceNode().SlabReconstructionEnabledOff()
+        if self._logic.GetBackgroundLayer().GetVolumeNode() is self._volume:
+            is_there = self._before is not None and self._before.GetScene()
+            layers = self._logic.GetSliceCompositeNode()
+            layers.SetBackgroundVolumeID(self._before.GetID() if is_there else None)

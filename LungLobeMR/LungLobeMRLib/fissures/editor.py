@@ -5,7 +5,7 @@ import slicer
 from lobemr.errors import InputError
 from LungLobeMRLib.fissures.effect_setup import EFFECT_NAME, register_effect
 from LungLobeMRLib.fissures.lobe_segments import keep_own_grid
-from LungLobeMRLib.fissures.options import OPENED_BY
+from LungLobeMRLib.fissures.options import AUTOMATIC, OPENED_BY
 
 
 def open_fissure_editor(
@@ -29,6 +29,7 @@ def open_fissure_editor(
     settings.SetOverwriteMode(settings.OverwriteAllSegments)
     slicer.util.setSliceViewerLayers(background=volume_node)
     editor.rotateSliceViewsToSegmentation()
+    editor.effectByName(EFFECT_NAME).setParameter("Fissure", AUTOMATIC)
     if opener != "SegmentEditor":
         editor.effectByName(EFFECT_NAME).setParameter(OPENED_BY, opener)
     editor.setActiveEffectByName(EFFECT_NAME)

@@ -3,18 +3,18 @@
 This runs at every start of Slicer, so whatever needs SciPy or SimpleITK is imported on first use.
 """
 
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import slicer
 
 from LungLobeMRLib.fissures import STEPS_ROLE
 
+if TYPE_CHECKING:
+    from LungLobeMRLib.fissures.curve_watcher import StrokeWatcher
+
 EFFECT_NAME = "Fissure"
-# Each Segment Editor in the application has a Fissure effect, and an Undo, of its own.
-undo_savers: list[Callable[[slicer.vtkMRMLSegmentationNode], None]] = []
 
 
 @cache
@@ -34,11 +34,11 @@ def new_effect() -> Any:
 
 
 @cache
-def watch_strokes() -> object:
+def watch_strokes() -> "StrokeWatcher":
     """From now on, keep curves and lobes in step. Further calls do nothing."""
     from LungLobeMRLib.fissures.curve_watcher import StrokeWatcher
 
-    return StrokeWatcher(slicer.mrmlScene, undo_savers)
+    return StrokeWatcher(slicer.mrmlScene)
 
 
 def _watch_loaded_strokes(*_: Any) -> None:

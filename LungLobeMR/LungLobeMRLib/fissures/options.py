@@ -1,20 +1,27 @@
 """The controls of the Fissure effect, and the settings of the Segment Editor that they show."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
 import qt
 import slicer
 
-from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE, Fissure
 from LungLobeMRLib.panel.controls import Message, button, describe, row, selector
 
 # The name of the module that opened the editor.
 OPENED_BY = "OpenedBy"
-_FISSURE_TIPS = {
-    "left-oblique": "Between the left upper and lower lobes.",
-    "right-oblique": "Between the right lower lobe and the two lobes in front of it.",
-    "horizontal": "Between the right upper and middle lobes. It ends at the oblique fissure.",
+AUTOMATIC, ADD_LUNG = "automatic", "add-lung"
+# What a stroke can mean, by the value of the effect's "Fissure" setting.
+_MODES = {
+    AUTOMATIC: ("Nearest fissure", "A stroke moves the fissure that it lies nearest to."),
+    ADD_LUNG: (
+        "Add missed lung",
+        "Draw around lung that the outline missed, on one or two of its slices.",
+    ),
+    "left-oblique": ("Left oblique", "Between the left lower lobe and the lung in front of it."),
+    "right-oblique": ("Right oblique", "Between the right lower lobe and the lung in front of it."),
+    "horizontal": ("Horizontal", "Between the upper and middle lobes, up to the oblique fissure."),
 }
 
 
@@ -23,13 +30,11 @@ class FissureOptions:
 
     def __init__(self, effect: Any) -> None:
         self._effect = effect
-        self.fissure_buttons = {}
-        for key, fissure in FISSURES.items():
-            name = fissure.name.removesuffix(" fissure").capitalize()
-            self.fissure_buttons[key] = describe(qt.QRadioButton(name), key, _FISSURE_TIPS[key])
-            self.fissure_buttons[key].connect(
-                "clicked()", partial(effect.setParameter, "Fissure", key)
-            )
+        self.mode_buttons, self._group = {}, qt.QButtonGroup()
+        for key, (text, tip) in _MODES.items():
+            self.mode_buttons[key] = choice = describe(qt.QRadioButton(text), key, tip)
+            choice.connect("clicked()", partial(effect.setParameter, "Fissure", key))
+            self._group.addButton(choice)
         self.one_slice = describe(
             qt.QCheckBox("This slice only"),
             "oneSlice",
@@ -40,7 +45,7 @@ class FissureOptions:
         self.slab = describe(
             qt.QPushButton("Sagittal slab"),
             "slab",
-            "Show a maximum-intensity slab through the chosen fissure's lung in the yellow view. "
+            "Show a maximum-intensity slab through the lung in the yellow view. "
             "The fissure is the gap between the vessel trees.",
         )
         self.slab.checkable = True
@@ -62,27 +67,37 @@ class FissureOptions:
         self.frame = qt.QWidget()
         form = qt.QFormLayout(self.frame)
         form.setContentsMargins(0, 0, 0, 0)
-        form.addRow(row(*self.fissure_buttons.values()))
+        choices = list(self.mode_buttons.values())
+        form.addRow(row(*choices[:2], self.one_slice))
+        form.addRow(row(*choices[2:]))
         form.addRow(self.message.label)
-        form.addRow(self.one_slice)
+        form.addRow(self.back)
         form.addRow(self.slab, self.slab_volume)
-        form.addRow(row(self.hand_over, self.back))
+        form.addRow(self.hand_over)
 
     @property
-    def fissure(self) -> Fissure:
-        return FISSURES.get(self._effect.parameter("Fissure"), LEFT_OBLIQUE)
+    def mode(self) -> str:
+        """AUTOMATIC, ADD_LUNG or a fissure's key."""
+        mode = self._effect.parameter("Fissure")
+        return mode if mode in _MODES and self.mode_buttons[mode].enabled else AUTOMATIC
+
+    def offer(self, fissures: Collection[str]) -> None:
+        """Grey out the fissures that this person does not have."""
+        for key in _MODES.keys() - {AUTOMATIC, ADD_LUNG}:
+            self.mode_buttons[key].enabled = key in fissures
+        self.update()
 
     @property
     def is_one_slice(self) -> bool:
         return bool(self._effect.integerParameter("OneSlice"))
 
     def set_defaults(self) -> None:
-        self._effect.setParameterDefault("Fissure", LEFT_OBLIQUE.key)
+        self._effect.setParameterDefault("Fissure", AUTOMATIC)
         self._effect.setParameterDefault("OneSlice", 0)
         self._effect.setParameterDefault(OPENED_BY, "none")
 
     def update(self) -> None:
-        self.fissure_buttons[self.fissure.key].checked = True
+        self.mode_buttons[self.mode].checked = True
         self.one_slice.checked = self.is_one_slice
         modules, name = slicer.app.moduleManager(), self._effect.parameter(OPENED_BY)
         opener = modules.module(name) if name in modules.modulesNames() else None

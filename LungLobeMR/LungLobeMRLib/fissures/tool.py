@@ -8,10 +8,13 @@ import numpy as np
 import slicer
 import vtk
 
+from lobemr.fissures.kinds import Fissure, fissures_of
+from LungLobeMRLib.bridge.segment_reading import anatomy_of
 from LungLobeMRLib.bridge.transforms import as_array
 from LungLobeMRLib.fissures import drawing, drawing_views
 from LungLobeMRLib.fissures.curves import is_hovering
-from LungLobeMRLib.fissures.options import FissureOptions
+from LungLobeMRLib.fissures.effect_setup import watch_strokes
+from LungLobeMRLib.fissures.options import ADD_LUNG, FissureOptions
 
 _PRESS, _RELEASE = vtk.vtkCommand.LeftButtonPressEvent, vtk.vtkCommand.LeftButtonReleaseEvent
 
@@ -64,17 +67,36 @@ class FissureTool:
     def __init__(self, effect: Any, options: FissureOptions) -> None:
         self._effect, self._options = effect, options
         self._pen: Pen | None = None
-        self._slab_lung = options.fissure.lung
-        for choice in options.fissure_buttons.values():
+        self._opened: slicer.vtkMRMLSegmentationNode | None = None
+        self._slab: drawing_views.Slab | None = None
+        for choice in options.mode_buttons.values():
             choice.connect("clicked()", self._follow_with_slab)
         options.slab.connect("clicked()", self._update_slab)
         options.slab_volume.connect("nodeActivated(vtkMRMLNode*)", lambda _: self._update_slab())
         options.hand_over.connect("clicked()", self._hand_over)
 
     def begin(self) -> None:
-        self._options.slab.checked = drawing_views.is_slab_shown()
-        with self._reporting():
-            drawing.remember_lobes(self._node)
+        """Take up the editor's segmentation, unless that is done already."""
+        if (node := self._node) is self._opened:
+            return
+        self.end()
+        self._opened = node
+        if node is not None:
+            watch_strokes().unlock(node, self._effect.saveStateForUndo)
+            with self._reporting():
+                drawing.remember_lobes(node)
+                self._options.offer(fissures_of(anatomy_of(node)))
+                self._options.message.say("Hold the mouse button and draw along a fissure.")
+
+    def end(self) -> None:
+        """Leave nothing of this patient behind for the next one."""
+        self.lift_pen()
+        if self._opened is not None:
+            watch_strokes().lock(self._opened)
+        self._opened = None
+        self._options.slab.checked = False
+        self._options.slab_volume.setCurrentNode(None)
+        self._update_slab()
 
     def takes(self, interactor: Any, event: int, view: Any) -> bool:
         """Draw with a view's mouse event. False if the event is for something else."""
@@ -104,17 +126,23 @@ class FissureTool:
     def _node(self) -> slicer.vtkMRMLSegmentationNode:
         return self._effect.parameterSetNode().GetSegmentationNode()
 
+    @property
+    def _fissure(self) -> Fissure | None:
+        return fissures_of(anatomy_of(self._node)).get(self._options.mode)
+
     def _apply(self, pen: Pen) -> None:
         with self._reporting():
-            note = drawing.draw_stroke(
-                self._node,
-                self._options.fissure,
-                drawing_views.centre_on_slice(pen.view.sliceLogic(), pen.path, pen.normal),
-                pen.normal,
-                one_slice=self._options.is_one_slice,
-                save_for_undo=self._effect.saveStateForUndo,
-            )
-            self._options.message.say(note, warning=True)
+            line = drawing_views.centre_on_slice(pen.view.sliceLogic(), pen.path, pen.normal)
+            how = {
+                "one_slice": self._options.is_one_slice,
+                "save_for_undo": self._effect.saveStateForUndo,
+            }
+            if self._options.mode == ADD_LUNG:
+                ml = drawing.add_lung(self._node, line, pen.normal, **how)
+                note = f"Added {ml:.0f} ml of lung. Check the slices beside this one."
+            else:
+                note = drawing.draw_stroke(self._node, self._fissure, line, pen.normal, **how)
+            self._options.message.say(note)
             self._keep_a_segment_selected()
 
     def _keep_a_segment_selected(self) -> None:
@@ -124,20 +152,19 @@ class FissureTool:
             settings.SetSelectedSegmentID(segmentation.GetNthSegmentID(0))
 
     def _follow_with_slab(self) -> None:
-        if self._options.slab.checked and self._options.fissure.lung != self._slab_lung:
+        if self._slab and self._fissure and self._fissure.lung != self._slab.lung:
             self._update_slab()
 
     def _update_slab(self) -> None:
         options = self._options
-        self._slab_lung = options.fissure.lung
+        if self._slab:
+            self._slab.hide()
+        self._slab = None
         with self._reporting():
             if options.slab.checked:
-                drawing_views.show_slab(
-                    self._node, self._slab_lung, options.slab_volume.currentNode()
-                )
-            else:
-                drawing_views.hide_slab()
-        options.slab.checked = drawing_views.is_slab_shown()
+                lung = self._fissure.lung if self._fissure else None
+                self._slab = drawing_views.Slab(self._node, lung, options.slab_volume.currentNode())
+        options.slab.checked = self._slab is not None
 
     def _hand_over(self) -> None:
         selected = self._effect.parameterSetNode().GetSelectedSegmentID()

@@ -15,7 +15,8 @@ from lobemr.images.volume import Volume
 _OUTSIDE_SHARE = 0.25
 # Lung on a slice this near is taken to be joined to the piece that was drawn.
 _JOINED_MM = 48.0
-_TAPER = 0.7
+# How fast a piece narrows where no lung lies behind it, in mm for each mm of depth.
+_TAPER = 1.2
 
 
 def find_enclosed_lung(
