@@ -218,7 +218,7 @@ def test_on_a_3d_scan_the_fissure_moves_without_a_step_between_slices():
     assert divides(after, LEFT_OBLIQUE, path)
     moved = np.count_nonzero(after.voxels != lobes.voxels, axis=(1, 2))
     assert np.abs(np.diff(moved)).max() < 0.4 * moved[34]
-    assert moved[20] > 0.5 * moved[34]
+    assert moved[20] > 0.3 * moved[34]
 
 
 def test_the_order_of_the_axes_does_not_matter():

@@ -20,11 +20,11 @@ from lobemr.fissures.surface import SmoothField, Surface
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
 
-# How a fissure's error varies along it: its standard deviation, and over what distance.
-_ERROR_MM = 10.0
-_ERROR_LENGTH_MM = 150.0
+# A fissure's error wanders along it, by about 10 mm in 80 mm, and keeps its level past a stroke.
+_ERROR_MM = 25.0
+_ERROR_LENGTH_MM = 1000.0
 # A smaller shift is a hand's tremor, and moves nothing.
-_LEAST_MM = 1.0
+_LEAST_MM = 2.0
 _STEP_MM = 5.0
 
 
@@ -52,17 +52,27 @@ def find_passed_voxels(
     anchors = np.vstack([np.zeros((0, 3)), *held])
     anchors = anchors[~stroke.covers(anchors, grid)]
     shifts = np.r_[surface.height_of(drawn), np.zeros(len(anchors))]
-    field = SmoothField(fissure, np.vstack([drawn, anchors]), shifts, _covariance)
+    field = SmoothField(fissure, _flatten(np.vstack([drawn, anchors]), stroke), shifts, _covariance)
 
     free = present.inside & ~painted
     ras = positions_of(free, lobes)
-    shift = field.at(ras)
+    shift = field.at(_flatten(ras, stroke)).clip(shifts.min(), shifts.max())
     passed = (surface.height_of(ras) >= shift) != present.above[free]
     passed &= np.abs(shift) > _LEAST_MM
     for other in earlier:
         passed[passed] = ~other.covers(ras[passed], grid)
     free[free] = passed
     return free
+
+
+def _flatten(ras: np.ndarray, stroke: Stroke) -> np.ndarray:
+    """Move positions on to the fissure's plane, each within its slice, so that none overtakes."""
+    assert stroke.normal is not None
+    up = np.array(stroke.fissure.normal)
+    in_slice = up - stroke.normal * (stroke.normal @ up)
+    if in_slice @ up < 0.2:
+        return ras
+    return ras - np.outer(ras @ up / (in_slice @ up), in_slice)
 
 
 def _drop_slivers(painted: np.ndarray) -> np.ndarray:
@@ -76,4 +86,4 @@ def _drop_slivers(painted: np.ndarray) -> np.ndarray:
 
 def _covariance(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """An exponential one, which joins strokes in straight lines and so never overshoots."""
-    return _ERROR_MM**2 * np.exp(-cdist(these, those) / _ERROR_LENGTH_MM) + 100.0**2
+    return _ERROR_MM**2 * np.exp(-cdist(these, those, "cityblock") / _ERROR_LENGTH_MM)
