@@ -1,12 +1,11 @@
 """What the Fissure effect does to a segmentation. Each function is one step for Undo."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
 import slicer
 
-from lobemr.anatomy.structures import LUNG_OF
+from lobemr.anatomy.structures import LUNG_OF, LUNGS
 from lobemr.errors import InputError
 from lobemr.fissures.added import find_enclosed_lung
 from lobemr.fissures.guessing import guess_fissure
@@ -15,7 +14,7 @@ from lobemr.fissures.kinds import Fissure, any_of, fissures_of, is_undivided
 from lobemr.fissures.placement import check_side, labels_at, trace_stroke
 from lobemr.fissures.reach import means_whole_fissure
 from lobemr.fissures.strokes import evenly_spaced
-from LungLobeMRLib.bridge.segment_reading import segment_ids
+from LungLobeMRLib.bridge.segment_reading import all_segments, segment_ids
 from LungLobeMRLib.bridge.segment_writing import name_segments
 from LungLobeMRLib.fissures.curves import changed_strokes, show_strokes
 from LungLobeMRLib.fissures.journal import load_history, revision_of, save_history
@@ -116,8 +115,12 @@ def hand_over_added_lung(
 
 def _open(node: slicer.vtkMRMLSegmentationNode) -> LungSegments:
     """Name lobes that a loaded label map knows by number, or they would pass for undivided lung."""
-    with suppress(InputError):
+    try:
         name_segments(node)
+    except InputError:
+        # One or two segments are lungs, whatever they are called.
+        if len(all_segments(node)) > len(LUNGS):
+            raise
     return LungSegments(node)
 
 

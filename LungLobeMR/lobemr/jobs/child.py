@@ -64,7 +64,9 @@ def _answer(request: Path) -> object:
         return function(*arguments, _report)
     except Exception as error:
         if message := user_message(error):
-            return InputError(message)
+            # As it is where it can be, since a panel acts on the kind of InputError.
+            is_own = isinstance(error, InputError) and message == str(error)
+            return error if is_own else InputError(message)
         kind = type(error).__name__
         return Bug(f"{kind}: {error}", "".join(traceback.format_tb(error.__traceback__)) + kind)
     finally:
