@@ -1,8 +1,9 @@
-"""Whether a batch ten times larger takes ten times the time and no more memory.
+"""Whether a study ten times larger takes ten times the time and no more memory.
 
-    python benchmarks/batch.py [--exams 20]
+    python benchmarks/batch.py [--exams 20 200] [--slices 8] [--frames 150] [--pixels 128]
 
-The exams are generated stacks of 8 slices at 256². Needs Linux.
+Each exam is a generated free-breathing film as DICOM, and each subject has two. To spare the disk,
+all subjects' rows lead to the same two exports; every row is still read and computed. Needs Linux.
 """
 
 import argparse
@@ -12,8 +13,11 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lobemr.images.image_files import write_volume
-from lobemr.phantom import chest
+import numpy as np
+from processes import keep_to_two_cores
+
+from lobemr.phantom import write_exam
+from lobemr.study import review
 
 # The kernel counts the parent's memory in a child's peak unless the child reports its own.
 COMMAND = """
@@ -26,35 +30,56 @@ print(cpu, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], 
 """
 
 
-def measure(folder: Path, count: int, *, again: bool = False) -> None:
+def measure(table: Path, output: Path, count: int, *, again: bool = False) -> None:
     started = time.perf_counter()
-    words = [sys.executable, "-c", COMMAND, "batch", folder / "exams", "-o", folder / "out"]
+    words = [sys.executable, "-c", COMMAND, "batch", table, "-o", output]
     lines = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
     wall = time.perf_counter() - started
-    if not lines[0].startswith(f"Segmented {count} of {count}"):
+    if f"With ventilation and perfusion: {count}." not in lines[0]:
         raise SystemExit(lines[0])
     if again and not lines[1].endswith(f"earlier run: {count}."):
         raise SystemExit("The second run did not take over every case. Did a model change?")
     label = f"{count}, all done before" if again else f"{count}"
     cpu, main_kb, worker_kb = map(float, lines[-1].split())
-    print(f"| {label} | {wall:.1f} | {cpu:.1f} | {main_kb / 1024:.0f} | {worker_kb / 1024:.0f} |")
+    print(f"| {label} | {wall:.0f} | {cpu:.0f} | {main_kb / 1024:.0f} | {worker_kb / 1024:.0f} |")
+
+
+def time_review(output: Path) -> None:
+    start = time.process_time()
+    cases = review.list_cases(output)
+    listed = time.process_time()
+    opened = review.open_case(output, cases[0].case.name)
+    shown = time.process_time()
+    labels = opened.result.labels
+    review.accept(opened, "A", labels.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[labels.voxels]))
+    print(
+        f"CPU s with {len(cases)} exams: list {listed - start:.2f}, open {shown - listed:.2f}, "
+        f"accept a correction {time.process_time() - shown:.2f}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--exams", type=int, default=20, help="size of the smaller batch")
-    smaller = parser.parse_args().exams
-    images = [chest(pixels=256, size=size).image for size in (0.7, 1.0)]
-    print("| Exams | Wall (s) | CPU (s) | Main process (MB) | Largest worker (MB) |")
-    print("|---|---|---|---|---|")
-    for count in (smaller, 10 * smaller):
-        with TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            for number in range(count):
-                write_volume(images[number % len(images)], folder / "exams" / f"case{number}.nii")
-            measure(folder, count)
-            if count > smaller:
-                measure(folder, count, again=True)
+    parser.add_argument("--exams", type=int, nargs="+", default=[20, 200])
+    for name, default in {"slices": 8, "frames": 150, "pixels": 128}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work here, and leave the files")
+    options = vars(parser.parse_args())
+    counts, keep = options.pop("exams"), options.pop("keep")
+    keep_to_two_cores()
+    with TemporaryDirectory() as scratch:
+        folder = keep or Path(scratch)
+        for visit in (0, 1):
+            write_exam(folder / f"visit{visit}", seed=visit, **options)
+        print("| Exams | Wall (s) | CPU (s) | Main process (MB) | Largest worker (MB) |")
+        print("|---|---|---|---|---|", flush=True)
+        for count in counts:
+            table, output = folder / f"{count}.csv", folder / f"study-{count}"
+            rows = (f"S{n // 2},{2024 + n % 2}-01-01,visit{n % 2}\n" for n in range(count))
+            table.write_text("subject,date,path\n" + "".join(rows))
+            measure(table, output, count)
+        measure(table, output, count, again=True)
+        time_review(output)
 
 
 if __name__ == "__main__":

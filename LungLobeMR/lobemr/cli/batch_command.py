@@ -1,14 +1,18 @@
 """`lobemr batch`."""
 
 import argparse
+import re
+import time
 from pathlib import Path
 
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
+from lobemr.cli.function_command import add_function_arguments, read_rule
 from lobemr.cli.progress import Progress
 from lobemr.cli.segment_command import add_segmenting_arguments
 from lobemr.errors import InputError
+from lobemr.functional.exam_maps import Settings
 from lobemr.study.batch import run_batch
 from lobemr.study.entries import tally
-from lobemr.study.study_tables import PAGE, TABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "source",
         type=Path,
         metavar="FOLDER_OR_CSV",
-        help="a folder of exams, or a list with the columns 'path' and, if wanted, 'case'",
+        help="a folder of exams, or a list with the column 'path' and, if wanted, 'subject', "
+        "'visit', 'date' and more",
     )
     parser.add_argument(
         "-o",
@@ -27,28 +32,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the folder for the results; a second run into it resumes",
     )
     add_segmenting_arguments(parser)
+    add_anatomy_arguments(parser)
+    add_function_arguments(parser)
+    parser.add_argument(
+        "--no-function", action="store_true", help="do not map ventilation and perfusion in films"
+    )
     parser.add_argument(
         "--jobs", type=int, metavar="N", help="exams at once (default: one for each core)"
+    )
+    parser.add_argument(
+        "--share",
+        metavar="K/N",
+        help="do only the Kth of N shares, as on a cluster; a last run without it joins them",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and not 1 <= arguments.jobs <= 60:
         raise InputError("--jobs takes a number from 1 to 60.")
+    share = _read_share(arguments.share)
+    settings = Settings(arguments.method, frame_seconds=arguments.frame_seconds)
     with Progress() as progress:
-        finished = run_batch(
+        entries = run_batch(
             arguments.source,
             arguments.output,
             lung_only=arguments.lung_only,
             frames=arguments.frame,
             series=arguments.series,
+            declared=read_declared(arguments),
             model_folders=arguments.model,
+            function=None if arguments.no_function else settings,
+            rule=read_rule(arguments),
+            share=share,
             workers=arguments.jobs,
-            progress=lambda done, total: progress.show(done / total, f"Exams done: {done}/{total}"),
+            progress=_Countdown(progress).show,
             say=progress.say,
         )
-    print(tally(finished))
-    if resumed := sum(entry.resumed for entry in finished):
+    print(tally(entries))
+    if resumed := sum(entry.resumed for entry in entries):
         print(f"Taken over from an earlier run: {resumed}.")
-    print(f"See {TABLE} and {PAGE} in the output folder.")
-    return int(all(entry.failure for entry in finished))
+    if share:
+        # A share's failed exams are rows of the study, and must not keep it from being joined.
+        print("When all shares are done, run the command without --share to write the tables.")
+        return 0
+    print("See report.html in the output folder, and the tables beside it.")
+    return int(all(entry.failure for entry in entries))
+
+
+def _read_share(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+    if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]):
+        raise InputError("--share takes K/N with K from 1 to N, as in 3/10.")
+    return int(numbers[1]), int(numbers[2])
+
+
+class _Countdown:
+    """Shows the exams done and the time left, which goes by those done in this run."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._start: tuple[float, int] | None = None
+
+    def show(self, done: int, total: int) -> None:
+        started, done_before = self._start = self._start or (time.monotonic(), done)
+        text = f"Exams done: {done}/{total}"
+        if done == total:
+            text += ", finishing"
+        elif done > done_before:
+            seconds = (time.monotonic() - started) / (done - done_before) * (total - done)
+            left = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+            text += f", about {left} left"
+        self._progress.show(done / total if total else 1, text)

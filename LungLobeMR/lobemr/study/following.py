@@ -16,7 +16,7 @@ from lobemr.study.case_work import (
     digest_source,
     digest_stack,
     holds_correction,
-    read_corrected_exam,
+    read_case_exam,
 )
 from lobemr.study.entries import Entry, read_entries
 
@@ -101,5 +101,5 @@ def move_folders(entries: Sequence[Entry], say: Callable[[str], None]) -> None:
 def _digest_images(entry: Entry) -> str:
     # An exam that cannot be read fails in its own turn, with the cause.
     with suppress(InputError, OSError):
-        return digest_stack(read_corrected_exam(entry.case, entry.folder).stack)
+        return digest_stack(read_case_exam(entry.case, entry.folder).stack)
     return ""
