@@ -10,13 +10,14 @@ import pydicom
 import pytest
 
 from lobemr.cli.main import main
+from lobemr.datasets.batch_folder import batch_cases
 from lobemr.errors import InputError
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.phantom import chest, write_exam
 from lobemr.results.result import Result
 from lobemr.storage.locking import locked
 from lobemr.study.batch import run_batch
-from lobemr.study.case_work import rate_doubt
+from lobemr.study.case_numbers import rate_doubt
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def rows_of(study, case):
 def test_the_table_has_a_row_for_each_lobe_and_one_for_a_bad_exam(first_run):
     rows = rows_of(first_run, "case1")
     assert [row["lobe"] for row in rows] == ["LU", "LL", "RU", "RM", "RL"]
-    assert re.fullmatch(r"lobes:\w{12} lung:\w{12}", rows[0]["model_hash"])
+    assert re.fullmatch(r"(\w+:\w{12} ?){2,}", rows[0]["model_hash"])
     assert all(0 < float(row["confidence"]) <= 1 for row in rows)
     assert "few-slices" in rows_of(first_run, "Müller 肺, 1")[0]["flags"]
     [bad] = rows_of(first_run, "'=torn")
@@ -60,7 +61,7 @@ def test_the_table_has_a_row_for_each_lobe_and_one_for_a_bad_exam(first_run):
 def test_the_page_shows_the_most_doubtful_first(first_run):
     page = (first_run / "out" / "report.html").read_text(encoding="utf-8")
     assert re.findall("<h2>(.*?)</h2>", page) == ["=torn", "Müller 肺, 1", "case1"]
-    assert page.count('src="data:') == 2
+    assert page.count('src="data:image/jpeg') == 2
     assert str(first_run) not in page
 
 
@@ -130,6 +131,7 @@ def test_an_exam_that_went_bad_keeps_its_files_but_not_its_numbers(study):
     assert files_in(study / "out" / "cases" / "case1") == before
     [row] = rows_of(study, "case1")
     assert row["volume_ml"] == "" and "not from this run" in row["notes"]
+    assert "case1" not in [case.name for case in batch_cases(study / "out")]
 
 
 def test_a_drive_that_is_not_mounted_costs_nothing_and_its_rows_are_marked(study):

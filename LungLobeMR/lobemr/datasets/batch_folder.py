@@ -49,8 +49,11 @@ def batch_cases(output: Path) -> list[Case]:
     listed = {to_folder_name(entry["name"]): entry for entry in read_index(output)}
     cases = []
     for folder in sorted((output / CASES).glob("*")):
-        if labels := find_result(folder):
-            entry = listed.get(folder.name) or {"name": _name_in_first_format(folder)}
+        entry = listed.get(folder.name) or {"name": _name_in_first_format(folder)}
+        # A failed case's folder may still hold another exam's lobes.
+        refused = entry.get("failure") and entry["source"]
+        stale = refused and read_outcome(folder).get("source") != entry["source"]
+        if not stale and (labels := find_result(folder)):
             name = entry["name"]
             subject = entry.get("subject") or name
             cases.append(Case(name, paths.get(name, folder / IMAGE), subject, labels=labels))
