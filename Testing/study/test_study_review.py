@@ -11,6 +11,7 @@ from lobemr.phantom import chest
 from lobemr.study import review
 from lobemr.study.batch import run_batch
 from lobemr.study.earlier_fissures import carry_fissures
+from lobemr.study.study_pages import update_pages
 
 FIRST, LATER = "007_first", "007_3-4"
 
@@ -47,7 +48,7 @@ def test_accepting_a_correction_updates_the_tables_and_outlives_the_next_batch(s
     assert float(row_of(study, "changes", LATER)["volume_change_ml"]) > 10
     assert review.list_cases(study)[-1].case.name == FIRST
 
-    review.update_pages(study)
+    update_pages(study)
     assert "Reviewed by Dr A" in (study / "subjects" / "007.html").read_text("utf-8")
     own = {r["lobe"]: r for r in rows_in(study / "cases" / FIRST / "function.csv")}
     assert own["RM"]["volume_ml"] == row["volume_ml"]
@@ -101,7 +102,7 @@ def test_declared_anatomy_holds_in_the_next_batch_and_is_not_compared_silently(s
         review.open_case(study, LATER), "Dr A", Declared.parse("", "RM")
     )
     assert 4 not in opened.result.labels.voxels
-    review.update_pages(study)
+    update_pages(study)
     assert rerun(study)[LATER].resumed
     assert row_of(study, "function", LATER)["notes"] == "Absent."
     assert "anatomy differs" in row_of(study, "changes", LATER, "RU")["notes"]

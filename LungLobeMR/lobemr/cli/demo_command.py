@@ -12,6 +12,7 @@ from lobemr.functional.function_table import summary_as_text
 from lobemr.functional.measure import check_folder, measure_function
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import write_exam
+from lobemr.phantom.children import write_children
 from lobemr.results.label_exports import check_destination
 from lobemr.results.lobe_table import write_lobe_table
 from lobemr.results.overlays import overlay
@@ -29,10 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the folder to write into (default: lobemr-demo)",
     )
+    parser.add_argument(
+        "--study",
+        action="store_true",
+        help="only write DIR/exams for 'lobemr batch': three children with two visits each",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     folder = arguments.output
+    if arguments.study:
+        write_children(folder / "exams")
+        print(f'Now run: lobemr batch "{folder / "exams"}" -o "{folder / "results"}"')
+        return
     check_folder(folder, [], overwrite=False)
     check_destination(folder / "demo-lobes.nii.gz", [], overwrite=False)
     print(f"Generating a free-breathing exam: {_SLICES} DICOM series of {_FRAMES} frames")

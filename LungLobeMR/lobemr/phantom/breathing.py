@@ -12,7 +12,8 @@ from lobemr.phantom.simulation import FRAME_SECONDS, Patient, Scene, film_scene
 from lobemr.phantom.stack import Chest, chest, clean_slice, great_vessels_in, with_noise
 
 _NOISE = LUNG / 15
-_DEFECT_RADIUS_MM = 50
+# The radii of the defects in the right upper and the left lower lobe, for an adult's size.
+DEFECT_MM = (50, 50)
 _PATIENT = Patient(breaths_per_minute=16, pulse_bpm=74, unevenness=0.04, hysteresis_s=0.02)
 
 
@@ -39,6 +40,7 @@ def breathing_exam(
     pixels: int = 96,
     size: float = 1.0,
     seed: int = 0,
+    defect_mm: tuple[float, float] = DEFECT_MM,
     patient: Patient = _PATIENT,
 ) -> BreathingExam:
     """Maps need 40 `frames` or more. `size` scales the body, and the diaphragm's travel with it."""
@@ -47,7 +49,8 @@ def breathing_exam(
     lobes, grid = truth.lobes, truth.lobes.grid
     lung = lobes.voxels > 0
     points = grid.to_ras(np.moveaxis(np.indices(grid.shape), 0, -1)) / size
-    defects = 3 * _ball(lobes, points, RIGHT_UPPER) + _ball(lobes, points, LEFT_LOWER)
+    defects = 3 * _ball(lobes, points, RIGHT_UPPER, defect_mm[0])
+    defects += _ball(lobes, points, LEFT_LOWER, defect_mm[1])
     # Lying on the back sends more air and blood there.
     gravity = lung * (1 - points[..., 1] / 500)
     ventilation = gravity * np.where(defects > 0, 0.03, 0.17)
@@ -76,10 +79,10 @@ def breathing_exam(
     return BreathingExam(series, truth, breath, filmed.steady_from, *maps)
 
 
-def _ball(lobes: Volume, points: np.ndarray, lobe: Structure) -> np.ndarray:
+def _ball(lobes: Volume, points: np.ndarray, lobe: Structure, radius_mm: float) -> np.ndarray:
     """1 in the middle of a lobe."""
     inside = lobes.voxels == lobe.label
     if not inside.any():
         return inside.view(np.uint8)
-    near = np.linalg.norm(points - points[inside].mean(axis=0), axis=-1) < _DEFECT_RADIUS_MM
+    near = np.linalg.norm(points - points[inside].mean(axis=0), axis=-1) < radius_mm
     return (near & inside).view(np.uint8)

@@ -10,7 +10,7 @@ from pydicom.filewriter import dcmwrite
 from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from lobemr.images.grid import Grid
-from lobemr.phantom.breathing import BreathingExam, breathing_exam
+from lobemr.phantom.breathing import DEFECT_MM, BreathingExam, breathing_exam
 from lobemr.phantom.simulation import FRAME_SECONDS
 from lobemr.phantom.stack import THICKNESS_SHARE
 
@@ -27,13 +27,16 @@ def write_exam(
     pixels: int = 96,
     size: float = 1.0,
     seed: int = 0,
+    defect_mm: tuple[float, float] = DEFECT_MM,
     edit: Callable[[Dataset], None] | None = None,
 ) -> BreathingExam:
     """Fill `folder` with files whose names tell nothing of their order, and return the truth.
 
     Another `seed` gives another study. `edit` may change each file before it is written.
     """
-    exam = breathing_exam(slices=slices, frames=frames, pixels=pixels, size=size, seed=seed)
+    exam = breathing_exam(
+        slices=slices, frames=frames, pixels=pixels, size=size, seed=seed, defect_mm=defect_mm
+    )
     study = f"lobemr phantom {slices} {frames} {pixels} {size} {seed}"
     names = np.random.default_rng(seed).permutation(slices * frames).reshape(slices, frames)
     folder.mkdir(parents=True, exist_ok=True)

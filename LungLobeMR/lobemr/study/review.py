@@ -49,11 +49,6 @@ from lobemr.study.earlier_fissures import carry_fissures
 from lobemr.study.entries import Entry, doubtful_first, make_entry, read_entries
 from lobemr.study.study_tables import write_tables
 
-__all__ = [
-    *("ChangedMeanwhile", "OpenCase", "accept", "declare_anatomy", "earlier_fissures", "exclude"),
-    *("list_cases", "open_case", "save_draft", "update_pages"),
-]
-
 
 class ChangedMeanwhile(InputError):
     """Someone else changed a case since it was opened, so nothing of theirs was replaced."""
