@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import pairwise
+from typing import Any
 
 from lobemr.storage.json_format import Record
 from lobemr.study.entries import Entry
@@ -67,7 +68,7 @@ def compare_visits(before: Entry, after: Entry) -> list[Record]:
         row = facts | {"lobe": lobe, "volume_change_ml": _subtract(new, old, "volume_ml")}
         for name in ("vdp", "qdp"):
             row[f"{name}_change"] = _subtract(new, old, f"{name}_percent")
-            scatters = [each.get(f"{name}_scatter") for each in (old, new)]
+            scatters: list[Any] = [each.get(f"{name}_scatter") for each in (old, new)]
             row[f"{name}_change_scatter"] = None if None in scatters else math.hypot(*scatters)
         rows.append(row | {"comparable": not reasons, "notes": " ".join(reasons + remarks)})
     return rows

@@ -248,7 +248,7 @@ def _save(
     if changed and declared is None:
         check_lies_on(result.labels, _get_image(opened))
     with _changing(opened, result.labels if changed and result.edited else None):
-        outcome = read_outcome(folder) | {"mended": entry.failure if entry.source else ""}
+        outcome: Record = read_outcome(folder) | {"mended": entry.failure if entry.source else ""}
         measured = measure_case(folder, result, outcome, opened.maps)
         if not changed:
             result.write_record(path)

@@ -20,7 +20,7 @@ def embed_figure(figure: Any, description: str) -> Html:
 
     svg = io.BytesIO()
     # The browser draws the text, so it does not matter which glyphs matplotlib's font lacks.
-    style = {"svg.fonttype": "none", "svg.hashsalt": "lobemr"}
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "lobemr"}
     with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return picture(svg.getvalue(), description, "image/svg+xml")
