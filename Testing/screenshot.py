@@ -22,14 +22,8 @@ def take():
 
     class Screenshot(PanelTest):
         def runTest(self):
-            window, views = slicer.util.mainWindow(), slicer.app.layoutManager()
-            window.resize(1180, 760)
-            window.resizeDocks([slicer.util.findChild(window, "PanelDockWidget")], [470], 1)
-            views.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpGreenSliceView)
-            slicer.util.setDataProbeVisible(False)
-            slicer.util.setApplicationLogoVisible(False)
+            window = slicer.util.mainWindow()
             slicer.util.setPythonConsoleVisible(False)
-            slicer.util.setModuleHelpSectionVisible(False)
             self.click("loadSample")
             self.segment()
             pause(3)

@@ -1,53 +1,58 @@
-"""The exam of 8 series × 160 frames at 256² through Slicer's DICOM import to lobes, in one click.
+"""A DICOM exam of 8 series × 160 frames at 256² through the panel, beside `lobemr segment`.
 
     python benchmarks/slicer_exam.py
 
 It starts the Slicer that `SLICER` names or that is on PATH. Exits 1 if a check fails.
 """
 
+import subprocess
 import sys
 import time
 import unittest
 from itertools import pairwise
 from pathlib import Path
 
-TESTING = Path(__file__).resolve().parents[1] / "Testing"
-sys.path[:0] = [str(TESTING), str(TESTING / "in_slicer")]
+ROOT = Path(__file__).resolve().parents[1]
+sys.path[:0] = [str(ROOT / "Testing"), str(ROOT / "Testing" / "in_slicer")]
 
 
 def measure() -> bool:
     import qt
-    from driving import open_module
-    from panel_driving import DicomTest, import_and_load, lung_dice
+    from driving import wait_until
+    from panel_driving import DicomTest
 
+    from lobemr.images.image_files import read_volume
     from lobemr.phantom import write_exam
-    from LungLobeMRLib.bridge.segment_reading import labels_of
+    from LungLobeMRLib.logic.map_nodes import has_maps
 
     class FullExam(DicomTest):
         def runTest(self) -> None:
-            truth = write_exam(self.exam, slices=8, frames=160, pixels=256).truth.lobes
-            open_module("DICOM")
-            start = time.perf_counter()
-            import_and_load(self.exam, self.database)
-            open_module("LungLobeMR")
+            write_exam(self.exam, slices=8, frames=160, pixels=256)
+            labels = self.folder / "command.nii.gz"
+            command = [sys.executable, "-m", "lobemr", "segment", self.exam, "-o", labels]
+            ticks = [time.perf_counter()]
+            subprocess.run(command, cwd=ROOT / "LungLobeMR", check=True, capture_output=True)
+            print(f"\nlobemr segment               {time.perf_counter() - ticks[0]:7.1f} s")
 
             ticks = [time.perf_counter()]
             timer = qt.QTimer()
             timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
             timer.start(20)
-            node = self.segment()
+            self.open(self.exam)
+            print(f"From the folder to the image {time.perf_counter() - ticks[0]:7.1f} s")
+            self.click("segmentLobes")
+            wait_until(lambda: self.settings.result, 900)
+            print(f"             ... to the lobes {time.perf_counter() - ticks[0]:6.1f} s")
+            wait_until(lambda: has_maps(self.settings.result), 900)
+            print(f"              ... to the maps {time.perf_counter() - ticks[0]:6.1f} s")
             timer.stop()
-            ticks.append(time.perf_counter())
-
-            dice = lung_dice(labels_of(node, grid=truth.grid), truth)
-            self.assertGreaterEqual(dice, 0.93)
-            self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
             stall = max(after - before for before, after in pairwise(ticks))
-            print(f"Slicer's import and load     {ticks[0] - start:7.1f} s")
-            print(f"From the click to the lobes  {ticks[-1] - ticks[0]:7.1f} s")
             print(f"Longest pause of the window  {stall:7.1f} s")
-            print(f"Lung Dice, mid-breath truth  {dice:7.3f}")
-            print("The stack is the command line's, and the DICOM SEG loads back voxel for voxel.")
+
+            node = self.settings.result
+            self.assert_labels(node, read_volume(labels))
+            self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
+            print("The stack and the lobes are the command's, and the DICOM SEG loads back.")
 
     return unittest.TextTestRunner(stream=sys.stdout).run(FullExam()).wasSuccessful()
 

@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 from unittest import mock
@@ -6,12 +5,14 @@ from unittest import mock
 import numpy as np
 import qt
 import slicer
+from broken_packages import call_with_first_on_path
 from driving import SlicerTest, open_module, pause, screenshot, wait_until
 
 from lobemr.cli.main import main
 from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import same_voxels_on
+from lobemr.jobs.background import BackgroundJob
 from lobemr.phantom import chest
 from lobemr.phantom.ct import chest_ct
 from lobemr.synthesis.ct.adding import add_volumes
@@ -251,8 +252,10 @@ class MissingPackages(PseudoMrTest):
         """They are found, here and in the child, but fail on import."""
         for name in names:
             (self.folder / f"{name}.py").write_text("raise OSError('DLL load failed')")
-        path = os.pathsep.join([str(self.folder), os.environ.get("PYTHONPATH", "")])
-        self.enterContext(mock.patch.dict(os.environ, PYTHONPATH=path))
+        call, first = BackgroundJob.call, (call_with_first_on_path, str(self.folder))
+        self.enterContext(
+            mock.patch.object(BackgroundJob, "call", lambda job, *given: call(job, *first, *given))
+        )
         self.enterContext(mock.patch.object(sys, "path", [str(self.folder), *sys.path]))
 
     def test_opening_the_module_imports_no_heavy_package(self):
