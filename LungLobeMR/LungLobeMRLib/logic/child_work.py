@@ -2,7 +2,6 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,16 +112,6 @@ def register_film(
         np.nan_to_num(frame * (255 / white)).clip(0, 255).astype(np.uint8) for frame in film.frames
     ]
     return replace(film, frames=np.stack(greys))
-
-
-def keep_error_kind(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `function` so that an InputError reaches the panel with its own class and fields."""
-    try:
-        return function(*arguments)
-    except InputError as error:
-        if type(error) is InputError:
-            raise
-        return error
 
 
 def evaluate_study(

@@ -26,7 +26,7 @@ from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import label_map_of, labels_of
 from LungLobeMRLib.bridge.table_nodes import fill_table
 from LungLobeMRLib.bridge.volume_nodes import add_volume_like, set_voxels, world_grid
-from LungLobeMRLib.logic.child_work import keep_error_kind, map_exam, register_film
+from LungLobeMRLib.logic.child_work import map_exam, register_film
 from LungLobeMRLib.logic.exam_nodes import exam_of, name_node, stack_of
 from LungLobeMRLib.logic.exam_sources import count_exam_frames, film_behind
 from LungLobeMRLib.logic.node_results import PROBLEM, add_table, result_of
@@ -62,7 +62,6 @@ def start_mapping(
     frames = (record_of(node) or {}).get("frames")
     job = BackgroundJob(
         "Computing the maps",
-        keep_error_kind,
         map_exam,
         film_behind(node),
         frames,

@@ -15,19 +15,25 @@ from lobemr.exams.dicom.choice import SeveralExamsError
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_map
 from lobemr.images.image_files import is_image_file, read_volume
-from lobemr.images.resample import resample
+from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import BackgroundJob
 from lobemr.labels.label_maps import holds_labels
 from lobemr.labels.sidecar import find_record, split_ending
 from lobemr.results.result import Result
 from lobemr.results.stored_results import check_lies_on, read_result
-from LungLobeMRLib.bridge.dicom_database import of_different_patients
+from LungLobeMRLib.bridge.dicom_database import (
+    file_beside,
+    file_of,
+    instances_of,
+    of_different_patients,
+)
+from LungLobeMRLib.bridge.node_frames import count_frames
 from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import label_map_of, segment_ids
 from LungLobeMRLib.bridge.segment_writing import add_segmentation, name_segments, set_stack
-from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
-from LungLobeMRLib.logic.child_work import ExamOnDisk, keep_error_kind, open_files
+from LungLobeMRLib.bridge.volume_nodes import add_volume, add_volume_like, local_grid, volume_of
+from LungLobeMRLib.logic.child_work import ExamOnDisk, open_files
 from LungLobeMRLib.logic.exam_nodes import CASE, DATE, name_case, name_node, stack_of
 from LungLobeMRLib.logic.exam_sources import remember_files
 from LungLobeMRLib.logic.map_nodes import open_maps
@@ -49,7 +55,7 @@ def open_exam(
 
 def start_opening(scene: slicer.vtkMRMLScene, path: Path, **choice: Any) -> SceneJob:
     """Do `open_exam` in the background. The job gives the volume, or a SeveralExamsError."""
-    job = BackgroundJob("Opening", keep_error_kind, open_files, path, choice)
+    job = BackgroundJob("Opening", open_files, path, choice)
     return SceneJob(job, [], partial(_add_exam, scene), questions=(SeveralExamsError,))
 
 
@@ -91,6 +97,29 @@ def open_map(scene: slicer.vtkMRMLScene, path: Path) -> slicer.vtkMRMLScalarVolu
     volume = add_volume(scene, read_map(source).stack, split_ending(path)[0])
     volume.SetAttribute(READ_FROM, str(path.resolve()))
     return volume
+
+
+def reread_dicom_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVolumeNode:
+    """Return a map in its real unit: itself, or a copy if Slicer's importer left the scale out."""
+    files = [*filter(None, map(file_of, instances_of(volume)))]
+    if not files or count_frames(volume) > 1:
+        return volume
+    from lobemr.exams.dicom.dicom_exam import read_dicom
+
+    real = same_voxels_on(read_dicom(files, 0, None, as_map=True).stack, local_grid(volume))
+    shown = volume_of(volume)
+    if (
+        real is None
+        or real.grid.shape != shown.grid.shape
+        or np.allclose(real.voxels, shown.voxels)
+    ):
+        return volume
+    # Values that the user has changed since loading are theirs to measure.
+    if not abs(np.corrcoef(real.voxels.ravel(), shown.voxels.ravel())[0, 1]) > 0.99999:
+        return volume
+    copy = add_volume_like(volume, shown.with_voxels(real.voxels), f"{volume.GetName()} rescaled")
+    file_beside(copy, volume)
+    return copy
 
 
 def adopt_segmentation(
