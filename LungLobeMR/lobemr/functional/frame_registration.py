@@ -45,12 +45,13 @@ def register_frames(
     Only the `steady` frames shape the fields. `decay` is the course of the approach to steady
     state, which is a change of brightness and must not be taken for motion.
     """
-    bright = np.float32(max(np.percentile(frames[steady][::8], 98), 1e-12))
+    bright = np.float32(max(np.percentile(frames[np.flatnonzero(steady)[::8], ::2], 98), 1e-12))
     flow = SlidingFlow(lung)
-    shifts = _shifts_of_body(frames, reference, steady)
+    coarse = pool_pixels(frames, 3)
+    shifts = _shifts_of_body(coarse, reference, steady)
     slides = np.ones((2, 2, *flow.shape), np.float32) * np.eye(2, dtype="f4")[..., None, None]
     unshifted = warp_frames(frames, shifts, flow.spread(slides)) if shifts.any() else frames
-    depth = _rough_depth(unshifted, steady, decay)
+    depth = _rough_depth(pool_pixels(unshifted, 3) if shifts.any() else coarse, steady, decay)
     depth = (depth - depth[reference]) / max(np.ptp(np.percentile(depth[steady], [2, 98])), 1e-12)
     fields, still = _register_bins(unshifted, depth, steady, flow, bright)
     del unshifted
@@ -73,6 +74,7 @@ def register_frames(
         flow.look_at(picture, _FAINT, stiffness=3)
         forces = flow.forces(differences.reshape(frames.shape))
         forces[~steady] = 0
+        del warped, differences
         flat = forces.reshape(len(frames), -1)
         courses = leading_courses(_smoothed_forces(forces, flow), _FURTHER_FIELDS)
         further = flow.solve((courses.T @ flat).reshape(-1, *forces.shape[1:]))
@@ -88,24 +90,26 @@ def register_frames(
 
 def _soften(pictures: np.ndarray, bright: np.floating) -> np.ndarray:
     """The root lets the lung's faint vessels count beside the bright wall."""
-    return np.sqrt(np.maximum(pictures, 0) / bright)
+    softened = np.maximum(pictures, 0)
+    softened /= bright
+    return np.sqrt(softened, out=softened)
 
 
 def _powers(depth: np.ndarray) -> np.ndarray:
     return np.column_stack([depth, depth**2]).astype(np.float32)
 
 
-def _shifts_of_body(frames: np.ndarray, reference: int, steady: np.ndarray) -> np.ndarray:
+def _shifts_of_body(coarse: np.ndarray, reference: int, steady: np.ndarray) -> np.ndarray:
     """How far a restless patient has moved in each frame, along rows and columns; mostly zeros.
 
     Each block of the picture has a vote, so the diaphragm, which moves in few of them, is outvoted.
     """
-    coarse = np.sqrt(np.maximum(pool_pixels(frames, 3), 0))
+    coarse = np.sqrt(np.maximum(coarse, 0))
     coarse = ndimage.gaussian_filter(coarse, (0, 0.7, 0.7))
     coarse /= coarse.mean(axis=(1, 2), keepdims=True) + 1e-12
     slopes = np.array(np.gradient(coarse[steady].mean(axis=0)))
     changes = coarse - coarse[reference]
-    shifts = np.zeros((len(frames), 2), np.float32)
+    shifts = np.zeros((len(coarse), 2), np.float32)
     for axis, slope in enumerate(slopes):
         strength = pool_pixels(slope**2, 3)
         other = pool_pixels(slopes[1 - axis] ** 2, 3)
@@ -121,7 +125,7 @@ def _shifts_of_body(frames: np.ndarray, reference: int, steady: np.ndarray) -> n
 
 def _rough_depth(frames: np.ndarray, steady: np.ndarray, decay: np.ndarray) -> np.ndarray:
     """For each frame a number that follows the breath, in any unit and either direction."""
-    coarse = pool_pixels(frames, 3).reshape(len(frames), -1)
+    coarse = frames.reshape(len(frames), -1)
     mean = coarse[steady].mean(axis=0)
     # Capped at ordinary tissue, or pulsing blood would outweigh the breath.
     tissue = mean > mean.mean()

@@ -28,8 +28,11 @@ _SMALLEST_LUNG_MM2 = 300
 _LEAST_SNR = 4.0
 # Of the parenchyma over the level that noise alone gives.
 _LEAST_OVER_FLOOR = 1.6
+# By pixels within the outline, from 0 outside it: how far a value there is trusted.
+_TRUST_BY_DEPTH = (0.005, 0.02, 0.15, 0.7, 1)
 NO_LUNG = "no lung"
 _FRAMES_AT_ONCE = 16
+_FRAMES_KEPT = 200
 _SUPPLIED_MM = 4
 
 
@@ -91,17 +94,14 @@ def measure_slice(
         return SliceMaps.left_out("too little lung in this slice" if lung.any() else NO_LUNG)
     window = _Window(lung, np.asarray(spacing, float))
     small_lung = window.shrink(lung[None])[0] > 0.5
+    shrunk = window.shrink(frames)
+    # A long film is large, and its start is all that is still needed at full size.
+    frames = frames[:_FRAMES_KEPT].copy() if len(frames) > _FRAMES_KEPT else frames
     try:
         if small_lung.sum() < 12:
             raise UnmeasurableError("too little lung in this slice")
         found = find_rhythms(
-            window.shrink(frames),
-            times,
-            small_lung,
-            reference,
-            window.pixel_mm,
-            np.array(footward),
-            pulse_bpm,
+            shrunk, times, small_lung, reference, window.pixel_mm, np.array(footward), pulse_bpm
         )
     except UnmeasurableError as reason:
         return SliceMaps.left_out(str(reason))
@@ -206,7 +206,8 @@ def _noise_and_floor(frames: np.ndarray, used: np.ndarray, lung: np.ndarray) -> 
 
     The floor of one coil is 1.25 times the noise. Many coils raise it, which the air shows.
     """
-    taken = np.flatnonzero(used)[:64]
+    taken = np.flatnonzero(used[: len(frames)])[:64]
+    taken = taken if len(taken) > 8 else np.arange(len(frames))[-64:]
 
     def level_and_noise(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
@@ -235,8 +236,10 @@ class _Tissue:
         design, used = found.rhythms.design, found.rhythms.used
         self.series = found.registered.frames.reshape(len(used), -1)
         fitted = fit_columns(design, self.series, used)
-        rest = (self.series - design @ fitted)[used]
-        self.scatter = np.sqrt(np.einsum("tp,tp->p", rest, rest) / len(rest)).reshape(lung.shape)
+        rest = design @ fitted
+        rest -= self.series
+        self.scatter = np.sqrt(np.float32(used / used.sum()) @ np.square(rest, out=rest))
+        self.scatter = self.scatter.reshape(lung.shape)
         self.level = np.maximum(fitted[4].reshape(lung.shape), 1e-12)
         self.beating = np.hypot(fitted[2], fitted[3]).reshape(lung.shape)
         self.signal = np.sqrt(np.maximum(self.level**2 - floor**2, (0.2 * self.level) ** 2))
@@ -252,8 +255,12 @@ class _Tissue:
         calm = np.minimum(1.3 * self.noise / np.maximum(self.scatter, 1e-12), 1) ** 2
         # Tissue that is no lung, though the mask or the margin takes it in.
         nearby = fill_in(self.level, (plain * ~self.rim + 1e-6) * lung, 2).astype(np.float32)
-        alike = 1 / (1 + (np.clip(self.level / nearby - 1, 0, 100) / 0.25) ** 4)
-        place = np.where(lung, 1, 0.02) * self.covered
+        between_vessels = ndimage.uniform_filter(ndimage.grey_opening(self.level, 5), 3)
+        excess = self.level / np.maximum(np.minimum(nearby, between_vessels), 1e-12) - 1
+        alike = 1 / (1 + (np.clip(excess, 0, 100) / 0.15) ** 4)
+        # An outline is seldom right to the pixel.
+        depth = ndimage.distance_transform_edt(lung)
+        place = np.interp(depth, range(len(_TRUST_BY_DEPTH)), _TRUST_BY_DEPTH) * self.covered
         self.trust = (plain * calm * alike * place + 1e-6 * lung).astype(np.float32)
 
 
@@ -342,7 +349,7 @@ def _ventilation(swing: np.ndarray, tissue: _Tissue, error: float) -> tuple[np.n
     smooth = denoise(relative, tissue.trust, noise, tissue.covered)
     # A region may fill late. One that empties while the rest fills gets no fresh air.
     phase = np.angle(fill_in(smooth, tissue.trust, 1.5))
-    size = np.maximum((smooth * np.exp(-1j * np.clip(phase, -0.8, 1.4))).real, 0)
+    size = np.maximum((smooth * np.exp(-1j * np.clip(phase, -0.8, 1.8))).real, 0)
     return size / (1 + size / 2), phase
 
 

@@ -149,7 +149,7 @@ def _breath_of_parenchyma(
 
 def _parenchyma_signal(frames: np.ndarray, lung: np.ndarray, used: np.ndarray) -> np.ndarray:
     """For each frame, the mean of the lung where it is far from any edge."""
-    level = frames[used].mean(axis=0)
+    level = np.tensordot(np.float32(used / used.sum()), frames, 1)
     steps = ndimage.morphological_gradient(level, 3)
     return frames[:, lung & (steps <= np.median(steps[lung]))].mean(axis=1)
 
