@@ -60,7 +60,7 @@ def test_a_recorded_pulse_overrules_the_direction_of_the_wave():
     seen = [SeenPulse(88, 200, outward=0.9)]
     assert unfold_pulses(seen, 110) == [(112, True, "")]
     assert unfold_pulses(seen, 90) == [(88, False, "")]
-    assert "112" in unfold_pulses(seen, None)[0].doubt
+    assert "112" in unfold_pulses([SeenPulse(88, 200, outward=0)], None)[0].doubt
 
 
 def test_gain_and_coil_shading_change_neither_map():

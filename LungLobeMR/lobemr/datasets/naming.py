@@ -60,7 +60,7 @@ def name_cases(
         case, parts = each.case, each.parts
         if each.header:
             subject, day = subjects[id(each)], each.header.study_date
-            return Case(name_dicom(subject, day), case.path, subject, date=_with_hyphens(day))
+            return Case(name_dicom(subject, day), case.path, subject, date=with_hyphens(day))
         # A mistyped path, or an archive beside DICOM, leads to no header and may hold a name.
         if not _exists(case.path) or (case.problem and not only_image_files):
             name = f"line {case.line}" if case.line else "unreadable"
@@ -81,10 +81,10 @@ def name_cases(
 
 def name_dicom(patient_id: str, study_date: str) -> str:
     """Name a DICOM case, as "007_2024-03-31" for the date 20240331."""
-    return f"{patient_id}_{_with_hyphens(study_date)}" if study_date else patient_id
+    return f"{patient_id}_{with_hyphens(study_date)}" if study_date else patient_id
 
 
-def _with_hyphens(day: str) -> str:
+def with_hyphens(day: str) -> str:
     return re.sub(r"(....)(..)(..)", r"\1-\2-\3", day)
 
 

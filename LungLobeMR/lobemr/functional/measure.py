@@ -11,8 +11,10 @@ import SimpleITK as sitk
 from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.flat_pictures import is_coronal_picture
 from lobemr.anatomy.sides import has_two_lungs
+from lobemr.datasets.naming import with_hyphens
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames
+from lobemr.exams.dicom.identity import identify
 from lobemr.exams.exam import Exam
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import (
@@ -104,13 +106,21 @@ class FunctionResult:
                 lobes.write(staged_lobes[labels], staged_lobes[own[0]])
             write_volume(self.exam.stack, paths[_IMAGE])
             fill_function_files(self.maps, self.summary, lobes.labels, paths)
-            write_function_page(paths[PAGE_FILE], lobes, self.maps, self.summary)
+            case, date = self._case_and_date()
+            write_function_page(
+                paths[PAGE_FILE], lobes, self.maps, self.summary, case=case, date=date
+            )
             if dicom:
                 self._write_dicom(paths)
         for path in (folder / f"{name}.dcm" for name in _DICOM_MAPS):
             if not dicom and path.exists():
                 say(f"{path.name} is from an earlier run, and is now {set_aside(path).name}.")
         return folder / PAGE_FILE
+
+    def _case_and_date(self) -> tuple[str, str]:
+        """The patient ID and study date of a DICOM exam. A file's name may be the patient's."""
+        header = identify(self.exam.sources[0].path) if self.exam.sources else None
+        return (header.patient_id, with_hyphens(header.study_date)) if header else ("", "")
 
     def _write_dicom(self, paths: dict[str, Path]) -> None:
         # highdicom is an extra, and slow to import.

@@ -55,7 +55,12 @@ def unfold_pulses(seen: Sequence[SeenPulse], recorded_bpm: float | None) -> list
 
     Without a recorded pulse, the wave's direction tells: blood runs outwards.
     """
-    overall = float(np.mean([pulse.outward for pulse in seen])) if seen else 0.0
+    if not seen:
+        return []
+    usual, usual_rate, overall = np.mean(seen, axis=0).tolist()
+    other = usual if overall < -_CLEARLY_OUTWARD else usual_rate - usual
+    doubt = f"A pulse near {other:.0f} would look the same; --pulse settles it."
+    doubt = "" if overall > _CLEARLY_OUTWARD else doubt
     found = []
     for bpm, frame_rate, outward in seen:
         mirrored = frame_rate - bpm
@@ -69,9 +74,7 @@ def unfold_pulses(seen: Sequence[SeenPulse], recorded_bpm: float | None) -> list
             # Close to half the frame rate, the pulse may cross it between slices.
             own = mirrored < 1.2 * bpm and abs(outward) > _CLEARLY_OUTWARD
             backwards = (outward if own else overall) < -_CLEARLY_OUTWARD
-            taken, other = (mirrored, bpm) if backwards else (bpm, mirrored)
-            doubt = f"A pulse of {other:.0f} would look the same; --pulse settles it."
-            found.append(TruePulse(taken, backwards, doubt))
+            found.append(TruePulse(mirrored if backwards else bpm, backwards, doubt))
     return found
 
 

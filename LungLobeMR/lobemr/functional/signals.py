@@ -1,5 +1,7 @@
 """Small operations on signals in time, indexed [frame, ...]."""
 
+from functools import reduce
+
 import numpy as np
 
 
@@ -36,5 +38,5 @@ def robust_spread(values: np.ndarray) -> float:
 def pool_pixels(pictures: np.ndarray, size: int) -> np.ndarray:
     """Means over square blocks of the last two axes. What is left over at the ends is dropped."""
     height, width = (length - length % size for length in pictures.shape[-2:])
-    rows = sum(pictures[..., start:height:size, :width] for start in range(size))
-    return sum(rows[..., start::size] for start in range(size)) / np.float32(size**2)  # type: ignore[index]
+    rows = reduce(np.add, (pictures[..., start:height:size, :width] for start in range(size)))
+    return reduce(np.add, (rows[..., start::size] for start in range(size))) / size**2

@@ -272,8 +272,7 @@ def _smooth_level(level: np.ndarray, lung: np.ndarray) -> np.ndarray:
 
     Vessels, mucus and consolidation lie far above the surface and do not bend it.
     """
-    at = np.indices(lung.shape, dtype=np.float32)
-    y, x = ((along - along[lung].mean()) / 40 for along in at)
+    y, x = (np.indices(lung.shape) - np.mean(lung.nonzero(), axis=1)[:, None, None]) / 40
     terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
     design, values = terms[lung].astype(float), np.log(level[lung])
     fitted = np.array([np.percentile(values, 30), 0, 0, 0, 0, 0])

@@ -67,18 +67,11 @@ def tracked_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Sw
 
 
 def fourier_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
-    """Fourier decomposition: the power around each of the two lines, less that of the noise."""
+    """Fourier decomposition: the spectrum around each of the two lines."""
     even, step = _evenly_timed(series, rhythms)
     rates = np.fft.rfftfreq(len(even), step)
     spectra = np.fft.rfft(even, axis=0) * np.float32(4 / len(even))
-    power = np.abs(spectra) ** 2
-    noise = np.median(power, axis=0) / np.log(2)
-    swings = []
-    for near in _lines(rates, rhythms):
-        size = np.sqrt(np.maximum(power[near].sum(axis=0) - near.sum() * noise, 0))
-        common = spectra[near][:, lung].mean(axis=1)
-        swings.append(size * np.exp(1j * np.angle(common @ spectra[near].conj())))
-    return Swings(*swings)
+    return Swings(*(_along_the_lung(spectra[near], lung) for near in _lines(rates, rhythms)))
 
 
 def pencil_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
@@ -118,9 +111,7 @@ def dmd_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings
     swings = []
     for near in _lines(np.angle(poles) / (2 * np.pi * step), rhythms):
         wave = courses[:, near].astype(np.complex64) @ modes[near]
-        common = wave[:, lung].mean(axis=1)
-        size = 4 * np.sqrt((np.abs(wave) ** 2).mean(axis=0))
-        swings.append(size * np.exp(1j * np.angle(common @ wave.conj())))
+        swings.append(_along_the_lung(wave, lung) * np.float32(4 / np.sqrt(count)))
     return Swings(*swings)
 
 
@@ -173,6 +164,12 @@ def _lines(rates: np.ndarray, rhythms: Rhythms) -> list[np.ndarray]:
         np.abs(rates - rhythm.hertz) <= width * rhythm.hertz if rhythm else rates > np.inf
         for rhythm, width in ((rhythms.breath, _BREATH_WIDTH), (rhythms.pulse, _PULSE_WIDTH))
     ]
+
+
+def _along_the_lung(parts: np.ndarray, lung: np.ndarray) -> np.ndarray:
+    """Sum [part, pixel] values in step with the lung's mean. A sum of sizes keeps the noise."""
+    common = parts[:, lung].mean(axis=1)
+    return common @ parts.conj() / (np.linalg.norm(common) + 1e-12)
 
 
 def _sorted_cycle(changes: np.ndarray, phase: np.ndarray) -> np.ndarray:
