@@ -67,7 +67,7 @@ def test_gain_and_coil_shading_change_neither_map():
     exam = filmed()
     shaded = exam.series.frames[:, 0] * np.exp(np.linspace(-0.5, 0.5, 96)) * 7
     plain, other = measure(exam).maps, measure(exam, shaded).maps
-    lung = exam.truth.lobes.voxels[0] > 0
+    lung = (exam.truth.lobes.voxels[0] > 0) & (exam.defects.voxels[0] == 0)
     for name in ("ventilation", "perfusion"):
         for side in (np.s_[:, :48], np.s_[:, 48:]):
             expected = np.median(plain[name][side][lung[side]])
@@ -82,6 +82,12 @@ def test_blank_frames_and_a_shift_of_the_body_are_survived():
     found = measure(exam, frames)
     assert agreement(exam, found, "ventilation")[0] > 0.85
     assert found.quality.frames_used <= measure(exam).quality.frames_used - 2
+
+
+def test_a_film_that_is_zero_around_the_lung_gives_no_wild_values():
+    exam = filmed()
+    found = measure(exam, exam.series.frames[:, 0] * (exam.truth.lobes.voxels > 0))
+    assert agreement(exam, found, "ventilation")[1] == pytest.approx(1, abs=0.25)
 
 
 def test_registration_moves_the_diaphragm_back_and_leaves_the_wall():

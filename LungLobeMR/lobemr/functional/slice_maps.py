@@ -240,7 +240,9 @@ class _Tissue:
         rest -= self.series
         self.scatter = np.sqrt(np.float32(used / used.sum()) @ np.square(rest, out=rest))
         self.scatter = self.scatter.reshape(lung.shape)
-        self.level = np.maximum(fitted[4].reshape(lung.shape), 1e-12)
+        level = fitted[4].reshape(lung.shape)
+        # Swings are divided by it, and some exports set all around the lung to zero.
+        self.level = np.maximum(level, max(0.25 * float(np.median(level[lung])), 1e-12))
         self.beating = np.hypot(fitted[2], fitted[3]).reshape(lung.shape)
         self.signal = np.sqrt(np.maximum(self.level**2 - floor**2, (0.2 * self.level) ** 2))
         self.shading = _smooth_level(self.level, lung)

@@ -17,7 +17,8 @@ _FASTEST_BREATH_HERTZ = 1.0
 _LEAST_TRAVEL_MM = 1.5
 _LEAST_CLARITY = 0.56
 _MOST_LOCKING = 0.5
-_MOST_MISFIT_MM = 3.0
+_MOST_MISFIT_MM, _HARMLESS_MM = 3.0, 0.6
+_LONGEST_STEP_SECONDS = 0.9
 _NO_PULSE = "no pulse was found"
 _ON_HARMONIC = "no pulse apart from the breath: it falls on a harmonic, or is absent"
 
@@ -47,13 +48,18 @@ def find_rhythms(
     recorded_bpm: float | None,
 ) -> SliceRhythms:
     """`footward` is the direction of the feet along rows and columns; zero if axial."""
+    if (step := np.median(np.diff(times))) > _LONGEST_STEP_SECONDS:
+        raise UnmeasurableError(
+            f"frames {step:.2g} s apart cannot show breath and pulse; --frame-seconds corrects it"
+        )
     steady, decay = _steady_state(frames, times)
     if steady.sum() < 0.7 * FEWEST_FRAMES:
         raise UnmeasurableError("too few frames: most are blank or not in the steady state")
     registered = register_frames(frames, lung, reference, steady, decay)
     misfit = registered.misfit * pixel_mm
     usual = float(np.median(misfit[steady]))
-    used = steady & (misfit < max(1.5 * usual, usual + 5 * robust_spread(misfit[steady])))
+    # The ends of a breath always fit a little worse, and must stay.
+    used = steady & (misfit < usual + max(_HARMLESS_MM, 5 * robust_spread(misfit[steady])))
     if usual > _MOST_MISFIT_MM or used.sum() < 0.6 * steady.sum():
         raise UnmeasurableError("registration failed: the frames do not show the same anatomy")
 
