@@ -74,7 +74,6 @@ def register_frames(
         flow.look_at(picture, _FAINT, stiffness=3)
         forces = flow.forces(differences.reshape(frames.shape))
         forces[~steady] = 0
-        del warped, differences
         flat = forces.reshape(len(frames), -1)
         courses = leading_courses(_smoothed_forces(forces, flow), _FURTHER_FIELDS)
         further = flow.solve((courses.T @ flat).reshape(-1, *forces.shape[1:]))
