@@ -1,4 +1,5 @@
 import os
+import warnings
 
 import pytest
 
@@ -343,3 +344,15 @@ def test_a_list_names_maps_by_their_endings_or_the_columns_name(tmp_path):
     [case] = find_cases(tmp_path / "list.csv")
     assert case.maps == {"xenon": tmp_path / "x.nii.gz", "t1_map": tmp_path / "t1"}
     assert (case.columns, case.declared.absent) == ({"map": "80", "site": "a/b"}, {"RM"})
+
+
+def test_a_study_date_that_is_no_date_is_left_out(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        patient(tmp_path / "a", "Weber", day="00000000")
+    assert [(case.name, case.date) for case in find_cases(tmp_path)] == [("9", "")]
+
+
+def test_a_path_is_found_however_its_accents_are_stored(tmp_path):
+    touch(tmp_path, "Zo\u00eb.nii")
+    (tmp_path / "list.csv").write_text("path\nZoe\u0308.nii\n", encoding="utf-8")
+    assert find_cases(tmp_path / "list.csv")[0].path.exists()

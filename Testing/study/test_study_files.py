@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 from datetime import datetime
 
@@ -18,6 +20,8 @@ from lobemr.study import batch, case_work
 from lobemr.study.batch import run_batch
 from lobemr.study.changes import compare_visits, group_visits
 from lobemr.study.entries import Entry, read_entries
+from lobemr.study.subject_page import draw_subject
+from lobemr.tables.pages import write_page
 
 
 def table(root, name, **wanted):
@@ -163,3 +167,16 @@ def test_a_list_declares_anatomy_and_a_bad_map_costs_only_its_own_rows(tmp_path,
     assert middle["volume_ml"] == "" and middle["notes"].startswith("Absent.")
     assert "Line 3" in table(tmp_path, "lobes", case="b")[0]["notes"]
     assert table(tmp_path, "maps")[0]["notes"].startswith("Not measured: <map> does not exist")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_subjects_page_prints_on_one_sheet_even_with_six_visits(finished_study, tmp_path):
+    visits = group_visits(read_entries(finished_study / "out"))["007"]
+    write_page(tmp_path / "page.html", "Subject", draw_subject(3 * visits, None))
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    options += [
+        f"--user-data-dir={tmp_path / 'profile'}",
+        f"--print-to-pdf={tmp_path / 'page.pdf'}",
+    ]
+    subprocess.run(["chromium", *options, tmp_path / "page.html"], capture_output=True, check=True)
+    assert len(re.findall(rb"/Type /Page\b", (tmp_path / "page.pdf").read_bytes())) == 1

@@ -101,6 +101,7 @@ def test_only_a_table_beyond_ascii_gets_the_mark_that_excel_needs(tmp_path):
     [
         ["2024-03-04", "2024-03-31"],
         ["20240304.0", "2024/3/31 00:00:00"],
+        ["45355", "45382.5"],
         ["4.3.24", "31.03.2024"],
         ["04/03/2024", "31/03/2024"],
         ["3/4/24", "3/31/24"],
@@ -123,6 +124,6 @@ def test_the_first_releases_apostrophes_are_taken_off(tmp_path):
 
 
 def test_a_column_becomes_numbers_only_if_nothing_is_lost():
-    assert read_numbers(["7,5", "", "-1"]) == [7.5, None, -1]
+    assert read_numbers(["7,5", "", "-1", "NA", "1.1E+01"]) == [7.5, None, -1, None, 11]
     for cells in (["007", "8"], ["1,234"], ["3-4"], ["123456789012"]):
         assert read_numbers(cells) == cells

@@ -1,9 +1,11 @@
 """Reading cases from a list, as a spreadsheet saves it."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from lobemr.anatomy.anatomy import Declared
 from lobemr.datasets.cases import Case
@@ -60,7 +62,10 @@ def cases_from_rows(rows: Sequence[Row], root: Path, say: Callable[[str], None])
 
 def locate(cell: str, root: Path) -> Path:
     """Turn a cell into a path. Windows' "Copy as path" adds quotes, and has backslashes."""
-    return root / cell.strip('"').replace("\\", "/")
+    text = cell.strip('"').replace("\\", "/")
+    # macOS stores an accent apart from its letter, and Windows joins them.
+    paths = [root / text, *(root / normalize(form, text) for form in ("NFC", "NFD"))]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def _names_maps(column: str, cells: Sequence[str]) -> bool:

@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import takewhile
 from pathlib import Path
 
@@ -81,11 +82,14 @@ def name_cases(
 
 def name_dicom(patient_id: str, study_date: str) -> str:
     """Name a DICOM case, as "007_2024-03-31" for the date 20240331."""
-    return f"{patient_id}_{with_hyphens(study_date)}" if study_date else patient_id
+    return "_".join(filter(None, (patient_id, with_hyphens(study_date))))
 
 
 def with_hyphens(day: str) -> str:
-    return re.sub(r"(....)(..)(..)", r"\1-\2-\3", day)
+    try:
+        return date.fromisoformat(day).isoformat()
+    except ValueError:  # Anonymisers write 00000000.
+        return ""
 
 
 def _complete(

@@ -19,7 +19,8 @@ CHANGE_COLUMNS = (
 )
 SCATTER_NOTE = (
     "± is the scatter to expect from noise, taken from the difference between the two halves of "
-    "each film. It leaves out day-to-day variation, so a real change is well beyond it."
+    "each film. It leaves out day-to-day variation and that of where slices and outlines fall, so "
+    "a real change is well beyond it."
 )
 # Between visits, the share of a lobe that has a map may differ by this many points.
 _COVERAGE_LEEWAY = 10

@@ -43,9 +43,11 @@ _MADE_FROM, _MADE_FROM_FORMAT = ".pages", JsonFormat("lobemr subject pages", 1)
 _PAGES_A_PROCESS = 4
 _STYLE = """
 @page { size: A4; margin: 12mm; }
+td:first-child { white-space: nowrap; }
 article { content-visibility: auto; contain-intrinsic-size: auto 50em; }
 @media print {
-  body { font-size: 9pt; max-width: none; margin: 0; }
+  body { font-size: 8pt; line-height: 1.25; max-width: none; margin: 0; padding: 0; }
+  th, td { padding-block: 0.05em; }
   article { content-visibility: visible; }
   article img { max-height: 62mm; }
 }

@@ -38,6 +38,7 @@ _STYLE = """
 @page { size: A4; margin: 10mm; }
 .visits { display: grid; gap: 0.4em 1em; }
 .visits h2 { font-size: 1em; margin: 0.3em 0 0; }
+.plots { margin-top: 0.6em; }
 .visits p { margin: 0.15em 0; }
 .visits img, .plots img { display: block; width: 100%; }
 .visits img { max-height: 24em; object-fit: contain; object-position: left top; }
@@ -59,7 +60,7 @@ th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
 def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback) -> list[Html]:
     """Return the parts of the page for one subject's visits, which are in order."""
     counted = [entry for entry in visits if entry.counts]
-    across = min(len(counted), 3 if len(counted) < 7 else 4) or 1
+    across = min(len(counted), 4) or 1
     grid = f"grid-template-columns: repeat({across}, minmax(0, 1fr))"
     parts = [element("style", Html(_STYLE))]
     parts += [
@@ -75,6 +76,8 @@ def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback) -> list[H
     if rules := {rule_of(e.outcome).describe() for e in counted if e.outcome.get("has_maps")}:
         notes = ["VDP and QDP are the shares with a ventilation and a perfusion defect."]
         notes += [*sorted(rules), KEY, SCATTER_NOTE]
+    lobes = list_lobes([entry.lobe_numbers() for entry in counted])
+    notes += [f"{lobe.key}: {lobe.name.lower()}." for lobe in LUNG_OF if lobe.key in lobes]
     notes.append(f"Made with lobemr {VERSION}. Research software, not for diagnosis.")
     return [*parts, element("p", " ".join(notes), class_="note")]
 
@@ -207,6 +210,6 @@ def _format_change(row: Record, key: str, decimals: int) -> str:
         return "\N{EN DASH}"
     change = f"{round(row[key], decimals) + 0:+.{decimals}f}".replace("-", "\N{MINUS SIGN}")
     scatter = row.get(f"{key}_scatter")
-    text = change if scatter is None else f"{change} ± {scatter:.1f}"
+    text = change if scatter is None else f"{change} ± {max(scatter, 0.1):.1f}"
     # Brackets go with the warning above the table.
     return text if row["comparable"] else f"({text})"

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from lobemr.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,8})([.,][0-9]+)?([eE][+-][0-9][0-9])?")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Tables of the first release also have an apostrophe before what looks like a number or date.
 _GUARDED = re.compile(
@@ -28,14 +29,15 @@ def unguard_formula(cell: str) -> str:
 
 def read_numbers(cells: Sequence[str]) -> Sequence[str | int | float | None]:
     """Turn a column into numbers if it holds nothing else. Codes such as 007 stay text."""
-    filled = [cell for cell in cells if cell]
-    plain = all(re.fullmatch(r"-?(0|[1-9]\d{0,8})([.,]\d+)?", cell) for cell in filled)
+    filled = [cell for cell in cells if cell.lower() not in ("", "na", "n/a", "nan")]
+    plain = filled and all(map(_PLAIN_NUMBER.fullmatch, filled))
     commas = [cell for cell in filled if "," in cell]
     # 1,234 may as well be a thousand and more.
     if not plain or (commas and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas)):
         return cells
     kind = int if all(cell.lstrip("-").isdigit() for cell in filled) else float
-    return [kind(cell.replace(",", ".")) if cell else None for cell in cells]
+    numbers = {cell: kind(cell.replace(",", ".")) for cell in filled}
+    return [numbers.get(cell) for cell in cells]
 
 
 def read_dates(cells: Sequence[str]) -> list[str]:
@@ -55,6 +57,10 @@ def read_dates(cells: Sequence[str]) -> list[str]:
 
 def _read_date(cell: str) -> tuple[date | None, date | None]:
     """Read `cell` with the day before the month, and with the month before the day."""
+    if re.fullmatch(r"[345][0-9]{4}(\.[0-9]+)?", cell):
+        # A spreadsheet's date that has lost its format, from 1982 to 2064.
+        day = date(1899, 12, 30) + timedelta(int(float(cell)))
+        return day, day
     text = re.sub(r"([T ]\d+:\d.*|(?<=\d{8})\.0)$", "", cell)
     words = " ".join(re.split(r"[\s,./-]+", text))
 
