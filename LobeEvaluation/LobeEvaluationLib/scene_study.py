@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import slicer
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.evaluation.evaluating import Readers, Study
 from lobemr.evaluation.lobe_masks import Masks, masks_of
@@ -45,9 +46,12 @@ def _masks_of(node: slicer.vtkMRMLNode, mapping: LabelMapping) -> Masks:
     is_segmentation = node.IsA("vtkMRMLSegmentationNode")
     if is_segmentation and all(map(_is_blank, all_segments(node).values())):
         return masks_of(Parts(coronal_grid((1, 1, 1), (1, 1, 1)), {}))
-    edited = is_edited(node) if is_segmentation and record_of(node) else None
+    record = record_of(node) if is_segmentation else None
+    edited = is_edited(node) if record else None
     try:
-        return masks_of(parts_of(node, mapping), edited=edited)
+        return masks_of(
+            parts_of(node, mapping), edited=edited, recorded=Anatomy.from_record(record or {})
+        )
     except InputError as error:
         raise InputError(f"{node.GetName()}: {error}") from error
 

@@ -26,7 +26,7 @@ def ensure_labeller(kind: str, confirm: Confirm) -> None:
 
 def ensure_training(confirm: Confirm) -> None:
     _ensure_torch("Training needs")
-    ensure_installed(PACKAGES, "Training needs", confirm)
+    ensure_installed((*REQUIREMENTS, *PACKAGES), "Training needs", confirm)
 
 
 def _ensure_torch(purpose: str) -> None:

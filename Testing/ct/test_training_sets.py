@@ -15,6 +15,7 @@ from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.ct.scans import find_scans
 from lobemr.synthesis.ct.set_folder import SHARES
 from lobemr.synthesis.pusterla.manifest import read_manifest
+from lobemr.synthesis.pusterla.preparation import mirror_lobes, mirror_volume
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.synthesis.pusterla.variants import Variant
 
@@ -247,3 +248,16 @@ def test_a_dicom_ct_keeps_the_name_that_it_has_in_the_set(synth, output, tmp_pat
     synth(tmp_path / "cts" / "list.csv")
     assert "From an earlier run: 1" in synth(tmp_path / "cts")
     assert list(uses(output)) == ["first"]
+
+
+def test_a_mirrored_ct_keeps_its_sides_alone_and_joins_a_set_as_its_mirror_image(
+    synth, output, tmp_path
+):
+    write_volume(mirror_volume(small_ct().image), ct := tmp_path / "cts" / "m.nii.gz")
+    write_volume(mirror_lobes(small_ct().lobes), lobes := tmp_path / "cts" / "m_lobes.nii.gz")
+    synth(ct, "--lobes", lobes, "--thickness", 12, "--sigma", 1)
+    alone = read_volume(output / "fwhm12-sigma1" / "lobes.nii.gz").voxels
+    assert set(np.unique(alone)) >= {1, 2, 3, 5, 6} and (alone == 4).sum() == 0
+    synth(tmp_path / "cts")
+    assert read_manifest(output)[0].notes["mirrored"] == "yes"
+    assert set(np.unique(read_volume(output / "m" / "lobes.nii.gz").voxels)) == set(range(6))

@@ -8,6 +8,7 @@ import pytest
 
 from evaluation_cases import as_lungs, block_lobes, lobe_masks, renumbered, write_cohort
 from lobemr import phantom
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.cli.main import main
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.results.result import Result
@@ -157,7 +158,7 @@ def test_cases_are_found_in_batch_output_and_in_a_file_for_each_lobe(cohort):
     "text",
     [
         "\ufeffOur study;;\r\n\r\nCase;Age;GROUP\r\n0;7,5;CF\r\n;;\r\n1;9; cf \r\n",
-        "Subject ID\tDisease\n000.nii.gz\tCF\n'001\tCF\n",
+        "Subject ID\tGroup name\n000.nii.gz\tCF\n'001\tCF\n",
     ],
 )
 def test_groups_are_read_as_a_spreadsheet_saves_them(cohort, text, capsys):
@@ -186,6 +187,8 @@ def test_names_stay_text_in_the_table_and_the_report(cohort):
         ("good --prediction-labels 1=LU", "unknown labels: 2, 3, 4, 5"),
         ("good fair poor --prediction-labels lobes lobes", "one for each"),
         ("good --groups groups.csv --group-by site", "column 'site'"),
+        ("good --absent RM", "contradicts"),
+        ("good --situs inversus", "contradicts"),
         ("good --groups groups.csv -o groups.csv", "is an input"),
         ("good -o reference/000.nii.gz", "must end in .csv"),
         ("good -o t/tests.csv --tables t", "another name"),
@@ -241,3 +244,51 @@ def test_a_reference_in_a_dicom_folder_is_not_named_after_it(cohort, capsys):
         written = [p.read_text("utf-8") for p in (*cohort.glob("t/*.csv"), cohort / "r.html")]
         assert "Family" not in "".join([*written, *capsys.readouterr()])
         assert list(numbers(cohort / "out.csv", "dice")) == [1] * 6
+
+
+def test_no_other_column_is_taken_for_the_group_unless_it_is_named(cohort, capsys):
+    (cohort / "groups.csv").write_text("case,age\n0,7\n1,9\n")
+    evaluate("good --groups groups.csv", status=1)
+    assert "no column 'group'" in capsys.readouterr().err
+    evaluate("good --groups groups.csv --group-by Age")
+    assert len(rows(cohort / "out.csv", structure="lung", group="7")) == 1
+
+
+@pytest.mark.parametrize("how", ["option", "column", "record"])
+def test_a_lobe_that_was_removed_is_absent_and_no_miss(cohort, capsys, how):
+    operated, words = renumbered(block_lobes(), {4: 3}), ""
+    if how == "record":
+        Result(operated, Anatomy(absent=frozenset({"RM"}))).save(cohort / "one/000.nii.gz")
+    else:
+        write_volume(operated, cohort / "one/000.nii.gz")
+        (cohort / "groups.csv").write_text("case,absent\n0,RM\n")
+        words = "--absent rm" if how == "option" else "--groups groups.csv"
+    evaluate(f"good --reference one --tables t {words}")
+    (row,) = rows(cohort / "out.csv", structure="RM")
+    assert (row["dice"], row["hd_mm"], row["note"]) == ("", "", "absent; the prediction draws it")
+    assert not rows(cohort / "t/summary.csv", structure="RM")
+    assert rows(cohort / "t/table1.csv")[0]["RM"] == "absent"
+    assert "scores worst" not in capsys.readouterr().err
+
+
+def test_a_method_cannot_excuse_a_miss_by_calling_the_lobe_absent(cohort):
+    operated = renumbered(block_lobes(), {4: 3})
+    Result(operated, Anatomy(absent=frozenset({"RM"}))).save(cohort / "ours/000.nii.gz")
+    evaluate("ours")
+    assert rows(cohort / "out.csv", structure="RM")[0]["dice"] == "0"
+
+
+def test_a_lone_left_lung_is_scored_by_its_lobes(cohort):
+    write_volume(renumbered(block_lobes(), {3: 0, 4: 0, 5: 0}), cohort / "left.nii.gz")
+    evaluate("left.nii.gz --reference left.nii.gz --absent right")
+    assert [row["dice"] for row in rows(cohort / "out.csv")] == ["1", "1", "", "", "", "1"]
+
+
+def test_mirrored_lobes_are_scored_as_such_and_the_usual_five_miss_one(cohort):
+    mirrored = renumbered(block_lobes(), {1: 3, 2: 5, 3: 1, 4: 6, 5: 2})
+    write_volume(mirrored.with_voxels(mirrored.voxels[:, :, ::-1]), cohort / "mirror.nii.gz")
+    evaluate("mirror.nii.gz usual=reference/000.nii.gz --reference mirror.nii.gz --tables t")
+    found = {row["structure"]: row["dice"] for row in rows(cohort / "out.csv", method="mirror")}
+    assert found == dict.fromkeys(["LU", "LM", "LL", "RU", "RL", "lung"], "1")
+    wrong = rows(cohort / "out.csv", method="usual", dice="0", situs="inversus")
+    assert [row["structure"] for row in wrong] == ["LM", "RM"]

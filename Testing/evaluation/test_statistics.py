@@ -107,3 +107,31 @@ def test_wilcoxon_equals_counting_every_change_of_sign():
 def test_identical_samples_do_not_differ(sample, test, count):
     found = test([sample] * count)
     assert [found.p, *found.pairs.values()] == pytest.approx([1] * (1 + len(found.pairs)))
+
+
+@pytest.mark.parametrize("start", [np.zeros(4), NORMAL[0][:4]])
+def test_four_equal_differences_are_as_likely_as_four_heads(start):
+    found = between_methods([start, start + 0.1])
+    assert (found.test, found.p) == ("Wilcoxon signed-rank", 0.125)
+
+
+def test_wilcoxon_with_ties_and_zeros_equals_counting_every_change_of_sign():
+    second = np.array([1, -1, 1, 2, 2, -3, 3, 3, 0, 50])
+    ranks = stats.rankdata(np.abs(second[second != 0]))
+    sums = np.array(list(itertools.product((0, 1), repeat=9))) @ ranks
+    expected = 2 * np.mean(sums <= ranks[second[second != 0] < 0].sum())
+    assert between_methods([np.zeros(10), second]).p == pytest.approx(expected)
+
+
+def test_mann_whitney_with_ties_equals_counting_every_split():
+    values = np.array([0, 0, 1, 1, 1, 2, 2, 2, 2.0])
+    ranks = stats.rankdata(values)
+    sums = np.array([sum(split) for split in itertools.combinations(ranks, 4)])
+    expected = 2 * np.mean(sums <= ranks[:4].sum())
+    assert between_groups([values[:4], values[4:]]).p == pytest.approx(expected)
+
+
+def test_three_small_samples_in_perfect_order_get_the_chance_of_that_order():
+    samples = [np.full(3, value) for value in (1.0, 2.0, 3.0)]
+    assert between_methods(samples).p == pytest.approx(6 / 6**3)
+    assert between_groups(samples).p == pytest.approx(6 / 1680)

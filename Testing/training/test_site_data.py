@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from lobemr import phantom
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
@@ -12,6 +13,7 @@ from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import AXIAL, reorient
 from lobemr.results.result import Result
+from lobemr.synthesis.pusterla.preparation import mirror_lobes, mirror_volume
 from lobemr.training.recipes import read_recipe
 from lobemr.training.site.cohort import check_cohort
 
@@ -189,3 +191,23 @@ def test_a_dicom_folders_name_is_in_no_message_and_not_in_the_split(exams, tmp_p
     with pytest.raises(InputError, match="cannot be used") as refusal:
         cohort_of(exams)
     assert "Family" not in str(refusal.value)
+
+
+def test_a_mirrored_person_teaches_the_lobes_as_their_mirror_image(exams, chests):
+    write_volume(mirror_volume(chests[1].image), exams / "b" / "image.nii.gz")
+    write_volume(mirror_lobes(chests[1].lobes), exams / "b" / "lobes.nii.gz")
+    image, labels = cohort_of(exams).exams[1].read()
+    np.testing.assert_array_equal(image.voxels, chests[1].image.voxels)
+    np.testing.assert_array_equal(labels, chests[1].lobes.voxels)
+    unmirrored = cohort_of(exams, "astley-3d").exams[1].read().image.voxels
+    np.testing.assert_array_equal(unmirrored, chests[1].image.voxels[:, :, ::-1])
+
+
+def test_a_person_with_a_lobe_removed_teaches_the_lung_and_not_the_lobes(exams, chests):
+    operated = chests[1].lobes.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[chests[1].lobes.voxels])
+    result = Result(operated, Anatomy(absent=frozenset({"RM"})), edited=True)
+    result.save(exams / "b" / "lobes.nii.gz", overwrite=True)
+    said = []
+    assert len(cohort_of(exams, said=said).exams) == 2
+    assert "b. The right middle lobe is absent" in said[0]
+    assert len(cohort_of(exams, "fine-tune-lung").exams) == 3

@@ -25,7 +25,7 @@ from safetensors.torch import load_file  # noqa: E402
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # noqa: E402
 
 from lobemr.training import loop  # noqa: E402
-from lobemr.training.hardware import Hardware  # noqa: E402
+from lobemr.training.hardware import Hardware, best_hardware  # noqa: E402
 from lobemr.training.loop import training_batches  # noqa: E402
 from lobemr.training.trainer import Trainer  # noqa: E402
 from lobemr.training.unet import CompactUNet  # noqa: E402
@@ -253,3 +253,32 @@ def test_a_loss_that_is_not_a_number_stops_the_run(labelled_mr, tmp_path, monkey
     monkeypatch.setattr(Trainer, "learn", lambda *_: float("nan"))
     with pytest.raises(InputError, match="Lower learning_rate"):
         train("astley-2d", labelled_mr, tmp_path, **TINY_UNET)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "cause"),
+    [(torch, "from_numpy", "does not work with numpy"), (torch.onnx, "export", "cannot write")],
+)
+def test_check_finds_a_torch_that_would_fail_later(
+    labelled_mr, tmp_path, monkeypatch, capsys, owner, name, cause
+):
+    def fail(*_, **__):
+        raise RuntimeError("Not available")
+
+    monkeypatch.setattr(owner, name, fail)
+    words = ["train", "astley-2d", "--data", str(labelled_mr), "-o", str(tmp_path), "--check"]
+    assert main(words) == 1
+    assert cause in capsys.readouterr().err
+
+
+def test_a_gpu_that_torch_has_no_code_for_gives_way_to_the_cpu(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging...")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", fail)
+    said = []
+    with best_hardware(said.append) as hardware:
+        assert hardware.device.type == "cpu"
+    assert "no kernel image is available), so the CPU is used" in said[0]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.cli.progress import Progress
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
@@ -55,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MAPPING",
         help="the same; one for all methods, or one for each",
     )
+    add_anatomy_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -64,7 +66,13 @@ def run(arguments: argparse.Namespace) -> int:
     reference = Source(arguments.reference, LabelMapping.parse(arguments.reference_labels))
     outputs = {"metrics": arguments.output, "report": arguments.report, "tables": arguments.tables}
     with naming_older_files(filter(None, outputs.values())), Progress() as progress:
-        study = find_study(reference, _predictions(arguments), arguments.groups, arguments.group_by)
+        study = find_study(
+            reference,
+            _predictions(arguments),
+            arguments.groups,
+            arguments.group_by,
+            read_declared(arguments),
+        )
         evaluation = evaluate(
             study,
             consensus=arguments.consensus,

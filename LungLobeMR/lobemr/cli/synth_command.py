@@ -5,6 +5,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.anatomy.anatomy import NOTHING_DECLARED
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.datasets.cases import Case
 from lobemr.datasets.finding import LIST_ENDINGS
 from lobemr.errors import InputError
@@ -38,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--list", type=Path, metavar="FILE", help="take only these CTs from the folder")
     add("--series", type=int, metavar="N", help="which series, where DICOM holds several")
     add("--overwrite", action="store_true", help="redo everything, even files that were edited")
+    add_anatomy_arguments(parser)
 
     add = parser.add_argument_group("the CT's lobes").add_argument
     add("--lobes", type=Path, metavar="FILE", help="your segmentation; for many CTs, a folder")
@@ -94,7 +97,8 @@ def _one_ct(
     given = arguments.lobes
     check_output(arguments.output, variants, [path, given or path], overwrite=arguments.overwrite)
     ct = read_ct(path, arguments.series, _say)
-    lobes = read_lobes(given, ct) if given else labeller.lobes(ct)
+    declared = read_declared(arguments)
+    lobes = read_lobes(given, ct, declared) if given else labeller.lobes(ct, declared)
     synthesiser = Synthesiser(prepare(ct, lobes, area), arguments.step)
     for variant in variants:
         synthesiser.write(variant, arguments.output, GIVEN if given else LOBES_BY[labeller.kind])
@@ -107,6 +111,8 @@ def _many_cts(scans: list[Case], labeller: Labeller, arguments: argparse.Namespa
         _say("One set serves both methods and every variant: training draws them on the fly.")
     into = SetFolder(arguments.output, arguments.lung_area)
     scans = [replace(scan, series=scan.series or arguments.series) for scan in scans]
+    declared = read_declared(arguments)
+    scans = [replace(s, declared=declared) if s.declared == NOTHING_DECLARED else s for s in scans]
     outcome = build_set(
         scans, into, labeller, lambda _, step: _say(step), _say, overwrite=arguments.overwrite
     )

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lobemr.anatomy.structures import LEFT_MIDDLE, LOBES_BY_SITUS, LUNG_OF, WHOLE_LUNG, Structure
+from lobemr.anatomy.anatomy import NOTHING_DECLARED, Anatomy, Declared
+from lobemr.anatomy.structures import (
+    LEFT_MIDDLE,
+    LUNG_OF,
+    LUNGS,
+    RIGHT_MIDDLE,
+    WHOLE_LUNG,
+    Structure,
+)
+from lobemr.errors import InputError
 from lobemr.evaluation.alignment import Pair, align_masks, settle_content
 from lobemr.evaluation.describe import median, quartile
 from lobemr.evaluation.lobe_masks import LUNG_BIT, Content, Masks, bit_of
@@ -28,10 +37,12 @@ class Score:
     slice_hd_mm: np.ndarray
     in_reference: bool
     in_prediction: bool
+    # Whether the person is known not to have it.
+    removed: bool
 
     @property
     def absent(self) -> bool:
-        return not self.in_reference and not self.in_prediction
+        return self.removed or not (self.in_reference or self.in_prediction)
 
 
 @dataclass(frozen=True)
@@ -44,10 +55,16 @@ class Comparison:
     notes: tuple[str, ...]
     # Whether a person changed the prediction; None if nothing tells.
     edited: bool | None
+    anatomy: Anatomy
 
 
 def compare(
-    reference: Masks, prediction: Masks, *, consensus: bool = False, slice_plane: str | None = None
+    reference: Masks,
+    prediction: Masks,
+    *,
+    consensus: bool = False,
+    slice_plane: str | None = None,
+    declared: Declared = NOTHING_DECLARED,
 ) -> Comparison:
     """Score the lung and, if the reference has lobes, each lobe. A missing one scores worst."""
     pair, *contents = prepare_pair(reference, prediction, consensus=consensus)
@@ -61,6 +78,8 @@ def compare(
     surfaces = [Boundaries(bits, solid or [0]) for bits in both]
     outlines = [Boundaries(bits, set(range(3)) - {axis}) for bits in both]
     lung_sizes = [int(np.count_nonzero(bits > LUNG_BIT if consensus else bits)) for bits in both]
+    drawn = [_lobes_in(bits) for bits in both]
+    anatomy = _find_anatomy(drawn[0], declared, (reference.recorded, prediction.recorded))
 
     def score(structure: Structure) -> Score:
         bit = bit_of(structure)
@@ -83,7 +102,9 @@ def compare(
             "reference_percent": 100 * sizes[0] / max(totals[0], 1),
             "prediction_percent": 100 * sizes[1] / max(totals[1], 1),
         }
-        return Score(structure, metrics, by_slice, sizes[0] > 0, sizes[1] > 0)
+        return Score(
+            structure, metrics, by_slice, sizes[0] > 0, sizes[1] > 0, anatomy.is_absent(structure)
+        )
 
     notes = []
     for role, masks, content in zip(
@@ -97,9 +118,7 @@ def compare(
             notes.append(f"the {role} was edited")
         if masks.ignored:
             notes.append(f"ignored in the {role}: {list_some(masks.ignored, 5)}")
-    drawn = [np.bitwise_or.reduce(bits, axis=None) for bits in both]
-    expected = LOBES_BY_SITUS["inversus" if drawn[0] & bit_of(LEFT_MIDDLE) else "usual"]
-    lobes = [lobe for lobe in LUNG_OF if lobe in expected or (drawn[0] | drawn[1]) & bit_of(lobe)]
+    lobes = [lobe for lobe in LUNG_OF if lobe in (*anatomy.expected, *drawn[0], *drawn[1])]
     scores = {each: score(each) for each in [*lobes * (contents[0] != "lungs"), WHOLE_LUNG]}
     return Comparison(
         scores,
@@ -109,7 +128,32 @@ def compare(
         PLANES[axis],
         tuple(notes),
         prediction.edited,
+        anatomy,
     )
+
+
+def _lobes_in(bits: np.ndarray) -> list[Structure]:
+    present = np.bitwise_or.reduce(bits, axis=None)
+    return [lobe for lobe in LUNG_OF if present & bit_of(lobe)]
+
+
+def _find_anatomy(
+    drawn: list[Structure], declared: Declared, records: tuple[Anatomy, ...]
+) -> Anatomy:
+    """Find a person's anatomy from the reference's lobes, the user's word, and then the records."""
+    middles = [lobe for lobe in (RIGHT_MIDDLE, LEFT_MIDDLE) if lobe in drawn]
+    recorded = next((each for each in records if each != Anatomy()), Anatomy())
+    whole = Anatomy(declared.situs or (Anatomy.of(middles[:1]) if middles else recorded).situs)
+    # A method cannot excuse a miss by calling the lobe absent.
+    empty = {part.key for part in (*whole.expected, *LUNGS)}
+    empty -= {part.key for lobe in drawn for part in (lobe, LUNG_OF[lobe])}
+    anatomy = replace(whole, absent=recorded.absent & empty | declared.absent)
+    if strays := [lobe for lobe in drawn if lobe not in anatomy.structures]:
+        raise InputError(
+            f"The reference holds a {strays[0].name.lower()}, which contradicts its situs or the "
+            "absent parts that were declared. Correct the one or the other."
+        )
+    return anatomy
 
 
 def prepare_pair(

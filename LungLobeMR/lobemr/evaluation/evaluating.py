@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
 from lobemr.anatomy.structures import WHOLE_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import Comparison, Score, compare
@@ -18,6 +19,7 @@ class Readers(NamedTuple):
 
     reference: Callable[[], Masks]
     predictions: dict[str, Callable[[], Masks]]
+    declared: Declared = NOTHING_DECLARED
 
 
 class LeftOut(NamedTuple):
@@ -103,12 +105,14 @@ def evaluate(
         except InputError as error:
             yield "", error
             return
+        options: dict[str, Any] = {
+            "consensus": consensus,
+            "slice_plane": slice_plane,
+            "declared": case.declared,
+        }
         for method, prediction in case.predictions.items():
             try:
-                yield (
-                    method,
-                    compare(reference, prediction(), consensus=consensus, slice_plane=slice_plane),
-                )
+                yield method, compare(reference, prediction(), **options)
             except InputError as error:
                 yield method, error
 

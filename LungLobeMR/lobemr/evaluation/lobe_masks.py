@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LUNG_OF, WHOLE_LUNG, Structure
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
@@ -14,6 +15,7 @@ from lobemr.labels.parts import Parts
 
 STRUCTURES = (*LUNG_OF, WHOLE_LUNG)
 LUNG_BIT = 1
+_USUAL = Anatomy()
 # Labels 1 and 2 alone are "unclear": two lungs, or the two left lobes.
 Content = Literal["lobes", "lungs", "unclear", "nothing"]
 
@@ -32,9 +34,11 @@ class Masks:
     ignored: tuple[str, ...] = ()
     # Whether a person changed what a model made; None if nothing tells.
     edited: bool | None = None
+    # What its record says.
+    recorded: Anatomy = _USUAL
 
 
-def masks_of(parts: Parts, *, edited: bool | None = None) -> Masks:
+def masks_of(parts: Parts, *, edited: bool | None = None, recorded: Anatomy = _USUAL) -> Masks:
     bits = np.zeros(parts.grid.shape, np.uint8)
     lobes = []
     for lobe in filter(parts.segments.__contains__, LUNG_OF):
@@ -50,4 +54,4 @@ def masks_of(parts: Parts, *, edited: bool | None = None) -> Masks:
     content: Content = "lobes" if lobes else "lungs" if filled else "nothing"
     box = bounding_box(whole.voxels > 0) if filled else (slice(0, 1),) * 3
     content = "unclear" if parts.unclear else content
-    return Masks(whole.cropped(box), whole.grid, content, parts.ignored, edited)
+    return Masks(whole.cropped(box), whole.grid, content, parts.ignored, edited, recorded)

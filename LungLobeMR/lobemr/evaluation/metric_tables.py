@@ -29,11 +29,12 @@ def case_rows(evaluation: Evaluation) -> Iterator[Row]:
                     "method": method,
                     **({"group": evaluation.group_of(case)} if evaluation.study.groups else {}),
                     "structure": structure.key,
-                    **score.metrics,
+                    **_shown_metrics(score),
                     "slice_plane": comparison.slice_plane,
                     "grid": "resampled" if comparison.resampled else "same",
                     "consensus": evaluation.consensus and structure in LUNG_OF,
                     "edited": comparison.edited,
+                    "situs": comparison.anatomy.situs,
                     "note": "; ".join([*_emptiness(score), *comparison.notes]),
                 }
 
@@ -108,7 +109,17 @@ def _subsets(evaluation: Evaluation) -> Iterator[tuple[str, Structure, str]]:
                     yield method, structure, group
 
 
+def _shown_metrics(score: Score) -> Row:
+    """A lobe that was removed has no score, but only the volume that a method invented for it."""
+    if not score.removed:
+        return {**score.metrics}
+    invented = {"prediction_ml": score.metrics["prediction_ml"]} if score.in_prediction else {}
+    return {**dict.fromkeys(score.metrics), **invented}
+
+
 def _emptiness(score: Score) -> list[str]:
+    if score.removed:
+        return ["absent", *["the prediction draws it"] * score.in_prediction]
     if score.absent:
         return ["absent from both"]
     if score.in_reference and score.in_prediction:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from lobemr.anatomy.structures import LOBES, LUNG_OF, WHOLE_LUNG
+from lobemr.anatomy.structures import LUNG_OF, WHOLE_LUNG
 from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.evaluating import ALL_CASES, Evaluation
@@ -27,6 +27,8 @@ def all_lobes(means: Sequence[float], sds: Sequence[float]) -> _Figures:
 
 def table1_rows(evaluation: Evaluation) -> Iterator[Row]:
     structures = evaluation.structures
+    scored = [each.scores for found in evaluation.comparisons.values() for each in found.values()]
+    columns = [lobe for lobe in LUNG_OF if any(lobe in scores for scores in scored)]
 
     def row(title: str, method: str, measure: _Measure, label: str = "", lung: bool = True) -> Row:
         figures_of, worded, overall = measure
@@ -36,11 +38,9 @@ def table1_rows(evaluation: Evaluation) -> Iterator[Row]:
         cells: Row = {"measure": title, "method": label or method}
         cells["cases"] = len(evaluation.comparisons[method])
         if structures != [WHOLE_LUNG]:
-            cells |= {
-                each.key: worded(*figures[each]) if each in figures else None
-                for each in LUNG_OF
-                if each in LOBES or each in structures
-            }
+            for lobe in columns:
+                absent = "absent" if evaluation.scores(method, lobe, absent=True) else None
+                cells[lobe.key] = worded(*figures[lobe]) if lobe in figures else absent
             cells["all lobes"] = overall(lobes) if lobes else None
         cells["lung"] = worded(*figures[WHOLE_LUNG]) if lung and WHOLE_LUNG in figures else None
         return cells

@@ -46,7 +46,7 @@ _NOTES = {
     "smallest). Tukey and Dunn are adjusted for the pairs of their test; nothing is adjusted "
     "across tests.",
     "bland-altman": "Prediction minus reference; the limits are the bias ± 1.96 SD.",
-    "metrics": "A structure that is absent from both sides is listed here but is in no summary.",
+    "metrics": "A lobe that is absent is listed here but is in no summary.",
 }
 # The columns that may wrap.
 _WORDS = ("measure", "method", "compared", "test", "reason")
@@ -107,7 +107,13 @@ def cautions(evaluation: Evaluation) -> list[str]:
         "A lobe or the lung is missing from one side, and scores worst": [
             case
             for case, each in by_case
-            if any(score.in_reference != score.in_prediction for score in each.scores.values())
+            if any(
+                score.in_reference != score.in_prediction and not score.removed
+                for score in each.scores.values()
+            )
+        ],
+        "A lobe is absent, and is in no summary": [
+            case for case, each in by_case if any(score.absent for score in each.scores.values())
         ],
         "Scored on the whole lung only, as one side has no lobes": [
             case

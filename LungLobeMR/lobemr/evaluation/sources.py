@@ -1,10 +1,12 @@
 """The files of an evaluation: the reference, each method's predictions, and the groups."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from lobemr.anatomy.anatomy import NOTHING_DECLARED, Anatomy, Declared
 from lobemr.datasets.batch_folder import batch_cases, is_batch_output
 from lobemr.datasets.cases import Case, hide_paths
 from lobemr.datasets.label_pairing import (
@@ -18,12 +20,14 @@ from lobemr.datasets.label_pairing import (
 from lobemr.errors import InputError
 from lobemr.evaluation.evaluating import ALL_CASES, LeftOut, Readers, Study, number_repeats
 from lobemr.evaluation.lobe_masks import Masks, masks_of
+from lobemr.images.image_files import is_image_file
 from lobemr.labels.label_mapping import UNSTATED, LabelMapping, list_some
 from lobemr.labels.parts import read_parts
-from lobemr.labels.sidecar import is_edited
+from lobemr.labels.sidecar import find_record, is_edited
 from lobemr.tables.csv_reading import Row, read_csv
 
 MAX_GROUPS = 30
+_GROUP_COLUMNS = ("group", "groups", "groupname", "groupid")
 _ALIASES = dict.fromkeys(
     ["case_id", "case_name", "id", "subject", "subject_id", "patient_id", "file"], "case"
 )
@@ -38,7 +42,11 @@ class Source(NamedTuple):
 
 
 def find_study(
-    reference: Source, predictions: Sequence[Source], groups: Path | None = None, group_by: str = ""
+    reference: Source,
+    predictions: Sequence[Source],
+    groups: Path | None = None,
+    group_by: str = "",
+    declared: Declared = NOTHING_DECLARED,
 ) -> Study:
     """Pair each method's segmentations with the references. None is read yet."""
     if not predictions:
@@ -62,7 +70,7 @@ def find_study(
     for index, case in enumerate(references):
         paired = {method: each for method in methods if (each := partners[method][index])}
         # A reference may be named after a DICOM folder, and so after its patient.
-        name = next((c.name for c in (case, *paired.values()) if c.path.is_dir() and c.subject), "")
+        name = next((c.name for c in (case, *paired.values()) if _is_dicom(c)), "")
         name = name if name and name not in cases else case.name
         left_out += [LeftOut(name, m, "no prediction") for m in methods if m not in paired]
         if paired:
@@ -72,7 +80,12 @@ def find_study(
     for method, own in zip(methods, found, strict=True):
         used = {case.name for case in partners[method] if case}
         left_out += [LeftOut(c.name, method, "no reference") for c in own if c.name not in used]
-    grouped = _read_groups(groups, dict(zip(cases, shown, strict=True)), group_by) if groups else {}
+    table = _read_table(groups, dict(zip(cases, shown, strict=True))) if groups else []
+    for name, row in [*((name, Row(0, {})) for name in cases), *table]:
+        own_anatomy = Declared.parse(row["situs"], row["absent"])
+        situs, absent = own_anatomy.situs or declared.situs, own_anatomy.absent or declared.absent
+        cases[name] = cases[name]._replace(declared=Declared(situs, absent))
+    grouped = _read_groups(table, group_by, groups) if groups else {}
     return Study(tuple(methods), cases, tuple(left_out), grouped)
 
 
@@ -89,10 +102,17 @@ def _read_masks(case: Case, mapping: LabelMapping) -> Masks:
     if case.problem or not case.labels:
         raise InputError(case.problem)
     try:
-        return masks_of(read_parts(case.labels, mapping), edited=is_edited(case.labels))
+        parts, record = read_parts(case.labels, mapping), find_record(case.labels)
+        return masks_of(
+            parts, edited=is_edited(case.labels), recorded=Anatomy.from_record(record or {})
+        )
     except InputError as error:
         # The case and the method say which file it is, and its own name may be a patient's.
         raise InputError(hide_paths(str(error), case).removeprefix("<labels>: ")) from error
+
+
+def _is_dicom(case: Case) -> bool:
+    return bool(case.subject) and not is_image_file(case.path)
 
 
 def _some(cases: Sequence[Case]) -> str:
@@ -111,7 +131,7 @@ def _name_methods(sources: Sequence[Source], found: list[list[Case]], reference:
         path = source.path.resolve()
         taken = {part for other in paths - {path} for part in parts_of(other)}
         own = [part for part in parts_of(path) if part not in taken]
-        if is_one_segmentation(path) and first.subject:
+        if is_one_segmentation(path) and _is_dicom(first):
             # It lies with DICOM, whose folders may be named after the patient.
             own = [first.name]
         elif path.is_file() and own[:2] in (["lobes", first.name], ["lung", first.name]):
@@ -120,49 +140,60 @@ def _name_methods(sources: Sequence[Source], found: list[list[Case]], reference:
     return number_repeats(names)
 
 
-def _read_groups(path: Path, cases: dict[str, Case], column: str) -> dict[str, str]:
-    """Read the group of each case that has one. A row may name it as its reference is named."""
+def _read_table(path: Path, cases: dict[str, Case]) -> list[tuple[str, Row]]:
+    """Read the rows that are about `cases`. One may name a case, its reference or its subject."""
     try:
         rows = read_csv(path, ["case"])
     except InputError:
         rows = read_csv(path, ["case"], _ALIASES)
-    column = _group_column(rows, column, path)
+    names = dict.fromkeys(row["case"] for row in rows if row["case"])
+    meant = defaultdict(list)
+    for (name, case), match in zip(
+        cases.items(), match_names(names, [*cases.values()]), strict=True
+    ):
+        meant[name if name in names else match or case.subject or name.split("/")[0]].append(name)
+    if found := [(name, row) for row in rows for name in meant[row["case"]]]:
+        return found
+    raise InputError(
+        f"{path.name} names none of the cases. Its 'case' column should hold their names: "
+        f"{list_some(list(cases), 3)}."
+    )
+
+
+def _read_groups(table: list[tuple[str, Row]], wanted: str, path: Path) -> dict[str, str]:
+    if not (column := _group_column([row for _, row in table], wanted, path)):
+        return {}
     spellings: dict[str, str] = {}
     groups: dict[str, str] = {}
-    for row in rows:
-        if row["case"] and (name := " ".join(row[column].split())):
+    for case, row in table:
+        if name := " ".join(row[column].split()):
             group = spellings.setdefault(fold_text(name).rstrip("."), name)
-            if groups.setdefault(row["case"], group) != group:
+            if groups.setdefault(case, group) != group:
                 raise InputError(
-                    f"{path.name}, line {row.line}: case {row['case']} is in both "
-                    f"'{groups[row['case']]}' and '{group}'. Keep one row."
+                    f"{path.name}, line {row.line}: case {case} is in both "
+                    f"'{groups[case]}' and '{group}'. Keep one row."
                 )
     if not groups:
         raise InputError(f"The column '{column}' of {path.name} is empty. Fill in the groups.")
-    listed = dict(zip(match_names(groups, list(cases.values())), cases, strict=True))
-    found = {listed.get(row, row): group for row, group in groups.items()}
-    if not (found := {case: group for case, group in found.items() if case in cases}):
-        raise InputError(
-            f"{path.name} gives a group to none of the cases. Its 'case' column should hold "
-            f"their names: {list_some(list(cases), 3)}."
-        )
-    if len(set(found.values())) > MAX_GROUPS or ALL_CASES in found.values():
+    if len(spellings) > MAX_GROUPS or ALL_CASES in groups.values():
         raise InputError(
             f"The column '{column}' of {path.name} must hold at most {MAX_GROUPS} groups, none "
             f"named '{ALL_CASES}'. Choose another column."
         )
-    return found
+    return groups
 
 
 def _group_column(rows: list[Row], wanted: str, path: Path) -> str:
-    columns = [name for name in dict.fromkeys(n for row in rows for n in row.cells) if name]
-    others = [name for name in columns if name != "case"]
-    for name in others:
-        if name.replace("_", "") == "".join(filter(str.isalnum, (wanted or "group").casefold())):
-            return name
-    if not wanted and len(others) == 1:
-        return others[0]
+    others = [name for name in dict.fromkeys(n for row in rows for n in row.cells) if name]
+    others = [name for name in others if name != "case"]
+    spellings = ["".join(filter(str.isalnum, wanted.casefold()))] if wanted else _GROUP_COLUMNS
+    for spelling in spellings:
+        for name in others:
+            if name.replace("_", "") == spelling:
+                return name
+    if not wanted and {"situs", "absent"} & set(others):
+        return ""
     raise InputError(
-        f"{path.name} has no filled column '{wanted or 'group'}'. Add it, or name the column to "
-        f"group by: {list_some(others) or 'it has no other'}."
+        f"{path.name} has no column '{wanted or 'group'}'. Add it, or name the column to group by "
+        f"with --group-by: {list_some(others) or 'it has no other'}."
     )

@@ -10,6 +10,10 @@ from scipy import stats
 
 ALPHA = 0.05
 FEWEST_CASES = 3
+# Up to these sizes, p comes from the arrangements of the data and not from an approximation.
+_MOST_PAIRS_COUNTED, _MOST_VALUES_COUNTED = 100, 100
+_MOST_CASES_PERMUTED, _SMALL_GROUP = 12, 8
+_PERMUTATIONS = 9999
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,8 @@ def normality_p(samples: list[np.ndarray]) -> float:
 def between_methods(samples: list[np.ndarray]) -> Outcome:
     """Test whether methods differ. Their samples are of the same cases, in the same order."""
     table = np.column_stack(samples)
-    if normality_p(samples) >= ALPHA:
+    # Methods that differ by the same amount in every case leave no error to test against.
+    if normality_p(samples) >= ALPHA and np.ptp(np.diff(table), axis=0).max() > 1e-9:
         return _repeated_measures_anova(table)
     return _wilcoxon(*samples) if len(samples) == 2 else _friedman(table)
 
@@ -42,11 +47,10 @@ def between_groups(samples: list[np.ndarray]) -> Outcome:
     """Test whether groups of different cases differ."""
     if len(samples) > 2:
         return _kruskal_wallis(samples)
-    if normality_p(samples) >= ALPHA:
-        name, found = "Welch t", stats.ttest_ind(*samples, equal_var=False)
-    else:
-        name, found = "Mann-Whitney U", stats.mannwhitneyu(*_ranked(samples))
-    return Outcome(name, float(found.statistic), float(found.pvalue))
+    if normality_p(samples) < ALPHA:
+        return _mann_whitney(*_rank_together(samples))
+    found = stats.ttest_ind(*samples, equal_var=False)
+    return Outcome("Welch t", float(found.statistic), float(found.pvalue))
 
 
 def _repeated_measures_anova(table: np.ndarray) -> Outcome:
@@ -54,8 +58,7 @@ def _repeated_measures_anova(table: np.ndarray) -> Outcome:
     means = table.mean(axis=0)
     freedom = (cases - 1) * (methods - 1)
     residuals = table - means - table.mean(axis=1, keepdims=True) + table.mean()
-    # The floor keeps identical methods at p = 1 instead of dividing rounding by rounding.
-    error = max(float(np.square(residuals).sum()) / freedom, 1e-20)
+    error = float(np.square(residuals).sum()) / freedom
     ratio = float(cases * means.var(ddof=1) / error)
     p = float(stats.f.sf(ratio, methods - 1, freedom))
     if methods == 2:
@@ -70,33 +73,74 @@ def _repeated_measures_anova(table: np.ndarray) -> Outcome:
 
 def _wilcoxon(first: np.ndarray, second: np.ndarray) -> Outcome:
     differ = first != second
-    if not differ.any():
-        return Outcome("Wilcoxon signed-rank", 0.0, 1.0)
-    differences = first[differ] - second[differ]
-    ranks = np.sign(differences) * stats.rankdata(np.abs(differences))
-    # Chosen here because SciPy's own choice differs between the versions that Slicer bundles.
-    exact = len(ranks) <= 50 and len(np.unique(np.abs(ranks))) == len(ranks)
-    with warnings.catch_warnings(action="ignore"):  # of small samples, in SciPy 1.13
-        statistic, p = stats.wilcoxon(ranks, method="exact" if exact else "approx")
+    # Rounding in the subtraction must not break a tie, nor make a difference of none.
+    differences = np.round(first[differ] - second[differ], 12)
+    differences = differences[differences != 0]
+    ranks = stats.rankdata(np.abs(differences))
+    statistic = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
+    if len(ranks) <= _MOST_PAIRS_COUNTED:
+        p = _two_sided_p(_count_rank_sums(ranks).sum(axis=0), statistic)
+    else:
+        p = stats.wilcoxon(np.sign(differences) * ranks, method="approx").pvalue
     return Outcome("Wilcoxon signed-rank", float(statistic), float(p))
+
+
+def _mann_whitney(first: np.ndarray, second: np.ndarray) -> Outcome:
+    statistic, p = stats.mannwhitneyu(first, second, method="asymptotic")
+    if len(first) + len(second) <= _MOST_VALUES_COUNTED:
+        counts = _count_rank_sums(np.concatenate([first, second]))[len(first)]
+        p = _two_sided_p(counts, first.sum())
+    return Outcome("Mann-Whitney U", float(statistic), float(p))
+
+
+def _count_rank_sums(ranks: np.ndarray) -> np.ndarray:
+    """Count the subsets of `ranks` by size and by twice their sum, which is whole with ties too."""
+    doubled = np.rint(2 * ranks).astype(int)
+    counts = np.zeros((len(ranks) + 1, doubled.sum() + 1))
+    counts[0, 0] = 1
+    for size, (rank, total) in enumerate(zip(doubled, doubled.cumsum(), strict=True), 1):
+        counts[1 : size + 1, rank : total + 1] += counts[:size, : total + 1 - rank]
+    return counts
+
+
+def _two_sided_p(counts: np.ndarray, rank_sum: float) -> float:
+    at = round(2 * rank_sum)
+    return min(1.0, 2 * min(counts[: at + 1].sum(), counts[at:].sum()) / counts.sum())
 
 
 def _friedman(table: np.ndarray) -> Outcome:
     cases, methods = table.shape
     ranks = stats.rankdata(table, axis=1)
     statistic, p = stats.friedmanchisquare(*ranks.T) if np.ptp(ranks) else (0, 1)
+    if cases <= _MOST_CASES_PERMUTED:
+        p = _permutation_p(list(ranks.T), "samples")
     pairs = _dunn(ranks.mean(axis=0), [cases] * methods, methods * (methods + 1) / 12)
     return Outcome("Friedman", float(statistic), float(p), "Dunn", pairs)
 
 
 def _kruskal_wallis(samples: list[np.ndarray]) -> Outcome:
-    ranks = _ranked(samples)
+    ranks = _rank_together(samples)
     # The variance of the ranks themselves includes the correction for ties.
     variance = float(np.concatenate(ranks).var(ddof=1))
     statistic, p = stats.kruskal(*ranks) if variance else (0, 1)
+    if min(map(len, ranks)) <= _SMALL_GROUP:
+        p = _permutation_p(ranks, "independent")
     means = np.array([each.mean() for each in ranks])
     pairs = _dunn(means, [len(each) for each in ranks], variance or 1)
     return Outcome("Kruskal-Wallis", float(statistic), float(p), "Dunn", pairs)
+
+
+def _permutation_p(ranks: list[np.ndarray], kind: str) -> float:
+    """Try every arrangement of the ranks if there are few, and else a fixed random choice."""
+
+    def spread(*samples: np.ndarray, axis: int) -> np.ndarray:
+        """Friedman's and Kruskal and Wallis's statistics both rise with this alone."""
+        return np.sum([each.sum(axis) ** 2 / each.shape[axis] for each in samples], axis=0)
+
+    options = {"n_resamples": _PERMUTATIONS, "alternative": "greater", "random_state": 0}
+    return stats.permutation_test(
+        ranks, spread, permutation_type=kind, batch=1000, **options
+    ).pvalue
 
 
 def _dunn(means: np.ndarray, sizes: list[int], variance: float) -> dict[tuple[int, int], float]:
@@ -109,6 +153,6 @@ def _dunn(means: np.ndarray, sizes: list[int], variance: float) -> dict[tuple[in
     return adjusted
 
 
-def _ranked(samples: list[np.ndarray]) -> list[np.ndarray]:
+def _rank_together(samples: list[np.ndarray]) -> list[np.ndarray]:
     ends = np.cumsum([len(each) for each in samples])
     return np.split(stats.rankdata(np.concatenate(samples)), ends[:-1])

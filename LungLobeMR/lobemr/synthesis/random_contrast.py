@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.resample import resample, respace
 from lobemr.images.separable import axis_weights, resample_axes
@@ -25,7 +25,7 @@ class RandomContrast:
     def __init__(self, prepared: PreparedCt) -> None:
         self._ct = respace(prepared.ct, np.full(3, canvas.SPACING_MM), linear=True)
         lobes = resample(prepared.lobes, self._ct.grid, linear=False).voxels
-        sides = np.array(LUNG_LABEL_OF_LOBE, np.uint8)[lobes]
+        sides = Anatomy().sides(self._ct.with_voxels(lobes)).voxels
         body = body_of(self._ct.voxels) | (sides > 0)
         self._labels = CtLabels(body, airways=body & (sides == 0), sides=sides)
         self._shift = canvas.LUNG_CENTRE - np.rint(centre_and_spread(sides > 0, np.ones(3))[0])

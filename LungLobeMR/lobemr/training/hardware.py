@@ -1,7 +1,7 @@
 """The device that trains, its precision, and the other processes that `torchrun` started."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 from torch import distributed
+
+from lobemr.synthesis.labelling.torch_support import has_usable_gpu
 
 # The others wait this long while the first process labels and prepares a cohort.
 _PATIENCE = timedelta(hours=48)
@@ -59,11 +61,10 @@ class Hardware:
 
 
 @contextmanager
-def best_hardware() -> Iterator[Hardware]:
+def best_hardware(say: Callable[[str], None]) -> Iterator[Hardware]:
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if torch.cuda.is_available():
-        index = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
-        device = torch.device("cuda", index)
+    if has_usable_gpu(say, index := int(os.environ.get("LOCAL_RANK", 0))):
+        device = torch.device("cuda", index % torch.cuda.device_count())
         torch.cuda.set_device(device)
         precision = torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16
     else:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 
+from lobemr.errors import InputError
 from lobemr.training.config import COMPACT, MDGRU, NONEWNET, SHARP, TrainingConfig
 from lobemr.training.muon import Muon
 from lobemr.training.networks.mdgru import MdGru
@@ -98,10 +99,21 @@ def _nonewnet_as_onnx(network: torch.nn.Module, shape: _Shape) -> bytes:
     return _trace_to_onnx(network, smallest, {0: "windows", **dict(enumerate(sides, 2))})
 
 
+def check_exporter() -> None:
+    """Refuse a torch whose ONNX exporter fails, before any step is trained in vain."""
+    try:
+        _trace_to_onnx(torch.nn.Conv2d(1, 1, 1), (1, 2, 2), {})
+    except Exception as error:  # It is deprecated, and nobody knows how it will go.
+        raise InputError(
+            f"torch {torch.__version__} cannot write the trained model ({error}). "
+            'Install one that can: python -m pip install "torch<2.14"'
+        ) from error
+
+
 def _trace_to_onnx(network: torch.nn.Module, shape: _Shape, free_axes: dict[int, str]) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter is the one that every supported torch has.
+        # Every supported torch has the tracing exporter. Its successor needs another package.
         options = {"dynamo": False} if torch.__version__ >= "2.5" else {}
         torch.onnx.export(
             network,

@@ -4,9 +4,8 @@ from importlib.util import find_spec
 
 from lobemr.errors import InputError
 
-# What training needs besides torch and what Slicer bundles.
+# What training needs besides torch and what segmenting needs.
 PACKAGES = (
-    "onnxruntime>=1.17",
     "onnx>=1.16",
     "safetensors>=0.4",
     "tensorboard>=2.16",
@@ -15,7 +14,7 @@ PACKAGES = (
 
 
 def check_installed() -> None:
-    names = ["torch", *(requirement.partition(">")[0] for requirement in PACKAGES)]
+    names = ["torch", "onnxruntime", *(requirement.partition(">")[0] for requirement in PACKAGES)]
     if absent := [name for name in names if find_spec(name) is None]:
         raise InputError(
             f"Training needs {', '.join(absent)}. Run: python -m pip install {' '.join(absent)}. "

@@ -10,6 +10,7 @@ from lobemr.segmentation.models import load_models
 from lobemr.storage.locking import locked
 from lobemr.storage.overwriting import check_writable
 from lobemr.storage.staging import remove_scratch_files
+from lobemr.synthesis.labelling.torch_support import check_torch_reads_numpy
 from lobemr.training.data import TrainingData, check_data
 from lobemr.training.recipes import MODEL, Recipe
 from lobemr.training.reporter import Reporter
@@ -34,8 +35,11 @@ def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
         report.say(f"Checking the data of {name}")
         preparers[name] = check_data(config, recipe.output, report.say)
     check_installed()
+    check_torch_reads_numpy()
     from lobemr.training.checkpoints import saved_state
+    from lobemr.training.methods import check_exporter
 
+    check_exporter()
     for config in recipe.stages.values():
         saved_state(config)
     return preparers
@@ -51,7 +55,10 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
     from lobemr.training.loop import train
 
     models = []
-    with best_hardware() as hardware, locked(recipe.output) if hardware.leads else nullcontext():
+    with (
+        best_hardware(report.say) as hardware,
+        locked(recipe.output) if hardware.leads else nullcontext(),
+    ):
         report.say(f"Training on {hardware}.")
         for done, (name, config) in enumerate(recipe.stages.items()):
             report.begin_stage(name, done, len(recipe.stages))

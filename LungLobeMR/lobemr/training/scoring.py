@@ -1,5 +1,6 @@
 """Dice on a training set's pseudo-MR by thickness and blur, as in Pusterla's Table S1."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -37,22 +38,34 @@ def exam_like_stacks(cts: TrainingSet, member: manifest.Member) -> Iterator[Stac
 
 
 def dice_by_variant(cts: TrainingSet, member: manifest.Member, models: Models) -> list[list[float]]:
-    """Score one CT by variant and lobe, with the true outline given."""
-    scores = []
+    """Score one CT by variant and lobe, with the true outline given. An absent lobe has NaN."""
+    scores, labels = [], read_volume(cts.folder / member.name / manifest.LOBES).voxels
+    absent = [lobe for lobe in LOBES if lobe.label not in labels]
     for image, lobes in exam_like_stacks(cts, member):
         outline = lobes.with_voxels(np.take(LUNG_LABEL_OF_LOBE, lobes.voxels))
-        found = segment_volume(image, lung_mask=outline, situs="usual", models=models).labels.voxels
-        scores.append([dice(lobes.voxels == lobe.label, found == lobe.label) for lobe in LOBES])
+        found = segment_volume(
+            image,
+            lung_mask=outline,
+            models=models,
+            situs="usual",
+            absent=[lobe.key for lobe in absent],
+        ).labels.voxels
+        scores.append(
+            [
+                np.nan if lobe in absent else dice(lobes.voxels == lobe.label, found == lobe.label)
+                for lobe in LOBES
+            ]
+        )
     return scores
 
 
 def summary_row(variant: Variant, scores: np.ndarray) -> dict[str, Cell]:
     """Sum up scores by CT and lobe. Over all lobes, the SD is that of the five means."""
-    means = scores.mean(axis=0)
-    spreads = scores.std(axis=0, ddof=1) if len(scores) > 1 else np.full(len(LOBES), np.nan)
+    with warnings.catch_warnings(action="ignore"):  # of too few CTs, which rightly gives NaN
+        means, spreads = np.nanmean(scores, axis=0), np.nanstd(scores, axis=0, ddof=1)
     figures = [
         *np.column_stack([means, spreads]).ravel(),
-        *(means.mean(), means.std(ddof=1), np.sqrt(np.mean(spreads**2))),
+        *(np.nanmean(means), np.nanstd(means, ddof=1), np.sqrt(np.mean(spreads**2))),
     ]
     cells = [variant.thickness_mm, variant.sigma, len(scores), *map(float, figures)]
     return dict(zip(COLUMNS, cells, strict=True))

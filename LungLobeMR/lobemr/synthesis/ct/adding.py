@@ -22,7 +22,7 @@ from lobemr.synthesis.ct.stack_folder import (
     record_in,
     write_stack_folder,
 )
-from lobemr.synthesis.labelling.checks import check_ct, check_lobes
+from lobemr.synthesis.labelling.checks import check_ct, check_lobes, is_mirrored
 from lobemr.synthesis.labelling.labeller import (
     GIVEN,
     LOBES_BY,
@@ -31,7 +31,7 @@ from lobemr.synthesis.labelling.labeller import (
     LabellerUnavailable,
 )
 from lobemr.synthesis.pusterla.manifest import Member
-from lobemr.synthesis.pusterla.preparation import prepare
+from lobemr.synthesis.pusterla.preparation import mirror_lobes, mirror_volume, prepare
 
 
 @dataclass
@@ -109,7 +109,11 @@ def _add_scan(
     check_stack_folder(folder, [scan.path, scan.labels or scan.path], overwrite=overwrite)
     if record.get("from_scene") and not overwrite:
         raise InputError("Its lobes were saved from Slicer, and stay. --overwrite replaces them.")
-    lobes = read_lobes(scan.labels, ct) if scan.labels else labeller.lobes(ct)
+    lobes = (
+        read_lobes(scan.labels, ct, scan.declared)
+        if scan.labels
+        else labeller.lobes(ct, scan.declared)
+    )
     lobes_by = GIVEN if scan.labels else LOBES_BY[labeller.kind]
     record = {"ct": digest, "person": marks, "lobes_by": lobes_by, "place": place, "stamp": stamp}
     _write(into, member, ct, lobes, record, notes)
@@ -153,6 +157,9 @@ def _write(
     record: Record,
     notes: dict[str, str],
 ) -> None:
+    if is_mirrored(lobes):
+        # The networks learn the usual five lobes, and are shown such a person's mirror image.
+        ct, lobes, notes = mirror_volume(ct), mirror_lobes(lobes), {**notes, "mirrored": "yes"}
     prepared = prepare(ct, lobes, into.lung_area_cm2)
     write_stack_folder(into.folder / member.name, prepared.ct, prepared.lobes, record)
     into.enter(member, {"lobes_by": record["lobes_by"], **notes})
@@ -167,7 +174,7 @@ def _stamp(scan: Case, labeller: Labeller) -> str:
     sizes_and_times = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
     # lungmask's weights are the same wherever they come from.
     models = [path.resolve().as_posix() for path in labeller.weights if labeller.kind == MODEL]
-    source = GIVEN if scan.labels else (labeller.kind, models)
+    source = GIVEN if scan.labels else (labeller.kind, models, *filter(None, [scan.declared.situs]))
     series = (
         scan.series[0] if isinstance(scan.series, tuple) and len(scan.series) == 1 else scan.series
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lobemr.anatomy.anatomy import Declared
 from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_exam
@@ -29,8 +30,8 @@ def read_ct(path: Path, series: Series, say: Callable[[str], None]) -> Volume:
     return exam.stack
 
 
-def read_lobes(path: Path, ct: Volume) -> Volume:
-    lobes = require_lobes(read_labels(path))
+def read_lobes(path: Path, ct: Volume, declared: Declared) -> Volume:
+    lobes = require_lobes(read_labels(path, declared=declared))
     check_lobes(lobes, ct)
     return lobes
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from lobemr.anatomy.structures import LEFT_LUNG, LOBES, LOBES_OF, RIGHT_LUNG, Structure
+from lobemr.anatomy.structures import LEFT_LUNG, LEFT_MIDDLE, LOBES, LOBES_OF, RIGHT_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.labels.label_maps import LabelMap
+from lobemr.synthesis.pusterla.preparation import mirror_lobes, mirror_volume
 
 NUMBERING = "Number them 1 left upper, 2 left lower, 3 right upper, 4 right middle, 5 right lower."
 _SAMPLES = 200_000
@@ -53,15 +54,21 @@ def require_lobes(found: LabelMap) -> Volume:
     return found.labels
 
 
+def is_mirrored(lobes: Volume) -> bool:
+    return bool(lobes.voxels.max() == LEFT_MIDDLE.label)
+
+
 def check_lobes(lobes: Volume, ct: Volume) -> None:
     """Refuse lobes that miss this CT's lungs, or are misnumbered. Some may be missing."""
+    if is_mirrored(lobes):
+        lobes, ct = mirror_lobes(lobes), mirror_volume(ct)
     thinned = _thin_out(lobes)
     indices = np.argwhere(thinned.voxels)
     if not len(indices):
         raise InputError("The lobes are empty. Give a segmentation of this CT's five lobes.")
     labels, ras = thinned.voxels[tuple(indices.T)], thinned.grid.to_ras(indices)
     if not np.isin(labels, [lobe.label for lobe in LOBES]).all():
-        raise InputError(f"The lobes have labels above 5. {NUMBERING}")
+        raise InputError(f"The lobes have other labels than 1 to 5. {NUMBERING}")
     cells = np.rint(ct.grid.to_indices(ras)).astype(int)
     inside = ((cells >= 0) & (cells < ct.grid.shape)).all(axis=1)
     hu = ct.voxels[tuple(cells[inside].T)]

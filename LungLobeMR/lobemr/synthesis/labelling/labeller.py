@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
 from lobemr.errors import InputError
 from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
@@ -15,7 +16,13 @@ from lobemr.segmentation.pipeline import segment_volume
 from lobemr.synthesis.ct_lungs import label_ct
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
 from lobemr.synthesis.labelling.lungmask_lobes import Lungmask
-from lobemr.synthesis.pusterla.preparation import AIR_HU, clip_hu, make_upright
+from lobemr.synthesis.pusterla.preparation import (
+    AIR_HU,
+    clip_hu,
+    make_upright,
+    mirror_lobes,
+    mirror_volume,
+)
 
 LUNGMASK, MODEL = "lungmask", "model"
 LOBES_BY = {
@@ -43,8 +50,12 @@ class Labeller:
     weights: tuple[Path, ...] = ()
     say: Callable[[str], None] = print
 
-    def lobes(self, ct: Volume) -> Volume:
+    def lobes(self, ct: Volume, declared: Declared = NOTHING_DECLARED) -> Volume:
         check_ct(ct)
+        if declared.absent:
+            raise InputError("The networks do not know what was removed. Give this CT's lobes.")
+        if declared.situs == "inversus":
+            return mirror_lobes(self.lobes(mirror_volume(ct)))
         try:
             label = _load_network(self)
         except InputError as error:

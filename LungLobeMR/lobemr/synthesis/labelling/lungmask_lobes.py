@@ -17,6 +17,7 @@ from lobemr.images.orientation import AXIAL, reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.storage.staging import staged_file
+from lobemr.synthesis.labelling.torch_support import check_torch_reads_numpy, has_usable_gpu
 
 _MODELS = ("LTRCLobes", "R231")
 # Its default of 20 slices at once takes gigabytes.
@@ -38,6 +39,7 @@ class Lungmask:
                 f"lungmask could not be loaded ({error}). Install it with 'pip install lungmask', "
                 f"{_OTHER_WAYS}."
             ) from error
+        check_torch_reads_numpy()
         logging.getLogger("lungmask").setLevel(logging.WARNING)
         known = {name: mask.MODEL_URLS[name] for name in _MODELS}
         files = (
@@ -53,7 +55,11 @@ class Lungmask:
         try:
             # `None` shows its progress bars on a terminal only.
             self._inferer = mask.LMInferer(
-                modelpath=lobes, fillmodel_path=lungs, batch_size=_BATCH_SIZE, tqdm_disable=None
+                modelpath=lobes,
+                fillmodel_path=lungs,
+                force_cpu=not has_usable_gpu(say),
+                batch_size=_BATCH_SIZE,
+                tqdm_disable=None,
             )
         except RuntimeError as error:
             raise InputError(

@@ -18,6 +18,7 @@ PLANE_MM = 2.0
 _DEPTH_MM = 340
 LUNG_AREA_RANGE_CM2 = (20, 400)
 _STRAIGHTENED_MM = 1.5
+LABEL_IN_MIRROR = np.array([0, 3, 5, 1, 6, 2, 4], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,18 @@ def make_upright(volume: Volume, *, linear: bool) -> Volume:
     shape = tuple(np.ceil(np.ptp(corners, axis=0) / _STRAIGHTENED_MM).astype(int))
     grid = _grid_around(CORONAL @ corners.mean(axis=0), shape, np.full(3, _STRAIGHTENED_MM))
     return resample(volume, grid, linear=linear, outside=AIR_HU if linear else 0)
+
+
+def mirror_volume(volume: Volume) -> Volume:
+    """Return the mirror image, in which the patient's left and right have changed places."""
+    return Volume(
+        volume.voxels, Grid(volume.grid.shape, np.diag([-1, 1, 1, 1]) @ volume.grid.affine)
+    )
+
+
+def mirror_lobes(lobes: Volume) -> Volume:
+    """Mirror a label map, and give each lobe the label of its new side."""
+    return mirror_volume(lobes.with_voxels(LABEL_IN_MIRROR[lobes.voxels]))
 
 
 def clip_hu(hu: np.ndarray) -> np.ndarray:

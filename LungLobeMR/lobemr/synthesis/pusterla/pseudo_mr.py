@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from lobemr.anatomy.structures import LOBES
+from lobemr.anatomy.structures import LEFT_MIDDLE, LOBES
 from lobemr.errors import InputError
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
 from lobemr.segmentation.masked_pictures import mask_and_normalise
-from lobemr.synthesis.pusterla.preparation import AIR_HU, PreparedCt
+from lobemr.synthesis.pusterla.preparation import AIR_HU, LABEL_IN_MIRROR, PreparedCt
 from lobemr.synthesis.pusterla.slice_profile import slice_weights
 from lobemr.synthesis.pusterla.variants import Variant
 
@@ -44,6 +44,7 @@ class PseudoMr:
         box = (slice(None), *window)
         self._hu = prepared.ct.voxels[box].copy()
         self._lobes = prepared.lobes.voxels[box].astype(np.uint8)
+        self._mirrored = self._lobes.max() == LEFT_MIDDLE.label
 
     def random_slice(
         self, variant: Variant, rng: np.random.Generator
@@ -92,7 +93,11 @@ class PseudoMr:
         return values.take(planes, axis=0, mode="clip"), weights
 
     def _labels(self, plane: int, thickness_mm: float) -> np.ndarray:
-        return median_filter_labels(weighted_mode(*self._slab(self._lobes, plane, thickness_mm)))
+        labels = weighted_mode(*self._slab(self._lobes, plane, thickness_mm))
+        if self._mirrored:
+            # A median may be any label between two neighbours', so use the usual numbering.
+            return LABEL_IN_MIRROR[median_filter_labels(LABEL_IN_MIRROR[labels])]
+        return median_filter_labels(labels)
 
     def _picture(self, plane: int, variant: Variant, labels: np.ndarray) -> np.ndarray:
         hu, weights = self._slab(self._hu, plane, variant.thickness_mm)
@@ -118,7 +123,7 @@ def _main_run(areas: np.ndarray) -> slice:
 def weighted_mode(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """At each pixel the label, background included, whose planes weigh most."""
     pixels = planes.reshape(len(planes), -1)
-    votes = [weights @ (pixels == label).astype(np.float32) for label in range(len(LOBES) + 1)]
+    votes = [weights @ (pixels == label).astype(np.float32) for label in range(planes.max() + 1)]
     return np.argmax(votes, axis=0).astype(np.uint8).reshape(planes.shape[1:])
 
 

@@ -17,6 +17,7 @@ from lobemr.synthesis.ct.set_folder import is_training_set
 from lobemr.tables.csv_writing import write_csv
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import (
+    AbsentLobe,
     NoLobes,
     SiteExam,
     attach_labels,
@@ -71,6 +72,8 @@ def check_cohort(config: TrainingConfig, run: Path, say: Say) -> Cohort:
             exam, image_digest = _check_exam(case, config)
         except NoLobes:
             lungs_only += 1
+        except AbsentLobe as absence:
+            say(f"Left out of {config.task}, which learns all five lobes: {case.name}. {absence}")
         except (InputError, OSError) as error:
             problems.append(_describe_problem(error, case))
         else:
@@ -115,7 +118,13 @@ def label_with_model(cohort: Cohort, config: TrainingConfig, run: Path, say: Say
         try:
             if not path.exists():
                 say(f"Labelling exam {number} of {len(wanted)}")
-                segment(read_site_exam(case), lung_mask=case.labels, models=models).save(path)
+                segment(
+                    read_site_exam(case),
+                    lung_mask=case.labels,
+                    models=models,
+                    situs=case.declared.situs or "auto",
+                    absent=case.declared.absent,
+                ).save(path)
             exams.append(
                 _check_exam(replace(case, labels=path), replace(config, labels_from=None))[0]
             )

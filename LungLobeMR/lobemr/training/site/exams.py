@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +16,12 @@ from lobemr.images.masks import centre_and_spread
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.labels.label_maps import read_labels, read_lung_mask
+from lobemr.labels.label_maps import LabelMap, read_labels, read_lung_mask
 from lobemr.labels.sidecar import find_record
 from lobemr.segmentation.image_checks import check_image
 from lobemr.segmentation.masks_given import given_sides
 from lobemr.segmentation.upright import upright_grid
+from lobemr.synthesis.pusterla.preparation import mirror_lobes, mirror_volume
 
 _LEAST_ON_ITS_SIDE = 0.8
 _MISNUMBERED = (
@@ -32,6 +32,10 @@ _MISNUMBERED = (
 
 class NoLobes(InputError):
     """The segmentation holds whole lungs only."""
+
+
+class AbsentLobe(InputError):
+    """A lobe was removed, which would teach a lobe network that it may not be there."""
 
 
 class Labelled(NamedTuple):
@@ -72,7 +76,13 @@ def read_site_exam(case: Case) -> Exam:
 def attach_labels(image: Volume, case: Case, *, with_lobes: bool) -> Labelled:
     assert case.labels
     sides = image.with_voxels(given_sides(read_lung_mask(case.labels), image))
-    labels = _lobes_on(sides, case.labels) if with_lobes else sides
+    labels = sides
+    if with_lobes:
+        labels, anatomy = _lobes_on(sides, case)
+        if anatomy.situs == "inversus":
+            # The networks learn the usual five lobes, and are shown this person's mirror image.
+            image, labels = reorient(mirror_volume(image)), reorient(mirror_lobes(labels))
+            sides = anatomy.sides(labels)
     if is_coronal_picture(image):
         head_first = is_head_first(sides)
         image, labels = (stand_up(volume, head_first=head_first) for volume in (image, labels))
@@ -92,18 +102,19 @@ def digest_of(*volumes: Volume) -> str:
     return digest.hexdigest()[:16]
 
 
-def _lobes_on(sides: Volume, path: Path) -> Volume:
-    lobes, anatomy = read_labels(path)
+def _lobes_on(sides: Volume, case: Case) -> LabelMap:
+    assert case.labels
+    lobes, anatomy = read_labels(case.labels, declared=case.declared)
     if not anatomy.has_lobes:
         raise NoLobes("Its segmentation holds whole lungs, not lobes.")
-    if anatomy.situs != "usual":
-        raise InputError("Its lobes are mirrored, and the networks learn the usual five.")
+    if anatomy.absent:
+        raise AbsentLobe(anatomy.describe())
     lobes = resample(lobes, sides.grid, linear=False)
     inside = lobes.voxels > 0
     agrees = anatomy.sides(lobes).voxels[inside] == sides.voxels[inside]
     if not inside.any() or agrees.mean() < _LEAST_ON_ITS_SIDE:
         raise InputError(_MISNUMBERED)
-    return lobes
+    return LabelMap(lobes, anatomy)
 
 
 def _check_order(lobes: np.ndarray) -> None:
