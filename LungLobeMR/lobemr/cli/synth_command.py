@@ -96,7 +96,7 @@ def _one_ct(
     check_step(arguments.step)
     given = arguments.lobes
     check_output(arguments.output, variants, [path, given or path], overwrite=arguments.overwrite)
-    ct = read_ct(path, arguments.series, _say)
+    ct = read_ct(Case("", path, series=arguments.series), _say)
     declared = read_declared(arguments)
     lobes = read_lobes(given, ct, declared) if given else labeller.lobes(ct, declared)
     synthesiser = Synthesiser(prepare(ct, lobes, area), arguments.step)

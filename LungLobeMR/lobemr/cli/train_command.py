@@ -48,9 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         check_recipe(recipe, report)
         report.say("The config and the data are fit for training.")
         return
-    for name, model in zip(recipe.stages, run_recipe(recipe, report), strict=True):
-        report.say(f"The best {name} model is in {model}")
-    report.say(f'To use it: lobemr segment EXAM -o LOBES --model "{recipe.model}"')
+    run_recipe(recipe, report)
 
 
 def _changes(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -146,7 +146,7 @@ def attach_labels_beside(
             files = label_files(case.path) or by_name[_bare_name(case.path.name)]
             files = files or (spare if unclaimed or len(own) == 1 else [])
             attached[id(case)] = _with_best_of(files, case)
-            if files and files is spare and len(own) > 1:
+            if files and (case.files or (files is spare and len(own) > 1)):
                 problem = f"{len(own)} images lie beside the segmentation. {_KEEP_ONE}"
                 attached[id(case)] = replace(case, labels=files[0], problem=problem)
     return [attached[id(case)] for case in cases]

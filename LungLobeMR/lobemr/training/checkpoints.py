@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,8 +20,27 @@ CHECKPOINT, FORMAT_VERSION = "checkpoint.pt", 1
 _WAY_OUT = "Choose another output folder; start_from can take up its model there."
 
 
-def saved_state(config: TrainingConfig) -> dict[str, Any] | None:
-    """Read the state to resume from, if any. Refuse a folder that holds other work."""
+def continued_config(config: TrainingConfig) -> TrainingConfig:
+    """Return the settings to go on with. Refuse a folder that holds other work."""
+    if not (state := _read_state(config)):
+        return config
+    settings = json.loads(state["settings"])
+    # A run that is older than these two settings ends as it began.
+    if config.replay and "replay" not in settings:
+        config = replace(config, replay=0.0)
+    if config.short_run and "short_run" not in settings:
+        config = replace(config, short_run=False, learning_rate=settings["learning_rate"])
+    settings = {"replay": 0, "short_run": False} | settings
+    # Without widths, the model in start_from decides them.
+    changed = [k for k, v in config.settings.items() if settings.get(k) != v and v != []]
+    if changed:
+        was = ", ".join(f"{name} = {settings.get(name)}" for name in changed)
+        raise InputError(f"{config.output} holds a run with other settings ({was}). {_WAY_OUT}")
+    return config
+
+
+def _read_state(config: TrainingConfig) -> dict[str, Any] | None:
+    """Read the state to resume from, if there is one."""
     path = config.output / CHECKPOINT
     if not path.exists():
         if (config.output / MODEL / DESCRIPTION).exists():
@@ -28,17 +48,10 @@ def saved_state(config: TrainingConfig) -> dict[str, Any] | None:
         return None
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
-        settings, step = json.loads(state["settings"]), state["step"]
+        _, step = state["settings"], state["step"]
     except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, OSError) as error:
         raise InputError(f"{path} is damaged, so the run cannot resume. {_WAY_OUT}") from error
-    if not step:
-        return None
-    # Without widths, the model in start_from decides them.
-    changed = [k for k, v in config.settings.items() if settings.get(k) != v and v != []]
-    if changed:
-        was = ", ".join(f"{name} = {settings.get(name)}" for name in changed)
-        raise InputError(f"{config.output} holds a run with other settings ({was}). {_WAY_OUT}")
-    return state
+    return state if step else None
 
 
 class Checkpoint:
@@ -58,7 +71,8 @@ class Checkpoint:
         }
 
     def read(self) -> dict[str, Any] | None:
-        state = saved_state(self._config)
+        # Another run may have written here since the settings were checked.
+        state = _read_state(continued_config(self._config))
         for name, origin in self._origins.items():
             if state and state.get(name, origin) != origin:
                 raise InputError(

@@ -19,7 +19,7 @@ _ALWAYS = (
     *("seed", "validate_every", "validation_samples"),
 )
 _EXAMS = ("labels", "labels_from", "only_corrected")
-_PICTURES = ("matrix", "high_pass")
+_PICTURES = ("matrix", "high_pass", "short_run")
 _WINDOWS = ("spacing_mm", "window", "inference_window", "padding", "border", "weight_decay")
 PATHS = ("data", "output", "labels", "start_from", "labels_from")
 
@@ -43,8 +43,8 @@ KINDS = {
     "lung": Kind(CT, COMPACT, model_folder.SLICES, ("unsure",)),
     "lobes": Kind(CT, COMPACT, model_folder.LOBE_FRAME, ("unsure",)),
     "chest": Kind(CT, SHARP, model_folder.CHEST_FRAME, ("unsure",)),
-    "mr-lung": Kind(MR, COMPACT, model_folder.SLICES, ()),
-    "mr-lobes": Kind(MR, COMPACT, model_folder.LOBE_FRAME, ()),
+    "mr-lung": Kind(MR, COMPACT, model_folder.SLICES, ("replay",)),
+    "mr-lobes": Kind(MR, COMPACT, model_folder.LOBE_FRAME, ("replay",)),
     "network-1": Kind(CT, MDGRU, model_folder.MASKED, (*_PICTURES, "thicknesses_mm", "sigmas")),
     "network-2": Kind(MR, MDGRU, model_folder.IMAGE_AND_MASK, _PICTURES),
     "network-3": Kind(MR, MDGRU, model_folder.IMAGE_ALONE, _PICTURES),
@@ -73,9 +73,11 @@ class TrainingConfig:
     labels: Path | None = None
     labels_from: Path | None = None
     only_corrected: bool = False
+    replay: float = 0.0
 
     matrix: int = MATRIX
     high_pass: bool = True
+    short_run: bool = False
     thicknesses_mm: list[float] = field(default_factory=lambda: list(THICKNESSES_MM))
     sigmas: list[float] = field(default_factory=lambda: list(SIGMAS))
 
@@ -187,6 +189,8 @@ _RULES: dict[str, _Rule] = {
     "only_corrected": _SWITCH,
     "matrix": _whole(16, MATRIX),
     "high_pass": _SWITCH,
+    "short_run": _SWITCH,
+    "replay": _number(0, 0.9),
     "thicknesses_mm": _list(_number(0, 100), 1, 20),
     "sigmas": _list(_number(0, 100), 1, 20),
     "spacing_mm": (

@@ -1,7 +1,7 @@
 """Checking a stage's data without writing anything, and then preparing it. No torch."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from lobemr.training.pusterla_tasks import MrPictureTask, PseudoMrTask
 from lobemr.training.set_tasks import SetLobeTask, SetLungTask
 from lobemr.training.site.cohort import Cohort, Say, check_cohort, label_with_model
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
+from lobemr.training.site.replay import ReplayTask
 from lobemr.training.subjects import subjects_of
 from lobemr.training.tasks import TASK_TYPES, Task
 
@@ -54,6 +55,13 @@ def check_data(config: TrainingConfig, run: Path, say: Say) -> Callable[[], Trai
     if config.task in TASK_TYPES and not is_training_set(config.data):
         return _public_anatomy(config)
     return _training_set(config, say)
+
+
+def add_replay(config: TrainingConfig, data: TrainingData) -> TrainingData:
+    """Mix made-up samples into those that a starting model trains on, if the config asks."""
+    if not (config.replay and config.start_from and data.cohort):
+        return data
+    return replace(data, training=ReplayTask(config, data.training, data.cohort.of_use("train")))
 
 
 def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:

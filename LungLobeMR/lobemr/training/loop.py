@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -32,8 +31,8 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 _TRAINING_STREAM, _VALIDATION_STREAM = 0, 1
 
 
-def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter) -> Path:
-    """Run or resume `config`, and return the folder of the model that validated best."""
+def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter) -> None:
+    """Run or resume `config`, and keep the model that validates best."""
     if start := starting_model(config):
         config = replace(config, widths=start.widths)
     trainer = Trainer(config, data, hardware, start)
@@ -61,7 +60,6 @@ def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report
     if keeper and trainer.best_dice < _LEAST_USEFUL_DICE:
         report.say("The network has learnt little. It needs more steps, or other data.")
     hardware.wait_for_all()
-    return config.output / MODEL
 
 
 class _Keeper:

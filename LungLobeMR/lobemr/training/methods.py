@@ -137,3 +137,11 @@ METHODS = {
     MDGRU: Method(MdGru, _adadelta, _plain_cross_entropy, _constant, mdgru_as_onnx),
     NONEWNET: Method(NoNewNet, _adam_with_l2, _plain_cross_entropy, _constant, _nonewnet_as_onnx),
 }
+
+
+def method_of(config: TrainingConfig) -> Method:
+    method = METHODS[config.kind.network]
+    if not config.short_run:
+        return method
+    # Adadelta's steps start tiny, and cross-entropy long ignores a lobe of 1% of the picture.
+    return method._replace(optimisers=_adam_with_l2, loss=segmentation_loss, schedule=_trapezoid)

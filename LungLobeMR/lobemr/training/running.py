@@ -11,17 +11,20 @@ from lobemr.storage.locking import locked
 from lobemr.storage.overwriting import check_writable
 from lobemr.storage.staging import remove_scratch_files
 from lobemr.synthesis.labelling.torch_support import check_torch_reads_numpy
-from lobemr.training.data import TrainingData, check_data
+from lobemr.training.config import MR
+from lobemr.training.data import TrainingData, add_replay, check_data
 from lobemr.training.recipes import MODEL, Recipe
 from lobemr.training.reporter import Reporter
 from lobemr.training.requirements import check_installed
+from lobemr.training.site.cohort import Cohort
+from lobemr.training.site.verdict import judge_models
 from lobemr.training.starting import starting_model
 
 _Prepare = Callable[[], TrainingData]
 
 
 def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
-    """Writes nothing. Returns, by stage, the function that prepares its data."""
+    """Check everything and write nothing. Return each stage's function to prepare its data."""
     check_writable(recipe.output / "checkpoint")
     to_come = {config.output / MODEL for config in recipe.stages.values()}
     preparers = {}
@@ -36,12 +39,12 @@ def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
         preparers[name] = check_data(config, recipe.output, report.say)
     check_installed()
     check_torch_reads_numpy()
-    from lobemr.training.checkpoints import saved_state
+    from lobemr.training.checkpoints import continued_config
     from lobemr.training.methods import check_exporter
 
     check_exporter()
     for config in recipe.stages.values():
-        saved_state(config)
+        continued_config(config)
     return preparers
 
 
@@ -51,10 +54,11 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
     # torch loads slowly, so only once the checks are passed.
     import torch
 
+    from lobemr.training.checkpoints import continued_config
     from lobemr.training.hardware import best_hardware
     from lobemr.training.loop import train
 
-    models = []
+    cohorts = []
     with (
         best_hardware(report.say) as hardware,
         locked(recipe.output) if hardware.leads else nullcontext(),
@@ -65,15 +69,39 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
             if hardware.leads:
                 remove_scratch_files(config.output)
             # The first process fills the cache, and the others then find it there.
-            data = preparers[name]() if hardware.leads else None
+            config = continued_config(config)
+            data = add_replay(config, preparers[name]()) if hardware.leads else None
             hardware.wait_for_all()
+            data = data or add_replay(config, preparers[name]())
+            cohorts += [data.cohort] if data.cohort else []
             try:
-                models.append(train(config, data or preparers[name](), hardware, report))
+                train(config, data, hardware, report)
             except (torch.cuda.OutOfMemoryError, MemoryError) as error:
                 raise InputError(
                     f"{name} ran out of memory. Lower batch_size, or the size of its input."
                 ) from error
-    return models
+        if hardware.leads:
+            _conclude(recipe, cohorts, report)
+    return [config.output / MODEL for config in recipe.stages.values()]
+
+
+def _conclude(recipe: Recipe, cohorts: list[Cohort], report: Reporter) -> None:
+    """Say where the models are and, after fine-tuning, whether they are better."""
+    configs = list(recipe.stages.values())
+    for name, config in recipe.stages.items():
+        report.say(f"The best {name} model is in {config.output / MODEL}")
+    use = f'To use it: lobemr segment EXAM -o LOBES --model "{recipe.model}"'
+    if not all(c.start_from and c.kind.data == MR and not c.labels_from for c in configs):
+        report.say(use)
+        return
+    # Of stages that train one network in turn, the first is the start and the last the end.
+    starts = {
+        c.kind.finds_lobes: start.folder for c in configs[::-1] if (start := starting_model(c))
+    }
+    verdict = judge_models([*starts.values()], [recipe.model], cohorts, recipe.output, report.say)
+    if verdict.better:
+        report.say(use)
+    report.say(verdict.text)
 
 
 def train_recipe(recipe: Recipe, progress: ProgressCallback) -> Path:

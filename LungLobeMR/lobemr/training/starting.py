@@ -1,6 +1,7 @@
 """The model that a run starts from, where it does not start from nothing."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
@@ -10,6 +11,7 @@ from lobemr.training.config import TrainingConfig
 
 @dataclass(frozen=True)
 class StartingModel:
+    folder: Path
     weights: bytes
     widths: list[int]
     sha256: str
@@ -36,6 +38,7 @@ def starting_model(config: TrainingConfig) -> StartingModel | None:
     if config.widths not in ([], widths):
         raise InputError(f"The model in start_from has the widths {widths}. Set widths to those.")
     return StartingModel(
+        folder,
         read_weights(folder, models[folder]),
         widths,
         models[folder].sha256,

@@ -15,7 +15,7 @@ from lobemr.segmentation.model_folder import write_model_folder
 from lobemr.training.config import MR, Kind, TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.hardware import Hardware
-from lobemr.training.methods import METHODS, dice_by_class
+from lobemr.training.methods import METHODS, dice_by_class, method_of
 from lobemr.training.starting import StartingModel
 from lobemr.training.subjects import Subject
 
@@ -29,7 +29,7 @@ class Trainer:
         start: StartingModel | None = None,
     ) -> None:
         self._config, self._data, self._hardware, self._start = config, data, hardware, start
-        self._method, self._task = METHODS[config.kind.network], data.training
+        self._method, self._task = method_of(config), data.training
         self.step, self.best_dice = 0, -1.0
         channels, *sides = self._task.input_shape
         self._layout = torch.contiguous_format

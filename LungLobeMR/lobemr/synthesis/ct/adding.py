@@ -85,15 +85,13 @@ def _add_scan(
     place, stamp = hash_text(str(scan.path.resolve())), _stamp(scan, labeller)
     name = into.members.get(scan.name.casefold(), scan).name
     # The name of a DICOM exam can change as its patient's other exams come and go.
-    if not (scan.series or is_image_file(scan.path)):
+    if not (scan.series or scan.files or is_image_file(scan.path)):
         name = into.name_with("place", place) or name
     folder = into.folder / name
     record = record_in(folder)
     notes = {key: cell for key in ("collection", "licence") if (cell := scan.columns.get(key))}
     unchanged = is_complete(folder) and record.get("stamp") == stamp and not overwrite
-    ct = (
-        None if unchanged and place == record.get("place") else read_ct(scan.path, scan.series, say)
-    )
+    ct = None if unchanged and place == record.get("place") else read_ct(scan, say)
     digest = record["ct"] if ct is None else digest_of(ct)
     if record and place != record.get("place") and digest != record.get("ct"):
         raise InputError(

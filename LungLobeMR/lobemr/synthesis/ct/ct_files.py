@@ -1,12 +1,13 @@
 """Reading a CT and its lobes, and refusing what is neither."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from lobemr.anatomy.anatomy import Declared
+from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_exam
@@ -16,11 +17,9 @@ from lobemr.labels.label_maps import read_labels
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes, require_lobes
 from lobemr.synthesis.pusterla.preparation import clip_hu
 
-Series = int | Sequence[int] | None
 
-
-def read_ct(path: Path, series: Series, say: Callable[[str], None]) -> Volume:
-    exam = read_exam(path, series=series)
+def read_ct(scan: Case, say: Callable[[str], None]) -> Volume:
+    exam = read_exam(scan.path, series=scan.series, files=scan.files)
     identity = identify(exam.sources[0].path) if exam.sources else None
     if identity and identity.modality not in ("", "CT", "OT"):
         raise InputError(f"This DICOM series is {identity.modality}, not CT. Give a chest CT.")

@@ -66,10 +66,10 @@ def read_site_exam(case: Case) -> Exam:
     """Read a case's exam: of a time series, the frames that were segmented."""
     if case.problem:
         raise InputError(case.problem)
-    exam = read_exam(case.path, frames=case.frames, series=case.series)
+    exam = read_exam(case.path, frames=case.frames, series=case.series, files=case.files)
     recorded = case.labels and (find_record(case.labels) or {}).get("frames")
     if exam.is_time_series and not case.frames and recorded and tuple(recorded) != exam.frames:
-        exam = read_exam(case.path, frames=recorded, series=case.series)
+        exam = read_exam(case.path, frames=recorded, series=case.series, files=case.files)
     return exam
 
 

@@ -1,8 +1,10 @@
 """Finding a site's exams, each with its segmentation and the use that it was given."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.datasets.batch_folder import CASES, IMAGE, batch_cases, is_batch_output
 from lobemr.datasets.cases import Case
 from lobemr.datasets.finding import find_cases
 from lobemr.datasets.folders import UNREAD
@@ -17,6 +19,7 @@ from lobemr.datasets.label_pairing import (
 from lobemr.datasets.lists import ALIASES, PERSON_COLUMNS
 from lobemr.datasets.subject_split import parse_use
 from lobemr.errors import InputError
+from lobemr.study.entries import read_entries
 from lobemr.synthesis.pusterla.manifest import MANIFEST
 from lobemr.tables.csv_reading import read_csv
 
@@ -25,9 +28,11 @@ _STACK = "segmented stack"
 
 
 def find_site_cases(data: Path, labels: Path | None, output: Path) -> list[Case]:
-    """Find the exams of a folder or a CSV list. `labels` is a folder that keeps theirs apart."""
+    """Find the exams of a folder, a CSV list or a study. `labels` may keep theirs apart."""
     if labels and not labels.is_dir():
         raise InputError(f"There is no folder {labels}. Set labels to that of the segmentations.")
+    if is_batch_output(data) and not labels:
+        return _without_excluded(map(_with_stored_image, batch_cases(data)), data)
     cases = [
         replace(case, labels=case.labels or case.lung_mask) for case in find_cases(data, output)
     ]
@@ -39,9 +44,23 @@ def find_site_cases(data: Path, labels: Path | None, output: Path) -> list[Case]
         cases = _keep_exams(cases, data, apart)
         cases = cases if apart else attach_labels_beside(cases, data)
     cases = attach_labels_from(apart, cases)
+    if labels and is_batch_output(labels):
+        cases = _without_excluded(cases, labels)
     if (data / MANIFEST).is_file():
         cases = _apply_manifest(cases, data / MANIFEST)
     return [replace(case, use=case.use and parse_use(case.use, case.name)) for case in cases]
+
+
+def _with_stored_image(case: Case) -> Case:
+    """Take the stack that a study keeps beside the lobes, so that the exams need not be at hand."""
+    stored = case.labels.with_name(IMAGE) if case.labels else case.path
+    return replace(case, path=stored) if stored.is_file() else case
+
+
+def _without_excluded(cases: Iterable[Case], study: Path) -> list[Case]:
+    entries = read_entries(study.parent if study.name == CASES else study)
+    excluded = {entry.folder.resolve() for entry in entries if entry.excluded}
+    return [c for c in cases if not (c.labels and c.labels.parent.resolve() in excluded)]
 
 
 def _keep_exams(cases: list[Case], data: Path, apart: list[Path]) -> list[Case]:
