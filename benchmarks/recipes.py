@@ -44,8 +44,8 @@ SMALL = {
     "lung": {"widths": [12, 16, 24, 32], "steps": 900, "batch_size": 4, "learning_rate": 0.01},
     "lobes": {"widths": [6, 12, 16], "steps": 800, "batch_size": 1, "validation_samples": 6},
 }
-# These two are stages of pusterla and fine-tune.
-COVERED = ("network-1", "fine-tune-lung")
+# The first two are stages of pusterla and fine-tune, and chest takes no training set.
+LEFT_OUT = ("network-1", "fine-tune-lung", "chest")
 CONTRAST_SEED, THICKNESS_MM, STEP_MM = 0, 12, 14
 # Of the untrained network's error. A gain in Dice would not do: the atlas props up a lobe network.
 MOST_ERROR_LEFT = 0.7
@@ -156,7 +156,7 @@ def main() -> int:
         make_exams(arguments.training_set, work / "exams")
     table, times, all_learnt = [COLUMNS, ["---"] * len(COLUMNS)], [], True
     for info in shipped_recipes():
-        if info.name in COVERED or info.name not in (arguments.only or [info.name]):
+        if info.name not in (arguments.only or {info.name} - {*LEFT_OUT}):
             continue
         recipe = trained(info, arguments.training_set, work)
         times.append(f"{info.name} {(recipe.output / 'seconds.txt').read_text()}")

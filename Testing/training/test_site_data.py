@@ -13,6 +13,7 @@ from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import AXIAL, reorient
 from lobemr.results.result import Result
+from lobemr.study import review
 from lobemr.synthesis.pusterla.preparation import mirror_lobes, mirror_volume
 from lobemr.training.recipes import read_recipe
 from lobemr.training.site.cohort import check_cohort
@@ -211,3 +212,17 @@ def test_a_person_with_a_lobe_removed_teaches_the_lung_and_not_the_lobes(exams, 
     assert len(cohort_of(exams, said=said).exams) == 2
     assert "b. The right middle lobe is absent" in said[0]
     assert len(cohort_of(exams, "fine-tune-lung").exams) == 3
+
+
+def test_a_reviewed_study_is_a_training_set_without_its_exams(exams, tmp_path, chests):
+    write_volume(phantom.chest(slices=4, pixels=48, seed=7).image, exams / "d" / "image.nii.gz")
+    write_volume(phantom.chest(slices=4, pixels=48, seed=8).image, exams / "e" / "image.nii.gz")
+    study = tmp_path / "study"
+    assert main(["batch", str(exams), "-o", str(study), "--jobs", "1"]) == 0
+    shutil.rmtree(exams)
+    review.accept(review.open_case(study, "b"), "JS", chests[1].lobes, Anatomy())
+    review.accept(review.open_case(study, "c"), "JS")
+    review.exclude(review.accept(review.open_case(study, "d"), "JS"), "JS", "Moved")
+    found = cohort_of(study).exams
+    assert [exam.case.name for exam in found] == ["b", "c"]
+    np.testing.assert_array_equal(found[0].read().labels, chests[1].lobes.voxels)

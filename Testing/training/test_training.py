@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import lobemr
 from lobemr import phantom
@@ -15,9 +16,11 @@ from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
 from lobemr.storage.locking import locked
+from lobemr.training.data import add_replay, check_data
 from lobemr.training.recipes import read_recipe
 from lobemr.training.reporter import Reporter
 from lobemr.training.running import check_recipe, run_recipe
+from lobemr.training.site.verdict import word_verdict
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
@@ -25,6 +28,7 @@ from safetensors.torch import load_file  # noqa: E402
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # noqa: E402
 
 from lobemr.training import loop  # noqa: E402
+from lobemr.training.checkpoints import continued_config  # noqa: E402
 from lobemr.training.hardware import Hardware, best_hardware  # noqa: E402
 from lobemr.training.loop import training_batches  # noqa: E402
 from lobemr.training.trainer import Trainer  # noqa: E402
@@ -142,7 +146,7 @@ def test_the_3d_unet_trains_and_runs(labelled_mr, tmp_path, chests):
 @pytest.fixture(scope="module")
 def chain(training_set, labelled_mr, tmp_path_factory):
     """The segmentations beside the exams serve as their lung outlines, and no more."""
-    settings = {"widths": [8], "matrix": 16, "steps": 50, "batch_size": 2, "learning_rate": 5}
+    settings = {"widths": [8], "matrix": 16, "steps": 50, "batch_size": 2, "learning_rate": 0.05}
     settings["validation_samples"] = 4
     output = tmp_path_factory.mktemp("chain")
     return train("pusterla", training_set, output, mr=labelled_mr, **settings)
@@ -202,20 +206,55 @@ def test_an_interrupted_run_resumes_to_the_same_model(labelled_mr, tmp_path, mon
     torch.testing.assert_close(*ends, atol=0, rtol=0)
 
 
-def test_fine_tuning_never_ends_below_the_model_it_starts_from(labelled_mr, tmp_path):
+def test_fine_tuning_never_ends_below_the_model_it_starts_from(labelled_mr, tmp_path, capsys):
     ruinous = {"steps": 2, "learning_rate": 1, "validation_samples": 4, "batch_size": 1}
-    (model,) = train("fine-tune-lung", labelled_mr, tmp_path, **ruinous)
+    (model,) = train("fine-tune-lung", labelled_mr, tmp_path, replay=0, **ruinous)
     shipped, tuned = description(SHIPPED_MODELS / "lung"), description(model)
     assert tuned["training"]["step"] == 0
     assert tuned["training"]["started_from"] == shipped["hashes"]["model.onnx"]
     assert tuned["training_data"][:-1] == shipped["training_data"]
+    printed = capsys.readouterr().out
+    assert printed.splitlines()[-1].startswith("The new model is no better. Keep the one")
+    assert "To use it" not in printed
+    (row,) = csv.DictReader((tmp_path / "comparison.csv").read_text().splitlines())
+    assert float(row["dice_after"]) == pytest.approx(float(row["dice_before"]), abs=1e-3)
+
+
+def test_the_verdict_says_by_how_much_and_on_what():
+    verdict = word_verdict([[0.8, 0.9], [0.8, 0.8]], 2, "lobes", tested=True)
+    assert verdict.better and "25% less error" in verdict.text and "in 1 of 2" in verdict.text
+    verdict = word_verdict([[0.9, 0.8]], 1, "lung", tested=False)
+    assert not verdict.better and "is worse" in verdict.text and "flatters" in verdict.text
+
+
+def test_replay_mixes_in_made_up_pictures_with_the_starting_models_answers(labelled_mr, tmp_path):
+    (config,) = recipe_of("fine-tune-lung", labelled_mr, tmp_path).stages.values()
+    site = check_data(config, tmp_path, print)()
+    task, network = add_replay(config, site).training, load_models().lung
+    errors = []
+    for seed in range(8):
+        picture, targets = task.sample(np.random.default_rng(seed))
+        answer = softmax(network.scores(picture[None])[0], axis=0) * targets.sum(axis=0)
+        errors.append(np.abs(answer - targets).max())
+    assert min(errors) < 1e-3 and max(errors) > 0.5
+
+
+def test_a_run_from_before_replay_and_short_runs_ends_as_it_began(labelled_mr, tmp_path):
+    for name, new, old in (
+        ("fine-tune-lung", "replay", {}),
+        ("network-1", "short_run", {"learning_rate": 2.0}),
+    ):
+        (config,) = recipe_of(name, labelled_mr, tmp_path).stages.values()
+        settings = {key: value for key, value in config.settings.items() if key != new} | old
+        torch.save({"step": 1, "settings": json.dumps(settings)}, tmp_path / "checkpoint.pt")
+        assert continued_config(config).settings == settings | {new: 0}
 
 
 def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path):
     for number, chest in enumerate(chests[:2]):
         write_volume(chest.image, tmp_path / "mr" / f"e{number}.nii.gz")
     (tmp_path / "mr" / "broken.nii.gz").write_bytes(b"not an image")
-    brief = {"steps": 1, "validation_samples": 1, "batch_size": 1}
+    brief = {"steps": 1, "replay": 0, "validation_samples": 1, "batch_size": 1}
     lung, lobes = train("self-training", tmp_path / "mr", tmp_path / "run", **brief)
     models = load_models([tmp_path / "run"])
     assert (models.lung.folder, models.lobes.folder) == (lung, lobes)

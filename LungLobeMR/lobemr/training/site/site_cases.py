@@ -58,8 +58,9 @@ def _with_stored_image(case: Case) -> Case:
 
 
 def _without_excluded(cases: Iterable[Case], study: Path) -> list[Case]:
+    """Drop what a reader excluded, and folders that still hold an earlier exam of that name."""
     entries = read_entries(study.parent if study.name == CASES else study)
-    excluded = {entry.folder.resolve() for entry in entries if entry.excluded}
+    excluded = {entry.folder.resolve() for entry in entries if entry.excluded or not entry.stored}
     return [c for c in cases if not (c.labels and c.labels.parent.resolve() in excluded)]
 
 
