@@ -1,8 +1,6 @@
 """Violin and Bland–Altman plots for the report."""
 
-import io
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +8,8 @@ import numpy as np
 
 from lobemr.evaluation import describe
 from lobemr.evaluation.metric_tables import Agreement
-from lobemr.tables.pages import Html, picture
+from lobemr.tables.figures import embed_figure, new_figure
+from lobemr.tables.pages import Html
 
 # Okabe and Ito's palette.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -25,7 +24,7 @@ def colour_of(series: int) -> tuple[int, ...]:
 def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -> Html:
     """For each category, a violin for each series. Infinite values are counted along the top."""
     count = max(map(len, samples.values()))
-    figure, (axes,) = _new_figure(min(11, 1.2 + len(samples) * max(1.1, 0.55 * count)), 1)
+    figure, (axes,) = new_figure(min(11, 1.2 + len(samples) * max(1.1, 0.55 * count)), 1)
     for position, series in enumerate(samples.values()):
         for index, values in enumerate(series):
             x = position + 0.84 * ((index + 0.5) / count - 0.5)
@@ -33,12 +32,12 @@ def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -
     names = [textwrap.fill(name, 14, max_lines=2, placeholder="…") for name in samples]
     axes.set_xticks(range(len(samples)), names, parse_math=False)
     axes.set(xlim=(-0.5, len(samples) - 0.5), ylabel=title)
-    return _as_picture(figure, f"Violin plot of {title}")
+    return embed_figure(figure, f"Violin plot of {title}")
 
 
 def plot_bland_altman(agreements: Mapping[str, Agreement], methods: Sequence[str]) -> Html:
     """A plot for each method, on one scale. Its place in `methods` gives its colour."""
-    figure, row = _new_figure(0.6 + 3 * len(agreements), len(agreements))
+    figure, row = new_figure(0.6 + 3 * len(agreements), len(agreements))
     row[0].set_ylabel("Prediction − reference (ml)")
     for axes, (method, found) in zip(row, agreements.items(), strict=True):
         limits = ", limits {:.1f} to {:.1f}".format(*found.limits) if found.limits else ""
@@ -50,7 +49,7 @@ def plot_bland_altman(agreements: Mapping[str, Agreement], methods: Sequence[str
         axes.axhline(found.bias, color=_INK, linewidth=1)
         for limit in found.limits or ():
             axes.axhline(limit, color=_INK, linewidth=1, linestyle="--")
-    return _as_picture(figure, "Bland–Altman plot of volumes")
+    return embed_figure(figure, "Bland–Altman plot of volumes")
 
 
 def _draw_violin(axes: Any, x: float, width: float, values: np.ndarray, colour: str) -> None:
@@ -73,21 +72,3 @@ def _draw_violin(axes: Any, x: float, width: float, values: np.ndarray, colour: 
 
 def _hex_colour(series: int) -> str:
     return _COLOURS[series % len(_COLOURS)]
-
-
-def _new_figure(inches: float, columns: int) -> tuple[Any, Any]:
-    from matplotlib.figure import Figure
-
-    figure = Figure((inches, 3), layout="constrained")
-    return figure, figure.subplots(1, columns, sharey=True, squeeze=False)[0]
-
-
-def _as_picture(figure: Any, description: str) -> Html:
-    import matplotlib
-
-    svg = io.BytesIO()
-    # The browser draws the text, so it does not matter which glyphs matplotlib's font lacks.
-    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "lobemr"}
-    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return picture(svg.getvalue(), description, "image/svg+xml")
