@@ -38,6 +38,8 @@ _LEAST_FLUID_SHARE = 0.03
 _LEAST_LOBE_SHARE = 0.25
 # Beside fluid, a lung with less than this share of the other's air is taken to have none.
 _AIRLESS_BELOW = 0.08
+# Or if it is this far from the other's brightness toward that of the wall within this reach.
+_AIRLESS_CONTRAST, _WALL_MM = 0.7, 15
 # In a mirror, these two classes trade places.
 _IN_A_MIRROR = [NOTHING, MIRRORED, USUAL, *range(PATCH, FLUID + 1)]
 
@@ -63,6 +65,7 @@ def examine_chest(image: Volume, sides: np.ndarray, network: Network | None) -> 
     spacing = image.grid.spacing
     slices = np.array([np.count_nonzero(areas) for areas in profiles(sides > 0)])
     if slices.min() < _FEWEST_SLICES or (slices * spacing).min() < _LEAST_DEPTH_MM:
+        sides = _without_bright_lung(image, sides)
         return Chest(sides, sides)
     if network is None:
         if not all((sides == lung.label).any() for lung in LUNGS):
@@ -117,6 +120,21 @@ class _Region:
     cells: np.ndarray
     lung: int
     classes: tuple[int, ...]
+
+
+def _without_bright_lung(image: Volume, sides: np.ndarray) -> np.ndarray:
+    """In too few slices for the network, drop a lung that is nearly as bright as the wall."""
+    lungs = [image.voxels[sides == lung.label] for lung in LUNGS]
+    reach = 2 * np.rint(_WALL_MM / image.grid.spacing).astype(int) + 1
+    wall = image.voxels[ndimage.maximum_filter(sides, reach) > sides]
+    if not all(part.size for part in (*lungs, wall)):
+        return sides
+    # The lower quartile, so that a lung with any aerated lobe is kept.
+    levels = [np.percentile(lung, 25) for lung in lungs]
+    contrast = np.median(wall) - min(levels)
+    if not 0 < _AIRLESS_CONTRAST * contrast < max(levels) - min(levels):
+        return sides
+    return sides * (sides != LUNGS[int(np.argmax(levels))].label)
 
 
 def _predict(inputs: np.ndarray, network: Network) -> np.ndarray:

@@ -16,7 +16,7 @@ from lobemr.segmentation.models import Network
 from lobemr.segmentation.vessel_visibility import vessel_visibility
 
 # The atlas steadies the network where that is unsure.
-_ATLAS_SHARE = 0.3
+_ATLAS_SHARE = 0.15
 
 
 class Division(NamedTuple):
@@ -47,21 +47,17 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
 
 
 def _chances(inputs: np.ndarray, network: Network) -> np.ndarray:
-    """From the image as far as it shows vessels, and else from the outline, with the atlas."""
+    """Predict each lobe's chance in the frame. Vessels count as far as the image shows them."""
 
-    def predict_lobes(channels: np.ndarray) -> np.ndarray:
+    def predict(channels: np.ndarray) -> np.ndarray:
         return chances_by_lung(network.scores(channels[None])[0])
 
     if network.settings(FrameSettings).learnt_from_mr:
-        return predict_lobes(inputs)
-    trust = vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
-    chances = trust * predict_lobes(inputs) if trust > 0 else 0
-    if trust < 1:
-        outline = np.concatenate([inputs[:-1], np.zeros_like(inputs[-1:])])
-        # With so little to go on, the answer sways with where the cells fall: shift by one.
-        shifted = np.roll(predict_lobes(np.roll(outline, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
-        chances += (1 - trust) * (predict_lobes(outline) + shifted) / 2
-    return (1 - _ATLAS_SHARE) * chances + _ATLAS_SHARE * atlas_chances()
+        return predict(inputs)
+    inputs[-1] *= vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
+    # The answer sways with where the cells fall, so a second pass is shifted by one.
+    shifted = np.roll(predict(np.roll(inputs, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
+    return (1 - _ATLAS_SHARE) * (predict(inputs) + shifted) / 2 + _ATLAS_SHARE * atlas_chances()
 
 
 def chances_by_lung(scores: np.ndarray) -> np.ndarray:

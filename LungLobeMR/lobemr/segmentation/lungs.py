@@ -39,9 +39,9 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     zoomed = stack.zoomed_window(survey, _cleaned(glimpse))
     pictures, inside = stack.pictures(zoomed)
     probabilities = stack.probabilities(pictures, inside, mirror=True)
-    lung = _cleaned(probabilities) > 0
-    certainty = check_certainty(probabilities.sum(axis=0), lung, inside, zoomed.step[1])
-    return stack.labels(probabilities * _widened(lung), zoomed).transpose(order), certainty
+    sides = _cleaned(probabilities)
+    certainty = check_certainty(probabilities, sides, inside, zoomed.step[1])
+    return stack.labels(probabilities * _widened(sides > 0), zoomed).transpose(order), certainty
 
 
 @dataclass(frozen=True)
