@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from lobemr import phantom, segment
 from lobemr.anatomy.anatomy import Anatomy
@@ -16,6 +17,15 @@ def healthy(chest, models):
 
 def mirror_image(image):
     return image.with_voxels(image.voxels[..., ::-1])
+
+
+def filled(chest, region):
+    """The image with `region`, and the dark rim around it, as bright as the chest wall."""
+    voxels, lung = chest.image.voxels, chest.lobes.voxels > 0
+    wall = np.median(voxels[ndimage.maximum_filter(lung, (1, 9, 9)) & ~lung])
+    tissue = wall * np.random.default_rng(0).normal(1.1, 0.05, voxels.shape)
+    rim = ndimage.maximum_filter(region, 3) & ~lung
+    return chest.image.with_voxels(np.where(region | (rim & (voxels < wall)), tissue, voxels))
 
 
 def codes(result):
@@ -78,3 +88,11 @@ def test_a_lung_that_is_as_black_as_the_air_is_kept(chest, models):
     cut = chest.image.with_voxels(voxels).cropped((slice(None), slice(70), slice(None)))
     found = segment(cut, lung_only=True, models=models).labels.voxels
     assert dice(found > 0, chest.lobes.voxels[:, :70] > 0) > 0.85
+
+
+@pytest.mark.parametrize(("gone", "kept"), [((1, 2), (3, 4, 5)), ((3, 4, 5), (1, 2))])
+def test_one_slice_of_a_chest_with_one_lung_gets_that_lung(models, gone, kept):
+    chest = phantom.chest(slices=1)
+    result = segment(filled(chest, np.isin(chest.lobes.voxels, gone)), models=models)
+    assert dice(result.labels.voxels > 0, np.isin(chest.lobes.voxels, kept)) > 0.9
+    assert "missing-lung" in codes(result)

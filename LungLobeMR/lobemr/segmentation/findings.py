@@ -6,7 +6,7 @@ from lobemr.anatomy.anatomy import Anatomy, Declared, Situs
 from lobemr.anatomy.structures import LUNGS
 from lobemr.results.flags import Flag
 from lobemr.segmentation.chest import Chest, solid_lobes
-from lobemr.segmentation.chest_frame import FLUID, PATCH
+from lobemr.segmentation.chest_frame import FLUID, LOWER, PATCH
 
 # In log odds of situs inversus. Between the two, the usual situs is assumed and flagged.
 _USUAL_BELOW, _MIRRORED_ABOVE = -0.7, 1.0
@@ -28,7 +28,9 @@ def list_findings(
         yield Flag("no-data", "The lung borders on a blank part of the image, and may be cut off.")
     solid = solid_lobes(chest, anatomy)
     for lobe in solid:
-        message = f"The {lobe.name.lower()} looks solid or collapsed. Check its outline."
+        # Fluid lies where a lower lobe does, and can have much the same border.
+        rival = ", and that it is no effusion" if solid[lobe][0] == LOWER else ""
+        message = f"The {lobe.name.lower()} looks solid or collapsed. Check its outline{rival}."
         yield Flag("solid-lobe", message)
     total = max(int((chest.sides > 0).sum()), 1)
     for lung in LUNGS:

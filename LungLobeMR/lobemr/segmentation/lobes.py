@@ -42,11 +42,11 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
             sides, np.log(chances), [np.eye(n, dtype=np.float32) for n in sides.shape]
         )
     frame = LobeFrame(sides, image.grid.spacing)
-    chances = _chances(frame.network_input(image.voxels), network)
+    chances = predict_chances(frame.network_input(image.voxels), network)
     return divide_into_lobes(sides, np.log(chances + 1e-9), frame.to_stack())
 
 
-def _chances(inputs: np.ndarray, network: Network) -> np.ndarray:
+def predict_chances(inputs: np.ndarray, network: Network) -> np.ndarray:
     """Predict each lobe's chance in the frame. Vessels count as far as the image shows them."""
 
     def predict(channels: np.ndarray) -> np.ndarray:
@@ -54,6 +54,7 @@ def _chances(inputs: np.ndarray, network: Network) -> np.ndarray:
 
     if network.settings(FrameSettings).learnt_from_mr:
         return predict(inputs)
+    inputs = inputs.copy()
     inputs[-1] *= vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
     # The answer sways with where the cells fall, so a second pass is shifted by one.
     shifted = np.roll(predict(np.roll(inputs, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))

@@ -22,6 +22,9 @@ from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.own_lobes import find_own_lobes
 from lobemr.segmentation.upright import UprightView
 
+# A few black voxels at the image's edge are no reason for a flag.
+_CUT_OFF_SHARE = 0.002
+
 
 @dataclass(frozen=True)
 class Segmentation:
@@ -68,15 +71,16 @@ def segment_volume(
         view, chest, certainty = _find_chest(coronal, flat, models)
         sides = view.leave(chest.sides)
         unmeasured = find_unmeasured(coronal.voxels, sides > 0)
+        cut_off = unmeasured.sum() > _CUT_OFF_SHARE * np.count_nonzero(sides)
         sides = sides * ~unmeasured
     else:
         del hashes["lung"]
         view, chest = _examine_outline(coronal, given, flat, models)
-        sides, certainty, unmeasured = given, None, np.zeros((), bool)
+        sides, certainty, cut_off = given, None, False
 
     found = Anatomy(choose_situs(chest), parts="lungs" if lung_only else "lobes")
     anatomy = declared.apply_to(found)
-    findings = tuple(list_findings(chest, anatomy, declared, cut_off=bool(unmeasured.any())))
+    findings = tuple(list_findings(chest, anatomy, declared, cut_off=bool(cut_off)))
     sides = sides * np.isin(np.arange(3), [lung.label for lung in anatomy.lungs])[sides]
 
     def on_input(voxels: np.ndarray) -> Volume:

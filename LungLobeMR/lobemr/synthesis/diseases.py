@@ -75,8 +75,11 @@ class SickLungs:
         if _CLASS_OF_LOBE[lobe] == MIDDLE:
             solid = self._middle_wedge(lung, inside, anchor)
         else:
-            shrinkage = rng.uniform(1.15, 2.3) * rng.lognormal(0, 0.15, (3, 1))
-            before = anchor + (self._points[:, lung] - anchor) * shrinkage.astype(np.float32)
+            # The fissure retreats, and the further the more it lies toward the side wall.
+            before = self._points[:, lung]
+            outward = np.maximum(np.sign(toward[2]) * (anchor[2] - before[2]), 0)
+            retreat = toward[:2, None] / np.linalg.norm(toward[:2]) * rng.uniform(0.3, 1.6)
+            before[:2] += (before[:2] - anchor[:2]) * rng.uniform(0.1, 0.9) - retreat * outward
             solid = self._lobes_at(before + self._slip) == lobe
         self.classes[lung[solid]] = _CLASS_OF_LOBE[lobe]
 
