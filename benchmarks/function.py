@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import SimpleITK as sitk
 from exam import pad_like_a_scanner
-from function_peer import peer_maps
+from function_peer import load_elastix, peer_maps
 from processes import keep_to_two_cores, measured
 from simulated_exams import ADULT, CHILD, DATA, Subject, make_subject, scan
 
@@ -228,6 +228,7 @@ def peer() -> None:
     def theirs() -> tuple[np.ndarray, ...]:
         return tuple(each[None] for each in peer_maps(series.frames[:, 0], lung[0], FRAME_SECONDS))
 
+    load_elastix()
     # Both are judged by the same rule, with the true vessels set aside.
     tissue = lobes.with_voxels((lung & ~subject.vessels).view(np.uint8))
     for name, make in (("lobemr", ours), ("elastix and DMD", theirs)):

@@ -20,6 +20,13 @@ def peer_maps(frames: np.ndarray, lung: np.ndarray, seconds: float) -> tuple[np.
     return tuple(maps)
 
 
+def load_elastix() -> None:
+    """ITK loads its libraries at first use, which takes seconds that should not be counted."""
+    import itk
+
+    itk.ParameterObject.New()
+
+
 def _register(film: np.ndarray) -> np.ndarray:
     import itk
 

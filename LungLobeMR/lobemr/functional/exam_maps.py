@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
@@ -188,13 +189,14 @@ def compute_maps(
     workers = int(np.clip(_PIXELS_AT_ONCE // largest, 1, usable_cores()))
     found: list[SliceMaps] = []
     report(0, f"Mapping slice 1 of {count}")
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for done in pool.map(measure, range(count)):
-            found.append(done)
-            report(len(found) / count, f"Mapping slice {min(len(found) + 1, count)} of {count}")
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # On matrices this small, BLAS's own threads mostly wait for each other.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
+        try:
+            for done in pool.map(measure, range(count)):
+                found.append(done)
+                report(len(found) / count, f"Mapped slice {len(found)} of {count}")
+        finally:
+            pool.shutdown(cancel_futures=True)
     found = _with_true_pulse(found, settings.pulse_bpm)
 
     arrays = {name: np.full(grid.shape, np.nan, np.float32) for name in (*MAP_NAMES, *_HALF_NAMES)}
