@@ -17,7 +17,13 @@ from lobemr.errors import InputError
 # On Windows, later onnxruntimes need a newer C++ runtime than the one that Slicer ships.
 _ONNXRUNTIME = "onnxruntime>=1.18.1,<1.21" if sys.platform == "win32" else "onnxruntime>=1.17"
 # What lobemr needs and Slicer may lack. One question covers them all.
-REQUIREMENTS = (_ONNXRUNTIME, "matplotlib>=3.8", "charset-normalizer>=3.3", "openpyxl>=3.1")
+REQUIREMENTS = (
+    _ONNXRUNTIME,
+    "matplotlib>=3.8",
+    "charset-normalizer>=3.3",
+    "openpyxl>=3.1",
+    "threadpoolctl>=3.1",
+)
 _OFFLINE = "For a PC with no network, see docs/install.md in the extension's documentation."
 
 
