@@ -1,6 +1,7 @@
 """What every command does about the machine that it runs on."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from lobemr import phantom
 from lobemr.cli import segment_command
 from lobemr.cli.main import main
 from lobemr.errors import InputError
+from lobemr.exams.dicom.image import TILED, UnusableScan
 from lobemr.images.image_files import write_volume
 
 _API = "import lobemr; lobemr.segment('image.nii.gz')"
@@ -44,7 +46,9 @@ def test_printing_survives_a_windows_code_page(folder):
 def blamed_on_the_file():
     error = InputError("image.nii.gz is damaged.")
     error.__cause__ = RuntimeError("itkImportImageContainer: Failed to allocate memory for image.")
-    return error
+    outer = InputError(f"Map 1: {error}")
+    outer.__cause__ = error
+    return outer
 
 
 @pytest.mark.parametrize(
@@ -57,3 +61,13 @@ def test_running_out_of_memory_is_a_message(error, monkeypatch, capsys):
     monkeypatch.setattr(segment_command, "run", run)
     assert main(["segment", "image.nii.gz", "-o", "lobes.nii.gz"]) == 1
     assert "not enough memory" in capsys.readouterr().err
+
+
+def test_an_error_comes_back_from_a_child_with_its_own_words():
+    error = UnusableScan("Image 1", "1.2.3", TILED)
+    returned = pickle.loads(pickle.dumps(error))
+    assert (type(returned), str(returned), returned.series_uid) == (
+        UnusableScan,
+        str(error),
+        "1.2.3",
+    )

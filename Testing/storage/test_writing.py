@@ -8,6 +8,7 @@ from lobemr.errors import InputError
 from lobemr.storage.json_format import JsonFormat
 from lobemr.storage.locking import locked
 from lobemr.storage.overwriting import check_replaceable, set_aside, staged_tables
+from lobemr.storage.staging import staged_file
 
 
 def write_tables(paths, text, say=print):
@@ -97,3 +98,27 @@ def test_json_of_an_earlier_version_is_read_and_of_a_later_one_is_not(tmp_path):
     assert JsonFormat("ours", 3).read(path)["value"] == 7
     assert JsonFormat("ours", 1).read(path) is None
     assert JsonFormat("theirs", 2).read(path) is None
+
+
+def test_a_file_that_a_virus_scanner_holds_for_a_moment_is_replaced(tmp_path, monkeypatch):
+    replace, held = Path.replace, [True] * 2
+
+    def as_on_windows(source, target):
+        if source != target and held and held.pop():
+            raise PermissionError(13, "The file is being used by another process")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    write_tables([tmp_path / "a.csv"], "new")
+    assert not held and visible(tmp_path) == {"a.csv": "new"}
+
+
+def test_a_scratch_name_stays_short_however_long_the_name_and_deep_the_staging(tmp_path):
+    with staged_file(tmp_path / f"{'a' * 90}.Seg.nrrd") as outer, staged_file(outer) as inner:
+        assert len(inner.name) < 30 and inner.name.endswith(".Seg.nrrd")
+
+
+def test_a_file_is_no_folder_to_lock(tmp_path):
+    (tmp_path / "a").touch()
+    with pytest.raises(InputError, match="Give a folder"), locked(tmp_path / "a"):
+        pass

@@ -43,8 +43,11 @@ def locked(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
 
 def _take(path: Path) -> BinaryIO | None:
     """Return the lock file, open and locked, or None if another has it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("ab")
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{path.parent} is a file, or lies in one. Give a folder.") from None
     # Work goes on where a network drive has no locks. The last holder may have removed the file.
     with suppress(FileNotFoundError):
         if try_lock(file.fileno()) is not False and os.path.samestat(

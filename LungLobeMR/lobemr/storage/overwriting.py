@@ -8,14 +8,19 @@ the user asks to overwrite it, and a table or page is kept under another name.
 import hashlib
 import itertools
 import os
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.storage.json_format import JsonFormat
-from lobemr.storage.staging import check_not_open, sha256_of, staged_files
+from lobemr.storage.staging import (
+    check_not_open,
+    ending_of,
+    name_scratch_file,
+    sha256_of,
+    staged_files,
+)
 
 # In each folder written to: the hash of each table as it was written.
 _LEDGER = ".lobemr-tables"
@@ -29,8 +34,11 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"{path.name} is an input of this run. Write to another file.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
+    # Not `tempfile`, which on Windows tries name after name where it may not write.
+    trial = name_scratch_file(folder / path.name)
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        trial.touch()
+        trial.unlink()
     except OSError as error:
         raise InputError(
             f"Cannot write in {folder} ({error.strerror}). Choose another place."
@@ -90,8 +98,7 @@ def naming_older_files(paths: Iterable[Path]) -> Iterator[None]:
 
 def set_aside(path: Path) -> Path:
     """Rename `a.csv` to `a-kept-1.csv`, or to the next such name that is free."""
-    ending = "".join(path.suffixes[-2:]) if path.match("*.nii.gz") else path.suffix
-    ending = ".seg.nrrd" if path.match("*.seg.nrrd") else ending
+    ending = ending_of(path)
     stem = path.name.removesuffix(ending)
     names = (path.with_name(f"{stem}-kept-{number}{ending}") for number in itertools.count(1))
     return path.rename(next(name for name in names if not name.exists()))

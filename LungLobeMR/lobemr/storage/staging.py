@@ -3,13 +3,16 @@
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lobemr.errors import InputError
 
 _SCRATCH = ".partial-"
+# On Windows a virus scanner, or anyone reading a file, holds it for a moment.
+_PAUSES_SECONDS = (0.02, 0.05, 0.1, 0.3, 0.5)
 
 
 @contextmanager
@@ -17,10 +20,9 @@ def staged_files(paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
     """Yield a scratch file for each path. They replace the paths only if the block succeeds.
 
     They are put in place in the order given. A path whose scratch file was not written stays as
-    it is. A scratch name ends like its path, since writers pick their format from the ending.
+    it is.
     """
-    mark = f"{_SCRATCH}{secrets.token_hex(4)}-"
-    staged = {path: path.with_name(mark + path.name) for path in paths}
+    staged = {path: name_scratch_file(path) for path in paths}
     for path in staged:
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -32,7 +34,7 @@ def staged_files(paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
             with scratch.open("rb+") as file:
                 os.fsync(file)
         for path, scratch in written.items():
-            scratch.replace(path)
+            _replace(scratch, path)
     finally:
         for scratch in staged.values():
             scratch.unlink(missing_ok=True)
@@ -45,16 +47,32 @@ def staged_file(path: Path) -> Iterator[Path]:
         yield staged[path]
 
 
+def name_scratch_file(path: Path) -> Path:
+    """Name a new file beside `path`: briefly, for Windows, and with the ending that writers use."""
+    return path.with_name(_SCRATCH + secrets.token_hex(4) + ending_of(path))
+
+
+def ending_of(path: Path) -> str:
+    """Return the last suffix, or both of `.nii.gz` and `.seg.nrrd`, in the name's own case."""
+    both = "".join(path.suffixes[-2:])
+    return both if both.lower() in (".nii.gz", ".seg.nrrd") else path.suffix
+
+
 def check_not_open(path: Path) -> None:
     """Refuse a file that cannot be replaced, as one that Excel has open on Windows."""
-    try:
-        path.replace(path)
-    except FileNotFoundError:
-        return
-    except PermissionError as error:
-        raise InputError(
-            f"{path.name} cannot be replaced. If another program has it open, close it there."
-        ) from error
+    with suppress(FileNotFoundError):
+        _replace(path, path)
+
+
+def _replace(source: Path, target: Path) -> None:
+    for pause in _PAUSES_SECONDS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    raise InputError(
+        f"{target.name} cannot be replaced. If another program has it open, close it there."
+    )
 
 
 def remove_scratch_files(folder: Path) -> None:
