@@ -10,7 +10,7 @@ from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_exam
-from lobemr.images.formats import nifti
+from lobemr.images.formats import stored_voxels
 from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.image_files import write_volume
 from lobemr.images.itk import to_itk
@@ -48,7 +48,7 @@ def test_a_4d_file_gives_each_slices_frames_in_their_place(tmp_path, ending, sto
 
 
 def test_a_long_compressed_film_is_read_from_a_temporary_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(nifti, "_MOST_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(stored_voxels, "_MOST_BYTES_IN_MEMORY", 100)
     film = read_exam(write_film(tmp_path / "film.nii.gz")).films[1]
     assert np.array_equal(film.read_frames([3, 1]), FRAMES[[3, 1], 1])
 

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import pickle
 import struct
 
 import numpy as np
@@ -11,7 +12,13 @@ from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
 from lobemr.images.formats.nifti_header import HEADER
-from lobemr.images.image_files import read_series, read_volume, slicer_misreads, write_volume
+from lobemr.images.image_files import (
+    open_series,
+    read_series,
+    read_volume,
+    slicer_misreads,
+    write_volume,
+)
 from lobemr.images.itk import grid_of
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
@@ -162,3 +169,44 @@ def test_a_metaimage_needs_an_orientation(tmp_path, lines, expected):
     else:
         with pytest.raises(InputError, match="left cannot be told from right"):
             read_volume(path)
+        with pytest.raises(InputError, match="left cannot be told from right"):
+            slicer_misreads(path)
+
+
+@pytest.mark.parametrize("frames_first", [True, False])
+@pytest.mark.parametrize("encoding", ["raw", "gzip"])
+def test_a_nrrd_film_stays_in_its_file_and_reads_as_itk_reads_it(tmp_path, frames_first, encoding):
+    ways, kinds = ["(0,2,0)", "(1,0,0.5)", "(0,0,3)"], ["domain"] * 3
+    ways.insert(0 if frames_first else 3, "none")
+    kinds.insert(0 if frames_first else 3, "list")
+    frames = (np.arange(120).reshape(5, 2, 3, 4) * 200).astype(">i2")
+    stored = np.moveaxis(frames, 0, 3) if frames_first else frames
+    data = gzip.compress(stored.tobytes()) if encoding == "gzip" else stored.tobytes()
+    header = (
+        f"NRRD0005\ntype: short\ndimension: 4\nsizes: {' '.join(map(str, stored.shape[::-1]))}\n"
+        f"space: RAS\nspace directions: {' '.join(ways)}\nkinds: {' '.join(kinds)}\n"
+        f"endian: big\nencoding: {encoding}\nspace origin: (10,20,30)\n\n"
+    ).encode()
+    (path := tmp_path / "a.seq.nrrd").write_bytes(header + data)
+    film = pickle.loads(pickle.dumps(open_series(path)))
+    assert not hasattr(film, "frames")
+    assert film.grid.matches(grid_of(sitk.ReadImage(str(path))))
+    assert np.array_equal(film.read(range(5)), frames)
+    for box in (np.s_[1:2,], np.s_[:, 2:3], np.s_[:, :, 1:2]):
+        assert np.array_equal(film.read([4, 1], box), frames[[4, 1]][:, *box])
+    path.write_bytes(header + data[:-9])
+    with pytest.raises(InputError, match="truncated"):
+        read_series(path)
+
+
+@pytest.mark.parametrize("fault", ["2D", "sheared", "film on the fifth axis"])
+def test_a_nifti_that_itk_reads_otherwise_is_not_left_to_slicer(tmp_path, fault):
+    write_volume(VOLUME, path := tmp_path / "a.nii")
+    data = bytearray(path.read_bytes())
+    header = np.frombuffer(data, HEADER, count=1)
+    if fault == "sheared":
+        header["srow"], header["qform_code"] = SFORMS["sheared"], 0
+    else:
+        header["dim"] = [2, 4, 3, 1, 1, 1, 1, 1] if fault == "2D" else [5, 4, 3, 1, 1, 2, 1, 1]
+    path.write_bytes(data)
+    assert slicer_misreads(path)

@@ -10,6 +10,8 @@ from lobemr.errors import InputError
 
 # SimpleITK and Slicer number axes i, j, k but hand out arrays indexed [k, j, i].
 _REVERSE_AXES = [2, 1, 0, 3]
+# From the LPS of DICOM and ITK to RAS, and back.
+LPS_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from lobemr.errors import InputError
 from lobemr.images.formats import itk_files
 from lobemr.images.formats.nifti import NiftiFile, write_nifti
+from lobemr.images.formats.nrrd_film import NrrdFilm
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.storage.staging import staged_file
@@ -16,8 +17,8 @@ from lobemr.storage.staging import staged_file
 IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 # No .nhdr or .mhd: a header and its data file cannot both be replaced in one step.
 _WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha")
-# Either has a `grid`, `times` and a `frame_count`, and can `read` parts of its frames.
-FrameSource = TimeSeries | NiftiFile
+# Each has a `grid`, `times` and a `frame_count`, and can `read` parts of its frames.
+FrameSource = TimeSeries | NiftiFile | NrrdFilm
 _NRRD = (".nrrd", ".nhdr")
 
 
@@ -31,23 +32,28 @@ def is_image_file(path: Path) -> bool:
 
 
 def slicer_misreads(path: Path) -> bool:
-    """Whether Slicer's own reader would refuse the file, misplace it or drop its frames."""
+    """Tell whether Slicer's own reader would refuse the file, misplace it or drop its frames.
+
+    Raises InputError for a file that cannot be placed in the patient.
+    """
     if image_ending(path).startswith(".nii"):
-        return not NiftiFile(path).suits_itk
+        ours, theirs = NiftiFile(path), itk_files.find_itk_grid(path)
+        return ours.frame_count > 1 or theirs is None or not ours.grid.matches(theirs)
     if image_ending(path) in _NRRD:
         header = itk_files.read_nrrd_header(path)
         return header.is_itk_4d or not header.suits_itk
+    itk_files.check_metaimage_orientation(path)
     with path.open("rb") as file:
         return bool(re.search(rb"(?m)^NDims *= *4", file.read(2048)))
 
 
 def open_series(path: Path) -> FrameSource:
-    """A 2D, 3D or 4D image. The frames of a NIfTI stay in the file until they are read."""
+    """A 2D, 3D or 4D image. The frames of a NIfTI or NRRD stay in the file until they are read."""
     _check_readable(path)
     if image_ending(path).startswith(".nii"):
         return NiftiFile(path)
     is_nrrd = image_ending(path) in _NRRD
-    return itk_files.read_nrrd(path) if is_nrrd else itk_files.read_metaimage(path)
+    return itk_files.open_nrrd(path) if is_nrrd else itk_files.read_metaimage(path)
 
 
 def read_series(path: Path) -> TimeSeries:
@@ -85,11 +91,11 @@ def check_image_name(path: Path) -> None:
 
 
 def write_volume(volume: Volume, path: Path, metadata: Mapping[str, str] | None = None) -> None:
-    """Write the file whole or not at all. `metadata` becomes header fields, except in NIfTI."""
+    """Write the file whole or not at all. Of the `metadata` fields, NIfTI holds "descrip"."""
     check_image_name(path)
     with staged_file(path) as scratch:
         if image_ending(path).startswith(".nii"):
-            write_nifti(volume, scratch)
+            write_nifti(volume, scratch, (metadata or {}).get("descrip", ""))
         else:
             itk_files.write_with_itk(volume, scratch, metadata or {})
 

@@ -3,10 +3,8 @@
 import numpy as np
 import SimpleITK as sitk
 
-from lobemr.images.grid import Grid
+from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.volume import Volume
-
-_LPS_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
@@ -17,13 +15,13 @@ def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:axes, :axes] = (directions * image.GetSpacing())[:axes, :axes]
     ijk_to_lps[:axes, 3] = image.GetOrigin()[:axes]
-    return Grid.from_ijk_to_ras((*image.GetSize(), 1)[2::-1], _LPS_RAS @ ijk_to_lps)
+    return Grid.from_ijk_to_ras((*image.GetSize(), 1)[2::-1], LPS_RAS @ ijk_to_lps)
 
 
 def to_itk(volume: Volume) -> sitk.Image:
     voxels = volume.voxels
     image = sitk.GetImageFromArray(voxels.astype(np.uint8) if voxels.dtype == bool else voxels)
-    ijk_to_lps = _LPS_RAS @ volume.grid.ijk_to_ras
+    ijk_to_lps = LPS_RAS @ volume.grid.ijk_to_ras
     spacing = volume.grid.spacing[::-1]
     image.SetSpacing(spacing.tolist())
     image.SetDirection((ijk_to_lps[:3, :3] / spacing).ravel().tolist())

@@ -14,10 +14,10 @@ from pydicom.uid import MRImageStorage
 from pydicom.valuerep import DA, TM, DSfloat
 
 from lobemr.errors import InputError
-from lobemr.images.grid import Grid
+from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
-from lobemr.results.dicom_sources import LPS_RAS, SourceImage, read_sources, sources_by_slice
+from lobemr.results.dicom_sources import SourceImage, read_sources, sources_by_slice
 from lobemr.version import PRODUCT, VERSION
 
 # The standard lets these be empty, and anonymisers leave them out; highdicom needs them present.

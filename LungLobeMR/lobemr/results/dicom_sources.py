@@ -11,9 +11,7 @@ from pydicom.charset import convert_encodings
 from pydicom.errors import InvalidDicomError
 
 from lobemr.errors import InputError
-from lobemr.images.grid import Grid
-
-LPS_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+from lobemr.images.grid import LPS_RAS, Grid
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,8 @@ import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.exams.dicom.value_scale import ValueScale
-from lobemr.images.grid import Grid
+from lobemr.images.grid import LPS_RAS, Grid
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # How the standard and the vendors mark these in the image type. Philips writes such as "R_FFE".
 _COMPONENTS = {
     "phase": r"PHASE([ _]MAP)?|P(_\w+)?",
@@ -142,4 +141,4 @@ class DicomImage:
         affine = np.eye(4)
         affine[:3, :3] = np.transpose([self.normal, down, across]) * [self.thickness, *self.spacing]
         affine[:3, 3] = self.position
-        return Grid((1, self.file.pixels.rows, self.file.pixels.columns), _LPS_TO_RAS @ affine)
+        return Grid((1, self.file.pixels.rows, self.file.pixels.columns), LPS_RAS @ affine)

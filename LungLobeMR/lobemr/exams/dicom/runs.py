@@ -105,7 +105,7 @@ def _drop_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
         file = image.file
         uid = file.sop_instance_uid or file.path
         series = file.study_uid, file.study_date, file.series_uid, image.image_type, _echo(image)
-        return uid, series, image.index, image.position, image.moment
+        return uid, file.patient_id, series, image.index, image.position, image.moment
 
     copies = group_by(images, identity)
     return [min(same, key=lambda image: image.file.truncated) for same in copies]

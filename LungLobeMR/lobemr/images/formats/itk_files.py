@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,14 @@ import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.images.formats import itk_guards as guards
+from lobemr.images.formats.nrrd_film import NrrdFilm
 from lobemr.images.formats.nrrd_header import NrrdHeader
+from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
 from lobemr.images.series import TimeSeries, stated_times
 from lobemr.images.volume import Volume
+from lobemr.storage.staging import ending_of
 
 # Says whether the values of a voxel are colours, a vector or a list of frames.
 _COMPONENT_KIND = "NRRD_kinds[pixel]"
@@ -23,25 +27,47 @@ _COMPONENT_KIND = "NRRD_kinds[pixel]"
 def read_metaimage(path: Path) -> TimeSeries:
     with guards.scratch_folder() as scratch:
         image = _read(guards.openable_path(path, scratch), "MetaImageIO", path.name)
+    check_metaimage_orientation(path)
+    return series_of(image, path.name)
+
+
+def check_metaimage_orientation(path: Path) -> None:
     with path.open("rb") as file:
         header = file.read(guards.LONGEST_HEADER).partition(b"ElementDataFile")[0]
     letters = re.search(rb"(?m)^\s*AnatomicalOrientation *= *([RLAPSI]{3})", header)
     has_matrix = re.search(rb"(?m)^\s*(TransformMatrix|Rotation|Orientation) *=", header)
     # ITK ignores the letters, and without a matrix assumes the one that "RAI" stands for.
-    unturned = np.array_equal(image.GetDirection(), np.eye(image.GetDimension()).ravel())
+    grid = find_itk_grid(path)
+    unturned = grid is not None and np.array_equal(grid.directions[:, ::-1], LPS_RAS[:3, :3])
     if (letters[1] != b"RAI" and unturned) if letters else not has_matrix:
         raise InputError(
             f"{path.name} states no orientation (its TransformMatrix is missing, or contradicts "
             "its AnatomicalOrientation), so left cannot be told from right. Convert it again from "
             "DICOM, or use the DICOM itself."
         )
-    return series_of(image, path.name)
 
 
-def read_nrrd(path: Path) -> TimeSeries:
+def find_itk_grid(path: Path) -> Grid | None:
+    """Ask ITK, and so Slicer, where a NIfTI or MetaImage lies; None if it cannot open it."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NiftiImageIO" if ".nii" in ending_of(path).lower() else "MetaImageIO")
+    with (
+        guards.scratch_folder() as scratch,
+        guards.captured_stderr(),
+        suppress(RuntimeError, InputError),
+    ):
+        reader.SetFileName(str(guards.openable_path(path, scratch)))
+        reader.ReadImageInformation()
+        return grid_of(reader)
+    return None
+
+
+def open_nrrd(path: Path) -> TimeSeries | NrrdFilm:
+    header = read_nrrd_header(path)
+    if header.is_plain_film:
+        return NrrdFilm(path, header)
     series = series_of(read_nrrd_image(path), path.name)
-    times = read_nrrd_header(path).frame_times(series.frame_count)
-    return TimeSeries(series.frames, series.grid, times)
+    return TimeSeries(series.frames, series.grid, header.frame_times(series.frame_count))
 
 
 def read_nrrd_header(path: Path) -> NrrdHeader:
@@ -66,7 +92,7 @@ def read_nrrd_image(path: Path) -> sitk.Image:
                 copy.write(header.rewrite_for_itk(folder) + b"\n" * (source.suffix == ".nhdr"))
                 shutil.copyfileobj(original, copy)
         image = _read(source, "NrrdImageIO", path.name)
-    if header.has_frames:
+    if header.frame_axis is not None:
         image.SetMetaData(_COMPONENT_KIND, "list")
     return image
 

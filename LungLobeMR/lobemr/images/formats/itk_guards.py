@@ -12,8 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
+from lobemr.storage.staging import ending_of
+
 # ITK passes UTF-8 to the C library, which Windows reads otherwise.
 ITK_NEEDS_ASCII_PATHS = sys.platform == "win32"
+_WINDOWS_MAX_PATH = 260
 # Room for the fields of a segmentation with thousands of segments.
 LONGEST_HEADER = 1 << 22
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
@@ -39,13 +42,14 @@ def scratch_folder() -> Iterator[Path]:
 
 def openable_path(path: Path, scratch: Path) -> Path:
     """`path`, or a copy of it in the folder `scratch` if ITK could not open it by that name."""
-    if str(path).isascii() or not ITK_NEEDS_ASCII_PATHS:
+    plain = str(path).isascii() and len(str(path.absolute())) < _WINDOWS_MAX_PATH
+    if plain or not ITK_NEEDS_ASCII_PATHS:
         return path
     if path.suffix.lower() in (".nhdr", ".mhd"):
         for data in path.parent.iterdir():
             if data.name.startswith(f"{path.stem}.") and data.is_file():
                 shutil.copyfile(data, scratch / data.name)
-    return Path(shutil.copyfile(path, scratch / f"header{path.suffix.lower()}"))
+    return Path(shutil.copyfile(path, scratch / f"header{ending_of(path).lower()}"))
 
 
 @contextmanager

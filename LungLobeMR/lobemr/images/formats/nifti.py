@@ -6,19 +6,14 @@ without a word, and it reads neither NIfTI-2 nor a sheared grid.
 
 import gzip
 import math
-import threading
-import weakref
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
 
 import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.images.formats.nifti_header import HEADER, read_grid, read_header, set_grid
+from lobemr.images.formats.stored_voxels import StoredVoxels, fill_from, open_stream
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
 from lobemr.images.series import stated_times
 from lobemr.images.volume import Volume
@@ -27,21 +22,16 @@ _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 7
 _TYPES |= {1024: "i8", 1280: "u8", 32: "c8", 1792: "c16"}
 _COLOUR_CHANNELS = {128: 3, 2304: 4}
 _LONGEST_AXIS = 1_000_000
-_CHUNK_BYTES = 1 << 22
 _TIME_UNITS = {0: "", 8: "s", 16: "ms", 24: "us"}
-# A film that unpacks to more than this is kept in a temporary file.
-_MOST_BYTES_IN_MEMORY = 200_000_000
-# Threads share an unpacked film's file position.
-_TURN = threading.Lock()
 
 
 class NiftiFile:
     """A NIfTI image whose voxels stay in the file until they are read. It can be pickled."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._stamp, name = path.absolute(), _stamp(path), path.name
-        self._unpacked: IO[bytes] | None = None
-        with _open(path) as file:
+        self._name = name = path.name
+        gzip_from = 0 if _is_compressed(path) else None
+        with open_stream(path, gzip_from) as file:
             header = read_header(file)
         unreadable = InputError(f"{name} is not a readable NIfTI image. Export it again.")
         if header is None:
@@ -54,8 +44,6 @@ class NiftiFile:
         if not (known and sized and 0 <= header["vox_offset"] < 2**31):
             raise unreadable
         shape, frames, components = tuple(sizes[2::-1]), sizes[3], math.prod(sizes[4:])
-        # ITK reads only NIfTI-1, and Slicer shows only the first frame along the fourth axis.
-        self.suits_itk = frames == 1 and header.itemsize == HEADER.itemsize
         # Some programs store time along the fifth axis, which is meant for vectors.
         if frames == 1 and (header["intent_code"] == 0 or components > LARGEST_VECTOR):
             frames, components = components, 1
@@ -63,28 +51,23 @@ class NiftiFile:
         check_size(shape, name, frames * components * self._layout[-1])
         self._kind = np.dtype(header.dtype["sizeof_hdr"].byteorder + _TYPES.get(code, "u1"))
         self._offset = max(int(header["vox_offset"]), header.itemsize + 4)
-        self._end = self._offset + math.prod(self._layout) * self._kind.itemsize
-        if not _is_compressed(path) and path.stat().st_size < self._end:
-            raise InputError(f"{name} is truncated. Copy or export it again.")
+        end = self._offset + math.prod(self._layout) * self._kind.itemsize
+        self._voxels = StoredVoxels(path, end, gzip_from, is_film=frames > 1)
         self.grid, self.frame_count = read_grid(header, shape, name), frames
         unit = _TIME_UNITS.get(int(header["xyzt_units"]) & 56, "not time")
         self.times = stated_times(np.arange(frames) * float(header["pixdim"][4]), unit)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_unpacked": None}
 
     def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
         """Those frames, or the part of each inside `box`."""
         components, frames, slices, *picture = self._layout
         part = range(slices)[box[0] if box else slice(None)]
         slice_bytes = math.prod(picture) * self._kind.itemsize
-        with self._open_voxels() as file:
+        with self._voxels.open() as file:
             for place, number in enumerate(numbers):
                 stored = np.empty((components, len(part), *picture), self._kind)
                 for component, voxels in enumerate(stored):
                     first = (component * frames + range(frames)[number]) * slices + part.start
-                    file.seek(self._offset + first * slice_bytes)
-                    _fill(voxels, file)
+                    fill_from(file, self._offset + first * slice_bytes, voxels)
                 frame = self._to_values(stored)[(slice(None), *box[1:])]
                 if len(numbers) == 1:
                     return np.ascontiguousarray(frame[None])
@@ -95,7 +78,7 @@ class NiftiFile:
 
     def _to_values(self, stored: np.ndarray) -> np.ndarray:
         voxels = stored.astype(stored.dtype.newbyteorder("="), copy=False)
-        name = self._path.name
+        name = self._name
         voxels = drop_channels(np.moveaxis(drop_channels(voxels, name), 0, -1), name)
         slope, intercept = np.nan_to_num([self._header["scl_slope"], self._header["scl_inter"]])
         if slope == 0 or (slope, intercept) == (1, 0):
@@ -105,38 +88,8 @@ class NiftiFile:
         voxels += intercept
         return voxels
 
-    @contextmanager
-    def _open_voxels(self) -> Iterator[IO[bytes]]:
-        """The file, or a compressed film unpacked once, since gzip cannot jump between frames."""
-        if self._unpacked is None and _stamp(self._path) != self._stamp:
-            raise InputError(f"{self._path.name} has changed since it was opened. Run this again.")
-        if self.frame_count > 1 and _is_compressed(self._path):
-            with _TURN:
-                self._unpacked = self._unpacked or self._unpack()
-                yield self._unpacked
-        else:
-            with _open(self._path) as file:
-                yield file
-                file.read(_CHUNK_BYTES)  # gzip tests its checksum on reaching the end.
 
-    def _unpack(self) -> IO[bytes]:
-        copy = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115 - it lives with `self`.
-        weakref.finalize(self, copy.close)
-        with _open(self._path) as file:
-            while copy.tell() <= self._end and (chunk := file.read(_CHUNK_BYTES)):
-                try:
-                    copy.write(chunk)
-                except OSError as error:
-                    raise InputError(
-                        f"Unpacking {self._path.name} needs {self._end / 1e6:,.0f} MB in the "
-                        "folder for temporary files. Make room there, or unpack it to .nii."
-                    ) from error
-            if copy.tell() < self._end:
-                raise EOFError
-        return copy
-
-
-def write_nifti(volume: Volume, path: Path) -> None:
+def write_nifti(volume: Volume, path: Path, description: str) -> None:
     voxels = volume.voxels.astype(np.uint8) if volume.voxels.dtype == bool else volume.voxels
     voxels = np.ascontiguousarray(voxels, voxels.dtype.newbyteorder("<"))
     if max(voxels.shape) > np.iinfo(np.int16).max:
@@ -148,6 +101,7 @@ def write_nifti(volume: Volume, path: Path) -> None:
     header["bitpix"], header["scl_slope"] = 8 * voxels.itemsize, 1
     # Four zero bytes after the header say that no extension follows.
     header["vox_offset"] = HEADER.itemsize + 4
+    header["descrip"] = description.encode()
     set_grid(header, volume.grid)
     # With no name or time in it, the same volume gives the same file.
     with (
@@ -160,31 +114,3 @@ def write_nifti(volume: Volume, path: Path) -> None:
 
 def _is_compressed(path: Path) -> bool:
     return path.name.lower().endswith(".gz")
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    return path.stat().st_size, path.stat().st_mtime_ns
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    opener = gzip.open if _is_compressed(path) else open
-    try:
-        with opener(path, "rb") as file:
-            yield file
-    except EOFError as error:
-        raise InputError(f"{path.name} is truncated. Copy or export it again.") from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(
-            f"{path.name} is damaged, or is not compressed as its ending says. "
-            "Copy or export it again."
-        ) from error
-
-
-def _fill(voxels: np.ndarray, file: Any) -> None:
-    """Read in chunks, or gzip would hold a second copy of the image."""
-    space = voxels.reshape(-1).view(np.uint8).data
-    for start in range(0, len(space), _CHUNK_BYTES):
-        chunk = space[start : start + _CHUNK_BYTES]
-        if file.readinto(chunk) < len(chunk):
-            raise EOFError

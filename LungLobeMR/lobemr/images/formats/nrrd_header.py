@@ -10,12 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from lobemr.errors import InputError
+from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.series import stated_times
 
 _TO_LPS = {"lps": (1, 1, 1), "ras": (-1, -1, 1), "las": (1, -1, 1)}
 _WORDS = re.compile(r"(left|right|anterior|posterior|superior|time)|[-_ ]")
 _MILLIMETRES = {"m": 1000, "cm": 10, "um": 0.001, "microns": 0.001}
 _FRAME_KINDS = {"list", "time", "domain", "none", "???"}
+# As ITK, Slicer and pynrrd spell them. A film of any other type is left to ITK.
+_TYPES = {"unsigned char": "u1", "short": "i2", "unsigned short": "u2", "int": "i4"}
+_TYPES |= {"uint8": "u1", "int16": "i2", "uint16": "u2", "int32": "i4", "uchar": "u1"}
+_TYPES |= {"float": "f4", "double": "f8"}
 # The fields that describe axes or space, all of which `rewrite_for_itk` replaces or drops.
 _GEOMETRY = re.compile(
     rb"(?im)^(dimension|sizes|kinds|space[a-z ]*|measurement ?frame|spacings|thicknesses|"
@@ -51,9 +56,39 @@ class NrrdHeader:
         ]
 
     @property
-    def has_frames(self) -> bool:
-        """Whether an axis runs through frames or layers, and not through colours or a vector."""
-        return bool(_FRAME_KINDS.intersection(self._kinds))
+    def frame_axis(self) -> int | None:
+        """The axis that runs through frames or layers, and not through colours or a vector."""
+        return next((n for n, kind in enumerate(self._kinds) if kind in _FRAME_KINDS), None)
+
+    @property
+    def is_plain_film(self) -> bool:
+        """Whether frames of three axes follow the header directly, raw or gzipped."""
+        fields = self._fields
+        return (
+            (len(self._kinds), len(self._sizes), self._kinds.count("")) == (4, 4, 3)
+            and all(size.isdecimal() and int(size) for size in self._sizes)
+            and self.frame_axis in (0, 3)
+            and fields.get("type") in _TYPES
+            and (self.is_gzipped or fields["encoding"] == "raw")
+            and not any(key.endswith(("skip", "file")) for key in fields)
+        )
+
+    @property
+    def is_gzipped(self) -> bool:
+        return self._fields["encoding"] in ("gz", "gzip")
+
+    @property
+    def value_type(self) -> np.dtype:
+        order = ">" if self._fields.get("endian") == "big" else "<"
+        return np.dtype(order + _TYPES[self._fields["type"]])
+
+    def describe_film(self) -> tuple[Grid, int]:
+        """Return a plain film's grid and its number of frames."""
+        *steps, origin = self._in_lps()
+        sizes = [int(size) for size in self._sizes]
+        frames, _ = sizes.pop(axis := self.frame_axis or 0), steps.pop(axis)
+        ijk_to_lps = np.vstack([np.transpose([*steps, origin]), [0, 0, 0, 1]])
+        return Grid.from_ijk_to_ras(tuple(sizes[::-1]), LPS_RAS @ ijk_to_lps), frames
 
     @property
     def suits_itk(self) -> bool:
@@ -71,15 +106,13 @@ class NrrdHeader:
 
     def rewrite_for_itk(self, folder: Path) -> bytes:
         """The header with three axes in LPS millimetres. `folder` holds any detached data."""
-        factors = np.multiply(_TO_LPS[self._space], self._scale())
-        steps = [factors * [*step, 0, 0, 0][:3] for step in self._steps]
+        *steps, origin = self._in_lps()
         sizes, kinds = self._sizes, list(self._kinds)
         if kinds.count("") == 2:  # A 2D image becomes a slice of 1 mm.
             across, down = (step for step, kind in zip(steps, kinds, strict=True) if not kind)
             normal = np.cross(across, down)
             steps, sizes = [*steps, normal / (np.linalg.norm(normal) or 1)], [*sizes, "1"]
             kinds.append("")
-        origin = factors * [*(self._origin or [[]])[0], 0, 0, 0][:3]
         *ways, corner = ("({},{},{})".format(*vector) for vector in [*steps, origin])
         ways = ["none" if kind else way for way, kind in zip(ways, kinds, strict=True)]
         kinds = ["list" if kind in _FRAME_KINDS else kind or "domain" for kind in kinds]
@@ -110,6 +143,12 @@ class NrrdHeader:
             label, unit = "time", "".join(self._space_units()[3:])
         timed = len(values) == count and (unit or label in ("", "time"))
         return stated_times(values, unit) if timed else None
+
+    def _in_lps(self) -> list[np.ndarray]:
+        """Return each axis's step and then the origin, in LPS millimetres."""
+        factors = np.multiply(_TO_LPS[self._space], self._scale())
+        vectors = [*self._steps, *(self._origin[:1] or [[]])]
+        return [factors * [*vector, 0, 0, 0][:3] for vector in vectors]
 
     def _vectors(self, field: str) -> list[list[float]]:
         found = re.findall(r"none|\(([^)]*)\)", self._fields.get(field, ""))
