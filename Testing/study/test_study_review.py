@@ -108,11 +108,13 @@ def test_declared_anatomy_holds_in_the_next_batch_and_is_not_compared_silently(s
     assert "anatomy differs" in row_of(study, "changes", LATER, "RU")["notes"]
 
 
-def test_another_exams_lobes_are_not_accepted(study):
+def test_lobes_from_another_grid_are_checked_and_a_readers_own_are_not(study):
     opened = review.open_case(study, "008")
     labels = opened.result.labels
+    rolled = labels.with_voxels(np.roll(labels.voxels, 8, axis=1))
     with pytest.raises(InputError, match="does not lie on"):
-        review.accept(opened, "Dr A", labels.with_voxels(np.roll(labels.voxels, 8, axis=1)))
+        review.accept(opened, "Dr A", rolled.cropped(np.s_[:, 1:, :]))
+    assert review.accept(opened, "Dr A", rolled).entry.edited
 
 
 def test_lobes_can_be_drawn_for_a_refused_case(tmp_path):

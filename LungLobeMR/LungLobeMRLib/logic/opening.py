@@ -73,7 +73,7 @@ def open_result(
     in_result_folder = split_ending(file)[0] == split_ending(Path(LABELS))[0]
     if in_result_folder and (folder / IMAGE).is_file():
         stack = read_volume(folder / IMAGE)
-        check_lies_on(result.labels, stack)
+        check_lies_on(result.labels, stack, file)
         image = _add_result_image(scene, stack, folder)
         # The Segment Editor crops what it saves, and a correction may reach beyond that.
         result = replace(result, labels=_on_same_voxels(result.labels, stack))

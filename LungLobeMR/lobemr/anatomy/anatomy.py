@@ -70,7 +70,9 @@ class Anatomy:
     def from_record(cls, record: Mapping[str, Any]) -> "Anatomy":
         """Read a result's record. One without `anatomy` has five lobes or two lungs."""
         if stored := record.get("anatomy"):
-            return cls(stored["situs"], frozenset(stored["absent"]), stored["parts"])
+            # People do type into it.
+            declared = Declared.parse(stored.get("situs"), stored.get("absent") or ())
+            return declared.apply_to(cls(parts=stored.get("parts", "lobes")))
         return cls(parts="lungs" if len(record.get("volumes", ())) == len(LUNGS) else "lobes")
 
     def to_record(self) -> dict[str, Any]:

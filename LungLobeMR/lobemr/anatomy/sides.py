@@ -1,10 +1,12 @@
 """Telling the left lung from the right in a given mask, by position alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from lobemr.anatomy.structures import LEFT_LUNG, RIGHT_LUNG
+from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.images.masks import bounding_box, nearest_labels, profiles
 from lobemr.images.orientation import reorient
@@ -23,10 +25,11 @@ _ONE_LUNG = (
 )
 
 
-def label_sides(mask: Volume) -> Volume:
+def label_sides(mask: Volume, lungs: Sequence[Structure] = LUNGS) -> Volume:
     """Label every non-zero voxel 1 (left) or 2 (right), whether or not the lungs touch.
 
     The mask's own values are not trusted to name sides, since tools number them both ways.
+    If the person has one of the `lungs` only, that settles a side which the position leaves open.
     """
     coronal = reorient(mask)
     lung = coronal.voxels != 0
@@ -36,7 +39,12 @@ def label_sides(mask: Volume) -> Volume:
     midline = _midline(profiles(lung[box])[2])
     sides = np.zeros(lung.shape, np.uint8)
     if midline is None:
-        sides[lung] = _side_of_lone_lung(lung)
+        try:
+            sides[lung] = _side_of_lone_lung(lung)
+        except InputError:
+            if len(lungs) > 1:
+                raise
+            sides[lung] = lungs[0].label
     else:
         sides[box] = _divide_lungs(lung[box], midline, coronal.grid.spacing)
         _keep_labels_whole(sides[box], coronal.voxels[box])

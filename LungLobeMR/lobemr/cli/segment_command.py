@@ -2,16 +2,18 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.cli.stack_command import add_exam_arguments
 from lobemr.exams.reading import read_exam
 from lobemr.labels.label_maps import read_lung_mask
-from lobemr.labels.sidecar import DICOM_SEG, EXPORT_ENDINGS, split_ending
+from lobemr.labels.sidecar import DICOM_SEG, EXPORT_ENDINGS, is_edited, split_ending
 from lobemr.results.label_exports import check_destination, check_dicom_export
 from lobemr.results.lobe_table import volumes_as_text
 from lobemr.results.result import Result
+from lobemr.results.stored_results import check_in_view, put_on_exam, read_result
 from lobemr.segmentation.models import load_models
 from lobemr.segmentation.segment import segment
 from lobemr.storage.overwriting import naming_older_files
@@ -32,8 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LOBES",
         help=f"the label map to write ({', '.join(EXPORT_ENDINGS)}); a JSON record goes beside it",
     )
-    parser.add_argument(
+    given = parser.add_mutually_exclusive_group()
+    given.add_argument(
         "--lung-mask", type=Path, metavar="FILE", help="a lung outline to keep voxel for voxel"
+    )
+    given.add_argument(
+        "--lobes",
+        type=Path,
+        metavar="FILE",
+        help="segment nothing, but take these lobes as this exam's and write them with a record",
     )
     add_segmenting_arguments(parser)
     add_anatomy_arguments(parser)
@@ -63,7 +72,7 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output = arguments.output
-    inputs = [path for path in (arguments.input, arguments.lung_mask) if path]
+    inputs = [path for path in (arguments.input, arguments.lung_mask, arguments.lobes) if path]
     check_destination(output, inputs, overwrite=arguments.overwrite)
     with naming_older_files([output]):
         result = _read_and_segment(arguments)
@@ -77,11 +86,16 @@ def _read_and_segment(arguments: argparse.Namespace) -> Result:
     declared = read_declared(arguments)
     models = load_models(arguments.model)
     mask = read_lung_mask(arguments.lung_mask) if arguments.lung_mask else None
-    exam = read_exam(arguments.input, frames=arguments.frame, series=arguments.series)
+    given = read_result(arguments.lobes, declared=declared) if arguments.lobes else None
+    frames = arguments.frame or (given.frames if given else None)
+    exam = read_exam(arguments.input, frames=frames, series=arguments.series)
     if split_ending(arguments.output)[1] == DICOM_SEG:
         check_dicom_export(exam.sources)
     for line in filter(None, (exam.describe_frames(), *exam.notes)):
         print(line, file=sys.stderr)
+    if given:
+        check_in_view(given.labels, exam.stack)
+        return replace(put_on_exam(given, exam), edited=is_edited(arguments.lobes) is not False)
     return segment(
         exam,
         lung_mask=mask,

@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     with naming_older_files([arguments.output]):
         strokes = [stroke for path, fissure in files for stroke in read_strokes(path, fissure)]
         lung = check_mask(read_lung_mask(arguments.lung))
-        lobes, notes = divide_lungs(label_sides(lung), strokes, anatomy)
+        lobes, notes = divide_lungs(label_sides(lung, anatomy.lungs), strokes, anatomy)
         result = Result(
             lobes, anatomy, notes=tuple(notes), inputs=inputs, lung_mask_given=True, drawn=True
         )

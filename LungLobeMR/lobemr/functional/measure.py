@@ -33,11 +33,12 @@ from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import ProgressCallback
+from lobemr.labels.image_tie import digest_image
 from lobemr.labels.label_maps import read_lung_mask
 from lobemr.labels.sidecar import record_path, split_ending
 from lobemr.results.label_exports import check_destination, check_dicom_export
 from lobemr.results.result import Result
-from lobemr.results.stored_results import check_lies_on, read_result
+from lobemr.results.stored_results import check_lies_on, put_on_exam, read_result
 from lobemr.segmentation.masks_given import check_mask, given_sides
 from lobemr.segmentation.models import Models
 from lobemr.segmentation.segment import FileName, as_exam, segment
@@ -182,8 +183,9 @@ def measure_function(
     check_rule(rule)
     declared = Declared.parse(situs, absent)
     inputs = tuple(Path(it) for it in (exam, lobes, lung_mask) if isinstance(it, str | PathLike))
+    lobes_file = None
     if isinstance(lobes, str | PathLike):
-        lobes = read_result(Path(lobes), declared=declared)
+        lobes = read_result(lobes_file := Path(lobes), declared=declared)
     if isinstance(lung_mask, str | PathLike):
         lung_mask = read_lung_mask(Path(lung_mask))
     if frames is None and lobes:
@@ -196,7 +198,7 @@ def measure_function(
     if outline and frames is None and not isinstance(exam, Exam):
         film = with_frames_that_fit(film, outline)
     if lobes:
-        found = _given_lobes(lobes, film)
+        found = _given_lobes(lobes, lobes_file, film)
     elif lung_mask and not _can_show_lobes(film):
         found = _lungs_of_mask(lung_mask, film, declared)
     else:
@@ -224,14 +226,14 @@ def _holds_the_lobes(folder: Path, inputs: Iterable[Path]) -> bool:
     )
 
 
-def _given_lobes(lobes: Result, film: Exam) -> Result:
+def _given_lobes(lobes: Result, file: Path | None, film: Exam) -> Result:
     if lobes.frames is not None and tuple(lobes.frames) != tuple(film.frames):
         raise InputError(
             "The lobes were made on other frames than those asked for. Leave out --frame."
         )
-    check_lies_on(lobes.labels, film.stack)
-    labels = resample(lobes.labels, film.stack.grid, linear=False)
-    return replace(lobes, labels=labels, image=film.stack, frames=film.frames, sources=film.sources)
+    if not (lobes.image and digest_image(lobes.image) == digest_image(film.stack)):
+        check_lies_on(lobes.labels, film.stack, file, other_images=True)
+    return put_on_exam(lobes, film)
 
 
 def _can_show_lobes(film: Exam) -> bool:

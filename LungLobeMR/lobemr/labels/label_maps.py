@@ -9,6 +9,7 @@ import numpy as np
 
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Anatomy, Declared
 from lobemr.anatomy.recognition import recognise_structure
+from lobemr.anatomy.sides import has_two_lungs
 from lobemr.anatomy.structures import (
     LEFT_LOWER,
     LEFT_MIDDLE,
@@ -22,12 +23,16 @@ from lobemr.anatomy.structures import (
 )
 from lobemr.errors import InputError
 from lobemr.images.image_files import is_image_file, read_volume
-from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.labels.label_mapping import HOW_TO_MAP, MOST_LABELS, UNSTATED, LabelMapping
 from lobemr.labels.parts import APART, Parts, naming, parts_from_labels, read_parts, read_segments
-from lobemr.labels.sidecar import SEG_NRRD, describes, find_record, read_record, split_ending
-from lobemr.storage.json_format import Record
+from lobemr.labels.sidecar import (
+    SEG_NRRD,
+    describes,
+    find_record,
+    read_record,
+    split_ending,
+)
 
 
 class LabelMap(NamedTuple):
@@ -43,8 +48,6 @@ def read_labels(
     """Read a label map, a `.seg.nrrd` or a folder of masks, with what its record says of it."""
     record = find_record(path)
     recorded = Anatomy.from_record(record) if record else None
-    if record and not read_record(path):
-        mapping = LabelMapping(_match_unnamed_segments(path, record) | mapping.meanings)
     parts = read_parts(path, mapping)
     # What we wrote ourselves needs no guessing, however its lobes lie.
     if recorded and parts.guessed and path.is_file() and describes(record, path):
@@ -58,15 +61,15 @@ def join_parts(
     parts: Parts, declared: Declared = NOTHING_DECLARED, recorded: Anatomy | None = None
 ) -> LabelMap:
     """Paint the finest parts into one label map. What is drawn overrules what was recorded."""
-    recorded = recorded or Anatomy()
     if parts.unclear:
-        parts = _settle_lungs_or_lobes(parts, {*declared.absent, *recorded.absent})
+        parts = _settle_lungs_or_lobes(parts, declared, recorded)
     # Many maps number the right lung first, which puts 1 and 2 right of the rest.
     elif parts.guessed and parts.leftward() < -APART:
         raise InputError(
             "Labels 1 and 2 lie on the patient's right. Renumber it as 1 left upper, 2 left "
             f"lower, 3 right upper, 4 right middle, 5 right lower. Or: {HOW_TO_MAP}"
         )
+    recorded = recorded or Anatomy()
     drawn = [part for part in parts.segments if parts.mask(part).any()]
     anatomy = declared.apply_to(_find_anatomy(drawn or list(parts.segments), parts, recorded))
     voxels = np.zeros(parts.grid.shape, np.uint8)
@@ -120,34 +123,26 @@ def holds_labels(path: Path, *, if_unreadable: bool = False) -> bool:
     return len(values) <= MOST_LABELS and bool(abs(float(values[0])) <= 1)
 
 
-def _match_unnamed_segments(correction: Path, record: Record) -> dict[str, Structure | None]:
-    """Slicer calls label N of a loaded map "Segment_N", but new segments too. So check each."""
-    original = correction.with_name(split_ending(correction)[0] + record["labels_ending"])
-    if not is_image_file(original) or not (named := read_segments(correction)):
-        return {}
-    before = resample(read_volume(original), named[0], linear=False).voxels
-    masks = {segment.name.casefold(): segment.mask for segment in named[1]}
-    meanings: dict[str, Structure | None] = {}
-    for part in Anatomy.from_record(record).structures:
-        if (name := f"segment_{part.label}") in masks:
-            now, then = masks[name](), before == part.label
-            if 2 * np.sum(now & then) < min(now.sum(), then.sum()):
-                raise InputError(
-                    f"Segment_{part.label} of {correction.name} does not lie where the "
-                    f"{part.name.lower()} was. Name the segments, as in 'Left upper lobe'."
-                )
-            meanings[name] = part
-    return meanings
-
-
-def _settle_lungs_or_lobes(parts: Parts, absent: set[str]) -> Parts:
+def _settle_lungs_or_lobes(parts: Parts, declared: Declared, recorded: Anatomy | None) -> Parts:
     """Decide whether labels 1 and 2 are a mask, the two lungs, or the lobes of a lone left lung."""
-    if LEFT_LOWER not in parts.segments:
+    absent = declared.absent | (recorded.absent if recorded else set())
+    was = recorded.parts if recorded else None
+    lungs = Parts(parts.grid, {LUNGS[p.label - 1]: each for p, each in parts.segments.items()})
+    if len(parts.segments) == 2:
+        if parts.leftward([[LEFT_UPPER], [LEFT_LOWER]]) > APART:
+            return lungs
+        # Lobes that were ours, unless someone has since made two lungs of them, right one first.
+        were_lobes = was == "lobes" and parts.leftward([[LEFT_LOWER], [LEFT_UPPER]]) <= APART
+        if were_lobes or RIGHT_LUNG.key in absent:
+            return parts
+    elif LEFT_UPPER in parts.segments:
+        # Of two lungs one was erased, or they were joined.
+        if was == "lungs" and not has_two_lungs(Volume(parts.mask(LEFT_UPPER), parts.grid)):
+            return lungs
         return Parts(parts.grid, {WHOLE_LUNG: parts.segments[LEFT_UPPER]})
-    lone_right = LEFT_UPPER not in parts.segments and "left" in absent
-    if lone_right or parts.leftward([[LEFT_UPPER], [LEFT_LOWER]]) > APART:
-        return Parts(parts.grid, {LUNGS[p.label - 1]: each for p, each in parts.segments.items()})
-    if RIGHT_LUNG.key in absent:
+    elif was == "lungs" or "left" in absent:
+        return lungs
+    elif RIGHT_LUNG.key in absent:
         return parts
     raise InputError(
         "It has no label above 2, but 1 and 2 do not lie where the left and the right lung do. "

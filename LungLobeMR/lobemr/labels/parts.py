@@ -12,18 +12,19 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
+from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.recognition import recognise_structure
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, Structure
 from lobemr.errors import InputError
-from lobemr.images.grid import Grid
+from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.image_files import image_ending, is_image_file, read_image, read_volume
 from lobemr.images.itk import grid_of
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.orientation import reorient
-from lobemr.images.resample import same_voxels_on
+from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.labels.label_mapping import HOW_TO_MAP, UNSTATED, LabelMapping, list_some
-from lobemr.labels.sidecar import DICOM_SEG, split_ending
+from lobemr.labels.sidecar import DICOM_SEG, read_original_record, split_ending
 
 _LARGEST_LABEL = 65535
 # In spreads: the centres of two lungs lie further apart, and those of one lung's lobes do not.
@@ -74,7 +75,10 @@ def read_parts(path: Path, mapping: LabelMapping = UNSTATED) -> Parts:
     """Read a label map, a `.seg.nrrd`, or a folder with a mask file for each lobe."""
     if named := read_segments(path):
         with naming(path):
-            return parts_from_segments(*named, mapping)
+            unnamed = (
+                {} if "segment_1" in mapping.meanings else _match_unnamed_segments(path, *named)
+            )
+            return parts_from_segments(*named, LabelMapping(unnamed | mapping.meanings))
     labels = read_volume(path)
     with naming(path):
         return parts_from_labels(labels, mapping)
@@ -172,6 +176,29 @@ def naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path.name}: {error}") from error
 
 
+def _match_unnamed_segments(
+    correction: Path, grid: Grid, segments: list[Segment]
+) -> dict[str, Structure | None]:
+    """Slicer calls label N of a loaded map "Segment_N", but new segments too. So check each."""
+    record = read_original_record(correction) or {}
+    original = correction.parent / (split_ending(correction)[0] + record.get("labels_ending", ""))
+    masks = {segment.name.casefold(): segment.mask for segment in segments}
+    if not is_image_file(original) or not any(name.startswith("segment_") for name in masks):
+        return {}
+    before = resample(read_volume(original), grid, linear=False).voxels
+    meanings: dict[str, Structure | None] = {}
+    for part in Anatomy.from_record(record).structures:
+        if (name := f"segment_{part.label}") in masks:
+            now, then = masks[name](), before == part.label
+            if 2 * np.sum(now & then) < min(now.sum(), then.sum()):
+                raise InputError(
+                    f"Segment_{part.label} does not lie where the "
+                    f"{part.name.lower()} was. Name the segments, as in 'Left upper lobe'."
+                )
+            meanings[name] = part
+    return meanings
+
+
 def _read_segment(fields: dict[str, str], index: int, layers: np.ndarray) -> Segment:
     def field(key: str, default: str = "") -> str:
         return fields.get(f"Segment{index}_{key}", default)
@@ -197,7 +224,7 @@ def _read_dicom_seg(path: Path) -> tuple[Grid, list[Segment]]:
             f"{path.name} cannot be read as a DICOM Segmentation, which needs highdicom and evenly "
             f"spaced slices ({type(error).__name__}). Give a .seg.nrrd file."
         ) from None
-    grid = Grid(volume.spatial_shape, np.diag([-1, -1, 1, 1]) @ volume.affine)
+    grid = Grid(volume.spatial_shape, LPS_RAS @ volume.affine)
     layers = np.moveaxis(volume.array, -1, 0)
     return grid, [
         Segment(seg.get_segment_description(number).segment_label, "", partial(np.less, 0.5, layer))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lobemr.storage.json_format import JsonFormat, Record
-from lobemr.storage.staging import sha256_of
+from lobemr.storage.staging import ending_of, sha256_of
 
 SEG_NRRD = ".seg.nrrd"
 DICOM_SEG = ".dcm"
@@ -13,10 +13,8 @@ RECORD_FORMAT = JsonFormat("lobemr record", 1)
 
 def split_ending(path: Path) -> tuple[str, str]:
     """`("a.b", ".nii.gz")` for `a.b.NII.GZ`."""
-    for ending in EXPORT_ENDINGS:
-        if path.name.lower().endswith(ending):
-            return path.name[: -len(ending)], ending
-    return path.stem, path.suffix.lower()
+    ending = ending_of(path)
+    return path.name.removesuffix(ending), ending.lower()
 
 
 def record_path(labels: Path) -> Path:
@@ -33,11 +31,17 @@ def read_record(labels: Path) -> Record | None:
 
 
 def find_record(labels: Path) -> Record | None:
-    """The file's own record or, for a correction saved as `x.seg.nrrd`, that of `x.nii.gz`."""
-    stem, ending = split_ending(labels)
-    if (own := read_record(labels)) or ending != SEG_NRRD:
-        return own
-    return RECORD_FORMAT.read(labels.with_name(f"{stem}.json"))
+    """Read the file's own record or, failing that, the record of the result that it corrects."""
+    return read_record(labels) or read_original_record(labels)
+
+
+def read_original_record(correction: Path) -> Record | None:
+    """For a correction saved as `x.seg.nrrd`, read the record of the `x.nii.gz` beside it."""
+    stem, ending = split_ending(correction)
+    record = (
+        RECORD_FORMAT.read(correction.with_name(f"{stem}.json")) if ending == SEG_NRRD else None
+    )
+    return record if record and record.get("labels_ending") != SEG_NRRD else None
 
 
 def describes(record: Record | None, labels: Path) -> bool:

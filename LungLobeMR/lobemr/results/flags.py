@@ -97,7 +97,7 @@ def find_exam_flags(exam: Exam) -> tuple[Flag, ...]:
 
 def describe_coverage(flags: Sequence[Flag]) -> str:
     """How much of the lung the exam covered, for a table's cell: "whole" or "in part"."""
-    partial = {"cut-off", "few-slices", "empty-slice", "wide-gap"}
+    partial = {"cut-off", "few-slices", "empty-slice", "wide-gap", "no-data"}
     return "in part" if any(flag.code in partial for flag in flags) else "whole"
 
 

@@ -10,6 +10,7 @@ from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.images.image_files import write_volume
 from lobemr.images.volume import Volume
+from lobemr.labels.image_tie import mark_for
 from lobemr.labels.sidecar import (
     DICOM_SEG,
     EXPORT_ENDINGS,
@@ -58,7 +59,9 @@ def write_labels(
     anatomy: Anatomy,
     algorithm_type: str,
     sources: Sequence[tuple[Path, int | None]],
+    image: Volume | None = None,
 ) -> None:
+    """Write a label map, marked with the `image` that it was made on."""
     labels = labels.with_voxels(labels.voxels.astype(np.uint8, copy=False))
     ending = split_ending(path)[1]
     if ending == DICOM_SEG:
@@ -68,7 +71,7 @@ def write_labels(
         write_dicom_seg(path, labels, anatomy, algorithm_type, sources)
     else:
         fields = _segment_fields(labels, anatomy, algorithm_type) if ending == SEG_NRRD else {}
-        write_volume(labels, path, fields)
+        write_volume(labels, path, (mark_for(image) if image else {}) | fields)
 
 
 def _segment_fields(labels: Volume, anatomy: Anatomy, algorithm_type: str) -> dict[str, str]:

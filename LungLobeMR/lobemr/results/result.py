@@ -12,6 +12,7 @@ from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import Structure
 from lobemr.exams.exam import SliceSource
 from lobemr.images.volume import Volume
+from lobemr.labels.image_tie import record_tie
 from lobemr.labels.sidecar import RECORD_FORMAT, record_path, split_ending
 from lobemr.results.flags import Flag, find_flags
 from lobemr.results.label_exports import check_destination, write_labels
@@ -71,8 +72,8 @@ class Result:
             labels,
             anatomy,
             frames=tuple(record["frames"]) if record.get("frames") else None,
-            notes=tuple(record.get("notes", ())),
-            findings=tuple(Flag(**flag) for flag in record.get("findings", ())),
+            notes=tuple(record.get("notes") or ()),
+            findings=tuple(Flag(**flag) for flag in record.get("findings") or ()),
             **{key: record[key] for key in (*_PLAIN_FIELDS, "confidence") if key in record},
         )
 
@@ -151,12 +152,15 @@ class Result:
 
     def write(self, labels: Path, record: Path) -> None:
         """Write both files with no checks, as into scratch files that land with others."""
-        write_labels(labels, self.labels, self.anatomy, self.algorithm_type, self.source_frames)
+        write_labels(
+            labels, self.labels, self.anatomy, self.algorithm_type, self.source_frames, self.image
+        )
         self.write_record(labels, record)
 
     def write_record(self, labels: Path, record: Path | None = None) -> None:
         """Write the record for a label file that holds these labels, by default beside it."""
         tie = {"labels_ending": split_ending(labels)[1], "labels_sha256": sha256_of(labels)}
+        tie |= record_tie(self.labels, self.image) if self.image else {}
         RECORD_FORMAT.write(record or record_path(labels), self.to_record() | tie)
 
 

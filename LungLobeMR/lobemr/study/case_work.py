@@ -285,7 +285,7 @@ def read_checked_lobes(folder: Path, image: Volume, outcome: Record) -> Result:
         raise InputError(f"Both {LABELS} and {DRAWN_LABELS} hold edits. Move one of them away.")
     result = read_lobes(path, image)
     if measured != now:
-        check_lies_on(result.labels, image)
+        check_lies_on(result.labels, image, path)
     return result
 
 

@@ -26,7 +26,7 @@ from lobemr.errors import InputError
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.images.image_files import read_volume, write_volume
-from lobemr.images.resample import resample
+from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import ProgressCallback
 from lobemr.labels.sidecar import holds_work, split_ending
@@ -245,7 +245,8 @@ def _save(
     entry, old = opened.entry, opened.result
     folder, path = entry.folder, find_result(entry.folder) or entry.folder / LABELS
     changed = old is None or result.labels is not old.labels
-    if changed and declared is None:
+    # What the reader drew on the image's own voxels is theirs to judge, however coarse.
+    if changed and declared is None and not same_voxels_on(result.labels, _get_image(opened).grid):
         check_lies_on(result.labels, _get_image(opened))
     with _changing(opened, result.labels if changed and result.edited else None):
         outcome: Record = read_outcome(folder) | {"mended": entry.failure if entry.source else ""}
