@@ -229,6 +229,9 @@ def _correct(opened: OpenCase, labels: Volume | None, anatomy: Anatomy | None) -
         raise InputError("This case has no lobes. Draw them, or exclude the case.")
     old = old or Result(image.with_voxels(np.zeros(image.grid.shape, np.uint8)), image=image)
     anatomy = anatomy or old.anatomy
+    # What the reader drew on the image's own voxels is theirs to judge, however coarse.
+    if labels and not same_voxels_on(labels, image.grid):
+        check_lies_on(labels, image)
     before, labels = (
         resample(v, image.grid, linear=False) for v in (old.labels, labels or old.labels)
     )
@@ -245,9 +248,6 @@ def _save(
     entry, old = opened.entry, opened.result
     folder, path = entry.folder, find_result(entry.folder) or entry.folder / LABELS
     changed = old is None or result.labels is not old.labels
-    # What the reader drew on the image's own voxels is theirs to judge, however coarse.
-    if changed and declared is None and not same_voxels_on(result.labels, _get_image(opened).grid):
-        check_lies_on(result.labels, _get_image(opened))
     with _changing(opened, result.labels if changed and result.edited else None):
         outcome: Record = read_outcome(folder) | {"mended": entry.failure if entry.source else ""}
         measured = measure_case(folder, result, outcome, opened.maps)
