@@ -1,7 +1,7 @@
 import numpy as np
 import slicer
 import vtk
-from driving import logged_errors, pause, screenshot
+from driving import is_in_view, logged_errors, pause, screenshot
 from fissure_driving import CleanLogTest, drag, draw, editor, look_at, options
 from numpy.testing import assert_array_equal
 
@@ -253,6 +253,15 @@ class FissureEffect(CleanLogTest):
         pause(0.05)
         self.assertEqual(len(curves_of(self.node)), 1)
         assert_array_equal(self.lobes().voxels, drawn)
+
+    def test_the_message_the_way_back_and_undo_show_without_scrolling(self):
+        slicer.util.selectModule("Volumes")
+        open_fissure_editor(self.node, self.image)
+        drag(PATH)
+        screenshot("fissure-controls")
+        undo = slicer.util.findChild(editor(), "UndoButton")
+        for control in (options().message.label, options().back, undo):
+            self.assertTrue(is_in_view(control), control.objectName)
 
     def test_a_loop_on_one_slice_adds_a_missed_piece_of_lung(self):
         slicer.mrmlScene.RemoveNode(self.node)

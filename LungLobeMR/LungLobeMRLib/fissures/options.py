@@ -71,9 +71,8 @@ class FissureOptions:
         form.addRow(row(*choices[:2], self.one_slice))
         form.addRow(row(*choices[2:]))
         form.addRow(self.message.label)
-        form.addRow(self.back)
+        form.addRow(row(self.back, self.hand_over))
         form.addRow(self.slab, self.slab_volume)
-        form.addRow(self.hand_over)
 
     @property
     def mode(self) -> str:

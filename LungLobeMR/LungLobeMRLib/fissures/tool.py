@@ -1,7 +1,7 @@
 """What the mouse and the buttons of the Fissure effect do."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from LungLobeMRLib.fissures import drawing, drawing_views
 from LungLobeMRLib.fissures.curves import is_hovering
 from LungLobeMRLib.fissures.effect_setup import watch_strokes
 from LungLobeMRLib.fissures.options import ADD_LUNG, FissureOptions
+from LungLobeMRLib.panel.views import making_room
 
 _PRESS, _RELEASE = vtk.vtkCommand.LeftButtonPressEvent, vtk.vtkCommand.LeftButtonReleaseEvent
 
@@ -67,6 +68,7 @@ class FissureTool:
     def __init__(self, effect: Any, options: FissureOptions) -> None:
         self._effect, self._options = effect, options
         self._pen: Pen | None = None
+        self._room = ExitStack()
         self._opened: slicer.vtkMRMLSegmentationNode | None = None
         self._slab: drawing_views.Slab | None = None
         for choice in options.mode_buttons.values():
@@ -82,6 +84,7 @@ class FissureTool:
         self.end()
         self._opened = node
         if node is not None:
+            self._room.enter_context(making_room())
             watch_strokes().unlock(node, self._effect.saveStateForUndo)
             with self._reporting():
                 drawing.remember_lobes(node)
@@ -94,6 +97,7 @@ class FissureTool:
         if self._opened is not None:
             watch_strokes().lock(self._opened)
         self._opened = None
+        self._room.close()
         self._options.slab.checked = False
         self._options.slab_volume.setCurrentNode(None)
         self._update_slab()
