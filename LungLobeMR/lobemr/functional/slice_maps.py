@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.functional.denoising import denoise, fill_in
+from lobemr.functional.lung_window import Window
 from lobemr.functional.pulse_signal import SeenPulse
-from lobemr.functional.signals import fit_columns
+from lobemr.functional.registered_tissue import Tissue, find_vessels, measure_noise
 from lobemr.functional.slice_rhythms import (
     FEWEST_FRAMES,
     SliceRhythms,
@@ -16,22 +17,12 @@ from lobemr.functional.slice_rhythms import (
 )
 from lobemr.functional.swings import METHODS, Swings
 from lobemr.functional.warping import Motion
-from lobemr.images.separable import axis_weights
 
-# The maps reach this far beyond the lung, so that its outline can still be corrected.
-MARGIN_MM = 10
-# The diaphragm must stay in sight.
-_SURROUNDINGS_MM = 36
-# These sequences resolve about 3 mm, however finely their images are interpolated.
-_WORKING_MM = 3.0
 _SMALLEST_LUNG_MM2 = 300
 _LEAST_SNR = 4.0
 # Of the parenchyma over the level that noise alone gives.
 _LEAST_OVER_FLOOR = 1.6
-# By pixels within the outline, from 0 outside it: how far a value there is trusted.
-_TRUST_BY_DEPTH = (0.005, 0.02, 0.15, 0.7, 1)
 NO_LUNG = "no lung"
-_FRAMES_AT_ONCE = 16
 _FRAMES_KEPT = 200
 _SUPPLIED_MM = 4
 
@@ -92,7 +83,7 @@ def measure_slice(
         return SliceMaps.left_out(f"too few frames: {len(frames)}, and {FEWEST_FRAMES} are needed")
     if lung.sum() * np.prod(spacing) < _SMALLEST_LUNG_MM2:
         return SliceMaps.left_out("too little lung in this slice" if lung.any() else NO_LUNG)
-    window = _Window(lung, np.asarray(spacing, float))
+    window = Window(lung, np.asarray(spacing, float))
     small_lung = window.shrink(lung[None])[0] > 0.5
     shrunk = window.shrink(frames)
     # A long film is large, and its start is all that is still needed at full size.
@@ -107,8 +98,8 @@ def measure_slice(
         return SliceMaps.left_out(str(reason))
 
     rhythms = found.rhythms
-    noise, floor = _noise_and_floor(frames, rhythms.used, lung)
-    tissue = _Tissue(found, small_lung, floor, window.pixel_mm)
+    noise, floor = measure_noise(frames, rhythms.used, lung)
+    tissue = Tissue(found, small_lung, floor, window.pixel_mm)
     snr = float(np.median(tissue.signal[small_lung])) / noise
     dark = bool(snr < _LEAST_SNR or np.median(tissue.level[small_lung]) < _LEAST_OVER_FLOOR * floor)
     no_breath = "the parenchyma is as dark as the noise" if dark else found.no_breath
@@ -159,137 +150,8 @@ def _outwardness(swing: np.ndarray, lung: np.ndarray) -> float:
     return float(spread[0, 1] / np.sqrt(spread[0, 0] * (spread[1, 1] + 0.1**2)))
 
 
-class _Window:
-    """The lung and its surroundings, at the resolution that the work is done in."""
-
-    def __init__(self, lung: np.ndarray, spacing: np.ndarray) -> None:
-        self.shape = lung.shape
-        filled = [np.flatnonzero(lung.any(axis=1 - axis)) for axis in range(2)]
-        # A small child's lung has finer parts, and is usually scanned with finer pixels.
-        extent = max(np.ptp(at) * size for at, size in zip(filled, spacing, strict=True))
-        wanted = _WORKING_MM * float(np.clip(extent / 240, 0.75, 1.1))
-        self.scale = np.where(wanted / spacing < 1.25, 1, wanted / spacing)
-        self.pixel_mm = float(np.sqrt(np.prod(self.scale * spacing)))
-        reach = np.ceil(_SURROUNDINGS_MM / spacing).astype(int)
-        self.box = tuple(
-            slice(max(at[0] - more, 0), min(at[-1] + 1 + more, size))
-            for at, more, size in zip(filled, reach, lung.shape, strict=True)
-        )
-        self.origin = np.array([part.start for part in self.box]) + (self.scale - 1) / 2
-        self._shrinking, self._enlarging = [], []
-        for part, scale in zip(self.box, self.scale, strict=True):
-            size, first = part.stop - part.start, (scale - 1) / 2
-            count = max(int(size / scale), 2)
-            self._shrinking.append(axis_weights(size, first + scale * np.arange(count), scale))
-            self._enlarging.append(axis_weights(count, (np.arange(size) - first) / scale))
-
-    def shrink(self, frames: np.ndarray) -> np.ndarray:
-        rows, columns = self._shrinking
-        small = np.empty((len(frames), len(rows), len(columns)), np.float32)
-        for start in range(0, len(frames), _FRAMES_AT_ONCE):
-            part = frames[start : start + _FRAMES_AT_ONCE, *self.box].astype(np.float32)
-            if frames.dtype.kind == "f":
-                np.nan_to_num(part, copy=False, posinf=0, neginf=0)
-            shrunk = rows @ part @ columns.T if self.scale.max() > 1 else part
-            small[start : start + _FRAMES_AT_ONCE] = shrunk
-        return small
-
-    def enlarge(self, picture: np.ndarray, around: np.ndarray | float) -> np.ndarray:
-        whole = np.empty(self.shape, np.result_type(picture.dtype, np.float32))
-        whole[:] = around
-        whole[self.box] = self._enlarging[0] @ picture @ self._enlarging[1].T
-        return whole
-
-
-def _noise_and_floor(frames: np.ndarray, used: np.ndarray, lung: np.ndarray) -> tuple[float, float]:
-    """The noise in the lung of one frame, and how bright noise alone makes a pixel there.
-
-    The floor of one coil is 1.25 times the noise. Many coils raise it, which the air shows.
-    """
-    taken = np.flatnonzero(used[: len(frames)])[:64]
-    taken = taken if len(taken) > 8 else np.arange(len(frames))[-64:]
-
-    def level_and_noise(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-        return pixels.mean(axis=0), np.diff(pixels, axis=0).std(axis=0) / np.sqrt(2)
-
-    rows, columns = (at[:: max(len(at) // 500, 1)] for at in np.nonzero(lung))
-    level, spread = level_and_noise(frames[taken[:, None], rows, columns])
-    noise = max(float(np.percentile(spread, 25)), 1e-3 * float(np.abs(level).mean()), 1e-12)
-    level, spread = level_and_noise(frames[taken, 2::5, 2::5].reshape(len(taken), -1))
-    air = (spread > 0.3 * noise) & (level < 7 * spread) & ~lung[2::5, 2::5].ravel()
-    if air.sum() < 20:
-        return noise, noise
-    air &= level <= np.percentile(level[air], 15)
-    ratio = float(np.median(level[air] / spread[air]))
-    # Where one coil's noise is all there is, its magnitude spreads by only 0.655 of it.
-    return noise, noise if ratio < 2.3 else ratio * noise
-
-
-class _Tissue:
-    """What each pixel of the registered film holds, and how far its swings can be trusted."""
-
-    def __init__(
-        self, found: SliceRhythms, lung: np.ndarray, floor: float, pixel_mm: float
-    ) -> None:
-        self.lung, self.pixel_mm = lung, pixel_mm
-        design, used = found.rhythms.design, found.rhythms.used
-        self.series = found.registered.frames.reshape(len(used), -1)
-        fitted = fit_columns(design, self.series, used)
-        rest = design @ fitted
-        rest -= self.series
-        self.scatter = np.sqrt(np.float32(used / used.sum()) @ np.square(rest, out=rest))
-        self.scatter = self.scatter.reshape(lung.shape)
-        level = fitted[4].reshape(lung.shape)
-        # Swings are divided by it, and some exports set all around the lung to zero.
-        self.level = np.maximum(level, max(0.25 * float(np.median(level[lung])), 1e-12))
-        self.beating = np.hypot(fitted[2], fitted[3]).reshape(lung.shape)
-        self.signal = np.sqrt(np.maximum(self.level**2 - floor**2, (0.2 * self.level) ** 2))
-        self.shading = _smooth_level(self.level, lung)
-        outside = ndimage.distance_transform_edt(~lung)
-        self.covered = outside <= MARGIN_MM / pixel_mm + 0.5
-        self.rim = ~ndimage.binary_erosion(lung, iterations=2, border_value=1)
-
-        # Beside an edge, the least error of registration looks like a swing.
-        self.noise = max(float(np.median(self.scatter[lung])), 1e-3 * np.median(self.level[lung]))
-        steps = ndimage.morphological_gradient(self.level, footprint=_CROSS) / self.level
-        plain = 1 / (1 + np.minimum(steps / 0.3, 100) ** 4)
-        calm = np.minimum(1.3 * self.noise / np.maximum(self.scatter, 1e-12), 1) ** 2
-        # Tissue that is no lung, though the mask or the margin takes it in.
-        nearby = fill_in(self.level, (plain * ~self.rim + 1e-6) * lung, 2).astype(np.float32)
-        between_vessels = ndimage.uniform_filter(ndimage.grey_opening(self.level, 5), 3)
-        excess = self.level / np.maximum(np.minimum(nearby, between_vessels), 1e-12) - 1
-        alike = 1 / (1 + (np.clip(excess, 0, 100) / 0.15) ** 4)
-        # An outline is seldom right to the pixel.
-        depth = ndimage.distance_transform_edt(lung)
-        place = np.interp(depth, range(len(_TRUST_BY_DEPTH)), _TRUST_BY_DEPTH) * self.covered
-        self.trust = (plain * calm * alike * place + 1e-6 * lung).astype(np.float32)
-
-
-_CROSS = ndimage.generate_binary_structure(2, 1)
-
-
-def _smooth_level(level: np.ndarray, lung: np.ndarray) -> np.ndarray:
-    """The parenchyma's brightness as a smooth surface: the coil's shading times the slice's gain.
-
-    Vessels, mucus and consolidation lie far above the surface and do not bend it.
-    """
-    y, x = (np.indices(lung.shape) - np.mean(lung.nonzero(), axis=1)[:, None, None]) / 40
-    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
-    design, values = terms[lung].astype(float), np.log(level[lung])
-    fitted = np.array([np.percentile(values, 30), 0, 0, 0, 0, 0])
-    for width in (0.4, 0.25, 0.15, 0.15, 0.15):
-        weights = 1 / (1 + ((values - design @ fitted) / width) ** 2) ** 2
-        stiffness = 0.002 * weights.sum() * np.diag([0, 1, 1, 5, 5, 5])
-        fitted = np.linalg.solve(
-            (design.T * weights) @ design + stiffness, weights * values @ design
-        )
-    surface = terms @ fitted
-    return np.exp(np.clip(surface, surface[lung].min(), surface[lung].max())).astype(np.float32)
-
-
 def _make_maps(
-    found: SliceRhythms, tissue: _Tissue, method: str, *, dark: bool
+    found: SliceRhythms, tissue: Tissue, method: str, *, dark: bool
 ) -> dict[str, np.ndarray]:
     rhythms, lung = found.rhythms, tissue.lung
     # The methods look only at the lung, its margin and whatever may be a large vessel.
@@ -302,7 +164,7 @@ def _make_maps(
         picture[looked_at] = values
         return picture.reshape(lung.shape)
 
-    maps = {"vessels": _vessels(tissue, pulsing=rhythms.pulse is not None).astype(np.float32)}
+    maps = {"vessels": find_vessels(tissue, pulsing=rhythms.pulse is not None).astype(np.float32)}
     parts = {"": rhythms, "_first": rhythms.half(False), "_second": rhythms.half(True)}
     for ending, part in parts.items():
         swings: Swings = METHODS[method](series, part, plain)
@@ -328,20 +190,7 @@ def _make_maps(
     return maps
 
 
-def _vessels(tissue: _Tissue, *, pulsing: bool) -> np.ndarray:
-    """Large vessels are bright and pulse strongly. Mucus and consolidation are only bright."""
-    bright = tissue.level > 1.6 * tissue.shading
-    parenchyma = tissue.lung & ~bright
-    if not pulsing or not parenchyma.any():
-        return np.zeros_like(bright)
-    beating = tissue.beating / tissue.shading
-    strong = beating > 1.5 * np.percentile(beating[parenchyma], 80)
-    # The wall's edge is bright too, and moves with the heart; a vessel reaches into the lung.
-    found = bright & strong & tissue.covered
-    return ndimage.binary_dilation(found & ~tissue.rim, iterations=2, mask=found)
-
-
-def _ventilation(swing: np.ndarray, tissue: _Tissue, error: float) -> tuple[np.ndarray, np.ndarray]:
+def _ventilation(swing: np.ndarray, tissue: Tissue, error: float) -> tuple[np.ndarray, np.ndarray]:
     """Fractional ventilation, and its phase behind the lung as a whole."""
     # Noise lifts a magnitude image, and flattens its swings by as much.
     relative = swing * tissue.level / tissue.signal**2
@@ -355,7 +204,7 @@ def _ventilation(swing: np.ndarray, tissue: _Tissue, error: float) -> tuple[np.n
 
 
 def _perfusion(
-    swing: np.ndarray, tissue: _Tissue, vessels: np.ndarray, error: float
+    swing: np.ndarray, tissue: Tissue, vessels: np.ndarray, error: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pulse's swing, and its smooth complex value, whose angle is the phase."""
     swing = _in_step(swing, tissue)
@@ -367,19 +216,19 @@ def _perfusion(
     return np.where(vessels, np.abs(swing), size), turn
 
 
-def _pulse_of_vessels(swing: np.ndarray, tissue: _Tissue, error: float) -> np.ndarray:
+def _pulse_of_vessels(swing: np.ndarray, tissue: Tissue, error: float) -> np.ndarray:
     """Where only vessels show, their swing spread over the lung that they supply."""
     size = np.sqrt(np.maximum(np.abs(swing) ** 2 - 2 * (error / tissue.shading) ** 2, 0))
     return fill_in(size, tissue.covered.astype(np.float32), _SUPPLIED_MM / tissue.pixel_mm)
 
 
-def _in_step(swing: np.ndarray, tissue: _Tissue) -> np.ndarray:
+def _in_step(swing: np.ndarray, tissue: Tissue) -> np.ndarray:
     """Turned so that the lung as a whole has phase 0."""
     common = (swing * tissue.trust)[tissue.lung].sum()
     return (swing * np.exp(-1j * np.angle(common))).astype(np.complex64)
 
 
-def _swing_of_blood(swing: np.ndarray, tissue: _Tissue) -> float | None:
+def _swing_of_blood(swing: np.ndarray, tissue: Tissue) -> float | None:
     """The swing of pixels that are all blood: the inside of a large vessel, if there is one."""
     lung = np.percentile(swing[tissue.lung], 70)
     blood = (tissue.level > 2.5 * tissue.shading) & (swing > 4 * lung)
