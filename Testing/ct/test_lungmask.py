@@ -81,7 +81,7 @@ def offline(monkeypatch, tmp_path):
             monkeypatch.setitem(mask.MODEL_URLS, name, (local, classes))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
-        labeller._loaded.cache_clear()
+        labeller._load_network.cache_clear()
         yield answers, asked
         server.shutdown()
 

@@ -146,8 +146,8 @@ def test_the_3d_unet_trains_and_runs(labelled_mr, tmp_path, chests):
 @pytest.fixture(scope="module")
 def chain(training_set, labelled_mr, tmp_path_factory):
     """The segmentations beside the exams serve as their lung outlines, and no more."""
-    settings = {"widths": [8], "matrix": 16, "steps": 50, "batch_size": 2, "learning_rate": 0.05}
-    settings["validation_samples"] = 4
+    settings = {"widths": [8], "matrix": 16, "steps": 50, "batch_size": 2, "learning_rate": 5}
+    settings |= {"validation_samples": 4, "short_run": False}
     output = tmp_path_factory.mktemp("chain")
     return train("pusterla", training_set, output, mr=labelled_mr, **settings)
 
@@ -171,6 +171,18 @@ def test_network_3_needs_no_lung_model_and_a_whole_chain_asks_which_to_use(chain
     assert models.lung is models.lobes
     with pytest.raises(InputError, match=r"Choose one of.*network-2"):
         load_models([chain[0].parents[1]])
+
+
+def test_a_short_run_of_md_gru_fits_a_handful_of_slices(training_set, tmp_path):
+    settings = {"widths": [8], "matrix": 16, "steps": 60, "learning_rate": 0.03}
+    (config,) = recipe_of("network-1", training_set, tmp_path, **settings).stages.values()
+    data = check_data(config, tmp_path, print)()
+    trainer = Trainer(config, data, Hardware(torch.device("cpu")))
+    batch = next(training_batches(data.training, config, 0))
+    untrained = trainer.dice(*batch)
+    for _ in range(config.steps):
+        trainer.learn(*batch)
+    assert trainer.dice(*batch) > untrained + 0.35
 
 
 def test_score_gives_a_row_for_each_thickness_and_blur(chain, training_set, unet, tmp_path, capsys):
