@@ -118,6 +118,25 @@ class DicomExams(DicomTest):
         self.load(frames=1, edit=alone)
         self.assert_stack_of_the_command_line(self.segment())
 
+    def test_a_map_is_measured_in_the_real_unit_that_slicers_importer_leaves_out(self):
+        def doubled(image):
+            in_one_series(image)
+            mapping, unit = pydicom.Dataset(), pydicom.Dataset()
+            unit.CodeValue = "ms"
+            mapping.MeasurementUnitsCodeSequence = [unit]
+            mapping.RealWorldValueSlope, mapping.RealWorldValueIntercept = 2.0, 0.0
+            mapping.add_new("RealWorldValueFirstValueMapped", "US", 0)
+            mapping.add_new("RealWorldValueLastValueMapped", "US", 65535)
+            image.RealWorldValueMappingSequence = [mapping]
+
+        self.load(frames=1, edit=doubled)
+        loaded = self.settings.inputVolume
+        self.segment()
+        self.control("mapVolume").setCurrentNode(loaded)
+        self.click("compute")
+        measured, raw = map(slicer.util.arrayFromVolume, (self.settings.mapVolume, loaded))
+        np.testing.assert_allclose(measured, 2.0 * raw)
+
     def test_frames_without_times_are_not_taken_for_slices(self):
         self.load(edit=without_times)
         self.assert_stack_of_the_command_line(self.segment())

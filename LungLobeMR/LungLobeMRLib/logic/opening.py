@@ -106,16 +106,16 @@ def reread_dicom_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSc
         return volume
     from lobemr.exams.dicom.dicom_exam import read_dicom
 
-    real = same_voxels_on(read_dicom(files, 0, None, as_map=True).stack, local_grid(volume))
     shown = volume_of(volume)
-    if (
-        real is None
-        or real.grid.shape != shown.grid.shape
-        or np.allclose(real.voxels, shown.voxels)
-    ):
-        return volume
+    plain, real = (
+        same_voxels_on(read_dicom(files, 0, None, as_map=as_map).stack, local_grid(volume))
+        for as_map in (False, True)
+    )
     # Values that the user has changed since loading are theirs to measure.
-    if not abs(np.corrcoef(real.voxels.ravel(), shown.voxels.ravel())[0, 1]) > 0.99999:
+    is_as_loaded = (
+        plain and plain.grid.shape == shown.grid.shape and np.allclose(plain.voxels, shown.voxels)
+    )
+    if not (real and is_as_loaded) or np.allclose(real.voxels, shown.voxels):
         return volume
     copy = add_volume_like(volume, shown.with_voxels(real.voxels), f"{volume.GetName()} rescaled")
     file_beside(copy, volume)

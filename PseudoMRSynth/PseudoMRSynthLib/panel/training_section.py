@@ -136,7 +136,9 @@ class TrainingSection:
     def _done(self, model: Path) -> None:
         self._model = model
         self._update()
-        self.activity.message.say(_("Finished. The log says how well it learnt."))
+        self.activity.message.say(
+            _("Finished. {outcome}").format(outcome=self._log.plainText.rpartition("\n")[2])
+        )
 
     def _use_model(self) -> None:
         slicer.util.selectModule("LungLobeMR")
