@@ -41,10 +41,12 @@ class PanelTest(SlicerTest):
         self.assertTrue(self.control(name).enabled, f"{name} is disabled")
         self.control(name).click()
 
-    def press(self, name):
+    def press(self, name, answer=None):
         """Click with the mouse on a control that must be in view without scrolling."""
         self.assertTrue(self.control(name).enabled, f"{name} is disabled")
         self.assertTrue(is_in_view(self.control(name)), f"{name} is not in view")
+        if answer:
+            answer_next_dialog(answer)
         click_with_mouse(self.control(name))
 
     def pick(self, name):
@@ -62,8 +64,7 @@ class PanelTest(SlicerTest):
         return {row[0]: dict(zip(headings, row, strict=True)) for row in rows}
 
     def open(self, path, button="openExam"):
-        answer_next_dialog(type_path(path))
-        self.press(button)
+        self.press(button, type_path(path))
         self.finish()
         self.assertEqual(self.text("runMessage"), "")
         return self.settings.inputVolume
