@@ -1,13 +1,15 @@
 """What Slicer's usual views show: one exam, and nothing of another."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+import numpy as np
 import slicer
 
 from lobemr.anatomy.structures import LEFT_LOWER, RIGHT_LOWER, RIGHT_LUNG
+from lobemr.errors import InputError
 from LungLobeMRLib.bridge.node_frames import browser_of
-from LungLobeMRLib.bridge.segment_reading import segment_ids
+from LungLobeMRLib.bridge.segment_reading import masks_of, segment_ids, segmentation_grid
 from LungLobeMRLib.bridge.segment_writing import FILL_OPACITY
 from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
 from LungLobeMRLib.logic.exam_nodes import exam_of, results_in, stack_of
@@ -56,7 +58,9 @@ def show_exam(
     show_volume((node and stack_of(node)) or volume)
     show_only(volume, node)
     if node:
-        _cut_through_lung(node)
+        # Segments that cannot be read are reported under the table.
+        with suppress(InputError):
+            _cut_through_lung(node)
 
 
 def show_only(
@@ -129,15 +133,13 @@ def making_room() -> Iterator[None]:
 
 def _cut_through_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Move sagittal views from the midline into the right lung, or the left if it is alone."""
+    grid = segmentation_grid(node)
     ids = segment_ids(node)
     keys = [ids[part] for part in (RIGHT_LOWER, RIGHT_LUNG, LEFT_LOWER) if part in ids]
-    if centre := next(filter(None, map(node.GetSegmentCenterRAS, keys)), None):
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-            if (
-                abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8
-                and view.GetLayoutName() not in VIEWS
-            ):
-                view.JumpSliceByOffsetting(*centre)
+    mask = next((each for each in masks_of(node, keys, grid).values() if each.any()), None)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if mask is not None else ():
+        if abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8 and view.GetLayoutName() not in VIEWS:
+            view.JumpSliceByOffsetting(*grid.to_ras(np.argwhere(mask).mean(axis=0)))
 
 
 class TemporaryChanges(ExitStack):
