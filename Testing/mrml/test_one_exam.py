@@ -32,7 +32,7 @@ from LungLobeMRLib.logic.exam_nodes import case_of, exam_of, remove_exam, result
 from LungLobeMRLib.logic.exporting import export, export_dicom, export_folder
 from LungLobeMRLib.logic.map_numbers import quantify_map
 from LungLobeMRLib.logic.node_results import keep_result, result_of, set_reviewed
-from LungLobeMRLib.logic.opening import adopt_segmentation, open_exam, open_result
+from LungLobeMRLib.logic.opening import adopt_segmentation, open_exam, open_result, reread_map
 from LungLobeMRLib.logic.segmenting import start_segmenting
 
 CHEST = chest(pixels=48)
@@ -204,3 +204,25 @@ def test_removing_an_exam_leaves_the_others(scene, film):
     remove_exam(exam_of(open_result(scene, film[0] / "result")))
     assert [*map(scene.GetNumberOfNodesByClass, kinds)] == before
     assert results_of(stack_of(kept)) == [kept]
+
+
+def load_as_slicer_does(scene, path):
+    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    node.AddDefaultStorageNode(str(path))
+    assert node.GetStorageNode().ReadData(node)
+    return node
+
+
+def test_what_a_nifti_map_did_not_measure_is_not_counted_as_zero(scene, tmp_path):
+    values = np.where(CHEST.lobes.voxels == 4, np.nan, 5).astype(np.float32)
+    write_volume(CHEST.lobes.with_voxels(values), tmp_path / "map.nii.gz")
+    measured = reread_map(load_as_slicer_does(scene, tmp_path / "map.nii.gz"))
+    np.testing.assert_array_equal(volume_of(measured).voxels, values)
+
+
+def test_a_file_that_is_cut_short_is_refused_although_slicer_loads_it(scene, tmp_path):
+    write_volume(CHEST.image, path := tmp_path / "exam.nii")
+    volume = load_as_slicer_does(scene, path)
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(InputError, match="truncated"):
+        start_segmenting([read_frames(volume)])

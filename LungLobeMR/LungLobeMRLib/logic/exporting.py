@@ -21,7 +21,7 @@ from lobemr.results.result import Result
 from lobemr.storage.locking import locked
 from lobemr.storage.overwriting import check_writable, staged_tables
 from lobemr.storage.staging import staged_files
-from LungLobeMRLib.bridge.node_frames import sequence_of
+from LungLobeMRLib.bridge.node_frames import count_frames, sequence_of
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import linear_to_world
 from LungLobeMRLib.bridge.volume_nodes import local_grid, move_volume, volume_of, world_grid
@@ -56,7 +56,7 @@ def export(
     `say` is told if an older table or page is kept under another name.
     """
     adopt_segmentation(node)
-    result, ending = replace(result_of(node), inputs=_input_files(node)), split_ending(path)[1]
+    result, ending = _result_to_save(node), split_ending(path)[1]
     if ending not in (".csv", ".html"):
         result = _on_dicom_images(node, result) if ending == DICOM_SEG else result
         # Lobes of unknown origin in the place of a result must not pass for the method's own.
@@ -83,7 +83,7 @@ def export_folder(
     A folder that holds a result is refused, unless this result was opened from it or saved to it.
     """
     adopt_segmentation(node)
-    older, result, stack = find_result(folder), result_of(node), stack_of(node)
+    older, result, stack = find_result(folder), _result_to_save(node), stack_of(node)
     is_own = older is not None and str(older.resolve()) == node.GetAttribute(READ_FROM)
     if not is_own and (older or (folder / MAPS_FILE).exists()):
         raise InputError("The folder holds another result. Choose an empty folder.")
@@ -91,7 +91,7 @@ def export_folder(
     names = [_PAGE, *(FUNCTION_FILES if has_maps(node) else ())]
     names += [IMAGE] if stack and not (is_own and (folder / IMAGE).exists()) else []
     for name in names:
-        check_writable(folder / name, _input_files(node))
+        check_writable(folder / name, result.inputs)
     record = record_path(labels)
     with (
         locked(folder),
@@ -106,15 +106,17 @@ def export_folder(
             fill_function_files(maps_of(node), summary, on_maps, paths)
         if IMAGE in paths:
             write_volume(move_volume(volume_of(stack), unmove), paths[IMAGE])
-        replace(result, labels=move_volume(result.labels, unmove)).write(
-            lobes[labels], lobes[record]
-        )
+        replace(
+            result,
+            labels=move_volume(result.labels, unmove),
+            image=result.image and move_volume(result.image, unmove),
+        ).write(lobes[labels], lobes[record])
     node.SetAttribute(READ_FROM, str(labels.resolve()))
 
 
 def export_dicom(node: slicer.vtkMRMLSegmentationNode, folder: Path) -> None:
     """Write the lobes as a DICOM SEG, and any maps as Parametric Maps, for the exam's study."""
-    result = _on_dicom_images(node, result_of(node))
+    result = _on_dicom_images(node, _result_to_save(node))
     names = ["lobes", *(_DICOM_MAPS if has_maps(node) else ())]
     paths = {name: folder / f"{name}{DICOM_SEG}" for name in names}
     if any(path.exists() for path in paths.values()):
@@ -134,6 +136,13 @@ def check_dicom_images(node: slicer.vtkMRMLSegmentationNode) -> None:
     """Refuse a result that no DICOM export can be made of."""
     stack = stack_of(node)
     check_dicom_export(dicom_images_of(stack) if stack else [])
+
+
+def _result_to_save(node: slicer.vtkMRMLSegmentationNode) -> Result:
+    """Return the result with its input files, and with the image that its record is tied to."""
+    stack = stack_of(node)
+    image = volume_of(stack) if stack and count_frames(stack) == 1 else None
+    return replace(result_of(node), inputs=_input_files(node), image=image)
 
 
 def _write_page(
@@ -180,7 +189,10 @@ def _on_dicom_images(node: slicer.vtkMRMLSegmentationNode, result: Result) -> Re
     stack = stack_of(node)
     voxels = labels_of(node, world_grid(stack)).voxels
     grid = world_grid(stack) if linear_to_world(stack) is None else local_grid(stack)
-    result = replace(result, labels=Volume(voxels, grid), sources=tuple(dicom_images_of(stack)))
+    image = result.image and Volume(result.image.voxels, grid)
+    result = replace(
+        result, labels=Volume(voxels, grid), image=image, sources=tuple(dicom_images_of(stack))
+    )
 
     from lobemr.results.dicom_sources import read_sources
 

@@ -14,7 +14,7 @@ from lobemr.errors import InputError
 from lobemr.exams.dicom.choice import SeveralExamsError
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_map
-from lobemr.images.image_files import is_image_file, read_volume
+from lobemr.images.image_files import image_ending, is_image_file, read_volume
 from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import BackgroundJob
@@ -99,25 +99,31 @@ def open_map(scene: slicer.vtkMRMLScene, path: Path) -> slicer.vtkMRMLScalarVolu
     return volume
 
 
-def reread_dicom_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVolumeNode:
-    """Return a map in its real unit: itself, or a copy if Slicer's importer left the scale out."""
-    files = [*filter(None, map(file_of, instances_of(volume)))]
-    if not files or count_frames(volume) > 1:
-        return volume
-    from lobemr.exams.dicom.dicom_exam import read_dicom
+def reread_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVolumeNode:
+    """Return a map with the values that the command would read: itself, or else a new copy.
 
-    shown = volume_of(volume)
-    plain, real = (
-        same_voxels_on(read_dicom(files, 0, None, as_map=as_map).stack, local_grid(volume))
-        for as_map in (False, True)
-    )
-    # Values that the user has changed since loading are theirs to measure.
-    is_as_loaded = (
-        plain and plain.grid.shape == shown.grid.shape and np.allclose(plain.voxels, shown.voxels)
-    )
-    if not (real and is_as_loaded) or np.allclose(real.voxels, shown.voxels):
+    Slicer leaves out a DICOM map's real-world scale, and turns a NIfTI map's NaN into 0.
+    """
+    files, file = [*filter(None, map(file_of, instances_of(volume)))], loaded_file(volume)
+    if files and count_frames(volume) == 1:
+        from lobemr.exams.dicom.dicom_exam import read_dicom
+
+        plain, real = (read_dicom(files, 0, None, as_map=each).stack for each in (False, True))
+    elif file and image_ending(file).startswith(".nii"):
+        real = read_map(file).stack
+        plain = real.with_voxels(np.nan_to_num(real.voxels, posinf=0, neginf=0))
+    else:
         return volume
-    copy = add_volume_like(volume, shown.with_voxels(real.voxels), f"{volume.GetName()} rescaled")
+    shown, grid = volume_of(volume), local_grid(volume)
+    loaded, wanted = (same_voxels_on(each, grid) for each in (plain, real))
+    if not (loaded and wanted and grid.shape == shown.grid.shape):
+        return volume
+    # Values that the user has changed since loading are theirs to measure.
+    if not np.allclose(loaded.voxels, shown.voxels) or np.allclose(wanted.voxels, shown.voxels):
+        return volume
+    copy = add_volume_like(
+        volume, shown.with_voxels(wanted.voxels), f"{volume.GetName()} as stored"
+    )
     file_beside(copy, volume)
     return copy
 

@@ -10,7 +10,7 @@ import slicer
 
 from lobemr.anatomy.anatomy import Declared
 from lobemr.errors import InputError
-from lobemr.images.image_files import is_image_file, open_series, slicer_misreads
+from lobemr.images.image_files import is_image_file, read_series
 from lobemr.images.resample import same_voxels_on
 from lobemr.jobs.background import BackgroundJob
 from lobemr.results.result import Result
@@ -104,12 +104,13 @@ def start_segmenting(
 
 
 def _check_as_loaded(image: slicer.vtkMRMLScalarVolumeNode) -> None:
-    """Refuse a volume that Slicer's own reader has put where its file's header does not."""
+    """Refuse a volume that Slicer's own reader has misplaced, or read from a faulty file."""
     file = loaded_file(image)
     is_as_loaded = not (image.GetParentTransformNode() or image.GetModifiedSinceRead())
-    if not (file and is_as_loaded and is_image_file(file) and slicer_misreads(file)):
+    if not (file and is_as_loaded and is_image_file(file)):
         return
-    if same_voxels_on(volume_of(image), open_series(file).grid) is None:
+    # Reading it also refuses a file that is cut short, which Slicer fills with zeros.
+    if same_voxels_on(volume_of(image), read_series(file).grid) is None:
         raise InputError(
             "Slicer has read this file's orientation or spacing wrongly, which can swap left "
             "and right. Open it with the button Open file."

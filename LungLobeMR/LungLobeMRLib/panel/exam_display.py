@@ -73,8 +73,8 @@ class ExamDisplay:
                 (map_nodes.VENTILATION, map_nodes.PERFUSION, map_nodes.DEFECTS),
             )
             maps = [
-                map_views.Coloured(ventilation, _("Ventilation, ml/ml"), "Viridis"),
-                map_views.Coloured(perfusion, _("Perfusion, %"), "Inferno"),
+                map_views.Coloured(ventilation, _("Ventilation\nml/ml"), "Viridis"),
+                map_views.Coloured(perfusion, _("Perfusion\n%"), "Inferno"),
             ]
             map_views.show_maps(node, stack_of(node), maps, defects)
         else:

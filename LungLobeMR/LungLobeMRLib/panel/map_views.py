@@ -104,8 +104,8 @@ def hide_maps(*, keep_layout: bool = False) -> None:
         layers.SetForegroundVolumeID(None)
         layers.SetLabelVolumeID(None)
     for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if outlines := _outlines_of(node):
-            slicer.mrmlScene.RemoveNode(outlines)
+        # The outlines stay, as Slicer's views crash after a second display node is removed.
+        if _outlines_of(node):
             node.GetDisplayNode().RemoveAllViewNodeIDs()
     if shown_layout() and not keep_layout:
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
@@ -166,7 +166,7 @@ def _colour_defects(defects: slicer.vtkMRMLLabelMapVolumeNode, *, by_kind: bool)
         # Slicer's Save dialog leaves hidden nodes out.
         table.HideFromEditorsOff()
         table.SetNumberOfColors(len(kinds) + 1)
-        table.SetColor(0, _("None"), 0, 0, 0, 0)
+        table.SetColor(0, " ", 0, 0, 0, 0)
         for value, (name, colour) in enumerate(kinds.items(), start=1):
             table.SetColor(value, name, *colour, 1)
     defects.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
@@ -180,8 +180,11 @@ def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLD
     legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(volume)
     legend.SetTitleText(title)
     legend.SetNumberOfLabels(3)
-    legend.SetSize(0.18, 0.7)
+    legend.SetSize(0.12, 0.7)
     legend.SetPosition(0.98, 0.5)
+    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+        text.SetFontFamilyToArial()
+        text.SetFontSize(14)
     legend.SetVisibility(True)
     return legend
 
@@ -197,6 +200,7 @@ def _draw_outlines(node: slicer.vtkMRMLSegmentationNode) -> None:
         outlines = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationDisplayNode")
         outlines.SetAttribute(_OUTLINES, "1")
         outlines.SetVisibility2DFill(False)
+        outlines.SetVisibility3D(False)
         outlines.SetSliceIntersectionThickness(2)
         node.AddAndObserveDisplayNodeID(outlines.GetID())
     for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode"):

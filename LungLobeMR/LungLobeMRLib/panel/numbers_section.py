@@ -11,7 +11,7 @@ from lobemr.functional.defects import DefectRule
 from LungLobeMRLib.bridge.table_nodes import read_table
 from LungLobeMRLib.logic.map_numbers import numbers_table, quantify_map, save_numbers, settings_of
 from LungLobeMRLib.logic.node_results import PROBLEM
-from LungLobeMRLib.logic.opening import open_map, reread_dicom_map
+from LungLobeMRLib.logic.opening import open_map, reread_map
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.panel.controls import Message, button, describe, row, section, selector
 from LungLobeMRLib.panel.dialogs import ask_for_file, ask_for_image
@@ -150,7 +150,7 @@ class NumbersSection:
                     chosen.defectDirection,
                     chosen.defectReference,
                 )
-            chosen.mapVolume = reread_dicom_map(chosen.mapVolume)
+            chosen.mapVolume = reread_map(chosen.mapVolume)
             quantify_map(chosen.result, chosen.mapVolume, chosen.mapLabel, rule)
             self._computed()
         self.update()

@@ -135,7 +135,7 @@ class ResultSection:
             self.case.text = case
         self.case.enabled = exam_of(node) is not None
         self.doubt.enabled = bool(node and doubt_of(node))
-        show_row(self._form, self.result, self.result.nodeCount() > 0)
+        show_row(self._form, self.result, self.result.nodeCount() > bool(node))
         for each in self._rows:
             each.visible = node is not None
 

@@ -116,18 +116,17 @@ def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
 
 @contextmanager
 def making_room() -> Iterator[None]:
-    """Hide Slicer's logo and fold its Data Probe, which take a third of a laptop's panel."""
+    """Put away Slicer's logo, help and Data Probe, which take a third of a laptop's panel."""
     window = slicer.util.mainWindow()
-    found = [
-        window and window.findChild("QWidget", name)
-        for name in ("LogoLabel", "DataProbeCollapsibleWidget")
-    ]
-    logo, probe = found
+    names = ("LogoLabel", "HelpCollapsibleButton", "DataProbeCollapsibleWidget")
+    *hidden, probe = (window and window.findChild("QWidget", name) for name in names)
     with ExitStack() as undo:
-        if logo and probe and window.height < _TALL_WINDOW:
-            undo.callback(logo.setVisible, not logo.isHidden())
+        if probe and window.height < _TALL_WINDOW:
+            for widget in filter(None, hidden):
+                undo.callback(widget.setVisible, not widget.isHidden())
+                widget.visible = False
             undo.callback(setattr, probe, "collapsed", probe.collapsed)
-            logo.visible, probe.collapsed = False, True
+            probe.collapsed = True
         yield
 
 
