@@ -33,7 +33,7 @@ from lobemr.evaluation.metrics import Boundaries, dice, hausdorff_by_slice
 from lobemr.images.orientation import CORONAL, reorient
 from lobemr.images.volume import Volume
 from lobemr.results.flags import flag_codes
-from lobemr.results.overlays import overlay_of
+from lobemr.results.overlays import draw_overlay
 from lobemr.segmentation.average_lobes import atlas_chances
 from lobemr.segmentation.lobes import divide_into_lobes
 from lobemr.segmentation.models import Models, load_models
@@ -227,7 +227,7 @@ def write_overlays(data: Path, models: Models, folder: Path) -> None:
         except InputError as error:
             print(f"{path.parent.name} was refused: {error}")
         else:
-            overlay_of(result).save(folder / f"{path.parent.name}.png")
+            draw_overlay(result).save(folder / f"{path.parent.name}.png")
 
 
 def _scored(case: Case, outline_given: bool, models: Models) -> Scored:

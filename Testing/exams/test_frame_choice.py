@@ -3,7 +3,7 @@ import pytest
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
-from lobemr.exams.frame_choice import mid_breath_frame
+from lobemr.exams.frame_choice import find_mid_breath_frame
 from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import read_series
 from lobemr.images.orientation import coronal_grid, reorient
@@ -24,7 +24,7 @@ def test_each_slice_gets_a_steady_frame_halfway_through_a_breath(breathing):
 
 def test_a_slow_approach_to_steady_state_is_waited_out(breathing):
     gain = 1 + 2 * np.exp(-np.arange(80) / 9)
-    frame = mid_breath_frame(breathing.series.frames[:, 2] * gain[:, None, None])
+    frame = find_mid_breath_frame(breathing.series.frames[:, 2] * gain[:, None, None])
     assert gain[frame] < 1.03
     assert abs(breathing.breath[2, frame]) < 0.2
 
@@ -43,7 +43,7 @@ def test_pulsing_blood_and_blank_frames_do_not_mislead(breathing):
     frames = breathing.series.frames[:, 1].astype(float)
     frames[:, 44:60, 44:62] *= 1.5 + 0.5 * np.sin(2.3 * np.arange(80))[:, None, None]
     frames[[50, 51]], frames[60] = 0, np.nan
-    frame = mid_breath_frame(frames)
+    frame = find_mid_breath_frame(frames)
     assert frame not in (50, 51, 60)
     assert abs(breathing.breath[1, frame]) < 0.2
 
@@ -52,7 +52,7 @@ def test_pulsing_blood_and_blank_frames_do_not_mislead(breathing):
 @pytest.mark.parametrize("count", [1, 2, 3, 20])
 @pytest.mark.filterwarnings("error")
 def test_frames_that_show_nothing_still_give_a_frame(value, count):
-    assert mid_breath_frame(np.full((count, 4, 4), value)) in range(count)
+    assert find_mid_breath_frame(np.full((count, 4, 4), value)) in range(count)
 
 
 def test_the_choice_does_not_depend_on_axis_order_or_intensity_scale(breathing):

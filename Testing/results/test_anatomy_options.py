@@ -64,7 +64,7 @@ def test_quantify_reports_a_declared_lobe_as_absent(phantom, tmp_path, capsys):
         phantom.lobes.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[phantom.lobes.voxels]), lobes
     )
     assert run("quantify", lobes, image, "-o", table, "--absent", "RM", "--defects") == 0
-    row = list(csv.DictReader(table.read_text().splitlines()))[3]
+    row = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))[3]
     assert (row["lobe"], row["notes"], row["flags"]) == ("RM", "Absent.", "")
     assert row["volume_ml"] == row["defect_percent"] == ""
 

@@ -29,7 +29,7 @@ def whole_lung(lobes, path, tmp_path, *options):
     table = tmp_path / "out.csv"
     if main(["quantify", str(tmp_path / "lobes.nrrd"), str(path), "-o", str(table), *options]):
         return None
-    return list(csv.DictReader(table.read_text().splitlines()))[-1]
+    return list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))[-1]
 
 
 @pytest.mark.parametrize("entrance", ["", "DICOMDIR"])

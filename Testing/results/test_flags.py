@@ -90,7 +90,7 @@ def test_what_the_network_knows_is_flagged_gravest_first(phantom):
 def test_the_table_keeps_a_row_for_an_empty_lobe_and_carries_the_flags(result, tmp_path):
     edited = replace(result, labels=relabelled(result.labels, [0, 1, 2, 3, 0, 5]), edited=True)
     write_lobe_table(edited, tmp_path / "t.csv", "case1")
-    rows = list(csv.DictReader((tmp_path / "t.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
     assert [row["lobe"] for row in rows] == ["LU", "LL", "RU", "RM", "RL"]
     assert float(rows[3]["volume_ml"]) == 0
     left_upper = (result.labels.voxels == 1).sum() * result.labels.grid.spacing.prod() / 1000

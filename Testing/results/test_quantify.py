@@ -109,7 +109,7 @@ def run(phantom, tmp_path):
         write_volume(phantom.image, values)
         status = main(["quantify", str(lobes), str(values), "-o", str(output), *options])
         assert output.exists() == (status == 0)
-        return None if status else list(csv.DictReader(output.read_text().splitlines()))
+        return None if status else list(csv.DictReader(output.read_text("utf-8-sig").splitlines()))
 
     return run
 
@@ -157,7 +157,7 @@ def test_the_table_says_whether_the_lobes_were_edited(result, tmp_path):
 
     def edited():
         assert main(["quantify", str(lobes), str(image), "-o", str(table)]) == 0
-        return {row["edited"] for row in csv.DictReader(table.read_text().splitlines())}
+        return {row["edited"] for row in csv.DictReader(table.read_text("utf-8-sig").splitlines())}
 
     record = result.save(lobes)
     assert edited() == {"no"}
@@ -172,10 +172,10 @@ def test_an_edited_table_is_kept(run, tmp_path, capsys):
     (table := tmp_path / "out.csv").write_text("my notes")
     assert main(["quantify", str(tmp_path / "l.nrrd"), "missing.nii", "-o", str(table)]) == 1
     assert "Not from this run" in capsys.readouterr().err
-    assert table.read_text() == "my notes"
+    assert table.read_text("utf-8-sig") == "my notes"
     assert len(run(range(6))) == 6
     assert "out-kept-1.csv" in capsys.readouterr().err
-    assert (tmp_path / "out-kept-1.csv").read_text() == "my notes"
+    assert (tmp_path / "out-kept-1.csv").read_text("utf-8-sig") == "my notes"
 
 
 def test_a_dicom_map_is_named_by_its_series_not_its_folder(phantom, tmp_path, capsys):
@@ -183,7 +183,7 @@ def test_a_dicom_map_is_named_by_its_series_not_its_folder(phantom, tmp_path, ca
     write_exam(folder, slices=3, frames=1, pixels=32)
     write_volume(phantom.lobes, lobes)
     assert main(["quantify", str(lobes), str(folder), str(folder), "-o", str(table)]) == 0
-    names = {row["map"] for row in csv.DictReader(table.read_text().splitlines())}
+    names = {row["map"] for row in csv.DictReader(table.read_text("utf-8-sig").splitlines())}
     assert names == {f"series 1-3 ufSSFP ({number})" for number in (1, 2)}
     assert "Weber" not in "".join(capsys.readouterr())
 

@@ -111,10 +111,7 @@ def dicom_images_of(stack: slicer.vtkMRMLScalarVolumeNode) -> list[SliceSource |
                 "export as .seg.nrrd."
             )
         return [file for file in files if file]
-    images = [
-        SliceSource(Path(path), uid, frame, world_grid(stack))
-        for path, uid, frame in json.loads(stored)
-    ]
+    images = [SliceSource(Path(path), uid, frame) for path, uid, frame in json.loads(stored)]
     for image in images:
         # Another patient's files may have taken their place, as on a CD drive.
         found = identify(image.path) if image.path.is_file() else None

@@ -194,9 +194,9 @@ def _on_dicom_images(node: slicer.vtkMRMLSegmentationNode, result: Result) -> Re
         result, labels=Volume(voxels, grid), image=image, sources=tuple(dicom_images_of(stack))
     )
 
-    from lobemr.results.dicom_sources import read_sources
+    from lobemr.results.derived_dicom import _read_sources
 
-    if not _lies_on(grid, [image.grid for image in read_sources(result.source_frames)]):
+    if not _lies_on(grid, [image.grid for image in _read_sources(result.source_frames)]):
         raise InputError(
             "The volume was moved or resampled after loading, so a DICOM export would not lie on "
             "its DICOM images. Export as .seg.nrrd instead."

@@ -61,7 +61,7 @@ _BY_WORDS = {
 
 
 def recognise_structure(name: str, terminology: str | None = None) -> Structure | None:
-    """The lobe, lung or WHOLE_LUNG that a segment is; None for anything else.
+    """Return the lobe, lung or WHOLE_LUNG that a segment stands for, or None.
 
     Raises InputError if the name says one structure and the terminology another.
     """

@@ -15,7 +15,7 @@ from lobemr.phantom import write_exam
 from lobemr.phantom.children import write_children
 from lobemr.results.label_exports import check_destination
 from lobemr.results.lobe_table import write_lobe_table
-from lobemr.results.overlays import overlay
+from lobemr.results.overlays import draw_overlay
 from lobemr.storage.overwriting import staged_tables
 
 _SLICES, _FRAMES, _PIXELS = 8, 80, 128
@@ -58,7 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
         image, table, picture = staged.values()
         write_volume(stack, image)
         write_lobe_table(lobes, table, "demo")
-        overlay(stack, lobes.labels, lobes.structures).save(picture)
+        if sheet := draw_overlay(lobes):
+            sheet.save(picture)
 
     print(result.exam.describe_frames())
     print(summary_as_text(result.summary))

@@ -70,40 +70,31 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
-    rule = _rule(arguments)
+    rule = _read_rule(arguments)
     result = read_result(
         arguments.lobes, LabelMapping.parse(arguments.labels), read_declared(arguments)
     )
-    flags, edited = result.flags, is_edited(arguments.lobes)
-    names, tables, remarks = [], [], []
-    for number, path in enumerate(arguments.maps, start=1):
-        exam = _read_map(path, number, arguments.series)
-        # DICOM is named by its series, as exports name folders and files after the patient.
-        names.append(name := exam.series_name or split_ending(path)[0])
-        table = quantify(result.labels, result.anatomy, {name: exam.stack}, rule, flags)
-        tables.append([row | {"unit": exam.unit} for row in table])
-        remarks.append(exam.notes)
-    maps = list(zip(_numbered(names), tables, remarks, strict=True))
-    rows = [
-        row
-        | {"map": name, "edited": edited, "notes": " ".join([*notes, str(row["notes"])]).strip()}
-        for name, table, notes in maps
-        for row in table
+    exams = [_read_map(path, n, arguments.series) for n, path in enumerate(arguments.maps, start=1)]
+    # DICOM is named by its series, as exports name folders and files after the patient.
+    names = [
+        e.series_name or split_ending(p)[0] for e, p in zip(exams, arguments.maps, strict=True)
     ]
+    rows, said = [], [f"Flag {flag.code}: {flag.message}" for flag in result.flags]
+    edited = is_edited(arguments.lobes)
+    for name, exam in zip(_number_repeats(names), exams, strict=True):
+        said += [f"{name}: {note}" for note in exam.notes]
+        for row in quantify(result.labels, result.anatomy, {name: exam.stack}, rule, result.flags):
+            said += [f"{name}, {row['lobe']}: {row['notes']}"] if row["notes"] else []
+            notes = " ".join([*exam.notes, str(row["notes"])]).strip()
+            rows.append(row | {"unit": exam.unit, "edited": edited, "notes": notes})
     write_csv(path_to_write, columns(rule), rows)
     if rule:
         print(rule.describe())
-    for flag in flags:
-        print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
-    for name, table, notes in maps:
-        for note in notes:
-            print(f"{name}: {note}", file=sys.stderr)
-        for row in table:
-            if row["notes"]:
-                print(f"{name}, {row['lobe']}: {row['notes']}", file=sys.stderr)
+    for line in said:
+        print(line, file=sys.stderr)
 
 
-def _rule(arguments: argparse.Namespace) -> DefectRule | None:
+def _read_rule(arguments: argparse.Namespace) -> DefectRule | None:
     if arguments.rule:
         thresholds = [] if arguments.threshold is None else [arguments.threshold]
         direction = arguments.direction or "below"
@@ -117,8 +108,8 @@ def _rule(arguments: argparse.Namespace) -> DefectRule | None:
     return DefectRule(**given) if given or arguments.defects else None
 
 
-def _numbered(names: list[str]) -> list[str]:
-    """Numbered in the order given where they repeat."""
+def _number_repeats(names: list[str]) -> list[str]:
+    """Add " (1)", " (2)" to names that occur more than once."""
     return [
         name if names.count(name) == 1 else f"{name} ({names[: index + 1].count(name)})"
         for index, name in enumerate(names)

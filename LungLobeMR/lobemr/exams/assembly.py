@@ -1,4 +1,4 @@
-"""From slices filmed in time to one stack. Files and Slicer's sequences both come through here."""
+"""Building one stack from films, whether they come from files or from Slicer's sequences."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
-from lobemr.exams.film import Film, films_of
-from lobemr.exams.frame_choice import frames_to_inspect, mid_breath_frame
+from lobemr.exams.film import Film, split_into_films
+from lobemr.exams.frame_choice import find_mid_breath_frame, frames_to_inspect
 from lobemr.exams.stacking import slice_order, stack_slices
 from lobemr.images.image_files import FrameSource
 from lobemr.images.volume import Volume
@@ -21,11 +21,11 @@ _THINNEST_2D_MM = 4
 
 
 def assemble_exam(series: Sequence[FrameSource], frames: Frames = None) -> Exam:
-    """The stack of one series of whole volumes, or of one series for each slice in any order."""
+    """Build an exam from one series of whole volumes, or one series a slice in any order."""
     if len(series) != 1:
-        return stack_films([film for one in series for film in films_of(one)], frames)
+        return stack_films([film for one in series for film in split_into_films(one)], frames)
     # The series has its grid already, and the result stays on it.
-    grid, films = series[0].grid, films_of(series[0])
+    grid, films = series[0].grid, split_into_films(series[0])
     chosen = _choose_frames(films, frames)
     if len(set(chosen)) == 1:
         voxels = series[0].read(chosen[:1])[0]
@@ -36,7 +36,7 @@ def assemble_exam(series: Sequence[FrameSource], frames: Frames = None) -> Exam:
 
 
 def stack_films(films: Sequence[Film], frames: Frames = None, *, as_map: bool = False) -> Exam:
-    """The stack of films that each have their own place, given in any order."""
+    """Build an exam from one frame of each film. The films may come in any order."""
     if not films:
         raise InputError("There are no slices to stack. Choose at least one series.")
     films = [films[number] for number in slice_order([film.grid for film in films])]
@@ -81,7 +81,7 @@ def _mid_breath_frames(films: Sequence[Film]) -> tuple[int, ...]:
 def _mid_breath_of(films: Sequence[Film]) -> int:
     numbers = frames_to_inspect(films[0].frame_count)
     return numbers[
-        mid_breath_frame(np.stack([film.read_frames(numbers) for film in films], axis=1))
+        find_mid_breath_frame(np.stack([film.read_frames(numbers) for film in films], axis=1))
     ]
 
 

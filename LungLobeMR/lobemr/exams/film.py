@@ -20,8 +20,6 @@ class SliceSource:
     sop_instance_uid: str
     # Counted from 1, as DICOM does; None in a single-frame file.
     frame_number: int | None
-    # The image's own place: shape (1, rows, columns).
-    grid: Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +36,18 @@ class Film:
     sources: Sequence[SliceSource] = field(default=(), repr=False)
 
     def read_frames(self, numbers: Sequence[int] | None = None) -> np.ndarray:
-        """A new (frames, rows, columns) array of all frames, or of those with these numbers."""
+        """Read all frames, or those numbered, into a new (frames, rows, columns) array."""
         return self.reader(range(self.frame_count) if numbers is None else numbers)
 
 
-def films_of(series: FrameSource) -> list[Film]:
-    """A film for each slice along `series.grid.slice_axis`, in the array's order."""
+def split_into_films(series: FrameSource) -> list[Film]:
+    """Make a film of each slice along `series.grid.slice_axis`, in the array's order."""
     axis = series.grid.slice_axis
-    order = [axis, *(other for other in range(3) if other != axis)]
     times = None if series.times is None else np.subtract(series.times, series.times[0])
-    films = []
-    for number in range(series.grid.shape[axis]):
-        affine = series.grid.affine[:, [*order, 3]]
-        affine[:, 3] += number * affine[:, 0]
-        grid = Grid((1, *np.take(series.grid.shape, order[1:])), affine)
-        films.append(Film(grid, series.frame_count, times, partial(_read, series, axis, number)))
-    return films
+    return [
+        Film(series.grid.plane(axis, n), series.frame_count, times, partial(_read, series, axis, n))
+        for n in range(series.grid.shape[axis])
+    ]
 
 
 def _read(series: FrameSource, axis: int, number: int, frames: Sequence[int]) -> np.ndarray:

@@ -11,20 +11,20 @@ _MOST_INSPECTED = 64
 
 
 def frames_to_inspect(count: int) -> list[int]:
-    """Frames spread over the series, by the golden ratio so as not to keep step with the breath."""
+    """Pick frames all over the series, by the golden ratio so as to be out of step with breaths."""
     turns = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
     return sorted(np.argsort(turns)[:_MOST_INSPECTED].tolist())
 
 
-def mid_breath_frame(frames: np.ndarray) -> int:
-    """The index along axis 0 of a steady-state frame halfway between breathing in and out.
+def find_mid_breath_frame(frames: np.ndarray) -> int:
+    """Find the index of a steady-state frame halfway between breathing in and out.
 
     Halfway in depth, not the median in time: people rest longest after breathing out.
     """
     if len(frames) < 3:
         return len(frames) - 1
     pictures = np.stack([_coarsen(frame) for frame in frames])
-    start = steady_state_start(pictures.mean(axis=1))
+    start = count_unsettled_frames(pictures.mean(axis=1))
     usable, pictures = _level_brightness(pictures[start:])
     if len(usable) < 3:
         return len(frames) - 1
@@ -39,8 +39,8 @@ def mid_breath_frame(frames: np.ndarray) -> int:
     return start + int(usable[best])
 
 
-def steady_state_start(brightness: np.ndarray) -> int:
-    """How many frames to pass over, from each frame's mean: a fifth to a half of them."""
+def count_unsettled_frames(brightness: np.ndarray) -> int:
+    """Count the frames before the steady state, from their means: a fifth to a half of all."""
     half = len(brightness) // 2
     low, high = np.percentile(brightness[half:], [0, 100])
     slack = 0.002 * abs(high)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
-from lobemr.exams.dicom.walking import exam_root, files_in, in_reading_order, is_dicom, is_stump
+from lobemr.exams.dicom.walking import exam_root, is_dicom, is_stump, list_files, sort_for_reading
 from lobemr.exams.exam import Exam
 from lobemr.images.image_files import IMAGE_ENDINGS, is_image_file, open_series
 
@@ -16,7 +16,7 @@ _Series = int | Sequence[int] | None
 def read_exam(
     path: Path | str, *, frames: Frames = None, series: _Series = None, files: Sequence[Path] = ()
 ) -> Exam:
-    """The stack in a DICOM folder or file, or in a NIfTI, NRRD or MetaImage file.
+    """Read an exam from a DICOM folder or file, or from a NIfTI, NRRD or MetaImage file.
 
     `frames` overrules the choice of a mid-breath frame: one number from 0 for all slices, or one
     for each. Where DICOM holds several exams, the InputError lists them and `series` takes a
@@ -27,7 +27,7 @@ def read_exam(
 
 
 def read_map(path: Path, series: int | None = None) -> Exam:
-    """A map of measurements, in its real unit, and neither interpolated nor inverted.
+    """Read a map of measurements in its real unit, neither interpolated nor inverted.
 
     Among several series of a DICOM folder, none is preferred. `series` is for folders alone.
     """
@@ -70,7 +70,7 @@ def _read_dicom(
                 f"The file is not an image. Give DICOM, or a file ending in {endings}."
             )
         return read_dicom([path], frames, series, as_map=as_map)
-    files = in_reading_order(files) if files else files_in(path)
+    files = sort_for_reading(files) if files else list_files(path)
     stumps = {file for file in files if is_stump(file)}
     if images := [file for file in files if is_dicom(file) and file not in stumps]:
         return _note_stumps(read_dicom(images, frames, series, as_map=as_map), stumps, images)

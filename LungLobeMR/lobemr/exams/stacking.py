@@ -33,7 +33,7 @@ def are_parallel(grid: Grid, other: Grid) -> bool:
 
 
 def slice_order(grids: Sequence[Grid]) -> list[int]:
-    """The order of one-slice grids along their normal."""
+    """Return the indices that sort one-slice grids along their normal."""
     if not all(are_parallel(grids[0], grid) for grid in grids):
         raise InputError("The slices are not parallel. Choose series with one orientation.")
     heights = _heights(grids, normal_of(grids[0]))
@@ -43,7 +43,7 @@ def slice_order(grids: Sequence[Grid]) -> list[int]:
 
 
 def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Volume, list[str]]:
-    """The stack of (1, rows, columns) slices in `slice_order`, and notes on any interpolation.
+    """Stack (1, rows, columns) slices given in `slice_order`. Also return notes on interpolation.
 
     The spacing is the distance between slices, not their thickness, so volumes include gaps.
     With `as_map`, values are only ever copied, and are NaN where nothing was measured.

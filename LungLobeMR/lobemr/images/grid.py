@@ -86,6 +86,13 @@ class Grid:
         """RAS positions of the eight outer corners of the field of view."""
         return self.to_ras(list(itertools.product(*((-0.5, size - 0.5) for size in self.shape))))
 
+    def plane(self, axis: int, index: int) -> "Grid":
+        """Return the grid of one slice across `axis`, of shape (1, rows, columns)."""
+        others = [other for other in range(3) if other != axis]
+        affine = self.affine[:, [axis, *others, 3]]
+        affine[:, 3] += index * affine[:, 0]
+        return Grid((1, *np.take(self.shape, others)), affine)
+
     def matches(self, other: "Grid") -> bool:
         """Whether the two are the same grid, but for rounding in a header."""
         if self.shape != other.shape:

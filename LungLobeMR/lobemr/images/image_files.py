@@ -48,7 +48,7 @@ def slicer_misreads(path: Path) -> bool:
 
 
 def open_series(path: Path) -> FrameSource:
-    """A 2D, 3D or 4D image. The frames of a NIfTI or NRRD stay in the file until they are read."""
+    """Open a 2D, 3D or 4D image. A NIfTI or NRRD film stays in its file until it is read."""
     _check_readable(path)
     if image_ending(path).startswith(".nii"):
         return NiftiFile(path)
@@ -57,7 +57,7 @@ def open_series(path: Path) -> FrameSource:
 
 
 def read_series(path: Path) -> TimeSeries:
-    """A 2D, 3D or 4D image, with all its frames in memory."""
+    """Read a 2D, 3D or 4D image, with all its frames in memory."""
     source = open_series(path)
     if isinstance(source, TimeSeries):
         return source
@@ -65,7 +65,7 @@ def read_series(path: Path) -> TimeSeries:
 
 
 def read_volume(path: Path) -> Volume:
-    """A 2D or 3D image or label map."""
+    """Read a 2D or 3D image or label map."""
     series = open_series(path)
     if series.frame_count > 1:
         raise InputError(
@@ -76,7 +76,7 @@ def read_volume(path: Path) -> Volume:
 
 
 def read_image(path: Path) -> sitk.Image:
-    """A NRRD file with its header's fields as metadata, such as a `.seg.nrrd` with its layers."""
+    """Read a NRRD, such as a `.seg.nrrd`, with its layers and its header's fields as metadata."""
     _check_readable(path)
     return itk_files.read_nrrd_image(path)
 

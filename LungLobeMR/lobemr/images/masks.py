@@ -40,7 +40,7 @@ def large_parts(mask: np.ndarray, share_of_largest: float = 1.0) -> np.ndarray:
 
 
 def nearest_labels(labels: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """`labels` with every zero replaced by the nearest label."""
+    """Replace every zero by the nearest label."""
     nearest = ndimage.distance_transform_edt(
         labels == 0, sampling=spacing, return_distances=False, return_indices=True
     )

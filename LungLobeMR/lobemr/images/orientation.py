@@ -15,7 +15,7 @@ AXIAL = np.array([[0.0, 0.0, -1.0], [0.0, -1.0, 0.0], [1.0, 0.0, 0.0]])
 
 
 def reorient(volume: Volume, directions: np.ndarray = CORONAL) -> Volume:
-    """A view of `volume` whose axes point as nearly as possible along `directions`' columns."""
+    """Reorder and flip the axes to point most nearly along `directions`' columns."""
     cosines = directions.T @ volume.grid.directions
     order = max(
         itertools.permutations(range(3)),

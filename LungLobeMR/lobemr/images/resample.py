@@ -10,13 +10,13 @@ from lobemr.images.volume import Volume
 
 
 def same_voxels_on(volume: Volume, grid: Grid) -> Volume | None:
-    """`volume` on `grid` if the two differ only in axis order and rounding, else None."""
+    """Put `volume` on `grid` if they differ only in axis order and rounding; else return None."""
     turned = reorient(volume, grid.directions)
     return Volume(turned.voxels, grid) if grid.matches(turned.grid) else None
 
 
 def resample(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) -> Volume:
-    """`volume` on `grid`: by nearest voxel (for labels), or `linear` as float32.
+    """Resample `volume` onto `grid`: by nearest voxel (for labels), or `linear` as float32.
 
     A voxel reaches half its spacing each way, so the outer slices of a thick stack keep
     their whole thickness. Beyond that the value is `outside`.
@@ -40,7 +40,7 @@ def resample(volume: Volume, grid: Grid, *, linear: bool, outside: float = 0) ->
 
 
 def respace(volume: Volume, spacing: np.ndarray, *, linear: bool) -> Volume:
-    """`volume` along its own axes at another spacing: by nearest voxel, or averaged as float32."""
+    """Resample to another spacing along the same axes: by nearest voxel, or averaged as float32."""
     steps = spacing / volume.grid.spacing
     shape = np.maximum(np.rint(volume.grid.shape / steps), 1).astype(int)
     to_source = np.diag([*steps, 1.0])

@@ -25,7 +25,14 @@ from lobemr.errors import InputError
 from lobemr.images.image_files import is_image_file, read_volume
 from lobemr.images.volume import Volume
 from lobemr.labels.label_mapping import HOW_TO_MAP, MOST_LABELS, UNSTATED, LabelMapping
-from lobemr.labels.parts import APART, Parts, naming, parts_from_labels, read_parts, read_segments
+from lobemr.labels.parts import (
+    APART,
+    Parts,
+    naming_file,
+    parts_from_labels,
+    read_parts,
+    read_segments,
+)
 from lobemr.labels.sidecar import (
     SEG_NRRD,
     describes,
@@ -53,7 +60,7 @@ def read_labels(
     if recorded and parts.guessed and path.is_file() and describes(record, path):
         meant = {part.label: part for part in recorded.expected}
         parts = Parts(parts.grid, {meant.get(p.label, p): s for p, s in parts.segments.items()})
-    with naming(path):
+    with naming_file(path):
         return join_parts(parts, declared, recorded)
 
 

@@ -74,13 +74,13 @@ class Parts:
 def read_parts(path: Path, mapping: LabelMapping = UNSTATED) -> Parts:
     """Read a label map, a `.seg.nrrd`, or a folder with a mask file for each lobe."""
     if named := read_segments(path):
-        with naming(path):
+        with naming_file(path):
             unnamed = (
                 {} if "segment_1" in mapping.meanings else _match_unnamed_segments(path, *named)
             )
             return parts_from_segments(*named, LabelMapping(unnamed | mapping.meanings))
     labels = read_volume(path)
-    with naming(path):
+    with naming_file(path):
         return parts_from_labels(labels, mapping)
 
 
@@ -134,7 +134,7 @@ def parts_from_segments(
 
 
 def read_segments(path: Path) -> tuple[Grid, list[Segment]] | None:
-    """The named segments of a `.seg.nrrd`, DICOM SEG or folder of masks; None for any other."""
+    """Read the segments of a `.seg.nrrd`, DICOM SEG or folder of masks; None for other files."""
     if path.is_dir():
         return _read_folder(path)
     if split_ending(path)[1] == DICOM_SEG:
@@ -168,7 +168,7 @@ def lobe_files(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming_file(path: Path) -> Iterator[None]:
     """Put the file's name before the message of an InputError."""
     try:
         yield
@@ -179,7 +179,10 @@ def naming(path: Path) -> Iterator[None]:
 def _match_unnamed_segments(
     correction: Path, grid: Grid, segments: list[Segment]
 ) -> dict[str, Structure | None]:
-    """Slicer calls label N of a loaded map "Segment_N", but new segments too. So check each."""
+    """Map "Segment_N" to label N of the result beside a correction, if it still lies there.
+
+    Slicer names the labels of a loaded map so, but new segments too.
+    """
     record = read_original_record(correction) or {}
     original = correction.parent / (split_ending(correction)[0] + record.get("labels_ending", ""))
     masks = {segment.name.casefold(): segment.mask for segment in segments}

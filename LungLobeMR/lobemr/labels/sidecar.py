@@ -18,7 +18,7 @@ def split_ending(path: Path) -> tuple[str, str]:
 
 
 def record_path(labels: Path) -> Path:
-    """`x.json` for `x.nii.gz`; or `x.nii.gz.json` where `x.json` belongs to something else."""
+    """Name the record of `x.nii.gz`: `x.json`, or `x.nii.gz.json` if that is something else's."""
     stem, ending = split_ending(labels)
     short, long = labels.with_name(f"{stem}.json"), labels.with_name(f"{labels.name}.json")
     taken = short.exists() and (RECORD_FORMAT.read(short) or {}).get("labels_ending") != ending

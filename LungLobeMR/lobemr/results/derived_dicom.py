@@ -4,11 +4,16 @@ import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import highdicom as hd
 import numpy as np
+import pydicom
+from highdicom.spatial import PixelToReferenceTransformer
 from pydicom import DataElement, Dataset
+from pydicom.charset import convert_encodings
+from pydicom.errors import InvalidDicomError
 from pydicom.sr.codedict import codes
 from pydicom.uid import MRImageStorage
 from pydicom.valuerep import DA, TM, DSfloat
@@ -17,7 +22,6 @@ from lobemr.errors import InputError
 from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
-from lobemr.results.dicom_sources import SourceImage, read_sources, sources_by_slice
 from lobemr.version import PRODUCT, VERSION
 
 # The standard lets these be empty, and anonymisers leave them out; highdicom needs them present.
@@ -25,6 +29,15 @@ _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
+
+
+@dataclass(frozen=True, eq=False)
+class SourceImage:
+    header: pydicom.Dataset
+    # From 1, in a multi-frame file.
+    frame_number: int | None
+    # One slice of [row, column] pixels, 1 mm thick.
+    grid: Grid
 
 
 def write_derived(
@@ -41,16 +54,16 @@ def write_derived(
     """
     # The warnings of highdicom and pydicom quote header values, names among them.
     with warnings.catch_warnings(action="ignore"):
-        images = read_sources(sources)
+        images = _read_sources(sources)
         volume = reorient(volume, images[0].grid.directions)
-        by_slice = sources_by_slice(volume.grid, images)
-        patient = _patient_and_study(images[0].header)
+        by_slice = _match_to_slices(volume.grid, images)
+        patient = _copy_patient_and_study(images[0].header)
         # highdicom 0.27 drops the character set, and 0.28 refuses some that scanners write.
         character_set = patient.get("SpecificCharacterSet")
         patient.pop("SpecificCharacterSet", None)
         derived = build(
             source_images=[
-                _stand_in(patient, _plane(volume.grid, n)) for n in range(len(by_slice))
+                _make_stand_in(patient, volume.grid.plane(0, n)) for n in range(len(by_slice))
             ],
             pixel_array=np.ascontiguousarray(volume.voxels),
             series_instance_uid=hd.UID(),
@@ -67,7 +80,7 @@ def write_derived(
         derived.save_as(path)
 
 
-def _patient_and_study(header: Dataset) -> Dataset:
+def _copy_patient_and_study(header: Dataset) -> Dataset:
     """The header's public attributes, less those that describe its frames."""
     kept = Dataset()
     for tag in header.keys():  # noqa: SIM118 (a Dataset iterates over elements)
@@ -96,7 +109,7 @@ def _is_valid(element: DataElement) -> bool:
     return True
 
 
-def _stand_in(patient: Dataset, plane: Grid) -> Dataset:
+def _make_stand_in(patient: Dataset, plane: Grid) -> Dataset:
     def decimals(values: np.ndarray) -> list[DSfloat]:
         return [DSfloat(round(float(value), 9), auto_format=True) for value in values]
 
@@ -126,8 +139,10 @@ def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[Source
         index = round(grid.to_indices(LPS_RAS[:3, :3] @ lps)[0])
         derivation = Dataset()
         derivation.DerivationCodeSequence = [hd.sr.CodedConcept.from_code(how)]
-        plane = _plane(grid, index)
-        derivation.SourceImageSequence = [_for_frame(plane, image) for image in by_slice[index]]
+        plane = grid.plane(0, index)
+        derivation.SourceImageSequence = [
+            _refer_to_frame(plane, image) for image in by_slice[index]
+        ]
         frame.DerivationImageSequence = [derivation]
 
     by_series: dict[str, dict[str, Dataset]] = defaultdict(dict)
@@ -138,19 +153,17 @@ def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[Source
     for series_uid, headers in by_series.items():
         series = Dataset()
         series.SeriesInstanceUID = series_uid
-        series.ReferencedInstanceSequence = [_instance(header) for header in headers.values()]
+        series.ReferencedInstanceSequence = [
+            _refer_to_instance(header) for header in headers.values()
+        ]
         derived.ReferencedSeriesSequence.append(series)
-        derived.SourceImageSequence.extend(_instance(header) for header in headers.values())
+        derived.SourceImageSequence.extend(
+            _refer_to_instance(header) for header in headers.values()
+        )
 
 
-def _plane(grid: Grid, index: int) -> Grid:
-    affine = grid.affine.copy()
-    affine[:3, 3] = grid.to_ras([index, 0, 0])
-    return Grid((1, *grid.shape[1:]), affine)
-
-
-def _for_frame(plane: Grid, image: SourceImage) -> Dataset:
-    reference = _instance(image.header)
+def _refer_to_frame(plane: Grid, image: SourceImage) -> Dataset:
+    reference = _refer_to_instance(image.header)
     reference.PurposeOfReferenceCodeSequence = [
         hd.sr.CodedConcept.from_code(codes.DCM.SourceImageForImageProcessingOperation)
     ]
@@ -164,8 +177,72 @@ def _for_frame(plane: Grid, image: SourceImage) -> Dataset:
     return reference
 
 
-def _instance(header: Dataset) -> Dataset:
+def _refer_to_instance(header: Dataset) -> Dataset:
     reference = Dataset()
     reference.ReferencedSOPClassUID = header.SOPClassUID
     reference.ReferencedSOPInstanceUID = header.SOPInstanceUID
     return reference
+
+
+def _read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage]:
+    """A multi-frame file given without a frame number stands for all its frames."""
+    headers: dict[Path, pydicom.Dataset] = {}
+    images = []
+    for path, frame_number in dict.fromkeys(sources):
+        try:
+            if path not in headers:
+                headers[path] = _read_header(path)
+            images += _images_in(headers[path], frame_number)
+        except (OSError, InvalidDicomError, AttributeError, LookupError, ValueError) as error:
+            raise InputError(
+                "A DICOM export needs the exam's own files, with their position and frame of "
+                f"reference, and one cannot be read so ({type(error).__name__}). "
+                "Export as .seg.nrrd instead."
+            ) from error
+    return images
+
+
+def _read_header(path: Path) -> pydicom.Dataset:
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    # This set has no Latin letters, so it belongs after an empty value, which scanners leave out.
+    if header.get("SpecificCharacterSet") == "ISO 2022 IR 87":
+        header.SpecificCharacterSet = sets = ["", "ISO 2022 IR 87"]
+        implicit, little = header.original_encoding
+        header.set_original_encoding(implicit, little, convert_encodings(sets))
+    return header
+
+
+def _images_in(header: pydicom.Dataset, frame_number: int | None) -> list[SourceImage]:
+    # Anonymisers often drop it, and highdicom then takes the image to have no position.
+    if not header.get("FrameOfReferenceUID"):
+        header.FrameOfReferenceUID = pydicom.uid.generate_uid(
+            entropy_srcs=[header.StudyInstanceUID]
+        )
+    numbers: Iterable[int | None] = [None]
+    if "PerFrameFunctionalGroupsSequence" in header:
+        numbers = [frame_number] if frame_number else range(1, int(header.NumberOfFrames) + 1)
+    images = []
+    for number in numbers:
+        to_lps = PixelToReferenceTransformer.for_image(header, frame_number=number).affine
+        grid = Grid.from_ijk_to_ras((1, header.Rows, header.Columns), LPS_RAS @ to_lps)
+        images.append(SourceImage(header, number or frame_number, grid))
+    return images
+
+
+def _match_to_slices(grid: Grid, images: list[SourceImage]) -> list[list[SourceImage]]:
+    """For each slice of `grid`, the images at the nearest position.
+
+    That is one image, unless all frames of a time series were given.
+    """
+    centres = [image.grid.corners().mean(axis=0) for image in images]
+    indices = grid.to_indices(centres)
+    if not ((indices > -1) & (indices < grid.shape)).all(axis=1).any():
+        raise InputError(
+            "The result does not lie on the DICOM images it is to refer to. "
+            "Export as .seg.nrrd instead."
+        )
+    nearest = []
+    for index in range(grid.shape[0]):
+        distances = np.abs(indices[:, 0] - index)
+        nearest.append([images[n] for n in np.flatnonzero(distances < distances.min() + 0.01)])
+    return nearest

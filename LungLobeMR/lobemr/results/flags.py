@@ -10,6 +10,7 @@ from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.orientation_check import contradicted_axes, lies_on_its_back
 from lobemr.anatomy.structures import LUNG_OF, LUNGS
 from lobemr.exams.exam import Exam
+from lobemr.exams.stacking import normal_of
 from lobemr.images.masks import bounding_box
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
@@ -83,7 +84,7 @@ def find_flags(
 
 def find_exam_flags(exam: Exam) -> tuple[Flag, ...]:
     """Flag a gap between the acquired slices, which the evenly spaced stack no longer shows."""
-    normal = np.cross(*exam.films[0].grid.directions.T[1:]) if exam.films else np.zeros(3)
+    normal = normal_of(exam.films[0].grid)
     steps = np.diff(sorted(film.grid.affine[:3, 3] @ normal for film in exam.films))
     # A skipped slice counts too, unless the slices are so thin that no fissure is lost in it.
     if steps.size and steps.max() > np.clip(1.8 * np.median(steps), 20, MAX_STEP_MM):

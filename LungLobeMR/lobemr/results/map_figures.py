@@ -6,7 +6,7 @@ import numpy as np
 
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.overlays import draw_slices, embed_sheet, hang, outline
+from lobemr.results.overlays import draw_slices, embed_sheet, outline, stand_up_as_read
 from lobemr.results.result import Result
 from lobemr.tables.pages import Html, element
 
@@ -58,7 +58,7 @@ def draw_map(
         for label in np.unique(marks[marks > 0]):
             pixels[outline(marks == label)] = _BORDER
 
-    image, *layers = hang(result, image, labels, values, defects)
+    image, *layers = stand_up_as_read(result, image, labels, values, defects)
     sheet = draw_slices(image, layers, paint, 12, slice_of_plane)
     picture = embed_sheet(sheet, f"{title or 'The map'} on the image")
     colours = ", ".join(f"rgb{colour}" for colour in palette)

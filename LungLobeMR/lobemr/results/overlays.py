@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from lobemr.anatomy.flat_pictures import is_head_first, stand_up
-from lobemr.anatomy.structures import Structure
 from lobemr.images.masks import bounding_box
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
@@ -25,32 +24,27 @@ _FILL_OPACITY = 0.22
 _VIEWS = {0: (1, 2, "RL"), 1: (0, 2, "RL"), 2: (1, 0, "AP")}
 
 
-def overlay_of(result: Result) -> Image.Image | None:
-    """Draw a result on its image, if it has one."""
+def draw_overlay(result: Result) -> Image.Image | None:
+    """Draw each lobe in its colour on the result's image, if it has one."""
     if result.image is None:
         return None
-    image, labels = hang(result, result.image, result.labels)
-    return overlay(image, labels, result.structures)
+
+    def paint(pixels: np.ndarray, marks: np.ndarray) -> None:
+        for structure in result.structures:
+            inside, colour = marks == structure.label, np.array(structure.colour)
+            pixels[inside] = (1 - _FILL_OPACITY) * pixels[inside] + _FILL_OPACITY * colour
+            pixels[outline(inside)] = colour
+
+    image, labels = stand_up_as_read(result, result.image, result.labels)
+    return draw_slices(image, [labels], paint)
 
 
-def hang(result: Result, *volumes: Volume) -> list[Volume]:
+def stand_up_as_read(result: Result, *volumes: Volume) -> list[Volume]:
     """Stand up volumes of a lone slice whose header was overruled, as it was read."""
     labels = reorient(result.labels)
     if result.plane_overruled and labels.grid.shape[1] == 1 and labels.voxels.any():
         return [stand_up(reorient(flat), head_first=is_head_first(labels)) for flat in volumes]
     return list(volumes)
-
-
-def overlay(image: Volume, labels: Volume, structures: Sequence[Structure]) -> Image.Image:
-    """Draw each structure in its colour."""
-
-    def paint(pixels: np.ndarray, marks: np.ndarray) -> None:
-        for structure in structures:
-            inside, colour = marks == structure.label, np.array(structure.colour)
-            pixels[inside] = (1 - _FILL_OPACITY) * pixels[inside] + _FILL_OPACITY * colour
-            pixels[outline(inside)] = colour
-
-    return draw_slices(image, [labels], paint)
 
 
 def outline(mask: np.ndarray) -> np.ndarray:

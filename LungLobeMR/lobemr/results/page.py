@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lobemr.images.volume import Volume
 from lobemr.results.lobe_table import rows_for_readers
 from lobemr.results.map_figures import KEY, draw_map
-from lobemr.results.overlays import embed_sheet, overlay_of
+from lobemr.results.overlays import draw_overlay, embed_sheet
 from lobemr.results.result import Result
 from lobemr.tables.csv_writing import Cell
 from lobemr.tables.pages import Html, element, table, write_page
@@ -48,7 +48,7 @@ def write_exam_page(
 ) -> None:
     """Write a still image's page. No `case` is guessed: a node or file name may be a patient's."""
     facts = describe_exam(date=date, reader=reader or result.reader)
-    sections = [numbers_section(result, MapNumbers(*each)) for each in numbers]
+    sections = [numbers_section(result, each) for each in numbers]
     write_page(path, "Lung lobes", [facts, exam_section(result, case), *sections, DISCLAIMER])
 
 
@@ -57,7 +57,7 @@ def exam_section(result: Result, case: str) -> Html:
     if result.reviewed:
         parts.append(element("p", "Marked as reviewed by the reader.", class_="good"))
     parts += list_flags(result)
-    if sheet := overlay_of(result):
+    if sheet := draw_overlay(result):
         parts.append(embed_sheet(sheet, "The segmentation on its image"))
     rows = rows_for_readers(result, totals=True)
     for row, structure in zip(rows, result.anatomy.expected, strict=False):

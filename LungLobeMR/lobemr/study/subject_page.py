@@ -13,7 +13,7 @@ from lobemr.images.image_files import read_volume
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import ProgressCallback
 from lobemr.results.map_figures import BLUES, KEY, REDS, choose_range, draw_map
-from lobemr.results.overlays import embed_sheet, overlay_of
+from lobemr.results.overlays import draw_overlay, embed_sheet
 from lobemr.results.result import Result
 from lobemr.storage.json_format import Record
 from lobemr.study.case_numbers import hash_labels, read_lobes, rule_of
@@ -115,7 +115,7 @@ def _draw_visits(visits: Sequence[Entry]) -> Iterator[Html]:
                 )
                 for name, (bit, unit, palette) in _MAPS.items()
             ]
-        elif sheet := overlay_of(result):
+        elif sheet := draw_overlay(result):
             parts.append(embed_sheet(sheet, "The lobes on their image"))
         yield element("div", *parts)
 

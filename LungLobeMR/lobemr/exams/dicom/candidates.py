@@ -41,7 +41,7 @@ class Candidate:
 def find_candidates(
     runs: Sequence[Run], *, as_map: bool = False
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """The exams that the user may mean, and the localisers and derived series beside them.
+    """Group runs into exams. Return the likely ones, and the localisers and derived series.
 
     A map is usually derived, so with `as_map` only localisers are set aside.
     """
@@ -84,7 +84,7 @@ def _split_by_value(runs: list[Run], values: list[str]) -> list[list[Run]]:
 
 
 def _split_into_takes(runs: list[Run]) -> list[Candidate]:
-    """One candidate, or more if a slice was scanned again."""
+    """Make one candidate of the runs, or more if a slice was scanned again."""
     takes: list[list[Run]] = []
     for run in runs:
         take = next((take for take in takes if not _repeats(run, take)), None)

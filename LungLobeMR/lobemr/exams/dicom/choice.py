@@ -39,7 +39,7 @@ class SeveralExamsError(InputError):
 def choose_candidates(
     likely: list[Candidate], aside: list[Candidate], series: int | Sequence[int] | None
 ) -> list[Candidate]:
-    """The one likely exam, or those that `series` numbers: from 1, and the likely ones first."""
+    """Pick the one likely exam, or those that `series` numbers (from 1, likely ones first)."""
     everything = likely + aside
     if series is None:
         if len(likely) == 1:
@@ -64,7 +64,7 @@ def choose_candidates(
     return chosen
 
 
-def series_numbers(candidates: Sequence[Candidate]) -> str:
+def list_series_numbers(candidates: Sequence[Candidate]) -> str:
     """Their DICOM series numbers, such as "3-6, 9"."""
     numbers = sorted({run.first.file.series_number or 0 for one in candidates for run in one.runs})
     stretches = itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
@@ -74,7 +74,7 @@ def series_numbers(candidates: Sequence[Candidate]) -> str:
 
 def series_name(candidates: Sequence[Candidate]) -> str:
     """A name that holds no free text, such as "series 12 perfusion"."""
-    return f"series {series_numbers(candidates)} {_known_terms(candidates[0])}".strip()
+    return f"series {list_series_numbers(candidates)} {_known_terms(candidates[0])}".strip()
 
 
 def _known_terms(candidate: Candidate) -> str:
@@ -113,7 +113,7 @@ def _describe(candidates: list[Candidate]) -> dict[int, str]:
             f"TE {image.echo_time:g} ms" if image.echo_time else "",
             f"echo {one.runs[0].echo + 1}" if one.runs[0].echo else "",
             f"in {image.scale.unit}" if image.scale.unit else "",
-            f"DICOM series {series_numbers([one])}",
+            f"DICOM series {list_series_numbers([one])}",
             f"patient {patients.index(file.patient_id) + 1}" if patients[1:] else "",
             f"study {studies.index(one.study) + 1}" if studies[1:] else "",
             file.study_date if studies[1:] else "",

@@ -22,7 +22,7 @@ _ELEMENT_HEAD_BYTES = 12
 
 
 def decompress(images: Sequence[DicomImage]) -> np.ndarray:
-    """The stored values of images that share one pixel format."""
+    """Decode compressed images of one pixel format into their stored values."""
     streams = []
     for file, part in itertools.groupby(images, key=lambda image: image.file):
         frames = _read_fragments(file)

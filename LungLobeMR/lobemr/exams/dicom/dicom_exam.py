@@ -12,7 +12,7 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, stack_films
 from lobemr.exams.dicom.candidates import find_candidates
-from lobemr.exams.dicom.choice import choose_candidates, series_name, series_numbers
+from lobemr.exams.dicom.choice import choose_candidates, series_name
 from lobemr.exams.dicom.headers import images_in
 from lobemr.exams.dicom.image import TILED, DicomImage, UnusableScan
 from lobemr.exams.dicom.pixels import read_pictures
@@ -56,7 +56,7 @@ def read_dicom(
     notes = list(exam.notes)
     if aside and series is None:
         kinds = ", ".join(sorted({one.kind or "lone image" for one in aside}))
-        notes.append(f"Left out: DICOM series {series_numbers(aside)} ({kinds}).")
+        notes.append(f"Left out: DICOM series {list_series_numbers(aside)} ({kinds}).")
     first = runs[0].first
     if not as_map and first.kind not in ("", "derived"):
         notes.append(f"These are {first.kind} images, not the magnitude.")
@@ -108,7 +108,6 @@ def _make_film(images: list[DicomImage], as_map: bool) -> Film:
             image.file.path,
             image.file.sop_instance_uid,
             None if image.file.frame_count is None else image.index + 1,
-            grid,
         )
         for image in images
     ]

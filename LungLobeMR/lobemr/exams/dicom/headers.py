@@ -27,11 +27,11 @@ from lobemr.exams.dicom.image import (
 from lobemr.exams.dicom.tags import (
     WANTED,
     Tags,
-    classic_tags,
-    enhanced_tags,
-    number_in,
-    seconds_of,
-    words_of,
+    parse_time,
+    read_classic_tags,
+    read_enhanced_tags,
+    read_number,
+    split_words,
 )
 from lobemr.exams.dicom.value_scale import read_scale
 from lobemr.images.limits import check_size
@@ -56,7 +56,7 @@ _SCAN_CLASSES = (
 
 
 def images_in(path: Path, seen: dict[Hashable, Any], *, as_map: bool = False) -> list[DicomImage]:
-    """The grey images that have a place in the patient; none in a report or a DICOMDIR."""
+    """List a file's grey images that have a position; a report or a DICOMDIR has none."""
     size = path.stat().st_size
     # pydicom asks for its position at every element, which in a real file is a system call.
     opened = io.BytesIO(path.read_bytes()) if size < _SMALL_FILE_BYTES else path.open("rb")
@@ -67,7 +67,7 @@ def images_in(path: Path, seen: dict[Hashable, Any], *, as_map: bool = False) ->
         file.seek(0)
         try:
             dataset = dcmread(file, stop_before_pixels=True, force=True, specific_tags=WANTED)
-            tags = classic_tags(dataset, seen)
+            tags = read_classic_tags(dataset, seen)
             return _read_images(path, dataset, tags, file.tell(), size, as_map)
         except (InputError, MemoryError):
             raise
@@ -103,19 +103,21 @@ def _read_images(
     if "Rows" not in tags or not grey or kind == uid.SegmentationStorage:
         return []
     file = _describe_file(path, tags, syntax, offset, size)
-    shared = enhanced_tags((tags.get("SharedFunctionalGroupsSequence") or [Dataset()])[0])
+    shared = read_enhanced_tags((tags.get("SharedFunctionalGroupsSequence") or [Dataset()])[0])
     groups = tags.get("PerFrameFunctionalGroupsSequence")
     if groups and len(groups) != (file.frame_count or 1):
         raise UnusableScan(file.label, file.series_uid)
-    if not groups and (file.frame_count or 1) > 1 and number_in(tags, "SpacingBetweenSlices"):
+    if not groups and (file.frame_count or 1) > 1 and read_number(tags, "SpacingBetweenSlices"):
         return []  # Its frames may be slices, and nothing says which way they run.
     frames = (
-        [enhanced_tags(group) for group in groups] if groups else [{}] * (file.frame_count or 1)
+        [read_enhanced_tags(group) for group in groups]
+        if groups
+        else [{}] * (file.frame_count or 1)
     )
     images = [
         _describe_image(file, n, {**tags, **shared, **own}, as_map) for n, own in enumerate(frames)
     ]
-    words = words_of(tags.get("ImageType"))
+    words = split_words(tags.get("ImageType"))
     if None in images and kind in _SCAN_CLASSES and "DERIVED" not in words:
         # UIH gives the position of each tile, and may give none for the picture.
         tiled = file.tile_count > 1 or "VFRAME" in words
@@ -124,7 +126,7 @@ def _read_images(
 
 
 def _label(tags: Tags, size: int) -> str:
-    series, image = number_in(tags, "SeriesNumber"), number_in(tags, "InstanceNumber")
+    series, image = read_number(tags, "SeriesNumber"), read_number(tags, "InstanceNumber")
     if series is None or image is None:
         return f"A DICOM file of {size:,} bytes"
     return f"Image {image:.0f} of series {series:.0f}, a file of {size:,} bytes,"
@@ -145,7 +147,7 @@ def _describe_file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: i
     count = int(tags.get("NumberOfFrames") or 1)
     check_size((pixels.rows, pixels.columns), label, count)
     plain = syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
-    number = number_in(tags, "SeriesNumber")
+    number = read_number(tags, "SeriesNumber")
     return DicomFile(
         path=path,
         modified=path.stat().st_mtime_ns,
@@ -163,7 +165,7 @@ def _describe_file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: i
         pixel_offset=offset,
         frame_count=count if count > 1 or "PerFrameFunctionalGroupsSequence" in tags else None,
         truncated=plain and offset + 8 + count * pixels.rows * pixels.columns * bits // 8 > size,
-        tile_count=int(number_in(tags, "TileCount") or 0),
+        tile_count=int(read_number(tags, "TileCount") or 0),
         acquired_pixels=int(np.max(tags.get("AcquisitionMatrix") or 0)),
     )
 
@@ -178,9 +180,9 @@ def _describe_image(file: DicomFile, index: int, tags: Tags, as_map: bool) -> Di
     if not _is_orientation(orientation) or not all(map(math.isfinite, position)):
         return None
     # After the date, which is eight digits.
-    acquired = seconds_of(str(tags.get("AcquisitionDateTime") or "")[8:])
+    acquired = parse_time(str(tags.get("AcquisitionDateTime") or "")[8:])
     if file.frame_count is None or acquired is None:
-        own = seconds_of(tags.get("AcquisitionTime"))
+        own = parse_time(tags.get("AcquisitionTime"))
         acquired = acquired if own is None else own
     return DicomImage(
         file=file,
@@ -189,19 +191,19 @@ def _describe_image(file: DicomFile, index: int, tags: Tags, as_map: bool) -> Di
         orientation=orientation,
         spacing=spacing,
         thickness=abs(
-            number_in(tags, "SliceThickness") or number_in(tags, "SpacingBetweenSlices") or 1
+            read_number(tags, "SliceThickness") or read_number(tags, "SpacingBetweenSlices") or 1
         ),
         image_type=_read_image_type(tags),
-        echo_time=number_in(tags, "EchoTime"),
-        echo_number=number_in(tags, "EchoNumbers"),
+        echo_time=read_number(tags, "EchoTime"),
+        echo_number=read_number(tags, "EchoNumbers"),
         moment=Moment(
-            number_in(tags, "TemporalPositionIdentifier"),
+            read_number(tags, "TemporalPositionIdentifier"),
             acquired,
-            number_in(tags, "TriggerTime"),
-            number_in(tags, "AcquisitionNumber"),
-            seconds_of(tags.get("ContentTime")),
-            number_in(tags, "InstanceNumber"),
-            number_in(tags, "VendorSeconds"),
+            read_number(tags, "TriggerTime"),
+            read_number(tags, "AcquisitionNumber"),
+            parse_time(tags.get("ContentTime")),
+            read_number(tags, "InstanceNumber"),
+            read_number(tags, "VendorSeconds"),
         ),
         scale=read_scale(tags, as_map=as_map),
     )
@@ -215,7 +217,7 @@ def _is_orientation(cosines: tuple[float, ...]) -> bool:
 
 def _read_image_type(tags: Tags) -> tuple[str, ...]:
     # The first two words never name a component, so the others must not take their place.
-    words = (*words_of(tags.get("ImageType")), "", "")
+    words = (*split_words(tags.get("ImageType")), "", "")
     for keyword in ("ComplexImageComponent", "VendorImageType"):
-        words += words_of(tags.get(keyword))
-    return words + _GE_COMPONENTS.get(number_in(tags, "GEComponent"), ())
+        words += split_words(tags.get(keyword))
+    return words + _GE_COMPONENTS.get(read_number(tags, "GEComponent"), ())

@@ -33,7 +33,7 @@ class DicomIdentity:
 
 
 def identify(path: Path) -> DicomIdentity | None:
-    """The identity of the first DICOM image at or below `path`; None if there is none."""
+    """Read the identity of the first DICOM image at or below `path`; None if there is none."""
     return next((found for _, found in identities(path) if found.frame_count), None)
 
 

@@ -20,7 +20,7 @@ _LONG_HEADS = (b"OW\0\0", b"OB\0\0", b"OF\0\0", b"OD\0\0", b"UN\0\0")
 
 
 def read_pictures(images: Sequence[DicomImage], *, as_map: bool = False) -> np.ndarray:
-    """(len(images), rows, columns) values, as float32 if any of the images is rescaled.
+    """Read the images into one array, which is float32 if any of them is rescaled.
 
     MONOCHROME1 is turned so that bright is high, unless the values are measurements.
     """

@@ -65,7 +65,7 @@ _CLASSIC_NAMES = {
 }
 
 
-def classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, Any]:
+def read_classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, Any]:
     """The wanted values by keyword. `seen` keeps them from file to file, as decoding is slow."""
     tags = _private_tags(dataset, nested=False)
     for element in list(dataset.values()):
@@ -83,7 +83,7 @@ def classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, Any]:
     return tags
 
 
-def enhanced_tags(group: Dataset) -> dict[str, Any]:
+def read_enhanced_tags(group: Dataset) -> dict[str, Any]:
     """The wanted values in one functional group of an enhanced file."""
     tags = {
         _CLASSIC_NAMES.get(keyword, keyword): item[keyword].value
@@ -121,18 +121,18 @@ def _private_tags(dataset: Dataset, *, nested: bool) -> dict[str, Any]:
     return tags
 
 
-def number_in(tags: Tags, keyword: str) -> float | None:
+def read_number(tags: Tags, keyword: str) -> float | None:
     try:
         return float(tags[keyword])
     except (KeyError, TypeError, ValueError):
         return None
 
 
-def words_of(value: Any) -> tuple[str, ...]:
+def split_words(value: Any) -> tuple[str, ...]:
     return tuple(word.upper() for word in ([value] if isinstance(value, str) else value or ()))
 
 
-def seconds_of(time: object) -> float | None:
-    """Since midnight, from HHMMSS.FFFFFF."""
+def parse_time(time: object) -> float | None:
+    """Turn HHMMSS.FFFFFF into seconds since midnight."""
     found = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)", str(time or ""))
     return 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3]) if found else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pydicom.dataset import Dataset
 
-from lobemr.exams.dicom.tags import Tags, number_in
+from lobemr.exams.dicom.tags import Tags, read_number
 
 _NO_UNIT = ("", "1", "us", "normalized", "no units", "[arb'u]")
 # A unit is free text in the header, so it is repeated only if it is made of these.
@@ -63,10 +63,10 @@ class ValueScale:
 
 
 def read_scale(tags: Tags, *, as_map: bool) -> ValueScale:
-    """The scale that leads to a unit; failing that, for a map, the one closest to the scanner's."""
+    """Choose an image's scale: one with a unit, else for a map the scanner's own values."""
     slope, intercept = (
-        number_in(tags, "RescaleSlope") or 1,
-        number_in(tags, "RescaleIntercept") or 0,
+        read_number(tags, "RescaleSlope") or 1,
+        read_number(tags, "RescaleIntercept") or 0,
     )
     mappings: dict[str, list[_Range]] = {}
     for item in tags.get("RealWorldValueMappingSequence") or ():
@@ -80,7 +80,7 @@ def read_scale(tags: Tags, *, as_map: bool) -> ValueScale:
     if (unit := str(tags.get("RescaleType") or "")).lower() not in _NO_UNIT:
         return ValueScale(slope, intercept, unit=_name_unit(unit))
     # Philips stretches each series over the stored range. This undoes that.
-    if as_map and (stretch := number_in(tags, "PhilipsScaleSlope")):
+    if as_map and (stretch := read_number(tags, "PhilipsScaleSlope")):
         return ValueScale(1 / stretch, intercept / (slope * stretch))
     if as_map and mappings:
         return ValueScale(ranges=tuple(next(iter(mappings.values()))))

@@ -48,7 +48,7 @@ def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Ite
         yield from (Path(parent, name) for name in sorted(names))
 
 
-def files_in(folder: Path) -> list[Path]:
+def list_files(folder: Path) -> list[Path]:
     """Every file at any depth."""
 
     def refuse(error: OSError) -> None:
@@ -61,9 +61,9 @@ def files_in(folder: Path) -> list[Path]:
         raise InputError(
             f"The folder holds more than {MAX_FILES:,} files. Give the folder of one exam."
         )
-    return in_reading_order(paths)
+    return sort_for_reading(paths)
 
 
-def in_reading_order(paths: Iterable[Path]) -> list[Path]:
+def sort_for_reading(paths: Iterable[Path]) -> list[Path]:
     """Sort with shorter names first, which puts image2 before image10."""
     return sorted(paths, key=lambda path: (len(path.name), str(path)))
