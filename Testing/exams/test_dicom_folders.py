@@ -1,12 +1,15 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 from pydicom import uid
 
 from lobemr.errors import InputError
 from lobemr.exams.dicom import walking
 from lobemr.exams.reading import read_exam
+from lobemr.phantom import write_exam
 
 
 def values(folder, frames=0, **options):
@@ -227,3 +230,14 @@ def test_only_known_terms_of_a_description_are_repeated(scanner):
     exam = read_exam(scanner.folder, series=1)
     assert exam.series_name == "series 1-3 ufSSFP"
     assert "weber" not in (refusal(scanner.folder) + repr(exam)).lower()
+
+
+def test_two_patients_who_were_given_the_same_uids_are_no_copies(tmp_path):
+    write_exam(tmp_path / "a", slices=3, frames=1, pixels=16)
+    (tmp_path / "b").mkdir()
+    for number, file in enumerate(filter(Path.is_file, (tmp_path / "a").rglob("*"))):
+        other = pydicom.dcmread(file)
+        other.PatientID = "another"
+        other.save_as(tmp_path / "b" / str(number))
+    with pytest.raises(InputError, match="2 candidate exams"):
+        read_exam(tmp_path)

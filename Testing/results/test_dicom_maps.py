@@ -45,7 +45,7 @@ def test_the_anatomy_beside_a_derived_map_is_not_taken_for_it(tmp_path, capsys, 
 
 
 def test_a_missing_slice_has_no_values_and_the_table_says_so(tmp_path, capsys):
-    lobes = write_map(tmp_path / "map", value=lambda number: 0 if number == 4 else 1000)
+    lobes = write_map(tmp_path / "map", value=lambda number: 100 if number == 4 else 1000)
     read_map(tmp_path / "map").sources[4].path.unlink()
     row = whole_lung(lobes, tmp_path / "map", tmp_path, "--defects")
     sizes = (lobes.voxels > 0).sum(axis=(1, 2))

@@ -12,7 +12,7 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, stack_films
 from lobemr.exams.dicom.candidates import find_candidates
-from lobemr.exams.dicom.choice import choose_candidates, series_name
+from lobemr.exams.dicom.choice import choose_candidates, list_series_numbers, series_name
 from lobemr.exams.dicom.headers import images_in
 from lobemr.exams.dicom.image import TILED, DicomImage, UnusableScan
 from lobemr.exams.dicom.pixels import read_pictures
