@@ -40,8 +40,7 @@ def slicer_misreads(path: Path) -> bool:
         ours, theirs = NiftiFile(path), itk_files.find_itk_grid(path)
         return ours.frame_count > 1 or theirs is None or not ours.grid.matches(theirs)
     if image_ending(path) in _NRRD:
-        header = itk_files.read_nrrd_header(path)
-        return header.is_itk_4d or not header.suits_itk
+        return not itk_files.read_nrrd_header(path).suits_itk
     itk_files.check_metaimage_orientation(path)
     with path.open("rb") as file:
         return bool(re.search(rb"(?m)^NDims *= *4", file.read(2048)))

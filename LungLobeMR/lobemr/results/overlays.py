@@ -121,11 +121,8 @@ def _window(values: np.ndarray) -> np.ndarray:
 
 def _enlarge(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resize a picture by the nearest pixel."""
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for old, new in zip(values.shape, shape, strict=True)
-    )
-    return values[np.ix_(rows, columns)]
+    zoom = np.divide(shape, values.shape)
+    return ndimage.zoom(values, zoom, order=0, mode="nearest", grid_mode=True)
 
 
 def _write_corners(tile: Image.Image, letters: str, number: str) -> None:

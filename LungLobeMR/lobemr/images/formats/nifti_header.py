@@ -3,6 +3,7 @@
 from typing import IO
 
 import numpy as np
+import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.images.grid import Grid
@@ -100,7 +101,10 @@ def set_grid(header: np.void, grid: Grid) -> None:
     directions = grid.directions[:, ::-1]
     handedness = np.sign(np.linalg.det(directions))
     left, _, right = np.linalg.svd(directions * [1, 1, handedness])
-    header["quatern"] = _to_quaternion(left @ right)[:3]
+    # Not scipy's Rotation: importing it takes as long as segmenting a stack.
+    turn = sitk.VersorTransform()
+    turn.SetMatrix((left @ right).ravel())
+    header["quatern"] = np.multiply(turn.GetVersor()[:3], np.copysign(1, turn.GetVersor()[3]))
     header["qoffset"] = grid.affine[:3, 3]
     header["pixdim"][:4] = handedness, *grid.spacing[::-1]
     header["srow"] = grid.ijk_to_ras[:3]
@@ -130,27 +134,11 @@ def _qform(header: np.void) -> np.ndarray:
     vector = np.nan_to_num(header["quatern"].astype(float))
     # As in nifti1_io.c, a remainder that is only rounding means half a turn.
     remainder = 1 - vector @ vector
-    rotation = _to_rotation(np.array([*vector, np.sqrt(remainder) if remainder > 1e-7 else 0]))
+    versor = [*vector, np.sqrt(remainder) if remainder > 1e-7 else 0]
+    rotation = np.reshape(sitk.VersorTransform(versor).GetMatrix(), (3, 3))
     sizes = np.abs(np.nan_to_num(header["pixdim"][1:4], posinf=0, neginf=0))
     steps = np.where(sizes > 0, sizes, 1) * [1, 1, -1 if header["pixdim"][0] < 0 else 1]
     return np.column_stack([rotation * steps, header["qoffset"]])
-
-
-# scipy's Rotation does these two, but importing it takes as long as segmenting a stack.
-def _to_rotation(quaternion: np.ndarray) -> np.ndarray:
-    *vector, scalar = quaternion / np.linalg.norm(quaternion)
-    cross = np.cross(np.eye(3), vector)
-    return np.eye(3) + 2 * scalar * cross + 2 * cross @ cross
-
-
-def _to_quaternion(rotation: np.ndarray) -> np.ndarray:
-    """The unit quaternion, whose scalar part comes last and is not negative."""
-    # Four times the outer product of the quaternion with itself, so any large row is a multiple.
-    outer, trace = np.empty((4, 4)), np.trace(rotation)
-    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
-    outer[3] = outer[:, 3] = *(rotation - rotation.T)[[2, 0, 1], [1, 2, 0]], 1 + trace
-    row = outer[outer.diagonal().argmax()]
-    return row / np.copysign(np.linalg.norm(row), row[3])
 
 
 def _to_millimetres(rows: np.ndarray, header: np.void, shape: tuple[int, ...]) -> np.ndarray:

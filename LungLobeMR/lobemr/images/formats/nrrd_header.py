@@ -92,17 +92,11 @@ class NrrdHeader:
 
     @property
     def suits_itk(self) -> bool:
-        """Whether ITK reads the file rightly as it is."""
+        """Whether ITK reads the file rightly as it is, with any frames as a voxel's components."""
         unlisted = (_FRAME_KINDS - {"list"}).intersection(self._kinds)
         whole = {len(step) for step in self._steps if step} == {min(self._kinds.count(""), 3)}
         plain = self._space != "las" and self._scale() == 1
-        return plain and (self.is_itk_4d or (whole and not unlisted))
-
-    @property
-    def is_itk_4d(self) -> bool:
-        """Whether time is the last of four axes in LPS, as ITK writes it."""
-        four = [len(step) for step in self._steps] == [4] * 4
-        return four and self._space == "lps" and self._kinds[3] in ("domain", "time")
+        return plain and whole and not unlisted
 
     def rewrite_for_itk(self, folder: Path) -> bytes:
         """The header with three axes in LPS millimetres. `folder` holds any detached data."""
