@@ -17,7 +17,7 @@ from lobemr.training.pusterla_tasks import MrPictureTask, PseudoMrTask
 from lobemr.training.set_tasks import SetLobeTask, SetLungTask
 from lobemr.training.site.cohort import Cohort, Say, check_cohort, label_with_model
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
-from lobemr.training.site.replay import ReplayTask
+from lobemr.training.site.replay_task import ReplayTask
 from lobemr.training.subjects import subjects_of
 from lobemr.training.tasks import TASK_TYPES, Task
 

@@ -13,7 +13,7 @@ from lobemr.anatomy.structures import LEFT_UPPER, LUNG_LABEL_OF_LOBE, RIGHT_UPPE
 from lobemr.images.masks import bounding_box
 from lobemr.images.separable import stretch_axes
 from lobemr.images.volume import Volume
-from lobemr.segmentation.lobes import _chances
+from lobemr.segmentation.lobes import predict_chances
 from lobemr.segmentation.models import Models, load_models
 from lobemr.synthesis.bodies import body_from_lobes
 from lobemr.synthesis.lobe_samples import lobe_anatomy
@@ -68,7 +68,7 @@ class _MadeUpLobes(LobeTask):
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         inputs, shares = super().sample(rng)
         lungs = stretch_axes(inputs[:2], shares.shape[2:])[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
-        return inputs, _chances(inputs, self._teacher) * lungs
+        return inputs, predict_chances(inputs, self._teacher) * lungs
 
 
 def _prepare_shapes(
