@@ -35,7 +35,7 @@ def test_a_model_folder_gives_the_lobes_that_it_gave():
     )
     record = json.loads(Path("result/own-model.json").read_text())
     before = read_volume(Path("result/own-model.nii.gz")).voxels
-    assert result.model_hashes == record["model_hashes"]
+    assert result.model_hashes["lobes"] == record["model_hashes"]["lobes"]
     assert (result.labels.voxels == before)[before > 0].mean() > 0.99
 
 

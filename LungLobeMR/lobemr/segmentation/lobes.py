@@ -16,7 +16,7 @@ from lobemr.segmentation.models import Network
 from lobemr.segmentation.vessel_visibility import vessel_visibility
 
 # The atlas steadies the network where that is unsure.
-_ATLAS_SHARE = 0.15
+_ATLAS_SHARE = 0.3
 
 
 class Division(NamedTuple):
