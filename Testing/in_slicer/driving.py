@@ -71,10 +71,10 @@ def is_in_view(widget):
     return widget.visible and (shown.width(), shown.height()) == (widget.width, widget.height)
 
 
-def click_with_mouse(widget):
+def click_with_mouse(widget, spot=None):
     """Press and release on whatever lies on top at the widget's place."""
     window = widget.window()
-    spot = qt.QPoint(10, widget.height // 2)
+    spot = spot or qt.QPoint(10, widget.height // 2)
     assert window.childAt(widget.mapTo(window, spot)) == widget, f"{widget.objectName} is covered"
     left = qt.Qt.LeftButton
     for kind, held in (

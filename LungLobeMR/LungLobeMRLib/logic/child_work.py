@@ -114,6 +114,21 @@ def register_film(
     return replace(film, frames=np.stack(greys))
 
 
+def make_sample_study(folder: Path, progress: ProgressCallback) -> Path:
+    """Generate and run the study of three children, or what is missing of it. Return its folder."""
+    from lobemr.datasets.batch_folder import MARKER
+    from lobemr.phantom.children import write_children
+    from lobemr.study.batch import run_batch
+
+    exams, study = folder / "exams", folder / "study"
+    if not (exams.is_dir() and (study / MARKER).exists()):
+        write_children(exams, progress=lambda fraction, step: progress(0.3 * fraction, step))
+    run_batch(
+        exams, study, progress=lambda n, of: progress(0.3 + 0.6 * n / of, "Running the exams")
+    )
+    return study
+
+
 def evaluate_study(
     study: Any, options: dict[str, Any], progress: ProgressCallback
 ) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from lobemr.anatomy.anatomy import Declared
 from lobemr.anatomy.structures import LUNG_OF, LUNGS
+from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.exams.dicom.choice import SeveralExamsError
 from LungLobeMRLib.bridge.exam_slices import find_siblings
 from LungLobeMRLib.logic.exam_nodes import declare, declared_of, derived_volumes
@@ -21,13 +22,13 @@ from LungLobeMRLib.logic.scene_job import SceneJob
 from LungLobeMRLib.logic.segmenting import parse_frames, start_segmenting
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.advanced import chosen_models
-from LungLobeMRLib.panel.controls import button, describe, row, selector
+from LungLobeMRLib.panel.controls import button, describe, row, selector, show_row
 from LungLobeMRLib.panel.job_progress import JobProgress
 from LungLobeMRLib.panel.sample_data import load_sample
 
 
 class ExamSection:
-    """`choose` is given each node that is opened, and `segmented` each new result."""
+    """`choose` is given each opened node, `segmented` each new result, `open_study` a study."""
 
     def __init__(
         self,
@@ -36,6 +37,7 @@ class ExamSection:
         choose: Callable[[slicer.vtkMRMLNode], None],
         segmented: Callable[[slicer.vtkMRMLSegmentationNode], None],
         changed: Callable[[], None],
+        open_study: Callable[[Path | None], None],
     ) -> None:
         self._form, self._settings, self._choose, self._segmented = (
             form,
@@ -43,7 +45,7 @@ class ExamSection:
             choose,
             segmented,
         )
-        self._changed = changed
+        self._changed, self._open_study = changed, open_study
         self._open = button(
             _("Open exam…"),
             "openExam",
@@ -58,6 +60,12 @@ class ExamSection:
             "openFile",
             _("Open a NIfTI, NRRD, MetaImage or DICOM file: an image, a film or lobes."),
             lambda: self.open(dialogs.ask_for_image(_("Open an image, a film or lobes"))),
+        )
+        self._study = button(
+            _("Open study…"),
+            "openStudy",
+            _("Review the cases in the output folder of lobemr batch, the doubtful ones first."),
+            lambda: open_study(dialogs.ask_for_folder(_("Open a batch's output folder"))),
         )
         self._sample = button(
             _("Load a generated exam"),
@@ -114,16 +122,21 @@ class ExamSection:
             partial(self._segment, lung_only=True),
         )
         self._lungs.styleSheet = "QPushButton { padding: 5px }"
-        form.addRow(row(self._open, self._open_file, self._sample))
+        self._opening = row(self._open, self._open_file, self._study)
+        self._segmenting = row(self._lobes, self._lungs, stretch=(2, 1))
+        form.addRow(self._opening)
+        form.addRow(self._sample)
         form.addRow(_("Exam:"), self.volume)
         form.addRow(_("Anatomy:"), row(self._situs, self._absent))
-        form.addRow(row(self._lobes, self._lungs, stretch=(2, 1)))
+        form.addRow(self._segmenting)
         self.activity = JobProgress(form, "run", changed)
 
-    def update(self) -> None:
+    def update(self, *, in_study: bool = False) -> None:
         volume, idle = self._settings().inputVolume, self.activity.job is None
-        self._open.enabled = self._open_file.enabled = self._sample.enabled = idle
-        self._sample.visible = volume is None
+        self._opening.enabled = self._sample.enabled = idle
+        self._sample.visible = volume is None and not in_study
+        for field in (self._opening, self.volume, self._segmenting):
+            show_row(self._form, field, not in_study)
         ready = idle and volume is not None
         self._lobes.enabled = self._lungs.enabled = self._situs.enabled = self._absent.enabled = (
             ready
@@ -146,6 +159,8 @@ class ExamSection:
 
         def begin() -> SceneJob | None:
             assert path is not None
+            if path.is_dir() and is_batch_output(path):
+                return self._open_study(path)
             if not is_result(path):
                 return start_opening(slicer.mrmlScene, path, **choice)
             with slicer.util.WaitCursor():

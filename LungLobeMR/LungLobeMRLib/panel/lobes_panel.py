@@ -32,6 +32,7 @@ from LungLobeMRLib.panel.function_section import FunctionSection
 from LungLobeMRLib.panel.numbers_section import NumbersSection
 from LungLobeMRLib.panel.result_section import ResultSection
 from LungLobeMRLib.panel.result_watcher import edit_watcher, refresh
+from LungLobeMRLib.panel.study_section import StudySection
 
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 
@@ -50,9 +51,18 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         layout.addWidget(self.steps)
         self.display = ExamDisplay(self.settings, lambda: self.exam.activity)
         self.exam = ExamSection(
-            form, self.settings, self.choose, self._on_segmented, self._update_buttons
+            form,
+            self.settings,
+            self.choose,
+            self._on_segmented,
+            self._update_buttons,
+            lambda folder: self.study.open(folder),
         )
         self.result = ResultSection(form, self.settings, self.display)
+        self.study: StudySection = StudySection(
+            self.settings, self.exam.activity, self.choose, self.result.correct, self.update
+        )
+        form.insertRow(0, self.study.widget)
         self.function = FunctionSection(
             layout, self.settings, self.exam.activity, self._on_mapped, self.update
         )
@@ -91,6 +101,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self._room.close()
 
     def cleanup(self) -> None:
+        self.study.cleanup()
         self._soon.stop()
         self._on_close()
         self.removeObservers()
@@ -126,11 +137,13 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
 
     def update(self) -> None:
         self._update_buttons()
-        for part in (self.result, self.numbers, self.advanced):
+        self.result.update(in_study=self.study.shows_case)
+        for part in (self.numbers, self.advanced):
             part.update()
 
     def _update_buttons(self) -> None:
-        for part in (self.exam, self.display, self.function):
+        self.exam.update(in_study=self.study.shows_case)
+        for part in (self.study, self.display, self.function):
             part.update()
 
     def _on_bound(self, settings: LungLobeMRParameterNode) -> None:

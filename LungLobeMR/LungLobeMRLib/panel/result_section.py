@@ -60,7 +60,7 @@ class ResultSection:
             _("Correct fissures"),
             "correctFissures",
             _("Open the Segment Editor, ready to draw a fissure. The numbers follow your edits."),
-            self._correct,
+            self.correct,
         )
         self.reviewed = describe(
             qt.QCheckBox(_("Reviewed")),
@@ -114,7 +114,7 @@ class ResultSection:
         for widget in (self.table.widget, *self._rows, self.message.label, self.flags.label):
             form.addRow(widget)
 
-    def update(self) -> None:
+    def update(self, *, in_study: bool = False) -> None:
         node = self._settings().result
         record = (node and record_of(node)) or {}
         function = read_table(node.GetNodeReference(FUNCTION)) if has_maps(node) else []
@@ -125,7 +125,8 @@ class ResultSection:
             rows,
         )
         self.flags.say(
-            "\n".join(_list_warnings(node, record, function)) if record else "", warning=True
+            "\n".join(_list_warnings(node, record, function, in_study)) if record else "",
+            warning=True,
         )
         self.reviewed.checked = record.get("reviewed", False)
         self.reviewed.text = _("Reviewed by") if record.get("reviewed") else _("Reviewed")
@@ -135,11 +136,12 @@ class ResultSection:
             self.case.text = case
         self.case.enabled = exam_of(node) is not None
         self.doubt.enabled = bool(node and doubt_of(node))
-        show_row(self._form, self.result, self.result.nodeCount() > bool(node))
+        show_row(self._form, self.result, self.result.nodeCount() > bool(node) and not in_study)
         for each in self._rows:
-            each.visible = node is not None
+            # A study has its own buttons to correct and to save.
+            each.visible = node is not None and (each is self._rows[0] or not in_study)
 
-    def _correct(self) -> None:
+    def correct(self) -> None:
         node = self._settings().result
         with self.message.reporting():
             self._display.prepare_for_drawing()
@@ -245,13 +247,16 @@ def _tabulate(record: Record, function: list[dict[str, Any]]) -> list[dict[str, 
 
 
 def _list_warnings(
-    node: slicer.vtkMRMLSegmentationNode, record: Record, function: list[dict[str, Any]]
+    node: slicer.vtkMRMLSegmentationNode,
+    record: Record,
+    function: list[dict[str, Any]],
+    in_study: bool,
 ) -> list[str]:
     tables = [*read_table(node.GetNodeReference(TABLE)), *function]
     warnings = [*dict.fromkeys(each[PROBLEM] for each in tables if PROBLEM in each)]
     if (exam := exam_of(node)) is None:
         warnings.append(_("These lobes lie on no image that is open. Open their exam."))
-    else:
+    elif not in_study:
         declared, found = declared_of(exam), Anatomy.from_record(record)
         if declared.situs not in (None, found.situs) or declared.apply_to(found) != found:
             warnings.append(_("Click Segment lobes to apply the anatomy that you chose."))

@@ -1,10 +1,10 @@
-"""The generated exam as an entry in Slicer's Sample Data module. Nothing is downloaded."""
+"""The generated exam and study as entries in Slicer's Sample Data module. Nothing is downloaded."""
 
 from pathlib import Path
 
 import slicer
 
-SAMPLE_NAME = "Generated chest MR"
+SAMPLE_NAME, STUDY_NAME = "Generated chest MR", "Generated study"
 _THUMBNAIL = Path(__file__).parents[2] / "Resources" / "Icons" / "LungLobeMR.png"
 
 
@@ -13,14 +13,20 @@ def register_sample() -> None:
     if hasattr(slicer.modules, "sampledata"):
         from SampleData import SampleDataLogic
 
-        SampleDataLogic.registerCustomSampleDataSource(
-            category="LungLobeMR",
-            sampleName=SAMPLE_NAME,
-            uris=[],
-            fileNames=[],
-            thumbnailFileName=str(_THUMBNAIL),
-            customDownloader=lambda _source: load_sample(),
-        )
+        for name, load in {SAMPLE_NAME: load_sample, STUDY_NAME: _open_sample_study}.items():
+            SampleDataLogic.registerCustomSampleDataSource(
+                category="LungLobeMR",
+                sampleName=name,
+                uris=[],
+                fileNames=[],
+                thumbnailFileName=str(_THUMBNAIL),
+                customDownloader=lambda _source, load=load: load(),
+            )
+
+
+def _open_sample_study() -> None:
+    slicer.util.selectModule("LungLobeMR")
+    slicer.util.getModuleWidget("LungLobeMR").panel.study.open_sample()
 
 
 def load_sample() -> slicer.vtkMRMLScalarVolumeNode:

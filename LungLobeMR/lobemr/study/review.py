@@ -29,6 +29,7 @@ from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import ProgressCallback
+from lobemr.labels.image_tie import mark_for
 from lobemr.labels.sidecar import holds_work, split_ending
 from lobemr.results.result import Result
 from lobemr.results.stored_results import check_lies_on
@@ -279,7 +280,8 @@ def _changing(opened: OpenCase, unsaved: Volume | None = None) -> Iterator[None]
             who = now.get("reader") or now.get("review", {}).get("by") or "Someone else"
             kept = ""
             if unsaved is not None:
-                write_volume(unsaved, path := _name_copy(entry.folder / LABELS))
+                path = _name_copy(entry.folder / LABELS)
+                write_volume(unsaved, path, mark_for(_get_image(opened)))
                 kept = f" Your lobes were kept as {path.name} in the case's folder."
             raise ChangedMeanwhile(
                 f"{who} has changed {entry.case.name} since you opened it. Open it again.{kept}"

@@ -1,0 +1,492 @@
+"""A study's list of cases, and the buttons that take a reader from one case to the next."""
+
+import html
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.util import VTKObservationMixin
+
+from lobemr.datasets.batch_folder import MARKER
+from lobemr.errors import InputError
+from lobemr.jobs.background import BackgroundJob
+from lobemr.study.case_numbers import PAGE
+from lobemr.study.entries import UNFINISHED, Entry
+from lobemr.study.review import ChangedMeanwhile
+from lobemr.study.study_pages import update_pages
+from LungLobeMRLib.logic.child_work import make_sample_study
+from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
+from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
+from LungLobeMRLib.logic.study_review import CaseInScene, StudyReview, is_waiting
+from LungLobeMRLib.panel import dialogs
+from LungLobeMRLib.panel.controls import Message, button, delay, describe, row
+from LungLobeMRLib.panel.job_progress import JobProgress
+from LungLobeMRLib.panel.result_section import READER_SETTING
+from LungLobeMRLib.panel.result_watcher import edit_watcher
+
+_ROWS = 5
+# Corrections are saved this long after the last stroke, in case Slicer crashes.
+_DRAFT_MS = 30_000
+# The second half of a double click must not accept a case that nobody has seen.
+_UNSEEN_MS = 500
+
+
+class StudySection(VTKObservationMixin):
+    """`choose` shows a node's exam, `correct` opens the editor, and `changed` updates the panel."""
+
+    def __init__(
+        self,
+        settings: Callable[[], LungLobeMRParameterNode],
+        activity: JobProgress,
+        choose: Callable[[slicer.vtkMRMLNode | None], None],
+        correct: Callable[[], None],
+        changed: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._settings, self._activity = settings, activity
+        self._choose, self._changed = choose, changed
+        self.review: StudyReview | None = None
+        self._said: list[str] = []
+        self.message, self._note = Message("studyMessage"), Message("caseNote")
+        self.pages = PageUpdater(partial(self.message.say, warning=True))
+        self._draft_soon, self._unseen = (
+            delay(_DRAFT_MS, self._autosave),
+            delay(_UNSEEN_MS, changed),
+        )
+
+        self._tally = describe(qt.QLabel(), "studyTally", _("What all readers have done."))
+        report = button(
+            _("Report"), "studyReport", _("Open the study's page in a browser."), self._show_page
+        )
+        close = button(
+            _("Close study"), "closeStudy", _("Your corrections are kept."), self._close_by_hand
+        )
+        self._list = _make_list()
+        for signal in ("itemClicked", "itemActivated"):
+            self._list.connect(f"{signal}(QTreeWidgetItem*,int)", self._open_row)
+        self._exclude = button(
+            "", "excludeCase", _("Take this case out of the study's numbers."), self._toggle_case
+        )
+        self._visit = button(
+            _("Use reviewed visit"),
+            "useReviewedVisit",
+            _("Put the fissures where this subject's reviewed visit has them."),
+            partial(self._start_from, CaseInScene.start_from_visit),
+        )
+        self._others = describe(
+            qt.QPushButton(_("Start from")),
+            "startFrom",
+            _("Go back to the lobes as you opened them, or to corrections that were set aside."),
+        )
+        self._others.setMenu(qt.QMenu(self._others))
+        self._others.menu().connect("aboutToShow()", self._list_starts)
+        self._correct = button(
+            _("Correct fissures"),
+            "correctCase",
+            _("Open the Segment Editor, ready to draw a fissure. Your corrections are kept."),
+            correct,
+        )
+        self._reader = describe(qt.QLineEdit(), "studyReader", _("Your name, for the tables."))
+        self._reader.placeholderText, self._reader.maxLength = _("Your name"), 100
+        self._reader.connect("textEdited(QString)", self._keep_reader)
+        self._accept = button(
+            "",
+            "acceptCase",
+            _("Save these lobes as reviewed, update the study's tables, and open the next case."),
+            self._go_on,
+        )
+        self._accept.styleSheet = "QPushButton { font-weight: bold; padding: 5px }"
+        self._correct.styleSheet = "QPushButton { padding: 5px }"
+
+        self.widget = qt.QWidget()
+        column = qt.QVBoxLayout(self.widget)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(4)
+        self._rows = [
+            row(self._tally, report, close, stretch=(1,)),
+            self._list,
+            row(self._correct, self._reader, self._accept, stretch=(3, 2, 3)),
+            row(self._exclude, self._others, self._visit),
+        ]
+        for widget in (*self._rows, self.message.label, self._note.label):
+            column.addWidget(widget)
+
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing, priority=1.0)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._on_removing, priority=1.0)
+        slicer.app.connect("aboutToQuit()", self._on_quitting)
+        edit_watcher().listeners.append(self._draft_soon.start)
+
+    @property
+    def shows_case(self) -> bool:
+        """Whether the panel stands for the study's open case, or at least for no other exam."""
+        case, settings = self.review and self.review.case, self._settings()
+        own = (case.image, case.node) if case else (None, None)
+        chosen = settings.inputVolume, settings.result
+        return self.review is not None and chosen in (own, (None, None))
+
+    def open(self, folder: Path | None) -> None:
+        """List a study's cases, and open the first that waits."""
+        if folder is None:
+            return
+        # A reader may well choose the folder of cases, or one case's.
+        study = next((p for p in (folder, *folder.parents[:2]) if (p / MARKER).exists()), folder)
+        spare = Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.AppLocalDataLocation))
+        with self._working():
+            review = StudyReview(slicer.mrmlScene, study, spare / "LungLobeMR", self._said.append)
+            ensure_installed(REQUIREMENTS, _("A study's pages need"), dialogs.confirm)
+            self._close()
+            self.review = review
+            self._keep_reader(qt.QSettings().value(READER_SETTING, ""))
+            self._list.clear()
+            self._open_next()
+            self.pages.update_if_behind(review.study)
+
+    def open_sample(self) -> None:
+        """Open the generated study, which is made the first time."""
+        folder = Path(slicer.app.cachePath) / "LungLobeMR study"
+
+        def begin() -> BackgroundJob:
+            ensure_installed(REQUIREMENTS, _("Segmenting needs"), dialogs.confirm)
+            return BackgroundJob("Generating the study", make_sample_study, folder)
+
+        if self._activity.job is None:
+            self._activity.start(begin, self.open)
+
+    def cleanup(self) -> None:
+        self._on_quitting()
+        self.removeObservers()
+        slicer.app.disconnect("aboutToQuit()", self._on_quitting)
+        edit_watcher().listeners.remove(self._draft_soon.start)
+
+    def update(self) -> None:
+        for each in self._rows:
+            each.visible = self.review is not None
+        if (review := self.review) is None:
+            self._note.say("")
+            return
+        case, idle = review.case, self._activity.job is None
+        entry = case and case.opened.entry
+        is_shown = bool(case and self.shows_case and idle)
+        can_edit = bool(case and is_shown and case.is_whole and self._settings().result)
+        is_excluded, is_declared = bool(entry and entry.excluded), case and case.has_new_anatomy
+        self._list.enabled, self._exclude.enabled = idle, is_shown
+        self._exclude.text = _("Include again") if is_excluded else _("Exclude…")
+        self._correct.enabled = self._others.enabled = self._visit.enabled = can_edit
+        self._visit.visible = review.has_reviewed_visit() and not (entry and entry.reviewed)
+        self._accept.text = _("Apply anatomy") if is_declared else _("Accept and next")
+        self._accept.enabled = can_edit and not is_excluded and not self._unseen.active
+        if not self._reader.hasFocus():
+            self._keep_reader(qt.QSettings().value(READER_SETTING, ""))
+        self._note.say(self._describe_case(review))
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Do a step, and then show the list as it is now and all that there is to say."""
+        # Slicer's WaitCursor runs the event loop, which would let a second click in.
+        with self.message.reporting():
+            qt.QApplication.setOverrideCursor(qt.Qt.WaitCursor)
+            try:
+                yield
+            except ChangedMeanwhile:
+                self._show_other_readers()
+            finally:
+                qt.QApplication.restoreOverrideCursor()
+        if self.review:
+            self._fill_list(self.review)
+        if said := [*filter(None, [*self._said, self.message.label.text])]:
+            self.message.say("\n".join(said), warning=True)
+        self._said.clear()
+        self._changed()
+
+    def _open_case(self, name: str | None) -> None:
+        assert self.review
+        self._unseen.start()
+        self._accept.enabled = False
+        self._save_draft()
+        if name is None:
+            self.review.close()
+        else:
+            self.review.open(name)
+        self._choose(self.review.case and self.review.case.node)
+        self._unseen.start()
+
+    def _open_row(self, item: qt.QTreeWidgetItem, _column: int) -> None:
+        assert self.review
+        name, case = self.review.entries[self._list.indexOfTopLevelItem(item)].case.name, None
+        if not (self._unseen.active and (case := self.review.case) and case.name == name):
+            with self._working():
+                self._open_case(name)
+                self.review.read_list()
+
+    def _open_next(self) -> None:
+        assert self.review
+        self.review.read_list()
+        self._open_case(self.review.find_next())
+
+    def _go_on(self) -> None:
+        with self._working():
+            review, case = self._get_case()
+            if case.has_new_anatomy:
+                begin = partial(case.start_declaring, review.reader)
+                self._activity.start(begin, lambda _opened: self._reopen(case.name))
+                return
+            self._require_reader()
+            case.accept(review.reader)
+            self.pages.update_soon(review.study)
+            self._open_next()
+
+    def _reopen(self, name: str) -> None:
+        with self._working():
+            review, _case = self._get_case()
+            self.pages.update_soon(review.study)
+            self._open_case(name)
+            review.read_list()
+
+    def _toggle_case(self) -> None:
+        reason: str | None = None
+        with self._working():
+            self._require_reader()
+            reason = ""
+        review, case = self._get_case()
+        if reason is None or not (case.opened.entry.excluded or (reason := _ask_why(case.name))):
+            return
+        with self._working():
+            case.exclude(review.reader, reason)
+            self.pages.update_soon(review.study)
+            if reason:
+                self._open_next()
+            else:
+                review.read_list()
+
+    def _list_starts(self) -> None:
+        menu, (_review, case) = self._others.menu(), self._get_case()
+        starts = [(_("The lobes as you opened them"), CaseInScene.start_again)]
+        for file in case.list_kept():
+            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(file.stat().st_mtime))
+            text = _("Corrections set aside on {when}").format(when=when)
+            starts.append((text, partial(CaseInScene.start_from_file, file=file)))
+        menu.clear()
+        for text, start in starts:
+            menu.addAction(text).connect("triggered()", partial(self._start_from, start))
+
+    def _start_from(self, start: Callable[[CaseInScene], str | None]) -> None:
+        with self._working():
+            if visit := start(self._get_case()[1]):
+                text = _("The fissures now follow the visit {visit}. Check them on this image.")
+                self._said.append(text.format(visit=visit))
+            edit_watcher().catch_up()
+
+    def _show_other_readers(self) -> None:
+        review, case = self._get_case()
+        self._open_case(case.name)
+        review.read_list()
+        self._said.append(
+            _("Not saved: {who} changed this case while you had it open. This is theirs.").format(
+                who=self._get_case()[1].opened.entry.reader or _("another reader")
+            )
+        )
+
+    def _describe_case(self, review: StudyReview) -> str:
+        if (case := review.case) is None:
+            if any(map(is_waiting, review.entries)):
+                return _("No further case is free. Click a case to open it.")
+            return _("No case is waiting. Click Report for the study's page.")
+        if not self.shows_case or (case.image and not (case.is_whole and self._settings().result)):
+            return _("{case} is not on show. Click it in the list.").format(case=case.name)
+        entry = case.opened.entry
+        notes = [entry.failure]
+        if entry.failure and case.opened.result is None:
+            notes.append(
+                _("Draw its lobes, declare its anatomy, or exclude it.")
+                if case.image
+                else _("It can only be excluded here.")
+            )
+        if entry.excluded:
+            notes.append(_("Excluded: {reason}").format(reason=entry.excluded))
+        if case.has_new_anatomy:
+            notes.append(_("Click Apply anatomy to divide the lungs again."))
+        if review.is_shared:
+            notes.append(_("Another reader has this case open."))
+        if case.has_unused_work:
+            notes.append(_("Corrections that were set aside are under Start from."))
+        return " ".join(filter(None, notes))
+
+    def _fill_list(self, review: StudyReview) -> None:
+        cases, entries, marked = self._list, review.entries, qt.QBrush(qt.QColor(60, 140, 230, 110))
+        while cases.topLevelItemCount < len(entries):
+            cases.addTopLevelItem(qt.QTreeWidgetItem())
+        for number in range(cases.topLevelItemCount):
+            cases.topLevelItem(number).setHidden(number >= len(entries))
+        for number, entry in enumerate(entries):
+            item, cells = cases.topLevelItem(number), _describe_entry(entry)
+            is_open = bool(review.case and review.case.name == entry.case.name)
+            for column, text in enumerate(cells):
+                if item.text(column) != text:
+                    item.setText(column, text)
+                    item.setToolTip(column, f"<p>{html.escape(text)}</p>")
+                # The mark follows the open case, and never the mouse or the arrow keys.
+                item.setBackground(column, marked if is_open else qt.QBrush())
+            if is_open:
+                cases.scrollToItem(cases.topLevelItem(min(number + 1, len(entries) - 1)))
+                cases.scrollToItem(item)
+        done = sum(bool(entry.reviewed or entry.excluded) for entry in entries)
+        self._tally.text = _("{done} of {total} done").format(done=done, total=len(entries))
+
+    def _get_case(self) -> tuple[StudyReview, CaseInScene]:
+        assert self.review and self.review.case
+        return self.review, self.review.case
+
+    def _keep_reader(self, name: str) -> None:
+        if self._reader.text != name:
+            self._reader.text = name
+        if self._reader.hasFocus() or self._reader.modified:
+            qt.QSettings().setValue(READER_SETTING, name.strip())
+        if self.review:
+            self.review.reader = name.strip()
+
+    def _require_reader(self) -> None:
+        if not self._reader.text.strip():
+            self._reader.setFocus()
+            raise InputError(_("Type your name first. It goes into the study's tables."))
+
+    def _show_page(self) -> None:
+        with self._working():
+            assert self.review
+            self._save_draft()
+            self.pages.finish()
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.review.study / PAGE)))
+
+    def _save_draft(self) -> None:
+        if self.review and self.review.save_draft():
+            self.pages.update_soon(self.review.study)
+
+    def _autosave(self) -> None:
+        # A pause in the middle of a stroke would spoil it.
+        if int(qt.QApplication.mouseButtons()) or self._activity.job:
+            self._draft_soon.start()
+        elif self.review and self.review.case and self.review.case.has_unsaved_work:
+            with self._working():
+                self._save_draft()
+                self.review.read_list()
+
+    def _close(self, *, remove: bool = True) -> None:
+        self._save_draft()
+        if review := self.review:
+            self._activity.cancel()
+            review.close(remove=remove)
+            self.review = None
+
+    def _close_by_hand(self) -> None:
+        with self._working():
+            self._close()
+
+    def _on_scene_closing(self, *_arguments: object) -> None:
+        """Save the case. The list stays, so that one click brings it back."""
+        if review := self.review:
+            with self._working():
+                self._save_draft()
+                review.close(remove=False)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_removing(self, _scene: object, _event: str, node: slicer.vtkMRMLNode) -> None:
+        case = self.review and self.review.case
+        if case and node in (case.image, case.node) and case.has_unsaved_work:
+            with self._working():
+                self._save_draft()
+
+    def _on_quitting(self) -> None:
+        self._draft_soon.stop()
+        self._close(remove=False)
+        self.pages.finish()
+
+
+class PageUpdater:
+    """Redraws a study's pages and workbook in the background, once the reader has moved on."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say, self._soon = say, delay(3000, self._step)
+        self._job: BackgroundJob | None = None
+        self._behind: set[Path] = set()
+
+    def update_soon(self, study: Path) -> None:
+        self._behind.add(study)
+        self._soon.start()
+
+    def update_if_behind(self, study: Path) -> None:
+        """Make up for an update that was cut short."""
+        page, table = study / PAGE, study / "lobes.csv"
+        if page.exists() and table.exists() and page.stat().st_mtime < table.stat().st_mtime:
+            self.update_soon(study)
+
+    def finish(self, seconds: float = 60) -> None:
+        """Wait for the pages. Those that take longer are left for the next reader or batch."""
+        deadline = time.monotonic() + seconds
+        while (self._job or self._behind) and time.monotonic() < deadline:
+            self._step()
+            time.sleep(0.1)
+
+    def _step(self) -> None:
+        if self._job and not self._job.running:
+            with closing(self._job) as job:
+                self._job = None
+                try:
+                    job.result()
+                except InputError as error:
+                    self._say(_("The pages were not updated. {why}").format(why=error))
+        # A study that has gone, as with its drive, must not be made again.
+        if self._job is None and self._behind and (study := self._behind.pop()).is_dir():
+            self._job = BackgroundJob("Drawing", partial(update_pages, workers=1), study)
+        if self._job or self._behind:
+            self._soon.start()
+
+
+def _make_list() -> qt.QTreeWidget:
+    cases = describe(
+        qt.QTreeWidget(), "studyCases", _("The doubtful exams come first. Click one to open it.")
+    )
+    cases.setHeaderLabels([_("Case"), _("Doubt"), _("State")])
+    cases.rootIsDecorated, cases.uniformRowHeights = False, True
+    cases.selectionMode = qt.QAbstractItemView.NoSelection
+    cases.horizontalScrollBarPolicy = qt.Qt.ScrollBarAlwaysOff
+    header = cases.header()
+    header.stretchLastSection = False
+    header.setSectionResizeMode(qt.QHeaderView.Stretch)
+    header.setSectionResizeMode(0, qt.QHeaderView.ResizeToContents)
+    header.maximumSectionSize = 24 * cases.fontMetrics().averageCharWidth()
+    cases.setFixedHeight(header.sizeHint.height() + _ROWS * (cases.fontMetrics().height() + 2))
+    return cases
+
+
+def _describe_entry(entry: Entry) -> tuple[str, str, str]:
+    """Return a case's name, its flags or else its least sure lobe's confidence, and its state."""
+    sureness = _("Conf. {dice:.2f}").format(dice=entry.confidence) if entry.confidence else ""
+    if entry.failure == UNFINISHED:
+        return entry.case.name, "", _("Not yet run")
+    if entry.excluded:
+        state = _("Excluded: {reason}").format(reason=entry.excluded)
+    elif entry.reviewed:
+        state = f"✓ {entry.reader}"
+    else:
+        state = _("Draft") if entry.edited else _("To review")
+    return entry.case.name, entry.flags or sureness, state
+
+
+def _ask_why(case: str) -> str:
+    dialog = qt.QInputDialog(slicer.util.mainWindow())
+    dialog.windowTitle = _("Exclude {case}").format(case=case)
+    dialog.setLabelText(_("Choose or type the reason. It goes into the tables, so name nobody."))
+    dialog.setComboBoxEditable(True)
+    dialog.setComboBoxItems(
+        [_("Motion or artefacts"), _("Lungs not covered"), _("Wrong sequence"), _("Unreadable")]
+    )
+    dialog.setOkButtonText(_("Exclude and next"))
+    reason = dialog.textValue().strip() if dialog.exec_() else ""
+    dialog.deleteLater()
+    return reason

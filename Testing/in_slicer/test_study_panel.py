@@ -1,0 +1,189 @@
+"""Reviewing a study with the mouse, on a laptop's screen."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import qt
+import slicer
+from driving import click_with_mouse, is_in_view, logged_errors, pause, screenshot, wait_until
+from fissure_driving import drag, options
+from panel_driving import PanelTest, type_path
+
+from fissure_drawing import raised
+from lobemr.fissures.kinds import LEFT_OBLIQUE
+from lobemr.study import review
+from LungLobeMRLib.bridge.segment_reading import labels_of
+from LungLobeMRLib.panel.result_section import READER_SETTING
+from LungLobeMRLib.panel.views import shown_volume
+from review_study import BROKEN, FIRST, LATER, STILL, lower_fissure, row_of, write_study
+
+
+class StudyTest(PanelTest):
+    def setUp(self):
+        super().setUp()
+        self.section = self.widget.panel.study
+        self.addCleanup(self.section.pages.finish)
+        self.addCleanup(lambda: self.control("closeStudy").click())
+        qt.QSettings().setValue(READER_SETTING, "Dr A")
+
+    def open_study(self):
+        self.press("openStudy", type_path(self.study))
+
+    def states(self):
+        cases = self.control("studyCases")
+        items = map(cases.topLevelItem, range(cases.topLevelItemCount))
+        return {item.text(0): item.text(2) for item in items}
+
+    def click_case(self, name):
+        pause(0.6)  # Else it could be the second half of a double click.
+        cases = self.control("studyCases")
+        cases.scrollToItem(item := cases.topLevelItem(list(self.states()).index(name)))
+        click_with_mouse(cases.viewport(), cases.visualItemRect(item).center())
+        self.assertEqual(self.section.review.case.name, name, self.text("studyMessage"))
+
+    def accept(self):
+        pause(0.6)
+        self.press("acceptCase")
+
+    def voxels(self):
+        return labels_of(self.settings.result).voxels
+
+
+class Reviewing(StudyTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.finished = write_study(Path(cls.enterClassContext(tempfile.TemporaryDirectory())))
+
+    def setUp(self):
+        super().setUp()
+        self.study = shutil.copytree(self.finished, self.folder / "study")
+        self.open_study()
+
+    def test_a_study_is_gone_through_without_scrolling(self):
+        self.assertEqual(next(iter(self.states())), BROKEN)
+        self.assertFalse(self.control("acceptCase").enabled)
+        screenshot("study-failed")
+        self.press("excludeCase", lambda dialog: dialog.accept())
+        self.assertEqual(row_of(self.study, BROKEN)["excluded"], "Motion or artefacts")
+
+        self.click_case(FIRST)
+        self.assertEqual(shown_volume().GetName(), FIRST)
+        for name in ("studyCases", "volumes"):
+            self.assertTrue(is_in_view(self.control(name)), name)
+        screenshot("study-case")
+        before = row_of(self.study, FIRST, "function", "LL")["volume_ml"]
+        self.press("correctCase")
+        drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 25))
+        screenshot("study-correcting")
+        options().back.click()
+        self.accept()
+        after = row_of(self.study, FIRST, "function", "LL")
+        self.assertGreater(float(after["volume_ml"]), float(before))
+        self.assertEqual((after["reviewed"], after["reader"]), ("yes", "Dr A"))
+        self.assertEqual(self.states()[FIRST], "✓ Dr A")
+        self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")), 1)
+        self.assertFalse(self.control("acceptCase").enabled, "A double click would accept it.")
+
+        self.click_case(LATER)
+        before = np.sum(self.voxels() == 2)
+        self.press("useReviewedVisit")
+        self.assertGreater(np.sum(self.voxels() == 2), before)
+        screenshot("study-later-visit")
+        self.accept()
+        self.assertEqual(shown_volume().GetName(), STILL)
+        screenshot("study-still")
+        self.accept()
+        self.assertEqual(self.text("studyTally"), "4 of 4 done")
+        screenshot("study-done")
+        self.section.pages.finish()
+        self.assertIn("Reviewed by Dr A", (self.study / "subjects" / "A.html").read_text("utf-8"))
+        self.assertEqual(logged_errors(), [])
+
+    def test_nothing_is_accepted_without_a_name(self):
+        qt.QSettings().setValue(READER_SETTING, "")
+        self.click_case(STILL)
+        self.accept()
+        self.assertIn("your name", self.text("studyMessage"))
+        self.assertEqual(row_of(self.study, STILL)["reviewed"], "no")
+        key = qt.QKeyEvent(qt.QEvent.KeyPress, qt.Qt.Key_Z, qt.Qt.NoModifier, "Z")
+        slicer.app.sendEvent(self.control("studyReader"), key)
+        self.accept()
+        self.assertEqual(row_of(self.study, STILL)["reader"], "Z")
+
+    def test_corrections_come_back_however_the_case_was_left(self):
+        ways = {
+            "scene closed": slicer.mrmlScene.Clear,
+            "lobes deleted": lambda: slicer.mrmlScene.RemoveNode(self.settings.result),
+            "image deleted": lambda: slicer.mrmlScene.RemoveNode(self.settings.inputVolume),
+            "study closed": lambda: (self.press("closeStudy"), self.open_study()),
+        }
+        self.click_case(STILL)
+        for way, leave in ways.items():
+            drawn = lower_fissure(self.settings.result, 1)
+            leave()
+            self.click_case(STILL)
+            np.testing.assert_array_equal(self.voxels(), drawn, way)
+        self.assertEqual(self.states()[STILL], "Draft")
+
+    def test_another_exam_on_show_cannot_be_accepted_as_the_case(self):
+        self.click_case(FIRST)
+        slicer.util.loadVolume(str(self.study / "cases" / STILL / "image.nii.gz"))
+        wait_until(lambda: "not on show" in self.text("caseNote"), seconds=20)
+        pause(0.6)
+        self.assertFalse(self.control("acceptCase").enabled or self.control("excludeCase").enabled)
+        screenshot("study-other-exam")
+        self.click_case(FIRST)
+        self.assertEqual(shown_volume().GetName(), FIRST)
+
+    def test_the_slower_of_two_readers_sees_the_others_lobes_and_gets_theirs_back(self):
+        self.click_case(STILL)
+        theirs, mine = self.voxels(), lower_fissure(self.settings.result)
+        review.accept(review.open_case(self.study, STILL), "Dr B")
+        self.accept()
+        self.assertIn("Dr B", self.text("studyMessage"))
+        np.testing.assert_array_equal(self.voxels(), theirs)
+        screenshot("study-conflict")
+        menu = self.control("startFrom").menu()
+        menu.aboutToShow()
+        menu.actions()[1].trigger()
+        np.testing.assert_array_equal(self.voxels(), mine)
+        self.accept()
+        self.assertEqual(row_of(self.study, STILL)["reader"], "Dr A")
+
+    def test_a_lobe_is_declared_absent(self):
+        self.click_case(FIRST)
+        self.pick("absentRM")
+        self.assertEqual(self.text("acceptCase"), "Apply anatomy")
+        screenshot("study-declaring")
+        self.accept()
+        self.finish()
+        self.assertEqual(self.cells("volumes")["Right middle"]["ml"], "absent")
+        self.assertEqual((self.states()[FIRST], self.text("studyMessage")), ("To review", ""))
+        self.assertEqual(self.text("acceptCase"), "Accept and next")
+
+    def test_cases_leave_no_nodes_behind(self):
+        counts = []
+        for name in (FIRST, STILL) * 3:
+            self.click_case(name)
+            self.press("correctCase")
+            drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 10 + 2 * len(counts)))
+            options().back.click()
+            pause(0.6)
+            counts.append(sorted(node.GetClassName() for node in slicer.mrmlScene.GetNodes()))
+        self.assertEqual(counts[2:4], counts[4:])
+
+
+class SampleStudy(StudyTest):
+    def test_sample_data_opens_the_generated_study(self):
+        from SampleData import SampleDataLogic
+
+        self.addCleanup(setattr, slicer.app, "cachePath", slicer.app.cachePath)
+        slicer.app.cachePath = str(self.folder)
+        SampleDataLogic().downloadSample("Generated study")
+        wait_until(lambda: self.section.review or not self.widget.panel.exam.activity.job, 900)
+        self.assertEqual(len(self.states()), 6, self.text("runMessage"))
+        self.click_case("CHILD1_2024-02-12")
+        self.assertGreater(float(self.cells("volumes")["Right upper"]["QDP %"]), 10)
+        screenshot("study-sample")
