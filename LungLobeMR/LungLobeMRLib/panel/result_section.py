@@ -111,7 +111,10 @@ class ResultSection:
             row(self.case, page, self.export),
         ]
         form.addRow(_("Result:"), self.result)
-        for widget in (self.table.widget, *self._rows, self.message.label, self.flags.label):
+        # In a study the list takes room, and the warnings are why a case is at its top.
+        self._case_flags = Message("caseFlags")
+        above = self._rows[0], self._case_flags.label, self.table.widget
+        for widget in (*above, *self._rows[1:], self.message.label, self.flags.label):
             form.addRow(widget)
 
     def update(self, *, in_study: bool = False) -> None:
@@ -124,10 +127,9 @@ class ResultSection:
             [each for each in _columns() if not (has_function and each.key == "share_percent")],
             rows,
         )
-        self.flags.say(
-            "\n".join(_list_warnings(node, record, function, in_study)) if record else "",
-            warning=True,
-        )
+        warnings = "\n".join(_list_warnings(node, record, function, in_study)) if record else ""
+        self.flags.say("" if in_study else warnings, warning=True)
+        self._case_flags.say(warnings if in_study else "", warning=True)
         self.reviewed.checked = record.get("reviewed", False)
         self.reviewed.text = _("Reviewed by") if record.get("reviewed") else _("Reviewed")
         if not self.reader.hasFocus():
