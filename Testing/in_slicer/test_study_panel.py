@@ -20,6 +20,12 @@ from LungLobeMRLib.panel.views import shown_volume
 from review_study import BROKEN, FIRST, LATER, STILL, lower_fissure, row_of, write_study
 
 
+def choose_first_reason(dialog):
+    dialog.findChild("QComboBox").currentIndex = 0
+    screenshot("study-excluding", dialog)
+    dialog.accept()
+
+
 class StudyTest(PanelTest):
     def setUp(self):
         super().setUp()
@@ -65,7 +71,7 @@ class Reviewing(StudyTest):
         self.assertEqual(next(iter(self.states())), BROKEN)
         self.assertFalse(self.control("acceptCase").enabled)
         screenshot("study-failed")
-        self.press("excludeCase", lambda dialog: dialog.accept())
+        self.press("excludeCase", choose_first_reason)
         self.assertEqual(row_of(self.study, BROKEN)["excluded"], "Motion or artefacts")
 
         self.click_case(FIRST)

@@ -42,6 +42,8 @@ def exam_of(node: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLScalarVolumeNode |
 
     Any other volume is an exam of its own, and a segmentation without an image has none.
     """
+    if node is not None and node.GetScene() is None:
+        return None
     for _step in range(20):  # A user's edits can tie references into a circle.
         if node is None or (source := _source_of(node)) in (None, node):
             break

@@ -62,13 +62,21 @@ class StudyReview:
         self.is_shared = False
         self._scene, self._spare, self._say, self._claim = scene, spare, say, ExitStack()
 
-    def open(self, name: str) -> None:
-        """Save the open case's corrections, and put this case in its place."""
+    def open(self, name: str, show: Callable[[slicer.vtkMRMLNode], None] = lambda _: None) -> None:
+        """Save the open case's corrections, and put this case in its place.
+
+        `show` gets the new lobes before the old ones go, so that the views keep their layout.
+        """
         self.save_draft()
-        opened = review.open_case(self.study, name)
-        self.close()
+        former, opened = self.case, review.open_case(self.study, name)
         self.case = CaseInScene(self._scene, opened, self._spare, self._say)
-        self.is_shared = not self._take(opened.entry, self._claim)
+        try:
+            self._claim.close()
+            self.is_shared = not self._take(opened.entry, self._claim)
+            show(self.case.node)
+        finally:
+            if former:
+                former.remove()
 
     def find_next(self) -> str | None:
         """Name the next case that waits and that no other reader has open, going round the list."""
@@ -267,11 +275,14 @@ class CaseInScene:
     def _add_nodes(self, result: Result) -> None:
         opened, scene = self.opened, self._scene
         self.image = image = add_volume(scene, self._stack, self.name)
+        # Slicer would number a case that is opened a second time.
+        image.SetName(self.name)
         image.SetAttribute(CASE, self.name)
         image.SetAttribute(DATE, opened.entry.case.date or None)
         declare(image, self._declared)
         name = name_node(image, "lobes")
         self.node = node = add_segmentation(scene, result.labels, result.anatomy, name, image)
+        node.SetName(name)
         # Empty lobes cannot be measured, which their table then says.
         with suppress(InputError):
             keep_result(node, result)

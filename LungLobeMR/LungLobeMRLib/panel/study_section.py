@@ -176,7 +176,7 @@ class StudySection(VTKObservationMixin):
         is_shown = bool(case and self.shows_case and idle)
         can_edit = bool(case and is_shown and case.is_whole and self._settings().result)
         is_excluded, is_declared = bool(entry and entry.excluded), case and case.has_new_anatomy
-        self._list.enabled, self._exclude.enabled = idle, is_shown
+        self._rows[0].enabled, self._list.enabled, self._exclude.enabled = idle, idle, is_shown
         self._exclude.text = _("Include again") if is_excluded else _("Exclude…")
         self._correct.enabled = self._others.enabled = self._visit.enabled = can_edit
         self._visit.visible = review.has_reviewed_visit() and not (entry and entry.reviewed)
@@ -211,10 +211,10 @@ class StudySection(VTKObservationMixin):
         self._accept.enabled = False
         self._save_draft()
         if name is None:
+            self._choose(None)
             self.review.close()
         else:
-            self.review.open(name)
-        self._choose(self.review.case and self.review.case.node)
+            self.review.open(name, self._choose)
         self._unseen.start()
 
     def _open_row(self, item: qt.QTreeWidgetItem, _column: int) -> None:
@@ -296,7 +296,7 @@ class StudySection(VTKObservationMixin):
     def _describe_case(self, review: StudyReview) -> str:
         if (case := review.case) is None:
             if any(map(is_waiting, review.entries)):
-                return _("No further case is free. Click a case to open it.")
+                return _("Click a case to open it.")
             return _("No case is waiting. Click Report for the study's page.")
         if not self.shows_case or (case.image and not (case.is_whole and self._settings().result)):
             return _("{case} is not on show. Click it in the list.").format(case=case.name)
@@ -379,7 +379,8 @@ class StudySection(VTKObservationMixin):
     def _close(self, *, remove: bool = True) -> None:
         self._save_draft()
         if review := self.review:
-            self._activity.cancel()
+            if remove and self.shows_case:
+                self._choose(None)
             review.close(remove=remove)
             self.review = None
 
@@ -403,6 +404,7 @@ class StudySection(VTKObservationMixin):
 
     def _on_quitting(self) -> None:
         self._draft_soon.stop()
+        self._unseen.stop()
         self._close(remove=False)
         self.pages.finish()
 
@@ -431,6 +433,8 @@ class PageUpdater:
         while (self._job or self._behind) and time.monotonic() < deadline:
             self._step()
             time.sleep(0.1)
+        if not (self._job or self._behind):
+            self._soon.stop()
 
     def _step(self) -> None:
         if self._job and not self._job.running:
@@ -482,11 +486,14 @@ def _ask_why(case: str) -> str:
     dialog = qt.QInputDialog(slicer.util.mainWindow())
     dialog.windowTitle = _("Exclude {case}").format(case=case)
     dialog.setLabelText(_("Choose or type the reason. It goes into the tables, so name nobody."))
-    dialog.setComboBoxEditable(True)
     dialog.setComboBoxItems(
         [_("Motion or artefacts"), _("Lungs not covered"), _("Wrong sequence"), _("Unreadable")]
     )
+    dialog.setComboBoxEditable(True)
+    dialog.setTextValue("")
     dialog.setOkButtonText(_("Exclude and next"))
-    reason = dialog.textValue().strip() if dialog.exec_() else ""
+    while (agreed := dialog.exec_()) and not dialog.textValue().strip():
+        dialog.setLabelText(_("A reason is needed. It goes into the tables, so name nobody."))
+    reason = dialog.textValue().strip() if agreed else ""
     dialog.deleteLater()
     return reason
