@@ -14,7 +14,7 @@ from lobemr.images.masks import bounding_box
 from lobemr.images.separable import stretch_axes
 from lobemr.images.volume import Volume
 from lobemr.segmentation.lobes import predict_chances
-from lobemr.segmentation.models import Models, load_models
+from lobemr.segmentation.models import Network
 from lobemr.synthesis.bodies import body_from_lobes
 from lobemr.synthesis.lobe_samples import lobe_anatomy
 from lobemr.training.config import TrainingConfig
@@ -39,19 +39,17 @@ class ReplayTask:
         made_up = _MadeUpLobes if config.kind.finds_lobes else _MadeUpLungs
         start = starting_model(config)
         assert start
-        self._made_up = made_up(
-            config, exams[:_MOST_SHAPES], load_models([start.folder], threads=1)
-        )
+        self._made_up = made_up(config, exams[:_MOST_SHAPES], Network(start.folder, threads=1))
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return (self._made_up if rng.random() < self._share else self._site).sample(rng)
 
 
 class _MadeUpLungs(LungTask):
-    def __init__(self, config: TrainingConfig, exams: list[SiteExam], start: Models) -> None:
+    def __init__(self, config: TrainingConfig, exams: list[SiteExam], start: Network) -> None:
         bodies = _prepare_shapes(config, exams, body_from_lobes)
         self._bodies = bodies, bodies, bodies
-        self._teacher = start.lung
+        self._teacher = start
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         picture, shares = super().sample(rng)
@@ -59,11 +57,11 @@ class _MadeUpLungs(LungTask):
 
 
 class _MadeUpLobes(LobeTask):
-    def __init__(self, config: TrainingConfig, exams: list[SiteExam], start: Models) -> None:
+    def __init__(self, config: TrainingConfig, exams: list[SiteExam], start: Network) -> None:
         self._anatomies = _prepare_shapes(
             config, exams, lambda lobes, rng: lobe_anatomy(lobes, _TREES, rng)
         )
-        self._teacher = start.lobes
+        self._teacher = start
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         inputs, shares = super().sample(rng)

@@ -11,7 +11,7 @@ from lobemr.errors import InputError
 from lobemr.evaluation.metrics import dice
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
-from lobemr.tables.csv_writing import write_csv
+from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.training.site.cohort import Cohort, Say
 from lobemr.training.site.exams import Labelled
 
@@ -44,11 +44,11 @@ def judge_models(
         say(f"Comparing the models on exam {number} of {len(exams)}")
         labelled = exam.read()
         scores.append([_score(labelled, models, exam.with_lobes) for models in (old, new)])
-    columns = ["case", "use", "dice_before", "dice_after"]
-    rows = (
-        [exam.case.name, exam.case.use, *pair] for exam, pair in zip(exams, scores, strict=True)
-    )
-    write_csv(run / COMPARISON, columns, (dict(zip(columns, row, strict=True)) for row in rows))
+    rows: list[dict[str, Cell]] = [
+        {"case": exam.case.name, "use": exam.case.use, "dice_before": first, "dice_after": second}
+        for exam, (first, second) in zip(exams, scores, strict=True)
+    ]
+    write_csv(run / COMPARISON, list(rows[0]), rows)
     people = len({exam.case.subject for exam in exams})
     return word_verdict(scores, people, "lobes" if exams[0].with_lobes else "lung", bool(tests))
 
