@@ -10,6 +10,7 @@ import slicer
 from driving import click_with_mouse, is_in_view, logged_errors, pause, screenshot, wait_until
 from fissure_driving import drag, options
 from panel_driving import PanelTest, type_path
+from test_a_morning import layers
 
 from fissure_drawing import raised
 from lobemr.fissures.kinds import LEFT_OBLIQUE
@@ -97,6 +98,8 @@ class Reviewing(StudyTest):
         self.press("useReviewedVisit")
         self.assertGreater(np.sum(self.voxels() == 2), before)
         screenshot("study-later-visit")
+        shown = [layers(view)[1] for view in ("LobeMap1", "LobeMap2", "LobeDefects")]
+        self.assertRegex(str(shown), r"A2 ventilation.*A2 perfusion.*None")
         self.accept()
         self.assertEqual(shown_volume().GetName(), STILL)
         screenshot("study-still")

@@ -262,6 +262,10 @@ class CaseInScene:
 
     def remove(self) -> None:
         """Take the case out of the scene, unless the user has given its image further lobes."""
+        for editor in self._scene.GetNodesByClass("vtkMRMLSegmentEditorNode"):
+            # Else it takes another volume for lobes that have gone, and logs an error.
+            if self.node and editor.GetSegmentationNode() is self.node:
+                editor.SetAndObserveSourceVolumeNode(None)
         has_image = self.image and self._scene.IsNodePresent(self.image)
         if has_image and results_of(self.image) in ([], [self.node]):
             remove_exam(self.image)

@@ -51,6 +51,8 @@ def show_maps(
         layers.SetLabelOpacity(_MAP_OPACITY)
         layers.SetLinkedControl(True)
         layers.SetHotLinkedControl(True)
+        # Else deleting any volume makes Slicer copy one view's map into all of them.
+        layers.SetInteractionFlagsModifier(0)
         # Else the next volume to be loaded would appear under this exam's maps.
         layers.SetDoPropagateVolumeSelection(False)
     for name, (volume, title, colours) in zip(MAP_VIEWS, maps, strict=False):

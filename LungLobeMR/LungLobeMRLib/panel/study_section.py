@@ -279,7 +279,7 @@ class StudySection(VTKObservationMixin):
     def _start_from(self, start: Callable[[CaseInScene], str | None]) -> None:
         with self._working():
             if visit := start(self._get_case()[1]):
-                text = _("The fissures now follow the visit {visit}. Check them on this image.")
+                text = _("The fissures now follow visit {visit}. Check them on this image.")
                 self._said.append(text.format(visit=visit))
             edit_watcher().catch_up()
 
