@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 from datetime import datetime
+from operator import methodcaller
 
 import numpy as np
 import openpyxl
@@ -14,7 +15,7 @@ from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
 from lobemr.images.image_files import read_volume, write_volume
-from lobemr.phantom import chest
+from lobemr.phantom import chest, write_exam
 from lobemr.storage.locking import locked
 from lobemr.study import batch, case_work
 from lobemr.study.batch import run_batch
@@ -180,3 +181,15 @@ def test_a_subjects_page_prints_on_one_sheet_even_with_six_visits(finished_study
     ]
     subprocess.run(["chromium", *options, tmp_path / "page.html"], capture_output=True, check=True)
     assert len(re.findall(rb"/Type /Page\b", (tmp_path / "page.pdf").read_bytes())) == 1
+
+
+def test_two_visits_in_one_flat_export_are_segmented_apart(tmp_path, in_this_process):
+    (tmp_path / "in").mkdir()
+    for seed, (day, size) in enumerate({"20240212": 0.7, "20240819": 0.9}.items()):
+        edit = methodcaller("update", {"StudyDate": day})
+        write_exam(tmp_path / day, slices=6, frames=1, pixels=48, size=size, seed=seed, edit=edit)
+        for file in (tmp_path / day).iterdir():
+            shutil.copy(file, tmp_path / "in" / f"{file.stem}{seed}")
+    run_batch(tmp_path / "in", tmp_path / "out")
+    rows = table(tmp_path, "changes", subject="PHANTOM", date="2024-08-19")
+    assert len(rows) == 5 and all(float(row["volume_change_ml"]) > 50 for row in rows)

@@ -45,12 +45,14 @@ _STYLE = """
 .visits figcaption { font-size: 0.85em; white-space: nowrap; }
 .visits figcaption i { width: 25% !important; }
 table { width: 100%; }
+td:nth-child(2) { white-space: nowrap; }
 th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
   font-variant-numeric: tabular-nums; }
 @media print {
   body { font-size: 8pt; line-height: 1.25; max-width: none; margin: 0; padding: 0; }
   h1, h2, p, table { margin: 0.3em 0; }
-  th, td { padding-block: 0.05em; }
+  table { font-size: 7pt; }
+  th, td { padding: 0.05em 0.4em 0.05em 0; }
   .visits img { max-height: 42mm; }
   .plots img { max-height: 55mm; }
 }
