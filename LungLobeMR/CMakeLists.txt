@@ -29,28 +29,38 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/logic/__init__.py
   LungLobeMRLib/logic/child_work.py
   LungLobeMRLib/logic/doubt.py
+  LungLobeMRLib/logic/exam_nodes.py
+  LungLobeMRLib/logic/exam_sources.py
   LungLobeMRLib/logic/exporting.py
   LungLobeMRLib/logic/installing.py
+  LungLobeMRLib/logic/map_nodes.py
   LungLobeMRLib/logic/map_numbers.py
   LungLobeMRLib/logic/module_logic.py
   LungLobeMRLib/logic/node_results.py
+  LungLobeMRLib/logic/opening.py
   LungLobeMRLib/logic/parameters.py
   LungLobeMRLib/logic/scene_job.py
   LungLobeMRLib/logic/segmenting.py
+  LungLobeMRLib/logic/study_review.py
   LungLobeMRLib/panel/__init__.py
   LungLobeMRLib/panel/advanced.py
   LungLobeMRLib/panel/binding.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
+  LungLobeMRLib/panel/exam_display.py
+  LungLobeMRLib/panel/exam_section.py
   LungLobeMRLib/panel/file_reader.py
-  LungLobeMRLib/panel/input_section.py
+  LungLobeMRLib/panel/function_section.py
   LungLobeMRLib/panel/job_progress.py
   LungLobeMRLib/panel/lobes_panel.py
+  LungLobeMRLib/panel/map_layouts.py
+  LungLobeMRLib/panel/map_views.py
   LungLobeMRLib/panel/numbers_section.py
   LungLobeMRLib/panel/result_section.py
   LungLobeMRLib/panel/result_watcher.py
   LungLobeMRLib/panel/sample_data.py
-  LungLobeMRLib/panel/segment_section.py
+  LungLobeMRLib/panel/study_section.py
+  LungLobeMRLib/panel/value_table.py
   LungLobeMRLib/panel/views.py
   lobemr/__init__.py
   lobemr/__main__.py
@@ -63,9 +73,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/anatomy/sides.py
   lobemr/anatomy/structures.py
   lobemr/cli/__init__.py
+  lobemr/cli/anatomy_options.py
   lobemr/cli/batch_command.py
   lobemr/cli/demo_command.py
   lobemr/cli/evaluate_command.py
+  lobemr/cli/function_command.py
   lobemr/cli/main.py
   lobemr/cli/progress.py
   lobemr/cli/quantify_command.py
@@ -83,7 +95,8 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/datasets/label_pairing.py
   lobemr/datasets/lists.py
   lobemr/datasets/naming.py
-  lobemr/datasets/splitting.py
+  lobemr/datasets/subject_split.py
+  lobemr/datasets/visits.py
   lobemr/errors.py
   lobemr/evaluation/__init__.py
   lobemr/evaluation/alignment.py
@@ -111,6 +124,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/exams/dicom/pixels.py
   lobemr/exams/dicom/runs.py
   lobemr/exams/dicom/tags.py
+  lobemr/exams/dicom/value_scale.py
   lobemr/exams/dicom/walking.py
   lobemr/exams/exam.py
   lobemr/exams/film.py
@@ -122,20 +136,41 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/borders.py
   lobemr/fissures/correction.py
   lobemr/fissures/dividing.py
+  lobemr/fissures/guessing.py
   lobemr/fissures/history.py
   lobemr/fissures/kinds.py
   lobemr/fissures/markups.py
   lobemr/fissures/placement.py
+  lobemr/fissures/playback.py
   lobemr/fissures/present.py
   lobemr/fissures/reach.py
-  lobemr/fissures/replay.py
   lobemr/fissures/splitting.py
   lobemr/fissures/steps.py
   lobemr/fissures/strokes.py
   lobemr/fissures/surface.py
+  lobemr/fissures/whole_fissure.py
   lobemr/functional/__init__.py
+  lobemr/functional/breath_signal.py
   lobemr/functional/defects.py
+  lobemr/functional/denoising.py
+  lobemr/functional/distribution.py
+  lobemr/functional/exam_maps.py
+  lobemr/functional/frame_registration.py
+  lobemr/functional/function_page.py
+  lobemr/functional/function_table.py
+  lobemr/functional/lung_window.py
+  lobemr/functional/map_files.py
+  lobemr/functional/measure.py
+  lobemr/functional/parametric_maps.py
+  lobemr/functional/pulse_signal.py
   lobemr/functional/quantify.py
+  lobemr/functional/registered_tissue.py
+  lobemr/functional/signals.py
+  lobemr/functional/slice_maps.py
+  lobemr/functional/slice_rhythms.py
+  lobemr/functional/sliding.py
+  lobemr/functional/swings.py
+  lobemr/functional/warping.py
   lobemr/images/__init__.py
   lobemr/images/brightness.py
   lobemr/images/formats/__init__.py
@@ -143,6 +178,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/formats/itk_guards.py
   lobemr/images/formats/nifti.py
   lobemr/images/formats/nifti_header.py
+  lobemr/images/formats/nrrd_film.py
+  lobemr/images/formats/nrrd_header.py
+  lobemr/images/formats/stored_voxels.py
   lobemr/images/grid.py
   lobemr/images/image_files.py
   lobemr/images/itk.py
@@ -157,26 +195,30 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/jobs/background.py
   lobemr/jobs/child.py
   lobemr/labels/__init__.py
+  lobemr/labels/image_tie.py
   lobemr/labels/label_mapping.py
   lobemr/labels/label_maps.py
   lobemr/labels/parts.py
   lobemr/labels/sidecar.py
   lobemr/phantom/__init__.py
   lobemr/phantom/breathing.py
+  lobemr/phantom/children.py
   lobemr/phantom/contrast.py
   lobemr/phantom/ct.py
   lobemr/phantom/perfusion.py
   lobemr/phantom/scanner_export.py
+  lobemr/phantom/simulation.py
   lobemr/phantom/solids.py
   lobemr/phantom/stack.py
   lobemr/phantom/thorax.py
   lobemr/phantom/vessel_trees.py
   lobemr/results/__init__.py
+  lobemr/results/derived_dicom.py
   lobemr/results/dicom_seg.py
-  lobemr/results/dicom_sources.py
   lobemr/results/flags.py
   lobemr/results/label_exports.py
   lobemr/results/lobe_table.py
+  lobemr/results/map_figures.py
   lobemr/results/measures.py
   lobemr/results/overlays.py
   lobemr/results/page.py
@@ -188,6 +230,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/segmentation/astley/sfcm.py
   lobemr/segmentation/astley/windows.py
   lobemr/segmentation/average_lobes.py
+  lobemr/segmentation/chest.py
+  lobemr/segmentation/chest_frame.py
+  lobemr/segmentation/findings.py
   lobemr/segmentation/image_checks.py
   lobemr/segmentation/lobes.py
   lobemr/segmentation/lungs.py
@@ -197,8 +242,8 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/segmentation/model_kinds.py
   lobemr/segmentation/models.py
   lobemr/segmentation/not_lungs.py
-  lobemr/segmentation/outcome.py
   lobemr/segmentation/outlines.py
+  lobemr/segmentation/own_lobes.py
   lobemr/segmentation/pipeline.py
   lobemr/segmentation/pusterla/__init__.py
   lobemr/segmentation/pusterla/pictures.py
@@ -213,13 +258,21 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/storage/staging.py
   lobemr/study/__init__.py
   lobemr/study/batch.py
+  lobemr/study/case_numbers.py
   lobemr/study/case_work.py
+  lobemr/study/changes.py
+  lobemr/study/earlier_fissures.py
   lobemr/study/entries.py
   lobemr/study/following.py
+  lobemr/study/protocols.py
+  lobemr/study/review.py
+  lobemr/study/study_pages.py
   lobemr/study/study_tables.py
+  lobemr/study/subject_page.py
   lobemr/synthesis/__init__.py
   lobemr/synthesis/bodies.py
   lobemr/synthesis/canvas.py
+  lobemr/synthesis/chest_samples.py
   lobemr/synthesis/ct/__init__.py
   lobemr/synthesis/ct/adding.py
   lobemr/synthesis/ct/ct_files.py
@@ -229,11 +282,13 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/ct/stack_folder.py
   lobemr/synthesis/ct/synthesiser.py
   lobemr/synthesis/ct_lungs.py
+  lobemr/synthesis/diseases.py
   lobemr/synthesis/fields.py
   lobemr/synthesis/labelling/__init__.py
   lobemr/synthesis/labelling/checks.py
   lobemr/synthesis/labelling/labeller.py
   lobemr/synthesis/labelling/lungmask_lobes.py
+  lobemr/synthesis/labelling/torch_support.py
   lobemr/synthesis/lesions.py
   lobemr/synthesis/lobe_samples.py
   lobemr/synthesis/lung_samples.py
@@ -255,7 +310,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/tables/cells.py
   lobemr/tables/csv_reading.py
   lobemr/tables/csv_writing.py
+  lobemr/tables/figures.py
   lobemr/tables/pages.py
+  lobemr/tables/workbooks.py
   lobemr/training/__init__.py
   lobemr/training/astley_task.py
   lobemr/training/atlas.py
@@ -283,7 +340,9 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/site/compact_tasks.py
   lobemr/training/site/exams.py
   lobemr/training/site/prepared_exams.py
+  lobemr/training/site/replay_task.py
   lobemr/training/site/site_cases.py
+  lobemr/training/site/verdict.py
   lobemr/training/starting.py
   lobemr/training/subjects.py
   lobemr/training/tasks.py
@@ -307,6 +366,7 @@ set(MODULE_PYTHON_RESOURCES
   lobemr/py.typed
   lobemr/recipes/astley-2d.toml
   lobemr/recipes/astley-3d.toml
+  lobemr/recipes/chest.toml
   lobemr/recipes/fine-tune-lung.toml
   lobemr/recipes/fine-tune.toml
   lobemr/recipes/lobes.toml
