@@ -205,8 +205,8 @@ class SeveralPatients(PanelTest):
         self.control("situs").activated(2)
         self.segment()
         self.assertIn("Left middle", self.cells("volumes"))
-        self.assertTrue(is_in_view(self.control("flags")))
         screenshot("inversus")
+        self.assertTrue(is_in_view(self.control("flags")))
         self.control("inputVolume").setCurrentNode(first)
         self.assertEqual(self.text("absent"), "Absent: RM")
 
@@ -286,3 +286,4 @@ class StoredResults(PanelTest):
         self.assertEqual(self.cells("volumes")["Left upper"]["ml"], "871")
         self.assertEqual(self.cells("numbers")["Left lower"]["Defect %"], "6.9")
         self.assertTrue(self.control("reviewed").checked)
+        self.assertEqual((self.settings.defectRule, self.settings.defectThreshold), ("median", 50))

@@ -196,7 +196,11 @@ def _add_exam(scene: slicer.vtkMRMLScene, opened: ExamOnDisk) -> slicer.vtkMRMLS
     sources, path = opened.exam.sources, Path(opened.path)
     header = identify(sources[0].path) if sources else None
     case = name_case(header.patient_id, header.study_date) if header else ""
-    volume = add_volume(scene, opened.exam.stack, case or split_ending(path)[0])
+    volume = add_volume(
+        scene,
+        opened.exam.stack,
+        case or (f"Exam {header.study_date}".strip() if header else split_ending(path)[0]),
+    )
     volume.SetAttribute(CASE, case)
     volume.SetAttribute(DATE, header.study_date if header else None)
     remember_files(volume, opened)

@@ -79,12 +79,24 @@ def table_view(name: str, tip: str) -> slicer.qMRMLTableView:
     return view
 
 
+class _Paragraph(qt.QLabel):
+    """A label that insists on the height of its wrapped text, which a full panel would deny it."""
+
+    def fit(self) -> None:
+        self.minimumHeight = 0
+        self.minimumHeight = max(self.heightForWidth(self.width), 0)
+
+    def resizeEvent(self, event: qt.QResizeEvent) -> None:
+        if event.size().width() != event.oldSize().width():
+            self.fit()
+
+
 class Message:
     """A paragraph that takes no room while empty. Unlike Slicer's dialogs it logs nothing,
     which matters because a path in it may name a patient."""
 
     def __init__(self, name: str) -> None:
-        self.label = qt.QLabel()
+        self.label = _Paragraph()
         self.label.objectName = name
         self.label.wordWrap = True
         self.label.textFormat = qt.Qt.PlainText
@@ -93,7 +105,8 @@ class Message:
 
     def say(self, text: str, *, warning: bool = False) -> None:
         self.label.text, self.label.visible = text, bool(text)
-        self.label.styleSheet = "background: #ffe9b3; color: black; padding: 6px" if warning else ""
+        self.label.styleSheet = "background: #ffe9b3; color: black; padding: 3px" if warning else ""
+        self.label.fit()
 
     @contextmanager
     def reporting(self, *, keep: bool = False) -> Iterator[None]:

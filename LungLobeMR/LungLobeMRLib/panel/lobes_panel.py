@@ -42,7 +42,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         super().__init__(logic.getParameterNode)
         self._entered, self._is_choosing, self._room = False, False, ExitStack()
         # The exam, result and map that the panel stands for, and what it has seen of the scene.
-        self._volume = self._result = self._map = self._shown = None
+        self._volume = self._result = self._map = None
         self._known: list[slicer.vtkMRMLSegmentationNode] = []
         self.steps = _DropTarget(lambda path: self.exam.open(path))
         form = qt.QFormLayout(self.steps)
@@ -160,6 +160,9 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self.function.take_up()
         self.display.follow_layout()
         self._note_scene()
+        if self._result is None:
+            # Lobes may have been loaded before the panel was first opened.
+            self._known = []
         self.update()
         # An older version could save one exam's image with another's result.
         if self._result is not None and exam_of(self._result) is not exam_of(self._volume):
@@ -206,7 +209,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         ):
             node.SetDisplayVisibility(False)
             self.exam.activity.message.say(
-                _("{name} is ready. Choose it under Result.").format(name=node.GetName())
+                _("{name} is ready. Choose its exam to see it.").format(name=node.GetName())
             )
         elif self._entered or node is not self._result:
             self.choose(node)
@@ -223,7 +226,6 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self._soon.start()
 
     def _note_scene(self) -> None:
-        self._shown = views.shown_volume()
         self._known = slicer.util.getNodesByClass(_SEGMENTATION)
         self.exam.list_exams()
 
@@ -240,27 +242,23 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         """Go to whatever was loaded or shown last, so that no exam's lobes lie over another's."""
         if self._settings is None:
             return
-        settings, shown = self.settings(), views.shown_volume()
+        settings = self.settings()
         if (settings.inputVolume, settings.result) != (self._volume, self._result):
             self._let_go()
         if not self._entered:
             return
         nodes = slicer.util.getNodesByClass(_SEGMENTATION)
         fresh = [node for node in nodes if node not in self._known and holds_stored_lobes(node)]
-        if (
-            shown is not self._shown
-            and shown is not None
-            and exam_of(shown) is not exam_of(self._volume)
-        ):
+        if (shown := exam_of(views.shown_volume())) not in (None, exam_of(self._volume)):
             # Lobes that were opened before their image.
-            waiting = self._result if self._volume is None else None
-            self.choose(shown)
-            if waiting is not None and self._result is None:
+            if self._volume is None and self._result is not None:
                 with suppress(InputError):
-                    adopt_segmentation(waiting, shown)
-                self.choose(shown)
-        if fresh:
-            self.choose(fresh[-1])
+                    adopt_segmentation(self._result, shown)
+            self.choose(shown)
+        if ours := [node for node in fresh if shown is None or exam_of(node) in (None, shown)]:
+            self.choose(ours[-1])
+        elif fresh:
+            views.show_only(self._volume, self._result)
         self._note_scene()
         self.update()
 

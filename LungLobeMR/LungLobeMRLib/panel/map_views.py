@@ -8,6 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from lobemr.images.masks import bounding_box
+from lobemr.images.volume import Volume
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import voxels_of
 from LungLobeMRLib.bridge.volume_nodes import world_grid
@@ -68,30 +69,32 @@ def show_maps(
 
 def aim_map_views(node: slicer.vtkMRMLSegmentationNode, image: slicer.vtkMRMLVolumeNode) -> None:
     """Turn the views to the acquired slices, and fill them with the slice that has most lung."""
-    grid = world_grid(image)
-    lung = labels_of(node, grid).voxels > 0
+    lung = labels_of(node, grid := world_grid(image))
+    if not lung.voxels.any():
+        return
     axis = grid.slice_axis if grid.has_thick_slices else int(np.abs(grid.directions[1]).argmax())
-    box = (
-        np.array([(part.start, part.stop - 1) for part in bounding_box(lung)])
-        if lung.any()
-        else np.c_[[0, 0, 0], grid.shape]
-    )
-    centre = box.mean(axis=1)
-    centre[axis] = np.moveaxis(lung, axis, 0).sum(axis=(1, 2)).argmax()
+    fullest = np.count_nonzero(np.moveaxis(lung.voxels, axis, 0), axis=(1, 2)).argmax()
     plane = ("Sagittal", "Coronal", "Axial")[int(np.abs(grid.directions[:, axis]).argmax())]
     for name in VIEWS:
-        if (view := slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")) is None:
-            continue
-        view.SetOrientation(plane)
-        view.RotateToVolumePlane(image, False)
-        axes = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :2]
-        needed = np.abs(axes.T @ grid.directions) @ (np.ptp(box, axis=1) * grid.spacing)
-        # With room at the side for the colour bar.
-        pixels = np.array(view.GetDimensions()[:2])
-        pixel_mm = max(needed * [1.6, 1.25] / pixels)
-        view.SetFieldOfView(*(pixels * pixel_mm), view.GetFieldOfView()[2])
-        view.SetXYZOrigin(0, 0, 0)
-        view.JumpSliceByCentering(*(grid.to_ras(centre) + axes[:, 0] * 0.08 * pixels[0] * pixel_mm))
+        if view := slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode"):
+            view.SetOrientation(plane)
+            view.RotateToVolumePlane(image, False)
+            view.JumpSliceByOffsetting(*grid.to_ras(np.eye(3)[axis] * fullest))
+            fit_to_lung(view, lung, (1.6, 1.25))
+            # Make room for the colour bar.
+            view.SetXYZOrigin(0.08 * view.GetFieldOfView()[0], 0, 0)
+
+
+def fit_to_lung(view: slicer.vtkMRMLSliceNode, lung: Volume, room: tuple[float, float]) -> None:
+    """Zoom and pan a view within its slice, to show `room` times the lung's width and height."""
+    grid, pixels = lung.grid, np.array(view.GetDimensions()[:2])
+    box = np.array([(part.start, part.stop - 1) for part in bounding_box(lung.voxels > 0)])
+    plane = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3]
+    size = np.abs(plane[:, :2].T @ grid.directions) @ ((np.ptp(box, axis=1) + 1) * grid.spacing)
+    view.SetFieldOfView(*(pixels * max(size * room / pixels)), view.GetFieldOfView()[2])
+    view.SetXYZOrigin(0, 0, 0)
+    centre = grid.to_ras(box.mean(axis=1))
+    view.JumpSliceByCentering(*(centre - plane[:, 2] * ((centre - plane[:, 3]) @ plane[:, 2])))
 
 
 def show_in_anatomy_view(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
@@ -182,11 +185,10 @@ def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLD
     legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(volume)
     legend.SetTitleText(title)
     legend.SetNumberOfLabels(3)
-    legend.SetSize(0.12, 0.7)
+    legend.SetSize(0.12, 0.5)
     legend.SetPosition(0.98, 0.5)
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontFamilyToArial()
-        text.SetFontSize(14)
     legend.SetVisibility(True)
     return legend
 

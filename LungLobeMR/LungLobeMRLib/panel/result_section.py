@@ -138,7 +138,11 @@ class ResultSection:
             self.case.text = case
         self.case.enabled = exam_of(node) is not None
         self.doubt.enabled = bool(node and doubt_of(node))
-        show_row(self._form, self.result, self.result.nodeCount() > bool(node) and not in_study)
+        show_row(
+            self._form,
+            self.result,
+            _has_a_choice(self._settings().inputVolume, node) and not in_study,
+        )
         for each in self._rows:
             # A study has its own buttons to correct and to save.
             each.visible = node is not None and (each is self._rows[0] or not in_study)
@@ -191,6 +195,16 @@ class ResultSection:
                 else:
                     export(node, path, overwrite=True, reader=reader, say=notes.append)
             self.message.say(" ".join([_("Saved {name}.").format(name=path.name), *notes]))
+
+
+def _has_a_choice(
+    volume: slicer.vtkMRMLScalarVolumeNode | None, node: slicer.vtkMRMLSegmentationNode | None
+) -> bool:
+    """Tell whether there is another segmentation that choosing an exam would not lead to."""
+    others = [
+        each for each in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if each is not node
+    ]
+    return any(not record_of(each) or exam_of(each) in (None, exam_of(volume)) for each in others)
 
 
 def _name_file(node: slicer.vtkMRMLSegmentationNode, what: str) -> str:

@@ -6,15 +6,14 @@ from contextlib import ExitStack, contextmanager, suppress
 import numpy as np
 import slicer
 
-from lobemr.anatomy.structures import LEFT_LOWER, RIGHT_LOWER, RIGHT_LUNG
 from lobemr.errors import InputError
 from LungLobeMRLib.bridge.node_frames import browser_of
-from LungLobeMRLib.bridge.segment_reading import masks_of, segment_ids, segmentation_grid
+from LungLobeMRLib.bridge.segment_reading import label_map_of
 from LungLobeMRLib.bridge.segment_writing import FILL_OPACITY
 from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
 from LungLobeMRLib.logic.exam_nodes import exam_of, results_in, stack_of
 from LungLobeMRLib.panel.map_layouts import DEFECT_VIEW, MAP_VIEWS, VIEWS
-from LungLobeMRLib.panel.map_views import hide_maps
+from LungLobeMRLib.panel.map_views import fit_to_lung, hide_maps
 
 _TALL_WINDOW = 1000
 
@@ -45,6 +44,9 @@ def show_volume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
             logic.SnapSliceOffsetToIJK()
     if browser := volume and browser_of(volume):
         slicer.modules.sequences.showSequenceBrowser(browser)
+    elif slicer.util.mainWindow():
+        # It would play another exam's film, and takes a row of a small screen.
+        slicer.modules.sequences.setToolBarVisible(False)
 
 
 def show_exam(
@@ -55,12 +57,13 @@ def show_exam(
 ) -> None:
     """Show a result on the stack that was segmented, or without a result the volume alone."""
     hide_maps(keep_layout=keep_layout)
-    show_volume((node and stack_of(node)) or volume)
+    if node or volume:
+        show_volume((node and stack_of(node)) or volume)
     show_only(volume, node)
     if node:
         # Segments that cannot be read are reported under the table.
         with suppress(InputError):
-            _cut_through_lung(node)
+            _close_in_on_lungs(node)
 
 
 def show_only(
@@ -130,15 +133,19 @@ def making_room() -> Iterator[None]:
         yield
 
 
-def _cut_through_lung(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Move sagittal views from the midline into the right lung, or the left if it is alone."""
-    grid = segmentation_grid(node)
-    ids = segment_ids(node)
-    keys = [ids[part] for part in (RIGHT_LOWER, RIGHT_LUNG, LEFT_LOWER) if part in ids]
-    mask = next((each for each in masks_of(node, keys, grid).values() if each.any()), None)
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if mask is not None else ():
-        if abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8 and view.GetLayoutName() not in VIEWS:
-            view.JumpSliceByOffsetting(*grid.to_ras(np.argwhere(mask).mean(axis=0)))
+def _close_in_on_lungs(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Fill the views with the lungs, and move sagittal ones from the midline into a lung."""
+    labels, anatomy = label_map_of(node)
+    sides = anatomy.sides(labels).voxels
+    if not sides.any():
+        return
+    # The right lung has the higher label.
+    centre = labels.grid.to_ras(np.argwhere(sides == sides.max()).mean(axis=0))
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        if view.GetLayoutName() not in VIEWS:
+            fit_to_lung(view, labels, (1.3, 1.3))
+            if abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8:
+                view.JumpSliceByOffsetting(*centre)
 
 
 class TemporaryChanges(ExitStack):
