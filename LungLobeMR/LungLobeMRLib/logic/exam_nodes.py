@@ -41,14 +41,15 @@ def exam_of(node: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLScalarVolumeNode |
     """Return the volume of the exam that a node belongs to.
 
     Any other volume is an exam of its own, and a segmentation without an image has none.
+    Nor has a node that was deleted.
     """
-    if node is not None and node.GetScene() is None:
+    if node is None or node.GetScene() is None:
         return None
     for _step in range(20):  # A user's edits can tie references into a circle.
-        if node is None or (source := _source_of(node)) in (None, node):
+        if (source := _source_of(node)) is None or source is node:
             break
         node = source
-    return node if node is not None and node.IsA("vtkMRMLScalarVolumeNode") else None
+    return node if node.IsA("vtkMRMLScalarVolumeNode") else None
 
 
 def results_of(volume: slicer.vtkMRMLScalarVolumeNode) -> list[slicer.vtkMRMLSegmentationNode]:

@@ -121,9 +121,9 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
             if volume is not None and (result is None or node is volume):
                 result = next(reversed(results_of(volume)), None)
             maps = measured_maps(result) if result else []
-            if former is not None and exam_of(former) is not volume:
+            if former is not None and (volume is None or exam_of(former) is not volume):
                 settings.frames, settings.lungSegmentation, settings.mapLabel = "", None, ""
-                if self.exam.activity.job is None:
+                if volume is not None and self.exam.activity.job is None:
                     self.exam.activity.message.say("")
             self._volume, self._result = settings.inputVolume, settings.result = volume, result
             self._map = settings.mapVolume = node if node in maps else next(reversed(maps), None)

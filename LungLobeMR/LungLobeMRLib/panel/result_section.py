@@ -127,7 +127,8 @@ class ResultSection:
             [each for each in _columns() if not (has_function and each.key == "share_percent")],
             rows,
         )
-        warnings = "\n".join(_list_warnings(node, record, function, in_study)) if record else ""
+        found = _list_warnings(node, record, function, in_study) if record else []
+        warnings = "\n".join(f"• {each}" for each in found)
         self.flags.say("" if in_study else warnings, warning=True)
         self._case_flags.say(warnings if in_study else "", warning=True)
         self.reviewed.checked = record.get("reviewed", False)
