@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import slicer
-from driving import open_module, pause, screenshot, wait_until
+from driving import is_in_view, open_module, pause, screenshot, wait_until
 from panel_driving import PanelTest
 
 from lobemr.anatomy.structures import LOBES, RIGHT_MIDDLE
@@ -83,6 +83,7 @@ class Reviewing(PanelTest):
         wait_until(lambda: self.middle_ml() == 0, seconds=20)
         open_module("LungLobeMR")
         self.control("Numbers by lobe").collapsed = False
+        wait_until(lambda: is_in_view(self.control("numbers")), seconds=10)
         screenshot("edited")
         self.control("Numbers by lobe").collapsed = True
 
@@ -91,7 +92,12 @@ class Reviewing(PanelTest):
         self.assertEqual(self.column("numbers", "Mean"), ["10.0", "20.0", "30.0", "40.0", "50.0"])
         self.assertEqual(self.column("numbers", "Defect %"), ["0.0"] * 4 + ["100.0"])
         layers = slicer.app.layoutManager().sliceWidget("LobeMap1").mrmlSliceCompositeNode()
-        self.assertEqual(layers.GetForegroundVolumeID(), self.settings.mapVolume.GetID())
+        shown = slicer.util.arrayFromVolume(
+            slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID())
+        )
+        np.testing.assert_array_equal(
+            shown, np.where(self.chest.lobes.voxels, 10.0 * self.chest.lobes.voxels, np.nan)
+        )
         layers = slicer.app.layoutManager().sliceWidget("LobeDefects").mrmlSliceCompositeNode()
         marks = slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(layers.GetLabelVolumeID()))
         np.testing.assert_array_equal(marks > 0, self.chest.lobes.voxels == 5)

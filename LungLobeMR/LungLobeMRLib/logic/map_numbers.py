@@ -10,6 +10,7 @@ import slicer
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
 from lobemr.functional.quantify import find_defects, quantify
+from lobemr.images.resample import resample
 from lobemr.results.result import Result
 from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
@@ -22,8 +23,8 @@ from LungLobeMRLib.logic.node_results import PROBLEM, add_table, result_of
 if TYPE_CHECKING:
     from lobemr.results.page import MapNumbers
 
-# The role by which a table, and its result, refer to the label map of the defects it counts.
-MAP_DEFECTS = "LungLobeMR.MapDefects"
+# Roles by which a table, and its result, refer to the map inside the lung and to its defects.
+MAP_VALUES, MAP_DEFECTS = "LungLobeMR.MapValues", "LungLobeMR.MapDefects"
 _SETTINGS = "LungLobeMR.Settings"
 
 
@@ -56,7 +57,7 @@ def quantify_map(
         _SETTINGS, json.dumps({"label": label, "defects": defects and defects.to_record()})
     )
     fill_table(table, rows)
-    _mark_defects(node, table, result)
+    _draw(node, table, result)
     return table
 
 
@@ -65,10 +66,10 @@ def refresh_numbers(node: slicer.vtkMRMLSegmentationNode, result: Result | None)
     for table in referenced_nodes(node, NUMBERS):
         try:
             fill_table(table, _measure_again(table, result))
-            _mark_defects(node, table, result)
+            _draw(node, table, result)
         except InputError as error:
             fill_table(table, [{PROBLEM: str(error)}])
-            _mark_defects(node, table, None)
+            _draw(node, table, None)
 
 
 def save_numbers(
@@ -113,23 +114,28 @@ def _measure(
     return [row | {"edited": result.edited} for row in rows]
 
 
-def _mark_defects(
+def _draw(
     node: slicer.vtkMRMLSegmentationNode, table: slicer.vtkMRMLTableNode, result: Result | None
 ) -> None:
-    """Keep a label map of the defects that the table counts, and none if it counts none."""
-    marks, map_node = table.GetNodeReference(MAP_DEFECTS), table.GetNodeReference(MAP)
+    """Keep volumes of what the table measures: the map inside the lung, and any defects."""
     label, rule = settings_of(table)
-    if not (rule and result):
-        if marks:
-            node.GetScene().RemoveNode(marks)
-        return
-    defects = find_defects(result.labels, volume_of(map_node), rule)
-    if marks:
-        set_volume(marks, defects)
-        return
-    marks = add_volume(
-        node.GetScene(), defects, f"{node.GetName()} {label} defects", "vtkMRMLLabelMapVolumeNode"
-    )
-    table.SetNodeReferenceID(MAP_DEFECTS, marks.GetID())
-    node.AddNodeReferenceID(MAP_DEFECTS, marks.GetID())
-    file_beside(marks, node)
+    inside = defects = None
+    if result:
+        values = volume_of(table.GetNodeReference(MAP))
+        lung = resample(result.labels, values.grid, linear=False).voxels > 0
+        inside = values.with_voxels(np.where(lung, values.voxels, np.nan).astype(np.float32))
+        defects = find_defects(result.labels, values, rule) if rule else None
+    for role, volume, what, kind in (
+        (MAP_VALUES, inside, "in lung", "vtkMRMLScalarVolumeNode"),
+        (MAP_DEFECTS, defects, "defects", "vtkMRMLLabelMapVolumeNode"),
+    ):
+        drawn = table.GetNodeReference(role)
+        if drawn and volume:
+            set_volume(drawn, volume)
+        elif drawn:
+            node.GetScene().RemoveNode(drawn)
+        elif volume:
+            drawn = add_volume(node.GetScene(), volume, f"{label} {what}", kind)
+            table.SetNodeReferenceID(role, drawn.GetID())
+            node.AddNodeReferenceID(role, drawn.GetID())
+            file_beside(drawn, node)

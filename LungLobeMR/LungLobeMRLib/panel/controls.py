@@ -18,7 +18,17 @@ def section(layout: qt.QLayout, title: str, tip: str, *, folded: bool = False) -
     box = describe(ctk.ctkCollapsibleButton(), title, tip)
     box.text, box.collapsed = title, folded
     layout.addWidget(box)
+    box.connect("contentsCollapsed(bool)", lambda is_folded: is_folded or reveal(box))
     return qt.QFormLayout(box)
+
+
+def reveal(widget: qt.QWidget) -> None:
+    """Scroll the module's panel to a widget, once the layout has given it its size."""
+    area = widget
+    while area is not None and not area.inherits("QScrollArea"):
+        area = area.parentWidget()
+    if area is not None:
+        qt.QTimer.singleShot(50, lambda: area.ensureWidgetVisible(widget, 0, 0))
 
 
 def describe(widget: qt.QWidget, name: str, tip: str) -> qt.QWidget:

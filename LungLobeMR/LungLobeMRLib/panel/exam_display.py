@@ -10,7 +10,7 @@ from lobemr.errors import InputError
 from LungLobeMRLib.bridge.node_frames import browser_of
 from LungLobeMRLib.logic import map_nodes
 from LungLobeMRLib.logic.exam_nodes import results_in, stack_of
-from LungLobeMRLib.logic.map_numbers import MAP_DEFECTS, numbers_table, settings_of
+from LungLobeMRLib.logic.map_numbers import MAP_DEFECTS, MAP_VALUES, numbers_table, settings_of
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.panel import map_views, views
 from LungLobeMRLib.panel.controls import button, delay
@@ -77,12 +77,13 @@ class ExamDisplay:
                 map_views.Coloured(perfusion, _("Perfusion\n%"), "Inferno"),
             ]
             map_views.show_maps(node, stack_of(node), maps, defects)
-        else:
-            table = numbers_table(node, settings.mapVolume)
-            maps = [map_views.Coloured(settings.mapVolume, settings_of(table)[0], "Viridis")]
-            map_views.show_maps(
-                node, stack_of(node), maps, table and table.GetNodeReference(MAP_DEFECTS)
-            )
+        elif table := numbers_table(node, settings.mapVolume):
+            maps = [
+                map_views.Coloured(
+                    table.GetNodeReference(MAP_VALUES), settings_of(table)[0], "Viridis"
+                )
+            ]
+            map_views.show_maps(node, stack_of(node), maps, table.GetNodeReference(MAP_DEFECTS))
         if aim:
             self._aim_soon.start()
         self.update()
@@ -112,7 +113,8 @@ class ExamDisplay:
     def _can_show(self, mode: str) -> bool:
         settings = self._settings()
         if mode == OTHER_MAP:
-            return numbers_table(settings.result, settings.mapVolume) is not None
+            table = numbers_table(settings.result, settings.mapVolume)
+            return bool(table and table.GetNodeReference(MAP_VALUES))
         return mode == LOBES or map_nodes.has_maps(settings.result)
 
     def _aim(self) -> None:

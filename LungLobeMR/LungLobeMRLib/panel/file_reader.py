@@ -37,8 +37,9 @@ class LungLobeMRFileReader:
 
         try:
             return _CONFIDENCE if find_record(Path(name)) or slicer_misreads(Path(name)) else 0.0
-        except (InputError, OSError):
-            return 0.0
+        except (InputError, OSError) as error:
+            # Slicer would fill a cut file with zeros. What else we refuse may suit other modules.
+            return _CONFIDENCE if "truncated" in str(error) else 0.0
 
     def load(self, properties: dict[str, str]) -> bool:
         from lobemr.images.image_files import read_series

@@ -15,7 +15,7 @@ from LungLobeMRLib.logic import map_nodes
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.logic.scene_job import SceneJob
 from LungLobeMRLib.panel import dialogs
-from LungLobeMRLib.panel.controls import Message, button, describe, row, section
+from LungLobeMRLib.panel.controls import Message, button, describe, reveal, row, section
 from LungLobeMRLib.panel.job_progress import JobProgress
 from LungLobeMRLib.panel.value_table import Column, ValueTable
 
@@ -157,6 +157,7 @@ class FunctionSection:
                 )
 
         self._activity.start(begin, done)
+        reveal(self._activity.message.label.parentWidget())
 
     def _read_fields(self) -> Settings:
         words = re.findall(r"[^,;\s]+", self._skipped.text)

@@ -148,11 +148,19 @@ def _colour_map(volume: slicer.vtkMRMLScalarVolumeNode, colours: str) -> None:
     with slicer.util.NodeModify(display):
         display.SetAndObserveColorNodeID(f"vtkMRMLColorTableNodeFile{colours}.txt")
         display.SetAutoWindowLevel(False)
-        display.SetWindowLevelMinMax(0 if low > -high / 2 else low, float(f"{high:.2g}"))
+        display.SetWindowLevelMinMax(0 if low > -high / 2 else low, _round_up(high))
         # What was not measured is NaN, which no threshold lets through.
         display.SetThreshold(-1e30, 1e30)
         display.SetApplyThreshold(True)
         display.SetInterpolate(False)
+
+
+def _round_up(value: float) -> float:
+    """Round a colour bar's end up to a number whose fifths are round too."""
+    power = 10 ** np.floor(np.log10(abs(value) or 1))
+    return float(
+        power * next(end for end in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if end * power >= value)
+    )
 
 
 def _colour_defects(defects: slicer.vtkMRMLLabelMapVolumeNode, *, by_kind: bool) -> None:
@@ -175,17 +183,18 @@ def _colour_defects(defects: slicer.vtkMRMLLabelMapVolumeNode, *, by_kind: bool)
         for value, (name, colour) in enumerate(kinds.items(), start=1):
             table.SetColor(value, name, *colour, 1)
     defects.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
-    legend = _add_legend(defects, _("Defects"))
+    legend = _add_legend(defects, _("Defects") if by_kind else " ")
     legend.SetUseColorNamesForLabels(True)
     legend.SetLabelFormat("%s")
-    legend.SetSize(0.24, 0.4)
+    legend.SetSize(0.24, 0.36 if by_kind else 0.16)
 
 
 def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLDisplayNode:
     legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(volume)
     legend.SetTitleText(title)
-    legend.SetNumberOfLabels(3)
-    legend.SetSize(0.12, 0.5)
+    # The text is as large as the labels leave room for.
+    legend.SetNumberOfLabels(6)
+    legend.SetSize(0.1, 0.8)
     legend.SetPosition(0.98, 0.5)
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontFamilyToArial()

@@ -13,7 +13,7 @@ from LungLobeMRLib.logic.map_numbers import numbers_table, quantify_map, save_nu
 from LungLobeMRLib.logic.node_results import PROBLEM
 from LungLobeMRLib.logic.opening import open_map, reread_map
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
-from LungLobeMRLib.panel.controls import Message, button, describe, row, section, selector
+from LungLobeMRLib.panel.controls import Message, button, describe, reveal, row, section, selector
 from LungLobeMRLib.panel.dialogs import ask_for_file, ask_for_image
 from LungLobeMRLib.panel.value_table import Column, ValueTable
 
@@ -154,6 +154,7 @@ class NumbersSection:
             quantify_map(chosen.result, chosen.mapVolume, chosen.mapLabel, rule)
             self._computed()
         self.update()
+        reveal(self._box)
 
     def _save(self) -> None:
         with self.message.reporting():

@@ -119,9 +119,7 @@ def step_from_text(text: str) -> Step:
     voxels = np.frombuffer(zlib.decompress(base64.b64decode(fields["voxels"])), np.uint8)
     if fields["format_version"] == 1:
         # Its 6 and 7 were lung in no lobe.
-        voxels = np.select([voxels == 6, voxels == 7], [*UNDIVIDED.values()], voxels).astype(
-            np.uint8
-        )
+        voxels = np.array([*range(6), *UNDIVIDED.values(), *range(8, 256)], np.uint8)[voxels]
     grid = Grid(fields["shape"], fields["affine"])
     return Patch(
         Volume(voxels.reshape(grid.shape), grid), fields["shared_out"], fields["yields_to"]
