@@ -104,6 +104,20 @@ def test_next_passes_over_what_is_done_or_open_elsewhere(reading):
     assert review.find_next() == order[1]
 
 
+def test_what_was_read_ahead_is_never_shown_in_place_of_another_or_a_newer_case(reading):
+    review = reading(BROKEN)
+    name = review.find_next()
+    review.read_ahead()
+    other = reading(name, "Dr B")
+    drawn = lower_fissure(other.case.node)
+    other.close()
+    review.open(name)
+    assert np.array_equal(voxels(review), drawn)
+    review.read_ahead()
+    review.open(BROKEN)
+    assert review.case.name == BROKEN
+
+
 @pytest.mark.parametrize("as_draft_first", [False, True])
 def test_of_two_readers_the_second_keeps_their_lobes_and_the_first_too(
     study, reading, as_draft_first

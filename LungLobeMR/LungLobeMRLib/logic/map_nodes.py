@@ -41,6 +41,8 @@ VENTILATION, PERFUSION, DEFECTS, FILM, FUNCTION, SLICES = (
 _STORE, _KEY, _RULE = "LungLobeMR.MapStore", "LungLobeMR.Key", "LungLobeMR.DefectRule"
 # The maps that were used last, by their store's key.
 _unpacked: dict[str, FunctionMaps] = {}
+# The last summary, after all that it depends on. Showing a result asks for it three times.
+_summarized: list[tuple[object, FunctionSummary]] = []
 
 
 def can_be_mapped(node: slicer.vtkMRMLSegmentationNode) -> bool:
@@ -80,11 +82,16 @@ def start_mapping(
     return SceneJob(job, [node, stack, exam_of(node)], add, questions=(MissingTimesError,))
 
 
-def open_maps(node: slicer.vtkMRMLSegmentationNode, folder: Path) -> None:
-    """Add the maps that a result folder holds, if any, under the rule that it was measured by."""
+def open_maps(
+    node: slicer.vtkMRMLSegmentationNode, folder: Path, maps: FunctionMaps | None = None
+) -> None:
+    """Add the maps that a result folder holds, if any, under the rule that it was measured by.
+
+    `maps` spares unpacking them again.
+    """
     if (folder / MAPS_FILE).is_file():
         node.SetAttribute(_RULE, json.dumps((load_rule(folder) or DEFAULT_RULE).to_record()))
-        _add_maps(node, load_maps(folder), (folder / MAPS_FILE).read_bytes())
+        _add_maps(node, maps or load_maps(folder), (folder / MAPS_FILE).read_bytes())
 
 
 def copy_maps(source: slicer.vtkMRMLSegmentationNode, node: slicer.vtkMRMLSegmentationNode) -> None:
@@ -123,9 +130,14 @@ def summarize(
     # The volumes move with the exam, and the stored maps do not.
     labels, anatomy = label_map_of(node, world_grid(node.GetNodeReference(VENTILATION)))
     labels = maps.ventilation.with_voxels(labels.voxels)
-    return labels, summarize_function(
-        maps, labels, anatomy, rule_of(node), flags=result.flags, edited=result.edited
-    )
+    key, rule = node.GetNodeReference(_STORE).GetAttribute(_KEY), rule_of(node)
+    given = key, labels.voxels.tobytes(), anatomy, rule, result.flags, result.edited
+    if not _summarized or _summarized[0][0] != given:
+        summary = summarize_function(
+            maps, labels, anatomy, rule, flags=result.flags, edited=result.edited
+        )
+        _summarized[:] = [(given, summary)]
+    return labels, _summarized[0][1]
 
 
 def refresh_function(node: slicer.vtkMRMLSegmentationNode, result: Result | None = None) -> None:

@@ -11,7 +11,7 @@ import slicer
 
 from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.structures import LUNG_OF
-from lobemr.datasets.batch_folder import LABELS, MARKER
+from lobemr.datasets.batch_folder import LABELS, MARKER, read_outcome
 from lobemr.errors import InputError
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
@@ -61,6 +61,7 @@ class StudyReview:
         # Whether another reader has the same case open.
         self.is_shared = False
         self._scene, self._spare, self._say, self._claim = scene, spare, say, ExitStack()
+        self._ahead: review.OpenCase | None = None
 
     def open(self, name: str, show: Callable[[slicer.vtkMRMLNode], None] = lambda _: None) -> None:
         """Save the open case's corrections, and put this case in its place.
@@ -68,7 +69,14 @@ class StudyReview:
         `show` gets the new lobes before the old ones go, so that the views keep their layout.
         """
         self.save_draft()
-        former, opened = self.case, review.open_case(self.study, name)
+        former, opened, self._ahead = self.case, self._ahead, None
+        # What was read ahead will do only if nobody has touched that case since.
+        if not (
+            opened
+            and opened.entry.case.name == name
+            and opened.entry.stored == read_outcome(opened.entry.folder)
+        ):
+            opened = review.open_case(self.study, name)
         self.case = CaseInScene(self._scene, opened, self._spare, self._say)
         try:
             self._claim.close()
@@ -88,6 +96,13 @@ class StudyReview:
                 if self._take(entry, claim):
                     return entry.case.name
         return None
+
+    def read_ahead(self) -> None:
+        """Read the next case's files while the reader looks at this one."""
+        # Whatever is wrong with that case is said when it is opened.
+        with suppress(InputError, OSError):
+            if (self.study / MARKER).exists() and (name := self.find_next()):
+                self._ahead = review.open_case(self.study, name)
 
     def read_list(self) -> None:
         """Read what all readers have done. The rows keep their places under the mouse."""
@@ -116,6 +131,7 @@ class StudyReview:
         self.save_draft()
         case, self.case = self.case, None
         self._claim.close()
+        self._ahead = None
         if case and remove:
             case.remove()
 
@@ -291,7 +307,7 @@ class CaseInScene:
         with suppress(InputError):
             keep_result(node, result)
         if opened.maps:
-            map_nodes.open_maps(node, opened.entry.folder)
+            map_nodes.open_maps(node, opened.entry.folder, opened.maps)
         for title, values in opened.other_maps.items():
             self._other_maps.append(add_volume(scene, values, name_node(image, title)))
             rule = None if opened.rule.limits else opened.rule

@@ -60,6 +60,8 @@ class StudySection(VTKObservationMixin):
             delay(_UNSEEN_MS, changed),
         )
 
+        self._ahead_soon = delay(700, self._read_ahead)
+
         self._tally = describe(qt.QLabel(), "studyTally", _("What all readers have done."))
         report = button(
             _("Report"), "studyReport", _("Open the study's page in a browser."), self._show_page
@@ -216,6 +218,7 @@ class StudySection(VTKObservationMixin):
         else:
             self.review.open(name, self._choose)
         self._unseen.start()
+        self._ahead_soon.start()
 
     def _open_row(self, item: qt.QTreeWidgetItem, _column: int) -> None:
         assert self.review
@@ -375,6 +378,12 @@ class StudySection(VTKObservationMixin):
             with self._working():
                 self._save_draft()
                 self.review.read_list()
+
+    def _read_ahead(self) -> None:
+        if int(qt.QApplication.mouseButtons()):
+            self._ahead_soon.start()
+        elif self.review and self.review.case:
+            self.review.read_ahead()
 
     def _close(self, *, remove: bool = True) -> None:
         self._save_draft()
