@@ -69,7 +69,8 @@ def measure(accepts: int, folder: Path) -> bool:
                 self.press("correctCase")
                 drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 4, 15))
                 options().back.click()
-                pause(1)
+                self.look()
+                pause(0.5)
                 clocks = time.perf_counter, time.process_time, time.thread_time
                 starts = [clock() for clock in clocks]
                 click_with_mouse(self.control("acceptCase"))

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -44,14 +45,19 @@ class StudyTest(PanelTest):
         return {item.text(0): item.text(2) for item in items}
 
     def click_case(self, name):
-        pause(0.6)  # Else it could be the second half of a double click.
+        self.look()
         cases = self.control("studyCases")
         cases.scrollToItem(item := cases.topLevelItem(list(self.states()).index(name)))
         click_with_mouse(cases.viewport(), cases.visualItemRect(item).center())
         self.assertEqual(self.section.review.case.name, name, self.text("studyMessage"))
 
+    def look(self):
+        """Wait until a click is no longer taken for the second half of a double click."""
+        for _ in range(8):
+            pause(0.12)
+
     def accept(self):
-        pause(0.6)
+        self.look()
         self.press("acceptCase")
 
     def voxels(self):
@@ -91,7 +97,6 @@ class Reviewing(StudyTest):
         self.assertEqual((after["reviewed"], after["reader"]), ("yes", "Dr A"))
         self.assertEqual(self.states()[FIRST], "✓ Dr A")
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")), 1)
-        self.assertFalse(self.control("acceptCase").enabled, "A double click would accept it.")
 
         self.click_case(LATER)
         before = np.sum(self.voxels() == 2)
@@ -121,6 +126,14 @@ class Reviewing(StudyTest):
         self.accept()
         self.assertEqual(row_of(self.study, STILL)["reader"], "Z")
 
+    def test_a_click_that_waited_while_the_next_case_was_drawn_does_not_accept_it(self):
+        self.click_case(STILL)
+        self.accept()
+        time.sleep(0.7)
+        slicer.app.processEvents()
+        click_with_mouse(self.control("acceptCase"))
+        self.assertEqual(self.text("studyTally"), "1 of 4 done")
+
     def test_corrections_come_back_however_the_case_was_left(self):
         ways = {
             "scene closed": slicer.mrmlScene.Clear,
@@ -140,7 +153,7 @@ class Reviewing(StudyTest):
         self.click_case(FIRST)
         slicer.util.loadVolume(str(self.study / "cases" / STILL / "image.nii.gz"))
         wait_until(lambda: "not on show" in self.text("caseNote"), seconds=20)
-        pause(0.6)
+        self.look()
         self.assertFalse(self.control("acceptCase").enabled or self.control("excludeCase").enabled)
         screenshot("study-other-exam")
         self.click_case(FIRST)
@@ -179,7 +192,7 @@ class Reviewing(StudyTest):
             self.press("correctCase")
             drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 10 + 2 * len(counts)))
             options().back.click()
-            pause(0.6)
+            self.look()
             counts.append(sorted(node.GetClassName() for node in slicer.mrmlScene.GetNodes()))
         self.assertEqual(counts[2:4], counts[4:])
 

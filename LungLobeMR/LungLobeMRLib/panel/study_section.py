@@ -33,8 +33,9 @@ from LungLobeMRLib.panel.result_watcher import edit_watcher
 _ROWS = 5
 # Corrections are saved this long after the last stroke, in case Slicer crashes.
 _DRAFT_MS = 30_000
-# The second half of a double click must not accept a case that nobody has seen.
-_UNSEEN_MS = 500
+# The second half of a double click must not accept a case that nobody has seen. One timer
+# would not do: it runs out while the views are drawn, before that click's turn comes.
+_UNSEEN_TICKS = 5
 
 
 class StudySection(VTKObservationMixin):
@@ -55,12 +56,13 @@ class StudySection(VTKObservationMixin):
         self._said: list[str] = []
         self.message, self._note = Message("studyMessage"), Message("caseNote")
         self.pages = PageUpdater(partial(self.message.say, warning=True))
-        self._draft_soon, self._unseen = (
+        self._draft_soon, self._tick = (
             delay(_DRAFT_MS, self._autosave),
-            delay(_UNSEEN_MS, changed),
+            delay(100, self._count_down),
         )
+        self._unseen = 0
 
-        self._ahead_soon = delay(700, self._read_ahead)
+        self._ahead_soon = delay(200, self._read_ahead)
 
         self._tally = describe(qt.QLabel(), "studyTally", _("What all readers have done."))
         report = button(
@@ -183,7 +185,7 @@ class StudySection(VTKObservationMixin):
         self._correct.enabled = self._others.enabled = self._visit.enabled = can_edit
         self._visit.visible = review.has_reviewed_visit() and not (entry and entry.reviewed)
         self._accept.text = _("Apply anatomy") if is_declared else _("Accept and next")
-        self._accept.enabled = can_edit and not is_excluded and not self._unseen.active
+        self._accept.enabled = can_edit and not is_excluded and not self._unseen
         if not self._reader.hasFocus():
             self._keep_reader(qt.QSettings().value(READER_SETTING, ""))
         self._note.say(self._describe_case(review))
@@ -209,21 +211,27 @@ class StudySection(VTKObservationMixin):
 
     def _open_case(self, name: str | None) -> None:
         assert self.review
-        self._unseen.start()
-        self._accept.enabled = False
+        self._unseen, self._accept.enabled = _UNSEEN_TICKS, False
+        self._tick.start()
         self._save_draft()
         if name is None:
             self._choose(None)
             self.review.close()
         else:
             self.review.open(name, self._choose)
-        self._unseen.start()
-        self._ahead_soon.start()
+
+    def _count_down(self) -> None:
+        self._unseen -= 1
+        if self._unseen:
+            self._tick.start()
+        else:
+            self.update()
+            self._ahead_soon.start()
 
     def _open_row(self, item: qt.QTreeWidgetItem, _column: int) -> None:
         assert self.review
         name, case = self.review.entries[self._list.indexOfTopLevelItem(item)].case.name, None
-        if not (self._unseen.active and (case := self.review.case) and case.name == name):
+        if not (self._unseen and (case := self.review.case) and case.name == name):
             with self._working():
                 self._open_case(name)
                 self.review.read_list()
@@ -413,7 +421,7 @@ class StudySection(VTKObservationMixin):
 
     def _on_quitting(self) -> None:
         self._draft_soon.stop()
-        self._unseen.stop()
+        self._tick.stop()
         self._close(remove=False)
         self.pages.finish()
 
