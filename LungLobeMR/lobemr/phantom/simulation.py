@@ -120,7 +120,9 @@ class _MovingBody:
         self.still = not scene.lung.any() or patient.travel_mm == 0
         if self.still:
             return
-        self.rows, self.columns = np.indices(scene.lung.shape).astype(np.float32)
+        indices = np.indices(scene.lung.shape, dtype=np.float32)
+        self.rows: np.ndarray = indices[0]
+        self.columns: np.ndarray = indices[1]
         self.wall = scene.picture.astype(np.float32)
         self.middle, self.half_width = _cage(scene.lung, scene.pixel_mm)
         row_numbers = np.nonzero(scene.lung)[0]
