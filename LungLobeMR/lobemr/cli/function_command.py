@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from lobemr.cli.anatomy_options import add_anatomy_arguments
 from lobemr.cli.progress import Progress
 from lobemr.cli.stack_command import add_exam_arguments, whole_numbers
@@ -98,6 +100,8 @@ def read_rule(arguments: argparse.Namespace) -> DefectRule:
     return DefectRule.named(arguments.rule, arguments.threshold)
 
 
+# The matrices are small, and idle BLAS threads would spin on the cores that map the slices.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def run(arguments: argparse.Namespace) -> None:
     folder = arguments.output
     inputs = [path for path in (arguments.input, arguments.lobes, arguments.lung_mask) if path]
