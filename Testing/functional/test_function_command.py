@@ -120,6 +120,14 @@ def test_corrected_lobes_are_used_and_kept(result, film, tmp_path, capsys):
     assert np.isnan(read_volume(tmp_path / "perfusion.nii.gz").voxels[0]).all()
 
 
+def test_a_correction_beside_the_lobes_is_never_passed_over(result, tmp_path):
+    result.segmentation.save(tmp_path / "lobes.seg.nrrd")
+    with pytest.raises(lobemr.InputError, match="--lobes"):
+        result.save(tmp_path)
+    result.save(tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.glob("*.seg.nrrd")] == ["lobes-kept-1.seg.nrrd"]
+
+
 @pytest.mark.parametrize("order", [[2, 1, 0], [1, 0, 2]], ids=["sagittal", "axial"])
 def test_with_a_mask_one_slice_may_lie_in_any_plane(known, tmp_path, order):
     affine = known.series.grid.affine.copy()

@@ -119,7 +119,9 @@ def test_no_pulse_gives_ventilation_alone():
 
 
 def test_a_pulse_on_a_harmonic_of_the_breath_is_not_measured():
-    found = measure(filmed(Patient(24, 72, unevenness=0, pulse_drift=0)))
+    exam = filmed(Patient(24, 72, unevenness=0, pulse_drift=0))
+    found = measure(exam)
+    assert agreement(exam, found, "ventilation")[1] == pytest.approx(1, abs=0.12)
     assert "harmonic" in found.quality.no_perfusion and "perfusion" not in found.maps
 
 
@@ -135,6 +137,7 @@ def test_parenchyma_as_dark_as_the_noise_gives_no_ventilation():
     [
         (lambda frames: frames[:30], "too few frames"),
         (lambda frames: 0 * frames, "blank"),
+        (lambda f: f * np.random.default_rng(0).uniform(0.6, 1.4, (len(f), 1, 1)), "flickers"),
         (
             lambda frames: np.array(
                 [np.roll(frame, (n * 7 % 23, n * 5 % 19), (0, 1)) for n, frame in enumerate(frames)]

@@ -18,15 +18,15 @@ REFERENCES = ("lung", "slice")
 
 
 def _healthy_median(samples: np.ndarray, share: float) -> float:
-    """The median of what is no defect by that very median, sought from the best tenth down.
+    """The median of all that reaches three quarters of that very median, from the best tenth down.
 
     The plain median sinks into the defect once that is large, and the defect then vanishes.
     """
-    sign = 1 if share < 1 else -1
+    sign, cut = (1, 3 / 4) if share < 1 else (-1, 4 / 3)
     ordered = np.sort(sign * samples)
     level = float(ordered[int(0.9 * (len(ordered) - 1))])
     while True:
-        healthy = ordered[np.searchsorted(ordered, share * level) :]
+        healthy = ordered[np.searchsorted(ordered, cut * level) :]
         if not len(healthy) or (median := float(healthy[(len(healthy) - 1) // 2])) >= level:
             return sign * level
         level = median

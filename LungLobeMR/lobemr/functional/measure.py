@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.flat_pictures import is_coronal_picture
 from lobemr.anatomy.sides import has_two_lungs
+from lobemr.datasets.batch_folder import DRAWN_LABELS, IMAGE, LABELS
 from lobemr.datasets.naming import with_hyphens
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames
@@ -48,7 +49,6 @@ from lobemr.storage.staging import staged_files
 from lobemr.tables.csv_writing import Cell
 
 PAGE_FILE = "report.html"
-_IMAGE, _LOBES = "image.nii.gz", "lobes.nii.gz"
 _DICOM_MAPS = ("ventilation", "perfusion")
 
 
@@ -94,8 +94,8 @@ class FunctionResult:
         check_folder(folder, lobes.inputs, overwrite=overwrite)
         if dicom:
             check_dicom_export(lobes.sources)
-        names = [_IMAGE, *FUNCTION_FILES, PAGE_FILE, *(f"{name}.dcm" for name in _DICOM_MAPS)]
-        labels = folder / _LOBES
+        names = [IMAGE, *FUNCTION_FILES, PAGE_FILE, *(f"{name}.dcm" for name in _DICOM_MAPS)]
+        labels = folder / LABELS
         own = [] if _holds_the_lobes(folder, lobes.inputs) else [record_path(labels), labels]
         with (
             locked(folder),
@@ -105,7 +105,7 @@ class FunctionResult:
             paths = {path.name: scratch for path, scratch in staged.items()}
             if own:
                 lobes.write(staged_lobes[labels], staged_lobes[own[0]])
-            write_volume(self.exam.stack, paths[_IMAGE])
+            write_volume(self.exam.stack, paths[IMAGE])
             fill_function_files(self.maps, self.summary, lobes.labels, paths)
             case, date = self._case_and_date()
             write_function_page(
@@ -113,8 +113,10 @@ class FunctionResult:
             )
             if dicom:
                 self._write_dicom(paths)
-        for path in (folder / f"{name}.dcm" for name in _DICOM_MAPS):
-            if not dicom and path.exists():
+        # Beside the new files, these would pass for part of them.
+        older = [f"{name}.dcm" for name in _DICOM_MAPS if not dicom] + [DRAWN_LABELS] * bool(own)
+        for path in (folder / name for name in older):
+            if path.exists():
                 say(f"{path.name} is from an earlier run, and is now {set_aside(path).name}.")
         return folder / PAGE_FILE
 
@@ -138,10 +140,15 @@ def check_folder(folder: Path, inputs: Iterable[Path], *, overwrite: bool) -> No
     inputs = list(inputs)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder to write into.")
-    for name in (_IMAGE, *FUNCTION_FILES, PAGE_FILE):
+    for name in (IMAGE, *FUNCTION_FILES, PAGE_FILE):
         check_writable(folder / name, inputs)
     if not _holds_the_lobes(folder, inputs):
-        check_destination(folder / _LOBES, inputs, overwrite=overwrite)
+        check_destination(folder / LABELS, inputs, overwrite=overwrite)
+        if (folder / DRAWN_LABELS).exists() and not overwrite:
+            raise InputError(
+                f"The folder holds a correction, so nothing was written. Use it with --lobes "
+                f"{folder / DRAWN_LABELS}, or set it aside with --overwrite."
+            )
 
 
 def measure_function(

@@ -17,6 +17,7 @@ _FASTEST_BREATH_HERTZ = 1.0
 _LEAST_TRAVEL_MM = 1.5
 _LEAST_CLARITY = 0.56
 _MOST_LOCKING = 0.5
+_MOST_FLICKER = 0.05
 _MOST_MISFIT_MM, _HARMLESS_MM = 3.0, 0.6
 _LONGEST_STEP_SECONDS = 0.9
 _NO_PULSE = "no pulse was found"
@@ -68,8 +69,9 @@ def find_rhythms(
     if breath and (used & breath.ordinary).sum() > 0.7 * used.sum():
         used = used & breath.ordinary
     pulse, no_pulse = _pulse(registered, lung, times, used, drift, breath, recorded_bpm)
-    if breath:
-        others = np.column_stack([drift, pulse.waves]) if pulse else drift
+    # A pulse that could not be followed would stay in the parenchyma's course, and deepen it.
+    if breath and pulse:
+        others = np.column_stack([drift, pulse.waves])
         breath = _breath_of_parenchyma(registered.frames, lung, times, used, others, breath)
     rhythms = Rhythms(times, used, drift, breath, pulse)
     return SliceRhythms(registered, rhythms, travel, usual, no_breath, no_pulse)
@@ -91,6 +93,10 @@ def _steady_state(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np
     excess = size * decays[best]
     first = int(np.clip((np.abs(excess) > 0.03 * level).sum(), 3, len(frames) // 4))
     settled = np.abs(gain - excess - level) < 0.2 * level
+    # Motion can shake either measure of brightness, and a flicker shakes both.
+    both = gain, coarse.mean(axis=1) / mean.mean()
+    if min(robust_spread(np.diff(each[shown][first:])) for each in both) > 2**0.5 * _MOST_FLICKER:
+        raise UnmeasurableError("the picture's brightness flickers from frame to frame")
     steady = shown & settled & (np.arange(len(frames)) >= first)
     return steady, decays[best] / decays[best, first].clip(0.02)
 
