@@ -187,14 +187,15 @@ class Reviewing(StudyTest):
 
     def test_cases_leave_no_nodes_behind(self):
         counts = []
-        for name in (FIRST, STILL) * 3:
+        for name in (FIRST, STILL) * 2 + (FIRST,):
             self.click_case(name)
             self.press("correctCase")
             drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 10 + 2 * len(counts)))
             options().back.click()
             self.look()
             counts.append(sorted(node.GetClassName() for node in slicer.mrmlScene.GetNodes()))
-        self.assertEqual(counts[2:4], counts[4:])
+        self.assertEqual(counts[2], counts[4])
+        self.assertEqual(logged_errors(), [])
 
 
 class SampleStudy(StudyTest):

@@ -143,7 +143,9 @@ def remove_exam(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
     """Take an exam out of the scene with its results, their maps and their tables."""
     scene, exam = volume.GetScene(), exam_of(volume)
     nodes = [part for node in results_of(exam) for part in (node, *_parts(node))]
-    for node in dict.fromkeys([*nodes, exam]):
+    # Slicer leaves a display node that had a colour bar, and with it the voxels.
+    displays = [node.GetDisplayNode() for node in nodes if node.IsA("vtkMRMLVolumeNode")]
+    for node in dict.fromkeys([*nodes, exam, *filter(None, displays)]):
         if scene.IsNodePresent(node):
             scene.RemoveNode(node)
 

@@ -285,7 +285,7 @@ class CaseInScene:
         has_image = self.image and self._scene.IsNodePresent(self.image)
         if has_image and results_of(self.image) in ([], [self.node]):
             remove_exam(self.image)
-            rest = self._other_maps
+            rest = self._other_maps + [each.GetDisplayNode() for each in self._other_maps]
         else:
             rest = []
         for node in filter(None, [self.node, *rest]):
