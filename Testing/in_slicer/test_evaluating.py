@@ -168,16 +168,16 @@ class Evaluating(CleanLogTest):
         self.assertEqual(slicer.util.getNodesByClass("vtkMRMLTableNode"), [])
 
     def test_unknown_labels_are_named_until_they_are_mapped(self):
-        labels = renumbered(block_lobes(), {label: label + 9 for label in range(1, 6)})
-        write_volume(labels, self.folder / "total.nii.gz")
+        labels = renumbered(block_lobes(), {label: label + 20 for label in range(1, 6)})
+        write_volume(labels, self.folder / "other.nii.gz")
         reference = add_segmentation(slicer.mrmlScene, block_lobes(), LOBES, "Reference")
-        self.choose_nodes(reference, slicer.util.loadLabelVolume(str(self.folder / "total.nii.gz")))
+        self.choose_nodes(reference, slicer.util.loadLabelVolume(str(self.folder / "other.nii.gz")))
         self.evaluate()
-        self.assertIn("unknown labels: 10, 11, 12, 13, 14", self.panel.status.label.text)
+        self.assertIn("unknown labels: 21, 22, 23, 24, 25", self.panel.status.label.text)
         self.panel.advanced.collapsed = False
         screenshot("evaluation-refusal")
         self.panel.advanced.collapsed = True
-        self.panel.scene_inputs.mappings[1].text = "totalsegmentator"
+        self.panel.scene_inputs.mappings[1].text = "21=LU, 22=LL, 23=RU, 24=RM, 25=RL"
         self.evaluate()
         self.assertEqual([row["dice"] for row in rows_of(self.results.nodes.metrics)], [1] * 6)
 

@@ -11,6 +11,7 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, assemble_exam
 from lobemr.exams.exam import Exam
+from lobemr.exams.film import Film
 from lobemr.exams.reading import read_exam
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
@@ -43,14 +44,14 @@ class ExamOnDisk:
 
 @dataclass(frozen=True)
 class ExamInMemory:
-    """Copies of the scene's frames. `files` has, if known, each series' DICOM file by frame."""
+    """Copies of the scene's frames, with their DICOM `files` if their times are needed."""
 
     series: list[TimeSeries]
-    files: list[list[Path]] = field(default_factory=list, repr=False)
+    files: list[Path] = field(default_factory=list, repr=False)
 
     def read(self, frames: Frames = None) -> Exam:
-        timed = map(_add_times, self.series, self.files) if self.files else self.series
-        return assemble_exam(list(timed), frames)
+        exam = assemble_exam(self.series, frames)
+        return _add_times(exam, self.files) if self.files else exam
 
 
 ExamSource = ExamOnDisk | ExamInMemory
@@ -142,11 +143,18 @@ def evaluate_study(
     return evaluation, tables_of(evaluation)
 
 
-def _add_times(series: TimeSeries, files: list[Path]) -> TimeSeries:
-    """Take the times from the headers, as Slicer's importer may have made its own up."""
+def _add_times(exam: Exam, files: list[Path]) -> Exam:
+    """Take each film's times from its headers, as Slicer's importer may have made its own up."""
     from lobemr.exams.dicom.headers import images_in
-    from lobemr.exams.dicom.runs import frame_times
+    from lobemr.exams.dicom.runs import frame_times, runs_of
 
     seen: dict[Any, Any] = {}
-    images = [image for file in files for image in images_in(file, seen)]
-    return replace(series, times=frame_times(images) if len(images) == series.frame_count else None)
+    runs = runs_of([image for file in files for image in images_in(file, seen)])
+    slices = [images for run in runs for images in run.slices]
+
+    def find_times(film: Film) -> np.ndarray | None:
+        alike = [images for images in slices if len(images) == film.frame_count]
+        offsets = [abs(film.grid.to_indices(images[0].grid.affine[:3, 3])[0]) for images in alike]
+        return frame_times(alike[int(np.argmin(offsets))]) if alike else None
+
+    return replace(exam, films=tuple(replace(film, times=find_times(film)) for film in exam.films))

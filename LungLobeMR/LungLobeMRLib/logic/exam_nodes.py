@@ -5,6 +5,7 @@ all the other nodes, so nothing here is stored that could fall out of date.
 """
 
 import json
+import re
 from collections.abc import Iterator
 
 import slicer
@@ -116,9 +117,9 @@ def case_of(volume: slicer.vtkMRMLScalarVolumeNode | None) -> str:
 
 
 def date_of(volume: slicer.vtkMRMLScalarVolumeNode | None) -> str:
-    """Return the day of the exam as YYYY-MM-DD, or "" if it is not known."""
-    day = volume and (volume.GetAttribute(DATE) or identity_of(volume)[1]).replace("-", "")
-    return f"{day[:4]}-{day[4:6]}-{day[6:]}" if day else ""
+    """Return the day of the exam: from DICOM as YYYY-MM-DD, or as it was typed. It may be empty."""
+    day = (volume and (volume.GetAttribute(DATE) or identity_of(volume)[1])) or ""
+    return re.sub(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$", r"\1-\2-\3", day)
 
 
 def name_node(volume: slicer.vtkMRMLScalarVolumeNode, what: str) -> str:

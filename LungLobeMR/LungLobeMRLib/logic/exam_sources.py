@@ -70,9 +70,9 @@ def count_exam_frames(volume: slicer.vtkMRMLScalarVolumeNode | None) -> int:
 
 def copy_frames(parts: Sequence[NodeFrames], *, timed: bool = False) -> ExamInMemory:
     """Copy the frames where Slicer shows them. With `timed`, list their DICOM files too."""
-    series = [(part, one) for part in parts for one in part.in_world()]
-    files = [_first_files(part) for part, _ in series] if timed else []
-    return ExamInMemory([one for _, one in series], files if all(files) else [])
+    uids = dict.fromkeys(uid for part in parts for frame in part.instances for uid in frame)
+    files = [*filter(None, map(file_of, uids))] if timed else []
+    return ExamInMemory([series for part in parts for series in part.in_world()], files)
 
 
 def film_behind(node: slicer.vtkMRMLSegmentationNode) -> ExamSource:
@@ -121,11 +121,6 @@ def dicom_images_of(stack: slicer.vtkMRMLScalarVolumeNode) -> list[SliceSource |
                 "or export as .seg.nrrd."
             )
     return [*images]
-
-
-def _first_files(part: NodeFrames) -> list[Path]:
-    """Find one DICOM file of each frame, as far as the database has them."""
-    return [file for uids in part.instances if uids and (file := file_of(uids[0]))]
 
 
 def _hash_voxels(volume: slicer.vtkMRMLScalarVolumeNode) -> str:

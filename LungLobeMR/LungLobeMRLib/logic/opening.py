@@ -108,19 +108,24 @@ def reread_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVo
     if files and count_frames(volume) == 1:
         from lobemr.exams.dicom.dicom_exam import read_dicom
 
-        plain, real = (read_dicom(files, 0, None, as_map=each).stack for each in (False, True))
+        stored = read_dicom(files, 0, None, as_map=True).stack
     elif file and image_ending(file).startswith(".nii"):
-        real = read_map(file).stack
-        plain = real.with_voxels(np.nan_to_num(real.voxels, posinf=0, neginf=0))
+        stored = read_map(file).stack
     else:
         return volume
-    shown, grid = volume_of(volume), local_grid(volume)
-    loaded, wanted = (same_voxels_on(each, grid) for each in (plain, real))
-    if not (loaded and wanted and grid.shape == shown.grid.shape):
+    shown, wanted = volume_of(volume), same_voxels_on(stored, local_grid(volume))
+    if (
+        not wanted
+        or wanted.grid.shape != shown.grid.shape
+        or np.allclose(wanted.voxels, shown.voxels)
+    ):
         return volume
     # Values that the user has changed since loading are theirs to measure.
-    if not np.allclose(loaded.voxels, shown.voxels) or np.allclose(wanted.voxels, shown.voxels):
-        return volume
+    for ours, theirs in zip(np.nan_to_num(wanted.voxels), shown.voxels, strict=True):
+        if len(np.unique(theirs + 1j * ours)) > len(np.unique(theirs)) or not (
+            files or np.allclose(ours, theirs)
+        ):
+            return volume
     copy = add_volume_like(
         volume, shown.with_voxels(wanted.voxels), f"{volume.GetName()} as stored"
     )

@@ -16,7 +16,15 @@ from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.table_nodes import read_table
 from LungLobeMRLib.fissures.editor import open_fissure_editor
 from LungLobeMRLib.logic.doubt import doubt_of
-from LungLobeMRLib.logic.exam_nodes import CASE, case_of, declared_of, exam_of, stack_of
+from LungLobeMRLib.logic.exam_nodes import (
+    CASE,
+    DATE,
+    case_of,
+    date_of,
+    declared_of,
+    exam_of,
+    stack_of,
+)
 from LungLobeMRLib.logic.exporting import check_dicom_images, export, export_dicom, export_folder
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.logic.map_nodes import FUNCTION, has_maps
@@ -80,7 +88,10 @@ class ResultSection:
             _("What the report calls this exam: a study number, not the patient's name."),
         )
         self.case.placeholderText = _("Case number")
-        self.case.connect("textEdited(QString)", self._name_case)
+        self.date = describe(qt.QLineEdit(), "examDate", _("The day of the exam, for the report."))
+        self.date.placeholderText = _("Exam date")
+        self.case.connect("textEdited(QString)", partial(self._note_on_exam, CASE))
+        self.date.connect("textEdited(QString)", partial(self._note_on_exam, DATE))
         page = button(
             _("Save report…"),
             "saveReport",
@@ -108,7 +119,7 @@ class ResultSection:
         self._rows = [
             row(*display.buttons, self.doubt),
             row(correct, self.reviewed, self.reader),
-            row(self.case, page, self.export),
+            row(self.case, self.date, page, self.export, stretch=(4, 3)),
         ]
         form.addRow(_("Result:"), self.result)
         # In a study the list takes room, and the warnings are why a case is at its top.
@@ -135,9 +146,11 @@ class ResultSection:
         self.reviewed.text = _("Reviewed by") if record.get("reviewed") else _("Reviewed")
         if not self.reader.hasFocus():
             self.reader.text = record.get("reader") or qt.QSettings().value(READER_SETTING, "")
-        if self.case.text != (case := case_of(exam_of(node))):
-            self.case.text = case
-        self.case.enabled = exam_of(node) is not None
+        exam = exam_of(node)
+        for field, text in ((self.case, case_of(exam)), (self.date, date_of(exam))):
+            field.enabled = exam is not None
+            if field.text != text:
+                field.text, field.cursorPosition = text, 0
         self.doubt.enabled = bool(node and doubt_of(node))
         show_row(
             self._form,
@@ -168,9 +181,9 @@ class ResultSection:
             if self.reviewed.checked:
                 self._mark(True)
 
-    def _name_case(self, text: str) -> None:
+    def _note_on_exam(self, name: str, text: str) -> None:
         if exam := exam_of(self._settings().result):
-            exam.SetAttribute(CASE, text)
+            exam.SetAttribute(name, text)
 
     def _save(self, ending: str, kind: str) -> None:
         node, reader = self._settings().result, self.reader.text.strip()
