@@ -6,15 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-NOT_IN_SLICER = [
-    "onnxruntime",
-    "matplotlib",
-    "openpyxl",
-    "threadpoolctl",
-    "tqdm",
-    "highdicom",
-    "torch",
-]
+NOT_IN_SLICER = {"onnxruntime", "matplotlib", "openpyxl", "threadpoolctl", "tqdm", "highdicom"}
 
 
 def test_what_the_panels_import_on_opening_needs_only_what_slicer_has():
@@ -25,7 +17,8 @@ def test_what_the_panels_import_on_opening_needs_only_what_slicer_has():
         if isinstance(node, ast.ImportFrom) and node.module.startswith("lobemr")
     }
     assert len(modules) > 40
-    code = f"import sys; sys.modules.update(dict.fromkeys({NOT_IN_SLICER})); import {', '.join(sorted(modules))}"
+    block = f"import sys; sys.modules.update(dict.fromkeys({NOT_IN_SLICER}))"
+    code = f"{block}; import {', '.join(sorted(modules))}; assert 'torch' not in sys.modules"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT / "LungLobeMR", capture_output=True, text=True
     )

@@ -11,6 +11,7 @@ slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
 import lobemr
 from lobemr.anatomy.anatomy import Anatomy
+from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
 from lobemr.functional.defects import DefectRule
@@ -28,7 +29,14 @@ from LungLobeMRLib.bridge.table_nodes import read_table
 from LungLobeMRLib.bridge.transforms import as_matrix
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic import exam_sources, map_nodes
-from LungLobeMRLib.logic.exam_nodes import case_of, exam_of, remove_exam, results_of, stack_of
+from LungLobeMRLib.logic.exam_nodes import (
+    case_of,
+    date_of,
+    exam_of,
+    remove_exam,
+    results_of,
+    stack_of,
+)
 from LungLobeMRLib.logic.exporting import export, export_dicom, export_folder
 from LungLobeMRLib.logic.map_numbers import quantify_map
 from LungLobeMRLib.logic.node_results import keep_result, result_of, set_reviewed
@@ -144,6 +152,20 @@ def test_a_folder_takes_its_own_correction_and_no_other_result(scene, film, tmp_
     result = result_of(again)
     assert (result.edited, result.reviewed, result.reader) == (True, True, "A. Reader")
     assert map_nodes.rule_of(again).name == "xenon"
+
+
+def test_a_batchs_case_opens_under_its_name_and_its_correction_counts_as_edited(scene, tmp_path):
+    write_volume(CHEST.image, tmp_path / "exam.nii.gz")
+    (tmp_path / "list.csv").write_text("path,case,date\nexam.nii.gz,CF012,2024-03-31\n")
+    batch = ["batch", str(tmp_path / "list.csv"), "-o", str(tmp_path / "out")]
+    assert main(batch) == 0
+    node = open_result(scene, folder := tmp_path / "out" / "cases" / "CF012")
+    assert (case_of(exam_of(node)), date_of(exam_of(node))) == ("CF012", "2024-03-31")
+    without_middle_lobe(node)
+    export(node, folder / "lobes.nii.gz", overwrite=True)
+    assert main(batch) == 0
+    assert json.loads((folder / "lobes.json").read_text())["edited"]
+    assert 4 not in read_volume(folder / "lobes.nii.gz").voxels
 
 
 def test_a_film_without_times_gives_a_question(scene):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import slicer
 
-from lobemr.datasets.batch_folder import IMAGE, LABELS, OUTCOME, OUTCOME_FORMAT, find_result
+from lobemr.datasets.batch_folder import IMAGE, LABELS, find_result, read_index, read_outcome
+from lobemr.datasets.cases import to_folder_name
 from lobemr.errors import InputError
 from lobemr.exams.dicom.choice import SeveralExamsError
 from lobemr.exams.dicom.identity import identify
@@ -216,9 +217,12 @@ def _add_result_image(
     scene: slicer.vtkMRMLScene, stack: Volume, folder: Path
 ) -> slicer.vtkMRMLScalarVolumeNode:
     """Add a result folder's image, with the case and date that a batch gave it."""
-    row = ((OUTCOME_FORMAT.read(folder / OUTCOME) or {}).get("rows") or [{}])[0]
-    volume = add_volume(scene, stack, str(row.get("case") or folder.absolute().name))
-    volume.SetAttribute(READ_FROM, str((folder / IMAGE).resolve()))
-    volume.SetAttribute(CASE, str(row.get("case") or ""))
-    volume.SetAttribute(DATE, str(row.get("date") or "") or None)
+    folder, source = folder.resolve(), read_outcome(folder).get("source")
+    # The folder may still hold an earlier exam than the one that the batch lists under its name.
+    listed = [each for each in read_index(folder.parent.parent) if each.get("source") == source]
+    case = next((each for each in listed if to_folder_name(each["name"]) == folder.name), {})
+    volume = add_volume(scene, stack, case.get("name") or folder.name)
+    volume.SetAttribute(READ_FROM, str(folder / IMAGE))
+    volume.SetAttribute(CASE, case.get("name", ""))
+    volume.SetAttribute(DATE, case.get("date") or None)
     return volume

@@ -12,6 +12,7 @@ from lobemr.functional.defects import RULE_NAMES, DefectRule
 from lobemr.functional.exam_maps import METHOD_NAMES, MissingTimesError, Settings
 from LungLobeMRLib.bridge.table_nodes import read_table
 from LungLobeMRLib.logic import map_nodes
+from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.logic.scene_job import SceneJob
 from LungLobeMRLib.panel import dialogs
@@ -138,6 +139,7 @@ class FunctionSection:
         """Compute a result's maps. The fields that belong to one exam count only for that one."""
 
         def begin() -> SceneJob:
+            ensure_installed(REQUIREMENTS, _("The maps need"), dialogs.confirm)
             is_chosen = node is self._settings().result
             settings = self._read_fields() if is_chosen else Settings(self._method.currentText)
             return map_nodes.start_mapping(node, settings, self._read_rule())

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
-from threadpoolctl import threadpool_limits
 
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
@@ -189,6 +188,9 @@ def compute_maps(
     workers = int(np.clip(_PIXELS_AT_ONCE // largest, 1, usable_cores()))
     found: list[SliceMaps] = []
     report(0, f"Mapping slice 1 of {count}")
+    # Imported late: a fresh Slicer lacks it until the panel, which needs this file, installs it.
+    from threadpoolctl import threadpool_limits
+
     # On matrices this small, BLAS's own threads mostly wait for each other.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
         try:

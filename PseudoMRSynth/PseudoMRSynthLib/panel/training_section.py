@@ -10,7 +10,6 @@ from slicer.i18n import tr as _
 from lobemr.jobs.background import BackgroundJob
 from lobemr.training.config import CT
 from lobemr.training.recipes import RecipeInfo, read_recipe, shipped_recipes
-from lobemr.training.running import train_recipe
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import (
     Message,
@@ -119,6 +118,9 @@ class TrainingSection:
             mr = self._exams() if recipe.needs_mr else None
         output = self._run_folder() if recipe or self._output.path else None
         ensure_training(dialogs.confirm)
+        # It needs what was just installed.
+        from lobemr.training.running import train_recipe
+
         given = {"data": data, "output": output, "mr": mr, "steps": self._steps.value}
         changes = {key: value for key, value in given.items() if value}
         small = bool(recipe and recipe.has_small and self._small.checked)
