@@ -96,7 +96,7 @@ def _steady_state(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np
     # Motion can shake either measure of brightness, and a flicker shakes both.
     both = gain, coarse.mean(axis=1) / mean.mean()
     if min(robust_spread(np.diff(each[shown][first:])) for each in both) > 2**0.5 * _MOST_FLICKER:
-        raise UnmeasurableError("the picture's brightness flickers from frame to frame")
+        raise UnmeasurableError("registration failed: the picture jumps or flickers")
     steady = shown & settled & (np.arange(len(frames)) >= first)
     return steady, decays[best] / decays[best, first].clip(0.02)
 
