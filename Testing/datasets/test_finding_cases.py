@@ -356,3 +356,26 @@ def test_a_path_is_found_however_its_accents_are_stored(tmp_path):
     touch(tmp_path, "Zo\u00eb.nii")
     (tmp_path / "list.csv").write_text("path\nZoe\u0308.nii\n", encoding="utf-8")
     assert find_cases(tmp_path / "list.csv")[0].path.exists()
+
+
+def test_columns_that_name_people_are_not_carried(tmp_path):
+    private = "Subject Name,Patient's name,Name of child,Nachname,Prénom,Initials,Geburtsdatum"
+    header = f"path,{private},Drug name,Birth weight"
+    (tmp_path / "list.csv").write_text(f"{header}\na.nii{',x' * 9}\n", "utf-8")
+    assert [*find_cases(tmp_path / "list.csv")[0].columns] == ["drug_name", "birth_weight"]
+
+
+def test_a_listed_subject_whose_exams_are_of_two_people_is_told(tmp_path):
+    for folder, born in (("a", "20150304"), ("b", "20150304"), ("c", "20160304")):
+        dicom(tmp_path / folder, PatientBirthDate=born)
+    (tmp_path / "list.csv").write_text("subject,path\nCF1,a\nCF1,b\nCF2,b\nCF2,c\n")
+    said = []
+    find_cases(tmp_path / "list.csv", say=said.append)
+    assert [line.split()[3] for line in said if "differ" in line] == ["CF2"]
+
+
+def test_visits_that_lost_their_dates_are_not_counted_by_the_time_of_day(tmp_path):
+    dicom(tmp_path / "a", StudyDate="", StudyTime="160000")
+    dicom(tmp_path / "b", seed=1, StudyDate="", StudyTime="080000")
+    (tmp_path / "list.csv").write_text("subject,path\nCF1,a\nCF1,b\n")
+    assert [case.visit for case in find_cases(tmp_path / "list.csv")] == ["1", "2"]

@@ -141,6 +141,38 @@ def test_visits_without_dates_go_by_number_or_else_as_listed(tmp_path):
 
     assert order("V10", "V2") == ["V2", "V10"]
     assert order("week 2", "month 1", "end") == ["week 2", "month 1", "end"]
+    assert order("after", "before") == ["before", "after"]
+    assert order("month 12", "month 3", "Baseline") == ["Baseline", "month 3", "month 12"]
+    assert order("mr_03.09.2024", "mr_28.02.2024") == ["mr_28.02.2024", "mr_03.09.2024"]
+
+
+def test_one_visit_without_a_date_does_not_undo_the_order_of_the_others(tmp_path):
+    days = {"c": "2025-01-01", "b": "2024-01-01", "a": ""}
+    entries = [Entry(Case(n, tmp_path, visit=n, date=day), tmp_path) for n, day in days.items()]
+    assert [entry.case.visit for entry in group_visits(entries)[""]] == ["b", "c", "a"]
+
+
+@pytest.mark.parametrize(
+    ("names", "line", "known"),
+    [
+        (("a/autumn", "a/spring"), 0, False),
+        (("a/autumn", "a/spring"), 2, True),
+        (("a/pre", "a/post"), 0, True),
+        (("a/V2", "a/V10"), 0, True),
+        (("a/V10", "a/V2"), 0, False),
+        (("a/01-09-2024", "a/03-04-2024"), 0, False),
+        (("1", "2"), 0, False),
+    ],
+)
+def test_a_change_is_not_comparable_if_only_the_alphabet_orders_its_visits(
+    finished_study, names, line, known
+):
+    visits = group_visits(read_entries(finished_study / "out"))["007"]
+    assert all(entry.case.line for entry in visits)
+    for entry, name in zip(visits, names, strict=True):
+        assert entry.measured  # Read before the case gets another name.
+        vars(entry)["case"] = Case(name, finished_study, visit=name.split("/")[-1], line=line)
+    assert compare_visits(*visits)[0]["comparable"] == known
 
 
 def test_shares_work_side_by_side_and_a_last_run_joins_them(tmp_path, in_this_process):

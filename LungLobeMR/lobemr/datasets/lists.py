@@ -36,9 +36,13 @@ _SPELLINGS = {
 ALIASES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
 # These say whose exam it is, but may do so by name.
 PERSON_COLUMNS = ("patient", "person")
+_WHOSE = r"(pat|pt|patient(en)?|subject|participant|child|person|parent|mother|father)(_?s)?"
 _NAMES_PEOPLE = re.compile(
-    r"((patient|patients|patient_s|child|full|first|last|given|family)_?)?name|(sur|fore)name"
-    r"|dob|(patient_?)?birth_?(date|day)|date_of_birth"
+    rf"({_WHOSE}_?)?"
+    r"(((full|first|middle|last|given|family|sur|fore|vor|nach|familien)_?)?names?_?|initials"
+    r"|(pr[eé])?nom|(cog)?nome|nombre|apellidos?"
+    r"|d_?o_?b|birth_?(date|day)|date_of_birth|geb(urts)?_?(datum|tag)|date_de_naissance)+"
+    rf"(_(of_)?{_WHOSE})?"
 )
 
 

@@ -49,6 +49,7 @@ def name_cases(
         for case in cases
     ]
     subjects = _dicom_subjects([each for each in found if each.header], say)
+    _check_listed_subjects(found, say)
     of_top = defaultdict(set)
     for each in filter(lambda each: each.header, found):
         of_top[each.top].add(each.case.subject or subjects[id(each)])
@@ -110,7 +111,8 @@ def _complete(
         subject = case.subject or files.subject or f"unknown {len(joined) + 1}"
         visit = case.visit or ("" if day else files.visit)
         joined.append(replace(case, name=name, subject=subject, visit=visit, date=day))
-    times = [each.header.study_time if each.header else "" for each in found]
+    # Without its date, an exam's time of day says nothing of its turn.
+    times = [f.header.study_time if f.header and f.header.study_date else "" for f in found]
     counted: Counter[str] = Counter()
     for index in sorted(range(len(joined)), key=lambda n: (joined[n].date, times[n])):
         case = joined[index]
@@ -165,14 +167,28 @@ def _dicom_subjects(found: list[_Found], say: Callable[[str], None]) -> dict[int
     return subjects
 
 
+def _check_listed_subjects(found: list[_Found], say: Callable[[str], None]) -> None:
+    """Tell of a list's subject whose exams are of two people, as after a slip in one path."""
+    by_subject = defaultdict(list)
+    for each in found:
+        if each.case.subject and each.header:
+            by_subject[each.case.subject].append(each.header)
+    for subject, headers in by_subject.items():
+        if _are_several_people(headers):
+            say(f"The exams of {subject} differ in date of birth or sex. Check the list's paths.")
+
+
+def _are_several_people(headers: list[DicomIdentity]) -> bool:
+    births = {header.birth_date for header in headers} - {""}
+    return len(births) > 1 or {header.sex for header in headers} >= {"M", "F"}
+
+
 def _is_one_person(patient_id: str, headers: list[DicomIdentity], *, on_everyone: bool) -> bool:
     """Tell a person's ID from one that an anonymiser left empty or gave to several people."""
     # Anonymisers put the first of January for a date of birth.
-    births = {header.birth_date for header in headers} - {""}
-    born = any(not birth.endswith("0101") for birth in births)
+    born = any(h.birth_date and not h.birth_date.endswith("0101") for h in headers)
     names = {re.sub(r"[\W_]+", "", header.patient_name).casefold() for header in headers}
-    sexes = {header.sex for header in headers} & {"M", "F"}
-    if NO_ID.fullmatch(patient_id) or len(births) > 1 or len(sexes) > 1:
+    if NO_ID.fullmatch(patient_id) or _are_several_people(headers):
         return False
     name = headers[0].patient_name
     nameless = name == patient_id or _NO_NAME.fullmatch(name)

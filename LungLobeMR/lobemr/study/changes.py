@@ -8,9 +8,11 @@ from datetime import date
 from itertools import pairwise
 from typing import Any
 
+from lobemr.errors import InputError
 from lobemr.storage.json_format import Record
 from lobemr.study.entries import Entry
 from lobemr.study.protocols import compare_protocols
+from lobemr.tables.cells import read_dates
 
 CHANGE_COLUMNS = (
     *("subject", "visit", "date", "lobe", "vdp_change", "qdp_change", "volume_change_ml"),
@@ -24,6 +26,9 @@ SCATTER_NOTE = (
 )
 # Between visits, the share of a lobe that has a map may differ by this many points.
 _COVERAGE_LEEWAY = 10
+# In a visit's name: that it is the first, and a day that does not begin with its year.
+_FIRST = re.compile(r"(?<![a-z])(pre(op|treatment)?|before|baseline)(?![a-z])", re.IGNORECASE)
+_DAY = re.compile(r"(?<!\d)\d\d?[._-]\d\d?[._-](?:19|20)\d\d(?!\d)")
 
 
 def group_visits(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
@@ -35,12 +40,38 @@ def group_visits(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
 
 
 def _sort_visits(visits: list[Entry]) -> list[Entry]:
-    """Sort by date; without dates, by number if named alike, as V2 and V10; else as listed."""
-    if len({re.sub(r"\d+", "#", entry.case.visit.casefold()) for entry in visits}) == 1:
-        visits = sorted(visits, key=lambda e: [*map(int, re.findall(r"\d+", e.case.visit))])
-    if all(entry.case.date for entry in visits):
-        visits = sorted(visits, key=lambda entry: entry.case.date)
-    return visits
+    """Sort by name as far as names tell, and then put those with a date in its order."""
+    first = [entry for entry in visits if _FIRST.search(entry.case.visit)]
+    later = [entry for entry in visits if not _FIRST.search(entry.case.visit)]
+    visits = [entry for part in (first, later) for entry in _sort_by_number(part) or part]
+    dated = iter(sorted((e for e in visits if e.case.date), key=lambda entry: entry.case.date))
+    return [next(dated) if entry.case.date else entry for entry in visits]
+
+
+def _sort_by_number(visits: list[Entry]) -> list[Entry] | None:
+    """Sort visits that are named alike, as V2 and V10 or by their days. None if they are not."""
+    names = [entry.case.visit.casefold() for entry in visits]
+    if len({re.sub(r"\d+", "#", name) for name in names}) != 1:
+        return None
+    keys: list[Any] = [[*map(int, re.findall(r"\d+", name))] for name in names]
+    if all(days := [_DAY.findall(name) for name in names]):
+        try:
+            keys = [*zip(read_dates([d[0].replace("_", "-") for d in days]), keys, strict=True)]
+        except InputError:
+            return None
+    return [visits[number] for number in sorted(range(len(visits)), key=keys.__getitem__)]
+
+
+def _is_order_known(before: Entry, after: Entry) -> bool:
+    """Tell whether more than the alphabet puts one visit before the other."""
+    old, new = before.case, after.case
+    if (old.date and new.date) or new.line:
+        return True
+    if _FIRST.search(old.visit) and not _FIRST.search(new.visit):
+        return True
+    # Only a case named by its path has its visit's number from there. The others were counted.
+    by_number = "/" in old.name and "/" in new.name and _sort_by_number([before, after])
+    return bool(by_number and by_number[0] is before)
 
 
 def pair_visits(visits: Sequence[Entry]) -> Iterator[tuple[Entry, Entry]]:
@@ -80,6 +111,8 @@ def list_differences(before: Entry, after: Entry) -> list[str]:
     old, new = before.outcome, after.outcome
     old_row, new_row = (next(iter(entry.lobe_numbers().values())) for entry in (before, after))
     sentences = []
+    if not _is_order_known(before, after):
+        sentences.append("Which visit came first is not known; give their dates in a list.")
     if protocol := compare_protocols(old.get("protocol", {}), new.get("protocol", {})):
         sentences.append(f"The protocol differs: {', '.join(protocol)}.")
     for key, what in (("rule", "defect rule"), ("method", "method of mapping")):

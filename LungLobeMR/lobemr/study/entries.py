@@ -11,7 +11,7 @@ from lobemr.storage.json_format import Record
 
 UNFINISHED = "The batch has not reached this exam yet."
 # What the index keeps of a case. Paths are not among it, as they may name a patient.
-_SHOWN = ("name", "subject", "visit", "date", "columns")
+_SHOWN = ("name", "subject", "visit", "date", "columns", "line")
 _STATE = ("source", "failure")
 
 
@@ -113,7 +113,7 @@ def read_entries(output: Path) -> list[Entry]:
 
 
 def make_entry(output: Path, listed: Record) -> Entry:
-    case = Case(path=Path(), **{key: listed[key] for key in _SHOWN})
+    case = Case(path=Path(), **{key: listed[key] for key in _SHOWN if key in listed})
     entry = Entry(case, output, **{key: listed[key] for key in _STATE})
     # A running batch may have finished it by now, or a reader may have drawn its lobes.
     if entry.failure and entry.failure in (UNFINISHED, entry.stored.get("mended")):
