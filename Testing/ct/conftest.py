@@ -33,7 +33,7 @@ def refusal(capsys, output):
     """Runs the command, which must fail and change no file, and returns its message."""
 
     def files():
-        return {path: path.stat().st_mtime_ns for path in output.rglob("*")}
+        return {path: path.stat().st_mtime_ns for path in output.rglob("*") if path.is_file()}
 
     def run(*words):
         before = files()
