@@ -96,6 +96,7 @@ class Reviewing(StudyTest):
         self.assertGreater(float(after["volume_ml"]), float(before))
         self.assertEqual((after["reviewed"], after["reader"]), ("yes", "Dr A"))
         self.assertEqual(self.states()[FIRST], "✓ Dr A")
+        self.look()
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")), 1)
 
         self.click_case(LATER)
@@ -204,7 +205,7 @@ class SampleStudy(StudyTest):
 
         self.addCleanup(setattr, slicer.app, "cachePath", slicer.app.cachePath)
         slicer.app.cachePath = str(self.folder)
-        SampleDataLogic().downloadSample("Generated study")
+        SampleDataLogic().downloadSamples("Generated study")
         wait_until(lambda: self.section.review or not self.widget.panel.exam.activity.job, 900)
         self.assertEqual(len(self.states()), 6, self.text("runMessage"))
         self.click_case("CHILD1_2024-02-12")

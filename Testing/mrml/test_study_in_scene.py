@@ -70,6 +70,7 @@ def test_each_case_comes_with_its_own_image_and_maps_and_leaves_nothing(scene, s
         assert case_of(image) == name and np.array_equal(volume_of(image).voxels, stored.voxels)
         assert (has_maps(node), len(measured_maps(node))) == (name != STILL, name == STILL)
     review.open(BROKEN)
+    review.tidy()
     assert scene.GetNumberOfNodesByClass("vtkMRMLStorableNode") == empty
     with pytest.raises(InputError, match="not open"):
         review.case.accept("Dr A")
@@ -221,4 +222,5 @@ def test_further_lobes_on_a_cases_image_stay_in_the_scene(scene, reading):
     image, result = review.case.image, result_of(review.case.node)
     keep_result(own := add_segmentation(scene, result.labels, result.anatomy, "Own", image), result)
     review.open(FIRST)
+    review.tidy()
     assert scene.IsNodePresent(own) and stack_of(own) is image

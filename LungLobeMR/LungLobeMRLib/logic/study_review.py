@@ -61,15 +61,14 @@ class StudyReview:
         # Whether another reader has the same case open.
         self.is_shared = False
         self._scene, self._spare, self._say, self._claim = scene, spare, say, ExitStack()
+        self._former: CaseInScene | None = None
         self._ahead: review.OpenCase | None = None
 
-    def open(self, name: str, show: Callable[[slicer.vtkMRMLNode], None] = lambda _: None) -> None:
-        """Save the open case's corrections, and put this case in its place.
-
-        `show` gets the new lobes before the old ones go, so that the views keep their layout.
-        """
+    def open(self, name: str) -> None:
+        """Save the open case's corrections, and open this one. Show it, and then call `tidy`."""
         self.save_draft()
-        former, opened, self._ahead = self.case, self._ahead, None
+        self.tidy()
+        opened, self._ahead = self._ahead, None
         # What was read ahead will do only if nobody has touched that case since.
         if not (
             opened
@@ -77,14 +76,18 @@ class StudyReview:
             and opened.entry.stored == read_outcome(opened.entry.folder)
         ):
             opened = review.open_case(self.study, name)
-        self.case = CaseInScene(self._scene, opened, self._spare, self._say)
-        try:
-            self._claim.close()
-            self.is_shared = not self._take(opened.entry, self._claim)
-            show(self.case.node)
-        finally:
-            if former:
-                former.remove()
+        self._former, self.case = (
+            self.case,
+            CaseInScene(self._scene, opened, self._spare, self._say),
+        )
+        self._claim.close()
+        self.is_shared = not self._take(opened.entry, self._claim)
+
+    def tidy(self) -> None:
+        """Take the case before out of the scene, which the next need not wait for."""
+        former, self._former = self._former, None
+        if former:
+            former.remove()
 
     def find_next(self) -> str | None:
         """Name the next case that waits and that no other reader has open, going round the list."""
@@ -132,6 +135,8 @@ class StudyReview:
         case, self.case = self.case, None
         self._claim.close()
         self._ahead = None
+        if remove:
+            self.tidy()
         if case and remove:
             case.remove()
 

@@ -218,13 +218,16 @@ class StudySection(VTKObservationMixin):
             self._choose(None)
             self.review.close()
         else:
-            self.review.open(name, self._choose)
+            self.review.open(name)
+            self._choose(self._get_case()[1].node)
 
     def _count_down(self) -> None:
         self._unseen -= 1
         if self._unseen:
             self._tick.start()
         else:
+            if self.review:
+                self.review.tidy()
             self.update()
             self._ahead_soon.start()
 
