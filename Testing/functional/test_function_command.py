@@ -120,6 +120,24 @@ def test_corrected_lobes_are_used_and_kept(result, film, tmp_path, capsys):
     assert np.isnan(read_volume(tmp_path / "perfusion.nii.gz").voxels[0]).all()
 
 
+def test_the_folders_own_lobes_are_no_mask_for_new_ones(result, film, tmp_path, capsys):
+    result.segmentation.save(tmp_path / "lobes.nii.gz")
+    assert run(film, "-o", tmp_path, "--lung-mask", tmp_path / "lobes.nii.gz") == 1
+    assert "own lobes" in capsys.readouterr().err
+
+
+def test_lung_beyond_the_maps_and_a_slice_without_lung_are_named(result):
+    labels, anatomy = result.segmentation.labels, result.segmentation.anatomy
+    fewer = np.where(labels.voxels == 3, 0, labels.voxels)
+    fewer[1] = 0
+    maps = compute_maps(result.exam, labels.with_voxels(fewer))
+    before = summarize_function(maps, labels.with_voxels(fewer), anatomy)
+    assert before.rows[-1]["notes"].startswith("No maps in slice 2")
+    after = summarize_function(maps, labels, anatomy)
+    assert "beyond the outline" in by_lobe(after.rows)["RU"]["notes"]
+    assert after.outgrown and not before.outgrown and not result.summary.outgrown
+
+
 def test_a_correction_beside_the_lobes_is_never_passed_over(result, tmp_path):
     result.segmentation.save(tmp_path / "lobes.seg.nrrd")
     with pytest.raises(lobemr.InputError, match="--lobes"):

@@ -14,6 +14,7 @@ from lobemr.cli.main import main
 from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
+from lobemr.functional.map_files import load_maps, save_maps
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.phantom import chest, write_exam
 from lobemr.storage.locking import locked
@@ -113,6 +114,22 @@ def test_after_a_correction_or_with_another_rule_no_exam_is_read_or_registered_a
     assert "Only one visit" in table(visits, "changes")[0]["notes"]
     run_batch(visits / "list.csv", visits / "out", rule=DefectRule.named("xenon"))
     assert {row["rule"].split(":")[0] for row in table(visits, "function")} == {"xenon"}
+
+
+def test_lung_that_a_correction_adds_beyond_the_maps_is_mapped_once(visits, in_this_process):
+    path = visits / "out" / "cases" / "007_first" / "lobes.nii.gz"
+    lobes = read_volume(path)
+    # The maps as they are where the models missed a solid lobe.
+    maps = load_maps(path.parent)
+    for name in ("ventilation", "perfusion"):
+        maps.arrays[name][lobes.voxels == 3] = np.nan
+    save_maps(maps, path.parent)
+    write_volume(lobes.with_voxels(np.where(lobes.voxels == 4, 5, lobes.voxels)), path)
+    run_batch(visits / "list.csv", visits / "out")
+    [row] = table(visits, "function", case="007_first", lobe="RU")
+    assert float(row["vdp_percent"]) > 30 and (row["edited"], row["notes"]) == ("yes", "")
+    entries = run_batch(visits / "list.csv", visits / "out")
+    assert all(entry.resumed for entry in entries if not entry.failure)
 
 
 @pytest.mark.parametrize(

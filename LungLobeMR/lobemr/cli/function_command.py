@@ -105,7 +105,7 @@ def read_rule(arguments: argparse.Namespace) -> DefectRule:
 def run(arguments: argparse.Namespace) -> None:
     folder = arguments.output
     inputs = [path for path in (arguments.input, arguments.lobes, arguments.lung_mask) if path]
-    check_folder(folder, inputs, overwrite=arguments.overwrite)
+    check_folder(folder, inputs, arguments.lung_mask, overwrite=arguments.overwrite)
     with naming_older_files([folder / TABLE_FILE, folder / PAGE_FILE]), Progress() as progress:
         result = measure_function(
             arguments.input,

@@ -36,6 +36,8 @@ FUNCTION_COLUMNS = ("lobe", *_NUMBERS, "covered", "flags", "edited", "notes")
 SLICE_COLUMNS = ("slice", *(field.name for field in fields(SliceQuality)[1:]), *_NUMBERS)
 # PREFUL's limit for a flow-volume loop that is in step with the healthy lung's.
 _LEAST_LOOP_CORRELATION = 0.9
+# Less of a region than this may lie beyond the maps without a word.
+_UNMAPPED_PERCENT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,8 @@ class FunctionSummary:
     # For each acquired slice, with the keys SLICE_COLUMNS.
     slice_rows: list[dict[str, Cell]]
     rule: DefectRule
+    # Whether the labels take in lung that was not mapped, and could be.
+    outgrown: bool = False
 
 
 def summarize_function(
@@ -74,7 +78,17 @@ def summarize_function(
         inside = np.isin(owners, members)
         row: dict[str, Cell] = {"notes": absence}
         if not absence:
-            row = lung.numbers(inside) | {"notes": _notes(maps, lung.slices[inside])}
+            slices = lung.slices[inside]
+            if key == "lung" and len(slices):
+                # A ruined slice shows no lung to segment, and must be named all the same.
+                slices = np.arange(slices.min(), slices.max() + 1)
+            notes = _notes(maps, slices)
+            if percent := lung.unmapped_percent(inside):
+                notes += (
+                    f" {percent:.0f}% lies beyond the outline that was mapped, and is not counted."
+                    " The next batch maps it, as does 'lobemr function --lobes'."
+                )
+            row = lung.numbers(inside) | {"notes": notes.strip()}
         rows.append(dict.fromkeys(FUNCTION_COLUMNS) | {"lobe": key} | row | settings | about)
     slice_rows = []
     for number, quality in enumerate(maps.slices):
@@ -82,7 +96,8 @@ def summarize_function(
         slice_rows.append(dict.fromkeys(SLICE_COLUMNS) | {"slice": row.pop("number")} | row)
     defects = np.zeros(maps.grid.shape, np.uint8)
     defects[lung.mask] = (lung.ventilation.verdicts == 1) + 2 * (lung.perfusion.verdicts == 1)
-    return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule)
+    outgrown = any(lung.unmapped_percent(owners == label) for label in np.unique(owners))
+    return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule, outgrown)
 
 
 def summary_as_text(summary: FunctionSummary) -> str:
@@ -153,6 +168,13 @@ class _Lung:
         counted[mask] = ~self._vessels & ~dark
         self.ventilation = _Defects(maps, "ventilation", mask, counted, rule)
         self.perfusion = _Defects(maps, "perfusion", mask, counted, rule)
+
+    def unmapped_percent(self, inside: np.ndarray) -> float:
+        """The share that has no values only because it was no lung when the maps were made."""
+        failed = [not {q.no_ventilation, q.no_perfusion} & {"", NO_LUNG} for q in self._maps.slices]
+        empty = np.isnan(self.ventilation.values) & np.isnan(self.perfusion.values)
+        percent = _percent((empty & ~np.array(failed)[self.slices])[inside]) or 0
+        return percent if percent >= _UNMAPPED_PERCENT else 0
 
     def numbers(self, inside: np.ndarray) -> dict[str, Cell]:
         row: dict[str, Cell] = {"volume_ml": int(inside.sum()) * self._maps.grid.voxel_ml}

@@ -58,6 +58,7 @@ class FunctionResult:
     segmentation: Result
     maps: FunctionMaps
     summary: FunctionSummary
+    mask_file: Path | None = None
 
     @property
     def ventilation(self) -> Volume:
@@ -91,7 +92,7 @@ class FunctionResult:
         maps as DICOM Parametric Maps.
         """
         folder, lobes = Path(folder), self.segmentation
-        check_folder(folder, lobes.inputs, overwrite=overwrite)
+        check_folder(folder, lobes.inputs, self.mask_file, overwrite=overwrite)
         if dicom:
             check_dicom_export(lobes.sources)
         names = [IMAGE, *FUNCTION_FILES, PAGE_FILE, *(f"{name}.dcm" for name in _DICOM_MAPS)]
@@ -135,11 +136,18 @@ class FunctionResult:
             write_parametric_map(paths[f"{name}.dcm"], name, values, lobes.source_frames)
 
 
-def check_folder(folder: Path, inputs: Iterable[Path], *, overwrite: bool) -> None:
+def check_folder(
+    folder: Path, inputs: Iterable[Path], mask_file: Path | None = None, *, overwrite: bool
+) -> None:
     """Refuse a folder for a result unless writing there works and destroys nobody's work."""
     inputs = list(inputs)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder to write into.")
+    if mask_file and _holds_the_lobes(folder, [mask_file]):
+        raise InputError(
+            "The lung mask is this folder's own lobes, which new ones would replace. Give it as "
+            "--lobes, or choose another folder."
+        )
     for name in (IMAGE, *FUNCTION_FILES, PAGE_FILE):
         check_writable(folder / name, inputs)
     if not _holds_the_lobes(folder, inputs):
@@ -190,11 +198,11 @@ def measure_function(
     check_rule(rule)
     declared = Declared.parse(situs, absent)
     inputs = tuple(Path(it) for it in (exam, lobes, lung_mask) if isinstance(it, str | PathLike))
-    lobes_file = None
+    lobes_file = mask_file = None
     if isinstance(lobes, str | PathLike):
         lobes = read_result(lobes_file := Path(lobes), declared=declared)
     if isinstance(lung_mask, str | PathLike):
-        lung_mask = read_lung_mask(Path(lung_mask))
+        lung_mask = read_lung_mask(mask_file := Path(lung_mask))
     if frames is None and lobes:
         frames = lobes.frames
 
@@ -222,7 +230,7 @@ def measure_function(
     summary = summarize_function(
         maps, found.labels, found.anatomy, rule, flags=found.flags, edited=found.edited
     )
-    return FunctionResult(film, found, maps, summary)
+    return FunctionResult(film, found, maps, summary, mask_file)
 
 
 def _holds_the_lobes(folder: Path, inputs: Iterable[Path]) -> bool:

@@ -101,6 +101,7 @@ def store_numbers(folder: Path, measured: Measured, outcome: Record) -> Record:
     unmeasured = [{"notes": note}] if note else []
     outcome = outcome | {
         "labels": hash_labels(folder),
+        "outgrown": bool(measured.summary and measured.summary.outgrown),
         "doubt": rate_doubt(result),
         **{key: getattr(result, key) for key in ("edited", "reviewed", "reader")},
         "anatomy": result.anatomy.describe(),

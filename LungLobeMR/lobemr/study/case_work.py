@@ -96,6 +96,7 @@ def is_up_to_date(entry: Entry, method: Method) -> bool:
         and is_drawn(entry.case, before)
         and _digest_inputs(entry, method, before).items() <= before.items()
         and before["labels"] == hash_labels(folder)
+        and not (before.get("outgrown") and _could_map_more(method, before, folder))
         and all((folder / name).exists() for name in needed)
     )
 
@@ -147,6 +148,11 @@ def _digest_inputs(entry: Entry, method: Method, outcome: Record) -> Record:
     return inputs
 
 
+def _could_map_more(method: Method, outcome: Record, folder: Path) -> bool:
+    """Tell whether mapping again would take in other lung than it did the last time."""
+    return method.function is not None and outcome.get("mapped_on") != hash_labels(folder)
+
+
 def _find_declared(case: Case, outcome: Record) -> Declared:
     """Take what a reader declared on seeing the images, or else what the list says."""
     by_reader = outcome.get("review", {}).get("declared")
@@ -181,6 +187,12 @@ class _CaseWork:
         self.outcome |= inputs | {"rule": self.method.rule.to_record(), "mended": ""}
         self.outcome["other_maps"] = {name: self._copy_map(name) for name in self.case.maps}
         measured = measure_case(self.folder, result, self.outcome, maps)
+        outgrown = measured.summary and measured.summary.outgrown
+        if outgrown and _could_map_more(self.method, self.outcome, self.folder):
+            # Lung that a reader had to add is often the worst, so it must not stay uncounted.
+            maps = self._map_function(result)
+            self.outcome |= inputs
+            measured = measure_case(self.folder, result, self.outcome, maps)
         outcome = store_numbers(self.folder, measured, self.outcome)
         draw_case(self.folder, self.case, measured, outcome, self.said.append)
 
@@ -256,6 +268,7 @@ class _CaseWork:
             note = f"No maps: they need a film of at least {FEWEST_FRAMES} frames a slice."
         self.outcome.pop("settings", None)
         self.outcome |= {"has_maps": maps is not None, "no_maps": note}
+        self.outcome["mapped_on"] = hash_labels(self.folder)
         if maps:
             save_maps(maps, self.folder)
         else:
