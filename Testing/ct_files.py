@@ -8,8 +8,8 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from lobemr.images.image_files import write_volume
-from lobemr.phantom.ct import chest_ct
 from lobemr.phantom.scanner_export import write_dataset
+from lobemr.phantom.stack import chest_ct
 
 _RAS_TO_LPS = np.array([-1, -1, 1])
 

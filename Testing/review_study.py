@@ -4,7 +4,7 @@ import numpy as np
 
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import chest, write_exam
-from lobemr.phantom.perfusion import perfusion_map
+from lobemr.phantom.stack import perfusion_map
 from lobemr.study.batch import run_batch
 from lobemr.tables.csv_reading import read_csv
 from LungLobeMRLib.bridge.segment_reading import labels_of

@@ -24,7 +24,7 @@ from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.orientation import AXIAL, reorient
 from lobemr.images.resample import resample, respace
 from lobemr.images.volume import Volume
-from lobemr.phantom.ct import chest_ct
+from lobemr.phantom.stack import chest_ct
 from lobemr.synthesis.labelling.labeller import MODEL, Labeller
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 

@@ -11,7 +11,7 @@ from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest
-from lobemr.phantom.ct import chest_ct
+from lobemr.phantom.stack import chest_ct
 from lobemr.results.result import Result
 from lobemr.synthesis.labelling.checks import check_ct, check_lobes
 from lobemr.synthesis.pusterla import preparation

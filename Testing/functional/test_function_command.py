@@ -14,10 +14,10 @@ from lobemr.functional.exam_maps import (
     MissingTimesError,
     compute_maps,
     registered_film,
-    with_frames_that_fit,
 )
 from lobemr.functional.function_table import summarize_function
 from lobemr.functional.map_files import load_maps, load_rule
+from lobemr.functional.stack_planes import with_frames_that_fit
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.itk import to_itk

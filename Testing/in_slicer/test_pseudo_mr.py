@@ -14,7 +14,7 @@ from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.resample import same_voxels_on
 from lobemr.jobs.background import BackgroundJob
 from lobemr.phantom import chest
-from lobemr.phantom.ct import chest_ct
+from lobemr.phantom.stack import chest_ct
 from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.manifest import read_manifest

@@ -4,7 +4,7 @@ import pytest
 
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import chest, write_exam
-from lobemr.phantom.perfusion import perfusion_map
+from lobemr.phantom.stack import perfusion_map
 from lobemr.study.batch import run_batch
 
 LIST = """Subject;Visit;Date;path;Group;Age (y);Xenon;Notes;Surname

@@ -2,7 +2,7 @@ import pytest
 
 from lobemr import phantom
 from lobemr.images.image_files import write_volume
-from lobemr.phantom.ct import chest_ct
+from lobemr.phantom.stack import chest_ct
 from lobemr.synthesis.ct.adding import add_volumes
 
 

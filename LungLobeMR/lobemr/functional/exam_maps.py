@@ -5,15 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film
-from lobemr.exams.frame_choice import frames_to_inspect
 from lobemr.functional.pulse_signal import unfold_pulses
 from lobemr.functional.slice_maps import SliceMaps, SliceQuality, measure_slice
 from lobemr.functional.slice_rhythms import FEWEST_FRAMES
+from lobemr.functional.stack_planes import find_planes, place_picture
 from lobemr.functional.swings import METHODS
 from lobemr.functional.warping import Motion
 from lobemr.images.grid import Grid
@@ -175,7 +174,7 @@ def compute_maps(
     check_film(exam, settings)
     report = progress or (lambda share, step: None)
     lung = lung.with_voxels((lung.voxels > 0).view(np.uint8))
-    axis, slice_of_plane = _planes(exam)
+    axis, slice_of_plane = find_planes(exam)
     grid, count = exam.stack.grid, len(exam.films)
 
     def measure(number: int) -> SliceMaps:
@@ -207,7 +206,7 @@ def compute_maps(
     for plane, number in enumerate(slice_of_plane):
         for name in arrays.keys() & found[number].maps.keys():
             picture = found[number].maps[name].astype(np.float32, copy=False)
-            placed = _place(picture, exam.films[number], grid, axis, plane, np.nan)
+            placed = place_picture(picture, exam.films[number], grid, axis, plane, np.nan)
             arrays[name].swapaxes(0, axis)[plane] = placed == 1 if name == "vessels" else placed
     return FunctionMaps(
         grid,
@@ -236,42 +235,9 @@ def registered_film(exam: Exam, maps: FunctionMaps) -> TimeSeries:
         frames = motion.register(film.read_frames()) if motion else film.read_frames()
         for frame, volume in enumerate(voxels):
             picture = frames[min(frame, len(frames) - 1)]
-            placed = _place(picture, film, maps.grid, maps.slice_axis, plane, 0)
+            placed = place_picture(picture, film, maps.grid, maps.slice_axis, plane, 0)
             volume.swapaxes(0, maps.slice_axis)[plane] = placed
     return TimeSeries(voxels, maps.grid, _times(longest, maps.settings))
-
-
-def with_frames_that_fit(exam: Exam, outline: Volume) -> Exam:
-    """The exam at the frames that an outline was drawn on, where mid-breath clearly fits worse."""
-    frames = tuple(
-        _best_frame(film, frame, resample(outline, film.grid, linear=False).voxels[0] != 0)
-        for film, frame in zip(exam.films, exam.frames, strict=True)
-    )
-    axis, slice_of_plane = _planes(exam)
-    voxels = exam.stack.voxels.copy()
-    for plane, number in enumerate(slice_of_plane):
-        if frames[number] != exam.frames[number]:
-            film = exam.films[number]
-            picture = film.read_frames([frames[number]])[0]
-            voxels.swapaxes(0, axis)[plane] = _place(picture, film, exam.stack.grid, axis, plane, 0)
-    return replace(exam, stack=exam.stack.with_voxels(voxels), frames=frames)
-
-
-def _best_frame(film: Film, usual: int, lung: np.ndarray) -> int:
-    """The frame that is darkest just inside the outline, against just outside."""
-    steps = max(round(6 / film.grid.spacing[1]), 1)
-    outside = ndimage.binary_dilation(lung, iterations=steps) & ~lung
-    inside = lung & ~ndimage.binary_erosion(lung, iterations=steps)
-    if film.frame_count < FEWEST_FRAMES or not outside.any():
-        return usual
-    numbers = [usual, *(n for n in frames_to_inspect(film.frame_count) if n >= FEWEST_FRAMES // 3)]
-    frames = film.read_frames(numbers)
-    wall, edge = (np.nan_to_num(frames[:, ring]).mean(axis=1) for ring in (outside, inside))
-    contrast = wall - edge
-    best = int(contrast.argmax())
-    # An outline that follows no edge, such as a box within the lung, prefers no frame.
-    clear = contrast[best] > max(1.08 * contrast[0], 0.25 * wall[best])
-    return numbers[best] if clear else usual
 
 
 def _times(film: Film, settings: Settings) -> np.ndarray | None:
@@ -313,30 +279,3 @@ def _with_true_pulse(found: list[SliceMaps], recorded_bpm: float | None) -> list
         quality = replace(found[number].quality, pulse_bpm=pulse.bpm, notes=pulse.doubt)
         found[number] = replace(found[number], maps=maps, quality=quality)
     return found
-
-
-def _planes(exam: Exam) -> tuple[int, tuple[int, ...]]:
-    """The stack's axis across the films, and the nearest film to each plane along it."""
-    grid = exam.stack.grid
-    normal = np.cross(*exam.films[0].grid.directions.T[1:])
-    axis = int(np.abs(normal @ grid.directions).argmax())
-    planes = grid.to_ras(np.arange(grid.shape[axis])[:, None] * np.eye(3)[axis]) @ normal
-    films = np.array([film.grid.affine[:3, 3] @ normal for film in exam.films])
-    return axis, tuple(np.abs(planes[:, None] - films).argmin(axis=1).tolist())
-
-
-def _place(
-    picture: np.ndarray, film: Film, grid: Grid, axis: int, plane: int, outside: float
-) -> np.ndarray:
-    """A picture on a film's grid, as one plane of `grid` with `axis` swapped to the front."""
-    order = [axis, *(0 if other == axis else other for other in (1, 2))]
-    affine = grid.affine[:, [*order, 3]]
-    affine[:, 3] += plane * affine[:, 0]
-    # Between unevenly spaced films, a plane shows the nearest.
-    across = film.grid.affine[:3, 0]
-    affine[:3, 3] -= film.grid.to_indices(affine[:3, 3])[0] * across
-    affine[:3, 0] = across
-    target = Grid((1, *np.take(grid.shape, order[1:])), affine)
-    return resample(Volume(picture[None], film.grid), target, linear=False, outside=outside).voxels[
-        0
-    ]

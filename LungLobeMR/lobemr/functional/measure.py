@@ -24,11 +24,11 @@ from lobemr.functional.exam_maps import (
     Settings,
     check_film,
     compute_maps,
-    with_frames_that_fit,
 )
 from lobemr.functional.function_page import write_function_page
 from lobemr.functional.function_table import FunctionSummary, check_rule, summarize_function
 from lobemr.functional.map_files import FUNCTION_FILES, fill_function_files
+from lobemr.functional.stack_planes import with_frames_that_fit
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample

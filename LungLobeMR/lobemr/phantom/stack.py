@@ -1,12 +1,13 @@
-"""The generated chest as a scanner would slice it."""
+"""The generated chest as a scanner would slice it: an MR stack, a CT, or a map."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from lobemr.anatomy.structures import RIGHT_UPPER
 from lobemr.images.grid import Grid
-from lobemr.images.orientation import coronal_grid
+from lobemr.images.orientation import AXIAL, coronal_grid, reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom.contrast import signal_at
 from lobemr.phantom.solids import Points
@@ -18,6 +19,7 @@ _FIELD_MM = 400
 _DEPTH_MM = 168
 _FULL_SIGNAL = 1000
 _NOISE = 0.018
+_DEFECT_RADIUS_MM = 40
 
 
 @dataclass(frozen=True)
@@ -84,3 +86,25 @@ def _plane(grid: Grid, number: float, size: float) -> Points:
                 along = along + step * indices
         coordinates.append(along.astype(np.float32))
     return Points(*coordinates)
+
+
+def chest_ct(voxel_mm: float = 5.0, size: float = 1.0, seed: int = 0) -> Chest:
+    """Axial slices in Hounsfield units, and their true lobes."""
+    shape = tuple(round(length * size / voxel_mm) for length in (280, 320, 400))
+    mr = chest(size=size, seed=seed, grid=coronal_grid(shape, (voxel_mm,) * 3))
+    signal = mr.image.voxels
+    lung = np.interp(signal, (0, 90, 900), (-900, -850, 40))
+    rest = np.interp(signal, (50, 170, 550, 800), (-1000, 30, 50, -90))
+    hu = mr.image.with_voxels(np.where(mr.lobes.voxels > 0, lung, rest).astype(np.int16))
+    return Chest(reorient(hu, AXIAL), reorient(mr.lobes, AXIAL))
+
+
+def perfusion_map(lobes: Volume, seed: int = 0) -> Volume:
+    """About 100 in the lung, but for a round defect in the right upper lobe."""
+    grid = lobes.grid
+    centre = grid.to_ras(ndimage.center_of_mass(lobes.voxels == RIGHT_UPPER.label))
+    points = grid.to_ras(np.moveaxis(np.indices(grid.shape), 0, -1))
+    near = np.linalg.norm(points - centre, axis=-1) < _DEFECT_RADIUS_MM
+    flow = np.where(near & (lobes.voxels == RIGHT_UPPER.label), 30, 100) * (lobes.voxels > 0)
+    noise = np.random.default_rng(seed).normal(1, 0.08, grid.shape)
+    return lobes.with_voxels((flow * noise).astype(np.float32))
