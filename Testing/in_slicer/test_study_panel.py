@@ -8,7 +8,15 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from driving import click_with_mouse, is_in_view, logged_errors, pause, screenshot, wait_until
+from driving import (
+    click_with_mouse,
+    is_in_view,
+    logged_errors,
+    open_module,
+    pause,
+    screenshot,
+    wait_until,
+)
 from fissure_driving import drag, options
 from panel_driving import PanelTest, type_path
 from test_a_morning import layers
@@ -201,11 +209,9 @@ class Reviewing(StudyTest):
 
 class SampleStudy(StudyTest):
     def test_sample_data_opens_the_generated_study(self):
-        from SampleData import SampleDataLogic
-
         self.addCleanup(setattr, slicer.app, "cachePath", slicer.app.cachePath)
         slicer.app.cachePath = str(self.folder)
-        SampleDataLogic().downloadSamples("Generated study")
+        slicer.util.findChild(open_module("SampleData").parent, "Generated studyPushButton").click()
         wait_until(lambda: self.section.review or not self.widget.panel.exam.activity.job, 900)
         self.assertEqual(len(self.states()), 6, self.text("runMessage"))
         self.click_case("CHILD1_2024-02-12")

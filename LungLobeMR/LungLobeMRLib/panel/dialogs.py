@@ -109,6 +109,24 @@ def ask_for_frame_seconds() -> float | None:
     return seconds
 
 
+def ask_why_excluded(case: str) -> str:
+    """Ask for the reason to exclude a case. It is empty if the user cancels."""
+    dialog = qt.QInputDialog(slicer.util.mainWindow())
+    dialog.windowTitle = _("Exclude {case}").format(case=case)
+    dialog.setLabelText(_("Choose or type the reason. It goes into the tables, so name nobody."))
+    dialog.setComboBoxItems(
+        [_("Motion or artefacts"), _("Lungs not covered"), _("Wrong sequence"), _("Unreadable")]
+    )
+    dialog.setComboBoxEditable(True)
+    dialog.setTextValue("")
+    dialog.setOkButtonText(_("Exclude and next"))
+    while (agreed := dialog.exec_()) and not dialog.textValue().strip():
+        dialog.setLabelText(_("A reason is needed. It goes into the tables, so name nobody."))
+    reason = dialog.textValue().strip() if agreed else ""
+    dialog.deleteLater()
+    return reason
+
+
 def _last_folder() -> str:
     return str(_last_folders[-1]) if _last_folders else ""
 

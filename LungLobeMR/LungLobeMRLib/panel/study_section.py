@@ -1,9 +1,8 @@
 """A study's list of cases, and the buttons that take a reader from one case to the next."""
 
-import html
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -17,20 +16,20 @@ from lobemr.datasets.batch_folder import MARKER
 from lobemr.errors import InputError
 from lobemr.jobs.background import BackgroundJob
 from lobemr.study.case_numbers import PAGE
-from lobemr.study.entries import UNFINISHED, Entry
 from lobemr.study.review import ChangedMeanwhile
-from lobemr.study.study_pages import update_pages
+from LungLobeMRLib.logic.case_in_scene import CaseInScene
 from LungLobeMRLib.logic.child_work import make_sample_study
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
-from LungLobeMRLib.logic.study_review import CaseInScene, StudyReview, is_waiting
+from LungLobeMRLib.logic.study_review import StudyReview, is_waiting
 from LungLobeMRLib.panel import dialogs
+from LungLobeMRLib.panel.case_list import fill_case_list, make_case_list
 from LungLobeMRLib.panel.controls import Message, button, delay, describe, row
 from LungLobeMRLib.panel.job_progress import JobProgress
+from LungLobeMRLib.panel.page_updater import PageUpdater
 from LungLobeMRLib.panel.result_section import READER_SETTING
 from LungLobeMRLib.panel.result_watcher import edit_watcher
 
-_ROWS = 5
 # Corrections are saved this long after the last stroke, in case Slicer crashes.
 _DRAFT_MS = 30_000
 # The second half of a double click must not accept a case that nobody has seen. One timer
@@ -71,7 +70,7 @@ class StudySection(VTKObservationMixin):
         close = button(
             _("Close study"), "closeStudy", _("Your corrections are kept."), self._close_by_hand
         )
-        self._list = _make_list()
+        self._list = make_case_list()
         for signal in ("itemClicked", "itemActivated"):
             self._list.connect(f"{signal}(QTreeWidgetItem*,int)", self._open_row)
         self._exclude = button(
@@ -269,7 +268,9 @@ class StudySection(VTKObservationMixin):
             self._require_reader()
             reason = ""
         review, case = self._get_case()
-        if reason is None or not (case.opened.entry.excluded or (reason := _ask_why(case.name))):
+        if reason is None or not (
+            case.opened.entry.excluded or (reason := dialogs.ask_why_excluded(case.name))
+        ):
             return
         with self._working():
             case.exclude(review.reader, reason)
@@ -333,23 +334,8 @@ class StudySection(VTKObservationMixin):
         return " ".join(filter(None, notes))
 
     def _fill_list(self, review: StudyReview) -> None:
-        cases, entries, marked = self._list, review.entries, qt.QBrush(qt.QColor(60, 140, 230, 110))
-        while cases.topLevelItemCount < len(entries):
-            cases.addTopLevelItem(qt.QTreeWidgetItem())
-        for number in range(cases.topLevelItemCount):
-            cases.topLevelItem(number).setHidden(number >= len(entries))
-        for number, entry in enumerate(entries):
-            item, cells = cases.topLevelItem(number), _describe_entry(entry)
-            is_open = bool(review.case and review.case.name == entry.case.name)
-            for column, text in enumerate(cells):
-                if item.text(column) != text:
-                    item.setText(column, text)
-                    item.setToolTip(column, f"<p>{html.escape(text)}</p>")
-                # The mark follows the open case, and never the mouse or the arrow keys.
-                item.setBackground(column, marked if is_open else qt.QBrush())
-            if is_open:
-                cases.scrollToItem(cases.topLevelItem(min(number + 1, len(entries) - 1)))
-                cases.scrollToItem(item)
+        entries = review.entries
+        fill_case_list(self._list, entries, review.case.name if review.case else None)
         done = sum(bool(entry.reviewed or entry.excluded) for entry in entries)
         self._tally.text = _("{done} of {total} done").format(done=done, total=len(entries))
 
@@ -427,93 +413,3 @@ class StudySection(VTKObservationMixin):
         self._tick.stop()
         self._close(remove=False)
         self.pages.finish()
-
-
-class PageUpdater:
-    """Redraws a study's pages and workbook in the background, once the reader has moved on."""
-
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say, self._soon = say, delay(3000, self._step)
-        self._job: BackgroundJob | None = None
-        self._behind: set[Path] = set()
-
-    def update_soon(self, study: Path) -> None:
-        self._behind.add(study)
-        self._soon.start()
-
-    def update_if_behind(self, study: Path) -> None:
-        """Make up for an update that was cut short."""
-        page, table = study / PAGE, study / "lobes.csv"
-        if page.exists() and table.exists() and page.stat().st_mtime < table.stat().st_mtime:
-            self.update_soon(study)
-
-    def finish(self, seconds: float = 60) -> None:
-        """Wait for the pages. Those that take longer are left for the next reader or batch."""
-        deadline = time.monotonic() + seconds
-        while (self._job or self._behind) and time.monotonic() < deadline:
-            self._step()
-            time.sleep(0.1)
-        if not (self._job or self._behind):
-            self._soon.stop()
-
-    def _step(self) -> None:
-        if self._job and not self._job.running:
-            with closing(self._job) as job:
-                self._job = None
-                try:
-                    job.result()
-                except InputError as error:
-                    self._say(_("The pages were not updated. {why}").format(why=error))
-        # A study that has gone, as with its drive, must not be made again.
-        if self._job is None and self._behind and (study := self._behind.pop()).is_dir():
-            self._job = BackgroundJob("Drawing", partial(update_pages, workers=1), study)
-        if self._job or self._behind:
-            self._soon.start()
-
-
-def _make_list() -> qt.QTreeWidget:
-    cases = describe(
-        qt.QTreeWidget(), "studyCases", _("The doubtful exams come first. Click one to open it.")
-    )
-    cases.setHeaderLabels([_("Case"), _("Doubt"), _("State")])
-    cases.rootIsDecorated, cases.uniformRowHeights = False, True
-    cases.selectionMode = qt.QAbstractItemView.NoSelection
-    cases.horizontalScrollBarPolicy = qt.Qt.ScrollBarAlwaysOff
-    header = cases.header()
-    header.stretchLastSection = False
-    header.setSectionResizeMode(qt.QHeaderView.Stretch)
-    header.setSectionResizeMode(0, qt.QHeaderView.ResizeToContents)
-    header.maximumSectionSize = 24 * cases.fontMetrics().averageCharWidth()
-    cases.setFixedHeight(header.sizeHint.height() + _ROWS * (cases.fontMetrics().height() + 2))
-    return cases
-
-
-def _describe_entry(entry: Entry) -> tuple[str, str, str]:
-    """Return a case's name, its flags or else its least sure lobe's confidence, and its state."""
-    sureness = _("Conf. {dice:.2f}").format(dice=entry.confidence) if entry.confidence else ""
-    if entry.failure == UNFINISHED:
-        return entry.case.name, "", _("Not yet run")
-    if entry.excluded:
-        state = _("Excluded: {reason}").format(reason=entry.excluded)
-    elif entry.reviewed:
-        state = f"✓ {entry.reader}"
-    else:
-        state = _("Draft") if entry.edited else _("To review")
-    return entry.case.name, entry.flags or sureness, state
-
-
-def _ask_why(case: str) -> str:
-    dialog = qt.QInputDialog(slicer.util.mainWindow())
-    dialog.windowTitle = _("Exclude {case}").format(case=case)
-    dialog.setLabelText(_("Choose or type the reason. It goes into the tables, so name nobody."))
-    dialog.setComboBoxItems(
-        [_("Motion or artefacts"), _("Lungs not covered"), _("Wrong sequence"), _("Unreadable")]
-    )
-    dialog.setComboBoxEditable(True)
-    dialog.setTextValue("")
-    dialog.setOkButtonText(_("Exclude and next"))
-    while (agreed := dialog.exec_()) and not dialog.textValue().strip():
-        dialog.setLabelText(_("A reason is needed. It goes into the tables, so name nobody."))
-    reason = dialog.textValue().strip() if agreed else ""
-    dialog.deleteLater()
-    return reason
