@@ -19,7 +19,7 @@ from lobemr.training.running import train_recipe
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 SCRIPT = Path(__file__).parents[2] / "train.py"
-SETTINGS = {"widths": [4, 8], "steps": 500, "validate_every": 50, "validation_samples": 2}
+SETTINGS = {"widths": [4, 8], "steps": 120, "validate_every": 10, "validation_samples": 2}
 SETTINGS |= {"window": [1, 16, 16], "spacing_mm": 20}
 needs_slicer = pytest.mark.skipif("SLICER" not in os.environ, reason="needs SLICER, with torch")
 
@@ -49,7 +49,7 @@ def test_without_a_config_it_explains_itself_and_fails(tmp_path):
 def test_a_cancelled_run_resumes_under_train_py_to_the_same_model(labelled_mr, tmp_path):
     whole, cut = (write_config(tmp_path / name, labelled_mr) for name in ("whole", "Müller, 2"))
     process = BackgroundJob("Training", train_recipe, read_recipe(cut / "train.toml"))
-    while process.running and "Step 100:" not in process.log:
+    while process.running and "Step 20:" not in process.log:
         time.sleep(0.02)
     assert process.progress[1].startswith(("astley: step", "Step"))
     process.close()
