@@ -34,7 +34,9 @@ def start_labelling(
             raise InputError("The CT was changed or moved meanwhile. Label it again.")
         return add_labelled(ct, lobes, LOBES_BY[kind])
 
-    return SceneJob(BackgroundJob("Labelling", panel_steps.label, volume, kind, weights), [ct], add)
+    return SceneJob(
+        BackgroundJob("Labelling", panel_steps.label, volume, kind, tuple(weights)), [ct], add
+    )
 
 
 def start_previewing(chest: Chest, lung_area_cm2: float) -> SceneJob:
@@ -66,5 +68,5 @@ def start_adding_many(
     weights: Sequence[Path],
     lung_area_cm2: float,
 ) -> BackgroundJob:
-    arguments = folder, cts, list_file, lobes, kind, weights, lung_area_cm2
+    arguments = folder, cts, list_file, lobes, kind, tuple(weights), lung_area_cm2
     return BackgroundJob("Adding CTs", panel_steps.add_many, *arguments)
