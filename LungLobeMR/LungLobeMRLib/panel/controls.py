@@ -18,7 +18,7 @@ def section(layout: qt.QLayout, title: str, tip: str, *, folded: bool = False) -
     box = describe(ctk.ctkCollapsibleButton(), title, tip)
     box.text, box.collapsed = title, folded
     layout.addWidget(box)
-    box.connect("contentsCollapsed(bool)", lambda is_folded: is_folded or reveal(box))
+    box.connect("contentsCollapsed(bool)", lambda is_folded: None if is_folded else reveal(box))
     return qt.QFormLayout(box)
 
 

@@ -59,8 +59,9 @@ def show_maps(
     for name, (volume, title, colours) in zip(MAP_VIEWS, maps, strict=False):
         _colour_map(volume, colours)
         layouts.sliceWidget(name).mrmlSliceCompositeNode().SetForegroundVolumeID(volume.GetID())
+        top = volume.GetDisplayNode().GetWindowLevelMax()
         _add_legend(volume, title).SetLabelFormat(
-            "%.2g" if volume.GetDisplayNode().GetWindowLevelMax() < 10 else "%.0f"
+            "%.0f" if top >= 100 else "%.1f" if top >= 5 else "%.2f" if top >= 0.05 else "%.2g"
         )
     if defects:
         _colour_defects(defects, by_kind=len(maps) > 1)
@@ -186,7 +187,7 @@ def _colour_defects(defects: slicer.vtkMRMLLabelMapVolumeNode, *, by_kind: bool)
     legend = _add_legend(defects, _("Defects") if by_kind else " ")
     legend.SetUseColorNamesForLabels(True)
     legend.SetLabelFormat("%s")
-    legend.SetSize(0.24, 0.36 if by_kind else 0.16)
+    legend.SetSize(0.24, 0.42 if by_kind else 0.16)
 
 
 def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLDisplayNode:
@@ -194,7 +195,7 @@ def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLD
     legend.SetTitleText(title)
     # The text is as large as the labels leave room for.
     legend.SetNumberOfLabels(6)
-    legend.SetSize(0.1, 0.8)
+    legend.SetSize(0.13, 0.8)
     legend.SetPosition(0.98, 0.5)
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontFamilyToArial()

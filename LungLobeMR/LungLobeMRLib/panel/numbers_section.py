@@ -63,7 +63,9 @@ class NumbersSection:
         # Only on a person's choice: a loaded scene keeps its own threshold.
         for choice in (rule, direction):
             choice.connect("activated(int)", lambda _index: self._follow_rule())
-        self._rule = row(rule, direction, threshold, reference)
+        self._rule = row(rule, direction, threshold, reference, stretch=(1, 1, 1, 1))
+        # Else it would widen the panel by half.
+        self._rule.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
         self.compute = button(
             _("Compute"), "compute", _("Mean, median and spread in each lobe."), self._compute
         )
