@@ -42,7 +42,7 @@ def test_a_collapsed_lobe_is_smaller_and_lies_toward_the_mediastinum(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_an_effusion_lies_behind_or_below_on_its_own_side(seed):
     points, lungs = box_lungs(seed)
-    lungs.add_effusion(on_left=True)
+    lungs.add_effusion(True, points)
     back, down, left = points[:, lungs.classes == FLUID]
     assert left.min() > 0
     assert back.mean() + down.mean() > 15
@@ -58,8 +58,9 @@ def test_airless_targets_are_bright_and_mirrored_targets_have_the_smaller_lung_o
         air, airless = (part.sum(axis=0) == 1 for part in np.split(sample.shares[1:], [PATCH - 1]))
         if airless.sum() > 100 and (air & (sample.sides > 0)).any():
             brighter.append(np.median(sample.image[airless]) > np.median(sample.image[air]))
-        elif not airless.any():
-            situs = MIRRORED if sample.shares[MIRRORED].any() else USUAL
-            left_share[situs].append(np.mean(sample.sides[sample.sides > 0] == 1))
+        right, left = (half.sum() for half in np.split(sample.shares[1:], 2, axis=-1))
+        left_share[MIRRORED if sample.shares[MIRRORED].any() else USUAL].append(
+            left / (left + right)
+        )
     assert np.mean(brighter) > 0.85
     assert np.mean(left_share[USUAL]) < np.mean(left_share[MIRRORED])

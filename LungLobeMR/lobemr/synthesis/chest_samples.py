@@ -17,7 +17,8 @@ from lobemr.synthesis.lung_texture import acquired, blurred
 _LOBE_MAP_STEP = 2
 _PIXELS = (76, 72)
 _PIXEL_MM = 5.4
-_DISEASES = {"none": 0.24, "solid": 0.3, "collapse": 0.22, "effusion": 0.16, "removed": 0.08}
+# Solid lower lobes and effusions are the hardest to tell apart.
+_DISEASES = {"none": 0.11, "solid": 0.44, "collapse": 0.16, "effusion": 0.24, "removed": 0.05}
 
 
 def lobes_on_canvas(lobes: Volume) -> np.ndarray:
@@ -45,6 +46,7 @@ class ChestSample:
         self._disease = rng.choice(list(_DISEASES), p=list(_DISEASES.values()))
         self._sick_on_left = bool(rng.random() < 0.5)
         self.spacing, self._axes = _random_slicing(rng)
+        self._thickness = min(self.spacing[0], 20) * rng.uniform(0.6, 1)
         positions = self._positions()
         codes = body.take(_cells(positions, canvas.SPACING_MM, body.shape))
         self._lumps = smooth_field(rng, self._axes, rng.uniform(20, 60), 2)
@@ -52,8 +54,8 @@ class ChestSample:
         # Each slice is the mean of two planes, which lie along the first axis of these.
         lung = np.flatnonzero((codes >= tissues.LEFT) & (codes < tissues.UNSURE))
         on_left = codes.take(lung) < tissues.RIGHT
-        voxels = lung % codes[0].size
-        classes = self._painted(positions.reshape(3, -1)[:, lung], on_left, voxels)
+        planes, voxels = np.divmod(lung, codes[0].size)
+        classes = self._painted(positions.reshape(3, -1)[:, lung], on_left, planes, voxels)
         self.shares = self._shares(classes, voxels, len(CLASSES))
         unsure = (codes >= tissues.UNSURE) & (codes < tissues.UNSURE + tissues.LUNG_LEVELS)
         self.shares[NOTHING] = 1 - self.shares.sum(axis=0) - unsure.mean(axis=0, dtype=np.float32)
@@ -85,11 +87,12 @@ class ChestSample:
             positions[2] -= toward * pull * np.exp(-((grid[2] / 85) ** 2) - (grid[1] / 170) ** 2)
             side = np.exp(-(((grid[2] - toward * 85) / 70) ** 2))
             positions[1] += rng.uniform(0, 40) * side * np.clip(grid[1] / 120 + 0.6, 0, 1)
-        thickness = min(self.spacing[0], 20) * rng.uniform(0.6, 1)
-        offset = np.array([thickness, _PIXEL_MM, _PIXEL_MM], np.float32)[:, None, None, None] / 4
+        offset = np.array([self._thickness, _PIXEL_MM, _PIXEL_MM], "f").reshape(3, 1, 1, 1) / 4
         return np.stack([positions - offset, positions + offset], axis=1)
 
-    def _painted(self, points: np.ndarray, on_left: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    def _painted(
+        self, points: np.ndarray, on_left: np.ndarray, planes: np.ndarray, voxels: np.ndarray
+    ) -> np.ndarray:
         rng, step = self._rng, _LOBE_MAP_STEP * canvas.SPACING_MM
 
         def lobes_at(places: np.ndarray) -> np.ndarray:
@@ -102,9 +105,12 @@ class ChestSample:
             for _ in range(1 + (rng.random() < 0.2)):
                 lungs.consolidate_lobe()
         if self._disease == "effusion":
-            lungs.add_effusion(self._sick_on_left)
+            indices = np.unravel_index(voxels, self._lumps.shape[1:])
+            places = np.stack([axis[at] for axis, at in zip(self._axes, indices, strict=True)])
+            places[0] += (planes - 0.5) * self._thickness / 2
+            lungs.add_effusion(self._sick_on_left, places)
             if rng.random() < 0.2:
-                lungs.add_effusion(not self._sick_on_left)
+                lungs.add_effusion(not self._sick_on_left, places)
         if self._disease == "removed":
             lungs.remove_lung(self._sick_on_left)
         if rng.random() < 0.3 and len(voxels):

@@ -13,7 +13,7 @@ from lobemr.synthesis.fields import log_uniform
 
 # By lobe label. The middle lobe is small, and the one that collapses most.
 _CLASS_OF_LOBE = (0, UPPER, LOWER, UPPER, MIDDLE, LOWER)
-_CHANCE_TO_BE_SOLID = (0.17, 0.2, 0.17, 0.26, 0.2)
+_CHANCE_TO_BE_SOLID = (0.11, 0.3, 0.14, 0.15, 0.3)
 _CHANCE_TO_COLLAPSE = (0.08, 0.14, 0.14, 0.52, 0.12)
 # Where each lobe shrinks to, as a direction: toward the back, the feet and the mediastinum.
 _COLLAPSES_TOWARD = {
@@ -101,17 +101,20 @@ class SickLungs:
         before = anchor + np.stack([back, down, left], dtype=np.float32)
         return (self._lobes_at(before + self._slip) == 4) & (taper > 0.05)
 
-    def add_effusion(self, on_left: bool) -> None:
-        """Fill a lung's space to a level, from behind or from below, and up along the wall."""
+    def add_effusion(self, on_left: bool, places: np.ndarray) -> None:
+        """Fill a lung's space to a level, from behind or from below, and up along the wall.
+
+        `places` are the points in the scanner, where a level is flat however the body is warped.
+        """
         rng = self._rng
         lung = np.flatnonzero(self._on_left == on_left)
         if len(lung) < _FEWEST_POINTS:
             return
         tilt = rng.uniform(-0.1, np.pi / 2 + 0.1)
-        depth = self._along(np.array([np.cos(tilt), np.sin(tilt), rng.normal(0, 0.08)]), lung)
-        across = self._points[2, lung] - self._points[2, lung].mean()
+        depth = np.array([np.cos(tilt), np.sin(tilt), rng.normal(0, 0.02)]) @ places[:, lung]
+        across = places[2, lung] - places[2, lung].mean()
         outward = across * (1 if on_left else -1) + rng.uniform(0, 30)
-        depth += max(rng.uniform(-0.004, 0.01), 0) * outward**2
+        depth += max(rng.uniform(-0.008, 0.01), 0) * outward**2
         self.classes[lung[depth > np.quantile(depth, 1 - rng.uniform(0.07, 0.62))]] = FLUID
 
     def remove_lung(self, on_left: bool) -> None:
