@@ -44,7 +44,7 @@ def test_the_shipped_models_fit_in_15_mb():
     assert sum(path.stat().st_size for path in SHIPPED_MODELS.glob("*/*")) < 15e6
 
 
-@pytest.mark.parametrize("task", ["lung", "lobes"])
+@pytest.mark.parametrize("task", ["lung", "chest", "lobes"])
 def test_the_shipped_models_learnt_from_train_rows_only(shared_data, task):
     use = {}
     for kind in ("ct", "shapes"):

@@ -46,7 +46,7 @@ def test_a_stack_gets_five_lobes_on_its_own_grid(chest, lobes):
 def test_lungs_alone_are_the_outline_of_the_lobes(chest, models, lobes):
     result = segment_volume(chest.image, lung_only=True, models=models)
     np.testing.assert_array_equal(result.labels.voxels, sides(lobes))
-    assert list(result.model_hashes) == ["lung"]
+    assert list(result.model_hashes) == ["lung", "chest"]
 
 
 @pytest.mark.parametrize(

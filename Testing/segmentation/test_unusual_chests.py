@@ -91,8 +91,39 @@ def test_a_lung_that_is_as_black_as_the_air_is_kept(chest, models):
 
 
 @pytest.mark.parametrize(("gone", "kept"), [((1, 2), (3, 4, 5)), ((3, 4, 5), (1, 2))])
-def test_one_slice_of_a_chest_with_one_lung_gets_that_lung(models, gone, kept):
-    chest = phantom.chest(slices=1)
+@pytest.mark.parametrize("slices", [1, 10])
+def test_a_chest_with_one_lung_gets_that_lung(models, gone, kept, slices):
+    chest = phantom.chest(slices=slices)
     result = segment(filled(chest, np.isin(chest.lobes.voxels, gone)), models=models)
     assert dice(result.labels.voxels > 0, np.isin(chest.lobes.voxels, kept)) > 0.9
     assert "missing-lung" in codes(result)
+
+
+@pytest.mark.parametrize("label", [1, 2, 3, 4, 5])
+def test_a_solid_lobe_is_that_lobe(chest, models, label):
+    lobe = chest.lobes.voxels == label
+    result = segment(filled(chest, lobe), models=models)
+    assert dice(result.labels.voxels == label, lobe) > 0.7
+    assert "solid-lobe" in codes(result)
+
+
+def test_a_solid_middle_lobe_in_a_mirrored_chest_is_the_left_middle_lobe(chest, models):
+    lobe = chest.lobes.voxels == 4
+    result = segment(mirror_image(filled(chest, lobe)), models=models)
+    assert dice(result.labels.voxels == 6, lobe[..., ::-1]) > 0.7
+
+
+def test_a_given_outline_is_kept_beside_a_solid_lobe(chest, lungs, models):
+    lobe = chest.lobes.voxels == 3
+    mask = lungs.with_voxels(lungs.voxels * ~lobe)
+    result = segment(filled(chest, lobe), lung_mask=mask, models=models)
+    np.testing.assert_array_equal(result.labels.voxels > 0, mask.voxels > 0)
+    assert dice(result.labels.voxels == 4, chest.lobes.voxels == 4) > 0.7
+
+
+def test_fluid_is_not_lung(chest, lungs, models):
+    rows = np.nonzero(lungs.voxels == 2)[1]
+    fluid = (lungs.voxels == 2) & (np.indices(lungs.grid.shape)[1] > np.percentile(rows, 65))
+    result = segment(filled(chest, fluid), models=models)
+    assert np.mean(result.labels.voxels[fluid] > 0) < 0.1
+    assert "fluid" in codes(result)

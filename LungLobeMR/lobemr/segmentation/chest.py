@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import logit, softmax
+from scipy.special import softmax
 
 from lobemr.anatomy.anatomy import Anatomy
-from lobemr.anatomy.orientation_check import AXES, mirrored_chances
 from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG, Structure
 from lobemr.images.masks import bounding_box, profiles
 from lobemr.images.separable import resample_axes
@@ -32,14 +31,14 @@ from lobemr.segmentation.models import Network
 
 _FEWEST_SLICES, _LEAST_DEPTH_MM = 3, 25
 # An airless region counts from this share of the aerated lungs, and from this mean chance.
-_LEAST_SHARE, _LEAST_CHANCE = 0.006, 0.75
+_LEAST_SHARE, _LEAST_CHANCE = 0.006, 0.68
 _LEAST_FLUID_SHARE = 0.03
 # A region is a lobe, or several, and no mere patch, where each holds this much of it.
 _LEAST_LOBE_SHARE = 0.25
 # Beside fluid, a lung with less than this share of the other's air is taken to have none.
 _AIRLESS_BELOW = 0.08
-# Or if it is this far from the other's brightness toward that of the wall within this reach.
-_AIRLESS_CONTRAST, _WALL_MM = 0.7, 15
+# A lung's brightness is judged by its darkest part, so that one aerated lobe is enough.
+_DARKEST_PERCENT, _WALL_MM = 15, 15
 # In a mirror, these two classes trade places.
 _IN_A_MIRROR = [NOTHING, MIRRORED, USUAL, *range(PATCH, FLUID + 1)]
 
@@ -60,23 +59,19 @@ class Chest:
     solid: dict[tuple[int, int], float] = field(default_factory=dict)
 
 
-def examine_chest(image: Volume, sides: np.ndarray, network: Network | None) -> Chest:
+def examine_chest(image: Volume, sides: np.ndarray, network: Network) -> Chest:
     """Add solid lung to the outline `sides`, take fluid out of it, and judge the situs."""
     spacing = image.grid.spacing
+    if bright := _find_bright_lung(image, sides):
+        sides = _keep_other_lung(sides, bright, image.voxels)
     slices = np.array([np.count_nonzero(areas) for areas in profiles(sides > 0)])
     if slices.min() < _FEWEST_SLICES or (slices * spacing).min() < _LEAST_DEPTH_MM:
-        sides = _without_bright_lung(image, sides)
         return Chest(sides, sides)
-    if network is None:
-        if not all((sides == lung.label).any() for lung in LUNGS):
-            return Chest(sides, sides)
-        chance = mirrored_chances(sides, spacing)[AXES.index("left-right")]
-        return Chest(sides, sides, None, float(logit(chance)) / 2)
     frame = ChestFrame(sides, spacing)
     chances = _predict(frame.network_input(image.voxels, sides > 0), network)
     air = chances[USUAL] + chances[MIRRORED]
     mirrored = float(np.average(np.log(chances[MIRRORED] / chances[USUAL]), weights=air**2))
-    regions = _find_airless_regions(chances)
+    regions = [region for region in _find_airless_regions(chances) if region.lung != bright]
     if not regions:
         return Chest(sides, sides, None, mirrored)
 
@@ -92,7 +87,7 @@ def examine_chest(image: Volume, sides: np.ndarray, network: Network | None) -> 
         stray = (sides == lung) & ~is_lung & (airless == 0)
         sides[stray] = space[stray] = 0
         if _is_airless(air, lung):
-            sides = space = _keep_other_lung(sides, lung)
+            sides = space = _keep_other_lung(sides, lung, image.voxels)
     solid = {
         (region.lung, kind): float(chances[[*region.classes]][:, region.cells].sum(axis=0).mean())
         for region in regions
@@ -122,19 +117,20 @@ class _Region:
     classes: tuple[int, ...]
 
 
-def _without_bright_lung(image: Volume, sides: np.ndarray) -> np.ndarray:
-    """In too few slices for the network, drop a lung that is nearly as bright as the wall."""
-    lungs = [image.voxels[sides == lung.label] for lung in LUNGS]
-    reach = 2 * np.rint(_WALL_MM / image.grid.spacing).astype(int) + 1
-    wall = image.voxels[ndimage.maximum_filter(sides, reach) > sides]
+def _find_bright_lung(image: Volume, sides: np.ndarray) -> int | None:
+    """Find the label of a lung that is nearer the wall's brightness than the other lung's."""
+    steps = np.maximum(4 // image.grid.spacing, 1).astype(int)
+    coarse = tuple(slice(None, None, step) for step in steps)
+    voxels, sides = image.voxels[coarse], sides[coarse]
+    reach = np.rint(_WALL_MM / (steps * image.grid.spacing)).astype(int)
+    wall = voxels[ndimage.maximum_filter(sides > 0, 2 * reach + 1) & (sides == 0)]
+    lungs = [voxels[sides == lung.label] for lung in LUNGS]
     if not all(part.size for part in (*lungs, wall)):
-        return sides
-    # The lower quartile, so that a lung with any aerated lobe is kept.
-    levels = [np.percentile(lung, 25) for lung in lungs]
-    contrast = np.median(wall) - min(levels)
-    if not 0 < _AIRLESS_CONTRAST * contrast < max(levels) - min(levels):
-        return sides
-    return sides * (sides != LUNGS[int(np.argmax(levels))].label)
+        return None
+    levels = [np.percentile(lung, _DARKEST_PERCENT) for lung in lungs]
+    if 0 < (np.median(wall) - min(levels)) / 2 < max(levels) - min(levels):
+        return LUNGS[int(np.argmax(levels))].label
+    return None
 
 
 def _predict(inputs: np.ndarray, network: Network) -> np.ndarray:
@@ -199,9 +195,12 @@ def _is_airless(air: np.ndarray, lung: int) -> bool:
     return bool(own < _AIRLESS_BELOW * other)
 
 
-def _keep_other_lung(sides: np.ndarray, lung: int) -> np.ndarray:
-    """All that is connected to the one aerated lung belongs to it, even across the midline."""
+def _keep_other_lung(sides: np.ndarray, lung: int, voxels: np.ndarray) -> np.ndarray:
+    """Drop a lung, but for air that is joined to the other, which may bulge across the midline."""
     (other,) = (each.label for each in LUNGS if each.label != lung)
-    parts, _ = ndimage.label(sides > 0)
-    held = np.bincount(parts[sides == other], minlength=parts.max() + 1)
+    kept = sides == other
+    if not kept.any():
+        return sides
+    parts, _ = ndimage.label(kept | ((sides == lung) & (voxels < np.percentile(voxels[kept], 75))))
+    held = np.bincount(parts[kept], minlength=parts.max() + 1)
     return (held > 0.05 * held.max())[parts] * np.uint8(other)

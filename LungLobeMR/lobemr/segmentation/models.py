@@ -91,12 +91,11 @@ class FuzzyClusters:
 class Models:
     lung: Network | FuzzyClusters
     lobes: Network
-    chest: Network | None
+    chest: Network
 
     @property
     def hashes(self) -> dict[str, str]:
-        models = {"lung": self.lung, "chest": self.chest, "lobes": self.lobes}
-        return {task: model.sha256 for task, model in models.items() if model}
+        return {"lung": self.lung.sha256, "chest": self.chest.sha256, "lobes": self.lobes.sha256}
 
 
 def is_method_name(folder: Path | str) -> bool:
@@ -134,4 +133,4 @@ def load_models(
     lobes = network_for("lobes")
     if lobes.preprocessing == IMAGE_ALONE:
         chosen.setdefault("lung", lobes)
-    return Models(clusters[0] if clusters else network_for("lung"), lobes, chosen.get("chest"))
+    return Models(clusters[0] if clusters else network_for("lung"), lobes, network_for("chest"))
