@@ -226,7 +226,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/results/stored_results.py
   lobemr/segmentation/__init__.py
   lobemr/segmentation/astley/__init__.py
-  lobemr/segmentation/astley/foreground.py
   lobemr/segmentation/astley/sfcm.py
   lobemr/segmentation/astley/windows.py
   lobemr/segmentation/average_lobes.py
@@ -242,7 +241,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/segmentation/model_kinds.py
   lobemr/segmentation/models.py
   lobemr/segmentation/not_lungs.py
-  lobemr/segmentation/outlines.py
   lobemr/segmentation/own_lobes.py
   lobemr/segmentation/pipeline.py
   lobemr/segmentation/pusterla/__init__.py
@@ -250,7 +248,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/segmentation/pusterla/predicting.py
   lobemr/segmentation/segment.py
   lobemr/segmentation/upright.py
-  lobemr/segmentation/vessel_visibility.py
   lobemr/storage/__init__.py
   lobemr/storage/json_format.py
   lobemr/storage/locking.py
@@ -356,6 +353,9 @@ set(MODULE_PYTHON_RESOURCES
   LungLobeMRLib/fissures/Fissure.png
   Resources/Icons/LungLobeMR.png
   lobemr/models/atlas/lobes.npy
+  lobemr/models/chest/model.json
+  lobemr/models/chest/model.onnx
+  lobemr/models/chest/weights.safetensors
   lobemr/models/lobes/model.json
   lobemr/models/lobes/model.onnx
   lobemr/models/lobes/weights.safetensors

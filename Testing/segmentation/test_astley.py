@@ -12,9 +12,14 @@ from lobemr.errors import InputError
 from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import AXIAL, reorient
-from lobemr.segmentation.astley.foreground import otsu_threshold, z_scored
 from lobemr.segmentation.astley.sfcm import bilateral, memberships_of, spatial_fuzzy_c_means
-from lobemr.segmentation.astley.windows import WindowSettings, slid, window_starts
+from lobemr.segmentation.astley.windows import (
+    WindowSettings,
+    otsu_threshold,
+    slid,
+    window_starts,
+    z_scored,
+)
 from lobemr.segmentation.models import load_models
 
 
@@ -59,7 +64,7 @@ def test_sfcm_is_chosen_by_name_and_its_lungs_are_divided(chest, models, tmp_pat
     words = [str(tmp_path / "mr.nii.gz"), "-o", str(tmp_path / "lobes.nii.gz"), "--model", "sfcm-4"]
     assert main(["segment", *words]) == 0
     hashes = json.loads((tmp_path / "lobes.json").read_text())["model_hashes"]
-    assert hashes == {"lung": load_models(["sfcm-4"]).lung.sha256, "lobes": models.lobes.sha256}
+    assert hashes == models.hashes | {"lung": load_models(["sfcm-4"]).lung.sha256}
     assert hashes["lung"] != load_models(["sfcm"]).lung.sha256
 
 

@@ -71,7 +71,7 @@ def find_flags(
     whole = not any(flag.code in ("cut-off", "few-slices") for flag in coverage)
     flags = [
         *findings,
-        *_check_orientation(labels, anatomy, plane_overruled),
+        *_check_orientation(labels, anatomy, plane_overruled, findings),
         *coverage,
         *_check_size(labels, whole=slices >= MIN_SLICES),
         *_check_parts(labels, anatomy, whole=whole),
@@ -107,7 +107,9 @@ def flag_codes(flags: Sequence[Flag]) -> str:
     return " ".join(dict.fromkeys(flag.code for flag in flags))
 
 
-def _check_orientation(labels: Volume, anatomy: Anatomy, plane_overruled: bool) -> Iterator[Flag]:
+def _check_orientation(
+    labels: Volume, anatomy: Anatomy, plane_overruled: bool, findings: Sequence[Flag]
+) -> Iterator[Flag]:
     if anatomy.situs == "inversus":
         yield Flag(
             "situs-inversus",
@@ -125,7 +127,9 @@ def _check_orientation(labels: Volume, anatomy: Anatomy, plane_overruled: bool) 
     # The templates are of two lungs.
     if not all((labels.voxels == lung.label).any() for lung in LUNGS):
         return
-    expected = ["left-right"] * (anatomy.situs == "inversus")
+    # Fluid makes a right lung as small as a left one.
+    has_fluid = any(flag.code == "fluid" for flag in findings)
+    expected = ["left-right"] * (anatomy.situs == "inversus" or has_fluid)
     if lies_on_its_back(labels):
         yield Flag(
             "orientation",

@@ -39,6 +39,7 @@ _LEAST_LOBE_SHARE = 0.25
 _AIRLESS_BELOW = 0.08
 # A lung's brightness is judged by its darkest part, so that one aerated lobe is enough.
 _DARKEST_PERCENT, _WALL_MM = 15, 15
+_FEW_CELLS = 20
 # In a mirror, these two classes trade places.
 _IN_A_MIRROR = [NOTHING, MIRRORED, USUAL, *range(PATCH, FLUID + 1)]
 
@@ -134,12 +135,21 @@ def _find_bright_lung(image: Volume, sides: np.ndarray) -> int | None:
 
 
 def _predict(inputs: np.ndarray, network: Network) -> np.ndarray:
-    """Each class's chance in each cell, from the picture and its mirror image."""
-    straight = network.scores(inputs[None])[0]
-    mirrored = network.scores(inputs[None, ..., ::-1])[0, _IN_A_MIRROR, ..., ::-1]
-    chances = softmax((straight + mirrored) / 2, axis=0) + 1e-12
+    """Each class's chance in each cell. Where anything looks airless, four passes are averaged."""
+    passes = [network.scores(inputs[None])[0]]
+    if np.count_nonzero(passes[0].argmax(axis=0) >= PATCH) > _FEW_CELLS:
+        passes.append(_in_a_mirror(inputs, network))
+        # The answer sways with where the cells fall.
+        moved = np.roll(inputs, 1, (1, 2, 3))
+        both = network.scores(moved[None])[0], _in_a_mirror(moved, network)
+        passes += [np.roll(scores, -1, (1, 2, 3)) for scores in both]
+    chances = softmax(np.mean(passes, axis=0), axis=0) + 1e-12
     chances[USUAL:, inputs[-1] == 0] = 1e-12
     return chances
+
+
+def _in_a_mirror(inputs: np.ndarray, network: Network) -> np.ndarray:
+    return network.scores(inputs[None, ..., ::-1])[0, _IN_A_MIRROR, ..., ::-1]
 
 
 def _find_airless_regions(chances: np.ndarray) -> list[_Region]:

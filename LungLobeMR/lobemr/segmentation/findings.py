@@ -11,7 +11,7 @@ from lobemr.segmentation.chest_frame import FLUID, LOWER, PATCH
 # In log odds of situs inversus. Between the two, the usual situs is assumed and flagged.
 _USUAL_BELOW, _MIRRORED_ABOVE = -0.7, 1.0
 # In percent of the lungs.
-_LARGE_PATCH, _AERATED_LUNG = 3, 10
+_LARGE_PATCH, _AERATED_LUNG = 1, 10
 
 
 def choose_situs(chest: Chest) -> Situs:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import softmax
 
 from lobemr.anatomy.lobe_frame import LobeFrame, linear_contrast
@@ -13,10 +14,12 @@ from lobemr.images.separable import resample_axes
 from lobemr.images.volume import Volume
 from lobemr.segmentation.average_lobes import atlas_chances, cross_section_chances, is_cross_section
 from lobemr.segmentation.models import Network
-from lobemr.segmentation.vessel_visibility import vessel_visibility
 
 # The atlas steadies the network where that is unsure.
 _ATLAS_SHARE = 0.3
+# Noise alone is near 0, breath-hold gradient echo below 0.9, and clear vessels above 1.2.
+_SKEW_FROM_NONE_TO_CLEAR = (0.85, 1.35)
+_LEAST_CELLS = 200
 
 
 class Division(NamedTuple):
@@ -54,11 +57,14 @@ def predict_chances(inputs: np.ndarray, network: Network) -> np.ndarray:
 
     if network.settings(FrameSettings).learnt_from_mr:
         return predict(inputs)
-    inputs = inputs.copy()
-    inputs[-1] *= vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
-    # The answer sways with where the cells fall, so a second pass is shifted by one.
-    shifted = np.roll(predict(np.roll(inputs, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
-    return (1 - _ATLAS_SHARE) * (predict(inputs) + shifted) / 2 + _ATLAS_SHARE * atlas_chances()
+    trust = vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
+    inputs = np.concatenate([inputs[:-1], trust * inputs[-1:]])
+    chances = predict(inputs)
+    if trust < 1:
+        # With so little to go on, the answer sways with where the cells fall: shift by one.
+        shifted = np.roll(predict(np.roll(inputs, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
+        chances = (chances + shifted) / 2
+    return (1 - _ATLAS_SHARE) * chances + _ATLAS_SHARE * atlas_chances()
 
 
 def chances_by_lung(scores: np.ndarray) -> np.ndarray:
@@ -95,3 +101,19 @@ def divide_into_lobes(
 def _expected_dice(chances: np.ndarray, chosen: np.ndarray) -> float:
     """Of the `chosen` voxels with a true lobe that holds each voxel with these chances."""
     return float(2 * chances[chosen].sum() / max(chosen.sum() + chances.sum(), 1))
+
+
+def vessel_visibility(contrast: np.ndarray, lung_share: np.ndarray) -> float:
+    """From 0 to 1, for a picture in the lobe frame.
+
+    Noise strays as far below its surroundings as above, while vessels are only ever brighter.
+    """
+    whole = lung_share > 0.95
+    # A thin stack has no cell with lung before and behind it.
+    for box in ((3, 5, 5), (1, 7, 7)):
+        core = ndimage.minimum_filter(whole, box)
+        if core.sum() >= _LEAST_CELLS:
+            detail = (contrast - ndimage.uniform_filter(contrast, (1, 7, 7)))[core]
+            skew = np.mean((detail - detail.mean()) ** 3) / (detail.std() + 1e-4) ** 3
+            return float(np.interp(skew, _SKEW_FROM_NONE_TO_CLEAR, (0, 1)))
+    return 0.0

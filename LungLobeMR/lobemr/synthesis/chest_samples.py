@@ -18,7 +18,7 @@ _LOBE_MAP_STEP = 2
 _PIXELS = (76, 72)
 _PIXEL_MM = 5.4
 # Solid lower lobes and effusions are the hardest to tell apart.
-_DISEASES = {"none": 0.11, "solid": 0.44, "collapse": 0.16, "effusion": 0.24, "removed": 0.05}
+_DISEASES = {"none": 0.08, "solid": 0.38, "collapse": 0.28, "effusion": 0.22, "removed": 0.04}
 
 
 def lobes_on_canvas(lobes: Volume) -> np.ndarray:

@@ -14,7 +14,7 @@ from lobemr.synthesis.fields import log_uniform
 # By lobe label. The middle lobe is small, and the one that collapses most.
 _CLASS_OF_LOBE = (0, UPPER, LOWER, UPPER, MIDDLE, LOWER)
 _CHANCE_TO_BE_SOLID = (0.11, 0.3, 0.14, 0.15, 0.3)
-_CHANCE_TO_COLLAPSE = (0.08, 0.14, 0.14, 0.52, 0.12)
+_CHANCE_TO_COLLAPSE = (0.06, 0.1, 0.1, 0.65, 0.09)
 # Where each lobe shrinks to, as a direction: toward the back, the feet and the mediastinum.
 _COLLAPSES_TOWARD = {
     1: (-0.8, -0.5, 0.6),
@@ -87,14 +87,18 @@ class SickLungs:
         """Which of `lung` is a wedge with its base on the heart and its tip toward the wall."""
         rng = self._rng
         whole = self._points[:, lobe]
-        anchor[1] = whole[1].mean() + rng.normal(0, 8)
+        anchor[1] = whole[1].mean() + rng.normal(-5, 12)
         back, down, left = self._points[:, lung] - anchor
         slope_back, slope_out = rng.normal((-0.2, 0), (0.25, 0.15))
         middle = slope_back * back - slope_out * left + rng.uniform(0, 2) * self._ragged[lung]
-        taper = np.clip(1 + left / (np.ptp(whole[2]) * rng.uniform(0.45, 1.4)), 1e-3, 1.2)
-        if rng.random() < 0.5:
-            rear = np.quantile(whole[0], 0.97) - anchor[0] + rng.normal(0, 10)
-            half_height = rng.uniform(9, 26) * taper
+        # The base lies anywhere from the front of the heart to its right border.
+        base, length = np.ptp(whole[2]) * np.array(
+            [rng.uniform(0, 0.3), log_uniform(rng, 0.3, 1.3)]
+        )
+        taper = np.clip(1 + (left + base) / length, 1e-3, 1.2)
+        if rng.random() < 0.6:
+            rear = np.quantile(whole[0], 0.97) - anchor[0] + rng.normal(5, 15)
+            half_height = rng.uniform(8, 24) * taper
             half_height *= np.clip((rear - back) / log_uniform(rng, 3, 70), 0, 1)
             return np.abs(down - middle) < half_height - 0.5
         down = (down - middle) * rng.uniform(1.2, 2.8) / taper + middle

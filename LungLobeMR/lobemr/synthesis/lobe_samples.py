@@ -43,7 +43,7 @@ class LobeSample:
         span = [np.array([-0.5, 0.5]) * (length + 80) for length in extent]
         self._turn = Rotation.from_rotvec(rng.normal(0, (3, 3.5, 4.5)), degrees=True).as_matrix()
         self._warp, self._warp_mm = RandomField(rng, span, 220, 3), rng.uniform(1, 7)
-        shows_vessels = rng.random() < 0.6 and len(anatomy) > _FIRST_TREE
+        shows_vessels = rng.random() < 0.7 and len(anatomy) > _FIRST_TREE
         # Moving fissures and vessels together, under a fixed outline, rewards reading the
         # vessels over recognising the subject.
         self._slip = RandomField(rng, span, 200, 3)
@@ -60,8 +60,6 @@ class LobeSample:
         leftness = ndimage.uniform_filter1d(left - right, 9, axis=2) + (left - right)
         on_left = np.where(np.abs(leftness) > 1e-3, leftness > 0, self._axes[2] > 0)
         self.sides = self._rough_outline(lung) * (2 - on_left.astype(np.uint8))
-        if rng.random() < 0.06:
-            self.sides[self.sides == rng.integers(1, 3)] = 0
         self.image = self._rendered(lung, shows_vessels)
 
     def lobes_at(self, indices: Sequence[np.ndarray]) -> np.ndarray:
@@ -142,13 +140,7 @@ def _random_slicing(
     if kind > 0.95:
         middle = rng.uniform(-0.33, 0.38) * extent[0]
         axes[0] = middle + centred_axis(int(rng.choice([1, 1, 2, 3])), pitch)
-    elif kind > 0.77:
-        # A study may cover the front, the back or the middle of the lungs alone.
-        covered = rng.uniform(0.25, 0.7)
-        front = np.clip(rng.uniform(-0.6, 1.3), -0.1, 1.1) * (1 - covered) - 0.5
-        nearest = np.argsort(np.abs(axes[0] - (front + covered / 2) * extent[0]))
-        axes[0] = np.sort(axes[0][nearest[: max(round(covered * extent[0] / pitch), 2)]])
-    elif kind > 0.62:
+    elif kind > 0.75:
         # Stacks often stop short of the front and back of the lung.
         front, back = extent[0] * (0.5 - rng.uniform(0, (0.27, 0.17)))
         axes[0] = axes[0][(axes[0] > -front) & (axes[0] < back)]

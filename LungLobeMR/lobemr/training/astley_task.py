@@ -4,8 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lobemr.segmentation.astley.foreground import z_scored
-from lobemr.segmentation.astley.windows import WindowSettings
+from lobemr.segmentation.astley.windows import WindowSettings, z_scored
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
 from lobemr.training.site.prepared_exams import Stack, Stacks

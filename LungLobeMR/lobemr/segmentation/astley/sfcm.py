@@ -11,7 +11,7 @@ from scipy import ndimage
 from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.resample import resample, respace
 from lobemr.images.volume import Volume
-from lobemr.segmentation.astley.foreground import otsu_threshold
+from lobemr.segmentation.astley.windows import otsu_threshold
 
 WINDOW = 5
 _MOST_ITERATIONS, _LEAST_CHANGE = 20, 0.02
