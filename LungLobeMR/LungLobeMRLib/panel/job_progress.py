@@ -25,6 +25,7 @@ class JobProgress:
 
     def __init__(self, form: qt.QFormLayout, name: str, changed: Callable[[], None]) -> None:
         self.job: Watched | None = None
+        self._shown: tuple[float, str] | None = None
         self._changed, self._next_look = changed, delay(100, self._poll)
         self._bar = describe(
             qt.QProgressBar(), f"{name}Progress", _("Slicer can be used meanwhile.")
@@ -42,7 +43,7 @@ class JobProgress:
             # Installing keeps the window alive, so an earlier job is ended only afterwards.
             if job := begin():
                 self.cancel()
-                self.job, self._done = job, done
+                self.job, self._done, self._shown = job, done, None
                 self._row.visible = True
                 self._show_progress(job)
 
@@ -59,13 +60,12 @@ class JobProgress:
                 self._done(job.result())
 
     def _show_progress(self, job: Watched) -> None:
-        fraction, step = job.progress
-        # With no range, the bar only shows that something is going on.
-        self._bar.maximum = 100 if fraction else 0
-        self._bar.value = round(100 * fraction)
-        if self.message.label.text != step:
+        # Without a graphics card each repaint costs the job CPU time, so the bar is not animated.
+        if (now := job.progress) != self._shown:
+            self._shown = fraction, step = now
+            self._bar.value = round(100 * fraction)
             self.message.say(step)
-        self._changed()
+            self._changed()
         self._next_look.start()
 
     def _take_job(self) -> Watched | None:
