@@ -27,6 +27,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/fissures/options.py
   LungLobeMRLib/fissures/tool.py
   LungLobeMRLib/logic/__init__.py
+  LungLobeMRLib/logic/case_in_scene.py
   LungLobeMRLib/logic/child_work.py
   LungLobeMRLib/logic/doubt.py
   LungLobeMRLib/logic/exam_nodes.py
@@ -45,6 +46,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/panel/__init__.py
   LungLobeMRLib/panel/advanced.py
   LungLobeMRLib/panel/binding.py
+  LungLobeMRLib/panel/case_list.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
   LungLobeMRLib/panel/exam_display.py
@@ -56,6 +58,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/panel/map_layouts.py
   LungLobeMRLib/panel/map_views.py
   LungLobeMRLib/panel/numbers_section.py
+  LungLobeMRLib/panel/page_updater.py
   LungLobeMRLib/panel/result_section.py
   LungLobeMRLib/panel/result_watcher.py
   LungLobeMRLib/panel/sample_data.py
@@ -169,6 +172,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/slice_maps.py
   lobemr/functional/slice_rhythms.py
   lobemr/functional/sliding.py
+  lobemr/functional/stack_planes.py
   lobemr/functional/swings.py
   lobemr/functional/warping.py
   lobemr/images/__init__.py
@@ -204,8 +208,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/phantom/breathing.py
   lobemr/phantom/children.py
   lobemr/phantom/contrast.py
-  lobemr/phantom/ct.py
-  lobemr/phantom/perfusion.py
   lobemr/phantom/scanner_export.py
   lobemr/phantom/simulation.py
   lobemr/phantom/solids.py
