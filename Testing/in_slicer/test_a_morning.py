@@ -84,7 +84,7 @@ class Films(PanelTest):
         self.assertTrue(is_in_view(self.control("saveReport")))
         self.save("saveReport", "report.html")
         page = (self.folder / "report.html").read_text("utf-8")
-        self.assertTrue(name in page and "A. Reader" in page)
+        self.assertEqual([text for text in (name, "A. Reader") if text not in page], [])
         (self.folder / "dicom").mkdir()
         self.save("export dicom", "dicom")
         self.assertEqual(len(list(self.folder.glob("dicom/*.dcm"))), 3, self.text("resultMessage"))

@@ -80,7 +80,7 @@ class ResultSection:
             qt.QLineEdit(), "readerName", _("Your name, for the record and the report.")
         )
         self.reader.placeholderText = _("Reader")
-        self.reader.text = qt.QSettings().value(READER_SETTING, "")
+        self.reader.text = self._known_reader = qt.QSettings().value(READER_SETTING, "")
         self.reader.connect("editingFinished()", self._keep_reader)
         self.case = describe(
             qt.QLineEdit(),
@@ -144,8 +144,10 @@ class ResultSection:
         self._case_flags.say(warnings if in_study else "", warning=True)
         self.reviewed.checked = record.get("reviewed", False)
         self.reviewed.text = _("Reviewed by") if record.get("reviewed") else _("Reviewed")
-        if not self.reader.hasFocus():
-            self.reader.text = record.get("reader") or qt.QSettings().value(READER_SETTING, "")
+        reader = record.get("reader") or qt.QSettings().value(READER_SETTING, "")
+        # Only when it changes, or a late refresh would wipe a name that was just entered.
+        if reader != self._known_reader and not self.reader.hasFocus():
+            self.reader.text = self._known_reader = reader
         exam = exam_of(node)
         for field, text in ((self.case, case_of(exam)), (self.date, date_of(exam))):
             field.enabled = exam is not None
