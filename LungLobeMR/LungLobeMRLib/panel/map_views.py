@@ -195,8 +195,8 @@ def _add_legend(volume: slicer.vtkMRMLVolumeNode, title: str) -> slicer.vtkMRMLD
     legend.SetTitleText(title)
     # The text is as large as the labels leave room for.
     legend.SetNumberOfLabels(6)
-    legend.SetSize(0.13, 0.8)
-    legend.SetPosition(0.98, 0.5)
+    legend.SetSize(0.11, 0.66)
+    legend.SetPosition(0.98, 0.3)
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontFamilyToArial()
     legend.SetVisibility(True)
