@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from lobemr.fissures.added import find_enclosed_lung
 from lobemr.fissures.history import History
 from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, mark_undivided
 from lobemr.fissures.placement import trace_stroke
+from lobemr.fissures.steps import step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 
 LOBES = stack().lobes
@@ -147,6 +149,13 @@ def test_a_line_around_missed_lung_on_one_slice_brings_the_piece_back(one_slice)
     else:
         assert (voxels == LOBES.voxels)[missed].mean() > 0.85
     assert (voxels != LOBES.voxels)[~missed].sum() < 0.1 * missed.sum()
+
+
+def test_undivided_lung_in_a_scene_of_format_1_is_no_left_middle_lobe():
+    as_stored = LOBES.with_voxels(np.uint8([0, 6, 7])[sides_in(LOBES).voxels])
+    fields = json.loads(step_to_text(History.starting_from(as_stored).steps[0]))
+    step = step_from_text(json.dumps(fields | {"format_version": 1}))
+    assert np.array_equal(History.replayed([step], LOBES.grid).labels.voxels, LUNGS.voxels)
 
 
 def test_a_lung_without_fissures_is_not_handed_to_the_other_lung():

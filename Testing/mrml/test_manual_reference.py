@@ -5,14 +5,16 @@ import pytest
 
 slicer = pytest.importorskip("slicer", reason="needs the slicer-core wheel")
 
-from fissure_drawing import FRONT, raised, sides_in, stack, true_strokes
+from fissure_drawing import FRONT, line_on, mirrored, raised, sides_in, stack, true_strokes
 from LobeEvaluationLib.reference.blank_reference import start_reference
 from LobeEvaluationLib.reference.reference_files import Destination, save_reference
+from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.cli.main import main
 from lobemr.errors import InputError
-from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE
+from lobemr.fissures.kinds import FISSURES, LEFT_OBLIQUE, fissures_of
 from lobemr.images.image_files import read_volume, write_volume
+from lobemr.labels.label_maps import read_labels
 from LungLobeMRLib.bridge.segment_reading import label_map_of, labels_of
 from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.volume_nodes import add_volume
@@ -37,6 +39,31 @@ def drawn(started):
     for stroke in true_strokes(TRUTH):
         draw_stroke(started, stroke.fissure, stroke.points, FRONT)
     return started
+
+
+@pytest.mark.parametrize(
+    ("situs", "absent", "becomes"),
+    [("inversus", "", range(7)), ("", "RM", [0, 1, 2, 3, 3, 5]), ("", "RM,RL", [0, 1, 2, 3, 3, 3])],
+)
+def test_a_reference_has_the_lobes_that_were_declared(
+    scene, image, tmp_path, situs, absent, becomes
+):
+    truth = mirrored(TRUTH) if situs else TRUTH
+    truth = truth.with_voxels(np.uint8(becomes)[truth.voxels])
+    mask = add_volume(
+        scene, truth.with_voxels(truth.voxels > 0), "Lung", "vtkMRMLLabelMapVolumeNode"
+    )
+    declared = Declared.parse(situs, absent)
+    node, anatomy = start_reference(image, mask, declared), declared.apply_to(Anatomy())
+    for fissure in fissures_of(anatomy).values():
+        lines = [line_on(truth, fissure, number) for number in range(truth.grid.shape[0])]
+        for line in [line for line in lines if len(line) > 9][::3]:
+            draw_stroke(node, fissure, line, FRONT)
+    destination = Destination(tmp_path, "A", "007")
+    save_reference(node, destination)
+    saved = read_labels(destination.labels)
+    assert saved.anatomy == anatomy
+    assert (saved.labels.voxels == truth.voxels)[truth.voxels > 0].mean() > 0.97
 
 
 def test_only_the_outline_of_a_result_enters_a_reference(scene, image):

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from lobemr.cli.anatomy_options import add_anatomy_arguments
 from lobemr.cli.progress import Progress
+from lobemr.cli.segment_command import add_model_argument
 from lobemr.cli.stack_command import add_exam_arguments, whole_numbers
 from lobemr.functional.defects import RULE_NAMES, DefectRule
 from lobemr.functional.exam_maps import METHOD_NAMES
@@ -47,14 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_anatomy_arguments(parser)
     add_exam_arguments(parser)
-    parser.add_argument(
-        "--model",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a model in place of the shipped one of its task, as for 'segment'",
-    )
+    add_model_argument(parser)
     parser.add_argument(
         "--dicom", action="store_true", help="also write both maps as DICOM Parametric Maps"
     )

@@ -59,6 +59,10 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
         "--lung-only", action="store_true", help="label the lungs (1 left, 2 right), not lobes"
     )
     add_exam_arguments(parser)
+    add_model_argument(parser)
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         type=Path,
