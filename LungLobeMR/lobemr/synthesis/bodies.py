@@ -60,10 +60,13 @@ def bodies_from_labelled_ct(
     chest, lungs = place_on_canvas(codes, centre), place_on_canvas(labels.sides > 0, centre)
     # Near the skin, the CT's own partial volume would draw a dark seam inside a wider torso.
     core = place_on_canvas(ndimage.binary_erosion(labels.body, iterations=2), centre) | lungs
+    pool = place_on_canvas(_blood_pool(smooth, labels.sides), centre)
     bodies = []
     for _ in range(count):
         torso = Torso(lungs, rng)
         np.copyto(torso.codes, chest, where=core | (torso.codes == tissues.AIR))
+        if rng.random() < 0.5:
+            torso.codes[pool] = tissues.BLOOD
         if rng.random() < 0.6:
             torso.add_stomach_gas()
         bodies.append(torso.codes)
@@ -89,6 +92,24 @@ def body_reshaped(body: np.ndarray, model: np.ndarray) -> np.ndarray:
     last = tissues.UNSURE + tissues.LUNG_LEVELS
     source, target = ((codes >= tissues.LEFT) & (codes < last) for codes in (body, model))
     return warp_body(body, source, target)
+
+
+def _blood_pool(hu: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """The heart and the great vessels, roughly: solid tissue that lies between the lungs.
+
+    CT without contrast shows them as it shows muscle, while on bSSFP they glare.
+    """
+    right, left = (
+        ndimage.maximum_filter(sides == side.label, (9, 1, 1)) for side in (RIGHT_LUNG, LEFT_LUNG)
+    )
+    between = np.maximum.accumulate(right, axis=2)
+    between &= np.maximum.accumulate(left[..., ::-1], axis=2)[..., ::-1]
+    # Below the domes of the diaphragm, the lungs' recesses enclose the liver too.
+    areas = np.count_nonzero(sides, axis=(0, 2))
+    between[:, np.flatnonzero(areas > 0.7 * areas.max())[-1] :] = False
+    solid = (hu > -10) & (hu < 110) & (sides == 0)
+    core = ndimage.binary_opening(between & solid, iterations=2)
+    return ndimage.binary_dilation(core, mask=solid, iterations=3)
 
 
 def _paint_lungs(codes: np.ndarray, sides: np.ndarray, blood: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,9 @@ class Trainer:
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate
-            self._scaler.step(optimiser)
+            # Muon's matrix products need no more precision than the network's.
+            with hardware.autocast() if hardware.precision == torch.bfloat16 else nullcontext():
+                self._scaler.step(optimiser)
         self._scaler.update()
         self.step += 1
         return loss.item()
