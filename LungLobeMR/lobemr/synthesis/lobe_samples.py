@@ -15,35 +15,49 @@ from lobemr.synthesis.fields import RandomField, centred_axis, log_uniform, smoo
 from lobemr.synthesis.lung_texture import acquired, blurred, lung_signal
 from lobemr.synthesis.vessels import vessel_density
 
-_SPACING = np.array([3.0, 2.0, 2.0])
+SPACING = np.array([3.0, 2.0, 2.0])
 _SIDES, _LOBES, _FIRST_TREE = 0, 1, 2
 _MARGIN = 8
 
 
 def lobe_anatomy(lobes: Volume, trees: int, rng: np.random.Generator) -> np.ndarray:
     """Layers of bytes: the sides, the lobes continued past the pleura, then each vessel tree."""
-    labels = respace(reorient(lobes), _SPACING, linear=False).voxels.astype(np.uint8)
+    labels = respace(reorient(lobes), SPACING, linear=False).voxels.astype(np.uint8)
     labels = np.pad(labels[bounding_box(labels > 0)], _MARGIN)
-    coarse = nearest_labels(labels[::2, ::2, ::2], _SPACING)
+    coarse = nearest_labels(labels[::2, ::2, ::2], SPACING)
     continued = coarse[np.ix_(*(np.arange(size) // 2 for size in labels.shape))]
     layers = [np.array(LUNG_LABEL_OF_LOBE)[labels], np.where(labels > 0, labels, continued)]
-    layers += [255 * vessel_density(labels, _SPACING, rng) for _ in range(trees)]
+    layers += [255 * vessel_density(labels, SPACING, rng) for _ in range(trees)]
     return np.stack([layer.astype(np.uint8) for layer in layers])
 
 
-class LobeSample:
-    """A random stack in coronal order: its `image`, rough `sides` and `spacing`."""
+def lobes_of(anatomy: np.ndarray) -> np.ndarray:
+    """The lobe map that `lobe_anatomy` was made from, on its grid."""
+    return anatomy[_LOBES] * (anatomy[_SIDES] > 0)
 
-    def __init__(self, anatomy: np.ndarray, rng: np.random.Generator) -> None:
+
+class LobeSample:
+    """A random stack in coronal order: its `image`, rough `sides` and `spacing`.
+
+    `trees` are vessels on the anatomy's grid, to show in place of those that were grown.
+    """
+
+    def __init__(
+        self, anatomy: np.ndarray, rng: np.random.Generator, trees: np.ndarray | None = None
+    ) -> None:
         self._anatomy, self._rng = anatomy, rng
+        self._trees = anatomy[_FIRST_TREE:] if trees is None else trees
         self._scale = rng.lognormal(0, (0.09, 0.09, 0.05))
-        extent = (np.array(anatomy.shape[1:]) - 2 * _MARGIN) * _SPACING / self._scale
+        extent = (np.array(anatomy.shape[1:]) - 2 * _MARGIN) * SPACING / self._scale
         self.spacing, self._axes, self._thickness = _random_slicing(extent, rng)
 
         span = [np.array([-0.5, 0.5]) * (length + 80) for length in extent]
         self._turn = Rotation.from_rotvec(rng.normal(0, (3, 3.5, 4.5)), degrees=True).as_matrix()
-        self._warp, self._warp_mm = RandomField(rng, span, 220, 3), rng.uniform(1, 7)
-        shows_vessels = rng.random() < 0.7 and len(anatomy) > _FIRST_TREE
+        self._warp, self._warp_mm = (
+            RandomField(rng, span, rng.uniform(170, 260), 3),
+            rng.uniform(2, 10),
+        )
+        shows_vessels = rng.random() < 0.7 and len(self._trees) > 0
         # Moving fissures and vessels together, under a fixed outline, rewards reading the
         # vessels over recognising the subject.
         self._slip = RandomField(rng, span, 200, 3)
@@ -54,7 +68,7 @@ class LobeSample:
         self._apex = -extent[1] / 2
 
         cells = self._cells(self._axes, slip_mm=0)
-        left, right = (self._slab(cells, _SIDES, side.label) for side in LUNGS)
+        left, right = (self._slab(cells, anatomy[_SIDES], side.label) for side in LUNGS)
         lung = left + right
         # A rough outline reaches past the true lungs, so their sides must reach further too.
         leftness = ndimage.uniform_filter1d(left - right, 9, axis=2) + (left - right)
@@ -81,16 +95,15 @@ class LobeSample:
         displacement[1] += (breath * (grid[1] - self._apex)).astype(np.float32)
         linear = (self._turn * self._scale).astype(np.float32)
         flat = np.zeros(displacement.shape[1:], np.int32)
-        for size, step, row, shift in zip(shape, _SPACING, linear, displacement, strict=True):
+        for size, step, row, shift in zip(shape, SPACING, linear, displacement, strict=True):
             shift += row[0] * grid[0] + row[1] * grid[1] + np.float32(size * step / 2)
             shift += row[2] * grid[2]
             flat = flat * size + np.clip(shift / np.float32(step), 0, size - 1).astype(np.int32)
         return flat
 
-    def _slab(self, cells: np.ndarray, layer: int, label: int | None = None) -> np.ndarray:
+    def _slab(self, cells: np.ndarray, values: np.ndarray, label: int | None = None) -> np.ndarray:
         """The mean of a layer, or the share of one label, through each slice's thickness."""
-        values = self._anatomy[layer]
-        planes = max(round(self._thickness / _SPACING[0]), 1)
+        planes = max(round(self._thickness / SPACING[0]), 1)
         total = np.zeros(cells.shape, np.uint16)
         for plane in range(planes):
             read = values.take(cells + (plane - planes // 2) * values[0].size, mode="wrap")
@@ -113,7 +126,7 @@ class LobeSample:
     def _rendered(self, lung: np.ndarray, shows_vessels: bool) -> np.ndarray:
         rng, blood = self._rng, None
         if shows_vessels:
-            tree = int(rng.integers(_FIRST_TREE, len(self._anatomy)))
+            tree = self._trees[rng.integers(len(self._trees))]
             blood = self._slab(self._cells(self._axes, self._slip_mm), tree) / 255
         inside = lung_signal(lung, blood, self._axes, self.spacing[1], rng)
         # Some pictures have no partial volume at the pleura, as when they were masked.

@@ -45,7 +45,7 @@ def acquired(
         cells = _coarser(stack.shape[1:], spacing[1:], grain_mm)
         ghosts = rng.standard_normal((len(stack), *cells), np.float32)
         stack += stretch_axes(ghosts, stack.shape[1:]) * log_uniform(rng, 0.006, 0.045)
-    return blurred(stack, spacing, rng.uniform(3, 5)) if rng.random() < 0.5 else stack
+    return blurred(stack, spacing, rng.uniform(3, 6.5)) if rng.random() < 0.5 else stack
 
 
 def blurred(stack: np.ndarray, spacing: np.ndarray, resolution_mm: float) -> np.ndarray:

@@ -15,12 +15,14 @@ _STRETCH = 0.7
 _SMOOTHINGS = (4.0,) * 6 + (2.5,) * 8 + (1.5,) * 10
 
 
-def warp_body(codes: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+def warp_body(
+    codes: np.ndarray, source: np.ndarray, target: np.ndarray, stretch: float = _STRETCH
+) -> np.ndarray:
     """`codes`, warped smoothly so that the mask `source` takes about the shape of `target`."""
     moving, fixed = _depth(source), _depth(target)
     cells = np.indices(fixed.shape, np.float32)
     shifts = stretch_axes(
-        _places(moving, fixed, cells) - cells, _COARSENESS * np.array(fixed.shape)
+        _places(moving, fixed, cells, stretch) - cells, _COARSENESS * np.array(fixed.shape)
     )
     places = np.indices(target.shape, np.float32)
     places += _COARSENESS * shifts[:, *map(slice, target.shape)]
@@ -36,13 +38,13 @@ def _depth(mask: np.ndarray) -> np.ndarray:
     return np.clip(depth, -_REACH, _REACH).astype(np.float32)
 
 
-def _places(moving: np.ndarray, fixed: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _places(moving: np.ndarray, fixed: np.ndarray, cells: np.ndarray, stretch: float) -> np.ndarray:
     """Where `cells` of `fixed` lie in `moving`: a stretch by axis, then Thirion's demons."""
     (origin, size), (centre, spread) = (
         np.reshape(centre_and_spread(depth > 0, np.ones(3)), (2, 3, 1, 1, 1))
         for depth in (moving, fixed)
     )
-    places = (origin + (cells - centre) * (size / spread) ** _STRETCH).astype(np.float32)
+    places = (origin + (cells - centre) * (size / spread) ** stretch).astype(np.float32)
     for smoothing in _SMOOTHINGS:
         moved = ndimage.map_coordinates(moving, places, order=1, mode="nearest")
         slope, gap = np.array(np.gradient(moved)), fixed - moved

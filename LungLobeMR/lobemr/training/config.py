@@ -41,7 +41,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "lung": Kind(CT, COMPACT, model_folder.SLICES, ("unsure",)),
-    "lobes": Kind(CT, COMPACT, model_folder.LOBE_FRAME, ("unsure",)),
+    "lobes": Kind(CT, COMPACT, model_folder.LOBE_FRAME, ("unsure", "real_vessels")),
     "chest": Kind(CT, SHARP, model_folder.CHEST_FRAME, ("unsure",)),
     "mr-lung": Kind(MR, COMPACT, model_folder.SLICES, ("replay",)),
     "mr-lobes": Kind(MR, COMPACT, model_folder.LOBE_FRAME, ("replay",)),
@@ -69,6 +69,7 @@ class TrainingConfig:
     validate_every: int = 500
     validation_samples: int = 96
     unsure: dict[str, list[list[float]]] = field(default_factory=dict)
+    real_vessels: bool = False
 
     labels: Path | None = None
     labels_from: Path | None = None
@@ -186,6 +187,7 @@ _RULES: dict[str, _Rule] = {
         lambda table: isinstance(table, dict) and all(map(_BALLS[0], table.values())),
         "a table that gives a CT's id a list of balls, each [R, A, S, radius]",
     ),
+    "real_vessels": _SWITCH,
     "only_corrected": _SWITCH,
     "matrix": _whole(16, MATRIX),
     "high_pass": _SWITCH,

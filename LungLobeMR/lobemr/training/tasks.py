@@ -1,5 +1,6 @@
 """What each model learns from: endless samples, each an input and its target shares."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -11,10 +12,12 @@ from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.image_files import read_volume
 from lobemr.images.separable import stretch_axes
 from lobemr.segmentation import chest_frame
+from lobemr.segmentation.models import load_models
 from lobemr.synthesis import tissues
 from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
 from lobemr.synthesis.chest_samples import ChestSample, continued_lobes, lobes_on_canvas
-from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
+from lobemr.synthesis.ct_vessels import lobes_and_blood, moved_vessels
+from lobemr.synthesis.lobe_samples import SPACING, LobeSample, lobe_anatomy, lobes_of
 from lobemr.synthesis.lung_samples import lung_sample
 from lobemr.training.config import TrainingConfig
 from lobemr.training.subjects import Subject, prepare_subjects, subjects_of
@@ -118,6 +121,8 @@ class LobeTask:
     classes = len(LOBES)
     scored = slice(None)
     _TREES_PER_SHAPE = 4
+    _MOVED_PER_SHAPE, _MOVED_SHARE = 2, 0.4
+    _moved: Sequence[np.ndarray] = ()
 
     def __init__(self, config: TrainingConfig, use: str) -> None:
         self.subjects = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
@@ -126,9 +131,33 @@ class LobeTask:
             config.output / "cache" / "lobes",
             lambda shape, rng: lobe_anatomy(read_volume(shape.file), self._TREES_PER_SHAPE, rng),
         )
+        if config.real_vessels:
+            self._move_vessels(config, use)
+
+    def _move_vessels(self, config: TrainingConfig, use: str) -> None:
+        """Give each lobe map the vessels of some CTs whose lungs are whole."""
+        cts = subjects_of(config.data / "ct", use, "image.nii.gz")
+        cts = [ct for ct in cts if ct.name not in config.unsure]
+        shapes, cache, network = self.subjects, config.output / "cache", load_models().lobes
+        donors = prepare_subjects(
+            cts,
+            cache / "blood",
+            lambda ct, _: lobes_and_blood(read_volume(ct.file), network, SPACING),
+        )
+
+        def move(shape: Subject, rng: np.random.Generator) -> np.ndarray:
+            lobes = lobes_of(self._anatomies[shapes.index(shape)])
+            return np.stack(
+                [moved_vessels(lobes, donors, rng) for _ in range(self._MOVED_PER_SHAPE)]
+            )
+
+        self._moved = prepare_subjects(shapes, cache / "moved", move)
+        self.subjects = cts + shapes
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        stack = LobeSample(self._anatomies[rng.integers(len(self._anatomies))], rng)
+        shape = rng.integers(len(self._anatomies))
+        real = self._moved and rng.random() < self._MOVED_SHARE
+        stack = LobeSample(self._anatomies[shape], rng, self._moved[shape] if real else None)
         if not stack.sides.any():
             return self.sample(rng)
         frame = lobe_frame.LobeFrame(stack.sides, stack.spacing)

@@ -7,6 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+_DROPOUT = 0.15
+
 
 class CompactUNet(nn.Module):
     """A 2D or 3D U-Net that halves rows and columns in its first layer.
@@ -82,6 +84,9 @@ class CompactUNet(nn.Module):
             skips.append(features)
             features = down(features)
             features = features + encode(features)
+            if not (self._flat or self._sharp) and len(skips) > 1:
+                # Otherwise it learns to recognise each lobe map by its outline.
+                features = functional.dropout3d(features, _DROPOUT, self.training)
         for up, decode in zip(self.up[::-1], self.decode[::-1], strict=True):
             features = decode(skips.pop() + functional.interpolate(up(features), scale_factor=2.0))
         scores = self.head(features)
