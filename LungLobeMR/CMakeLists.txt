@@ -281,6 +281,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/ct/stack_folder.py
   lobemr/synthesis/ct/synthesiser.py
   lobemr/synthesis/ct_lungs.py
+  lobemr/synthesis/ct_vessels.py
   lobemr/synthesis/diseases.py
   lobemr/synthesis/fields.py
   lobemr/synthesis/labelling/__init__.py
@@ -366,14 +367,18 @@ set(MODULE_PYTHON_RESOURCES
   lobemr/models/lung/weights.safetensors
   lobemr/models/pose/templates.json
   lobemr/py.typed
+  lobemr/recipes/astley-2d-cpu.toml
   lobemr/recipes/astley-2d.toml
+  lobemr/recipes/astley-3d-cpu.toml
   lobemr/recipes/astley-3d.toml
   lobemr/recipes/chest.toml
   lobemr/recipes/fine-tune-lung.toml
   lobemr/recipes/fine-tune.toml
   lobemr/recipes/lobes.toml
   lobemr/recipes/lung.toml
+  lobemr/recipes/network-1-cpu.toml
   lobemr/recipes/network-1.toml
+  lobemr/recipes/pusterla-cpu.toml
   lobemr/recipes/pusterla.toml
   lobemr/recipes/self-training.toml
   lobemr/tables/page.css

@@ -111,19 +111,17 @@ def lobe_figures(data: Path, models: Models) -> Iterator[Figure]:
         ("pseudo-MR, outline alone", map(without_vessels, pseudo), True, -np.inf),
     ):
         scored = everything[measure] = [_scored(c, outline_given, models) for c in cases]
-        ours, by_atlas = (
-            np.mean([getattr(s, part) for s in scored], 0) for part in ("dice", "atlas")
-        )
+        ours, atlas = (np.mean([getattr(s, part) for s in scored], 0) for part in ("dice", "atlas"))
         by_lobe = " ".join(f"{lobe.key} {at:.3f}" for lobe, at in zip(LOBES, ours, strict=True))
-        detail = f"{by_lobe}; atlas {by_atlas.mean():.3f}, its RM {by_atlas[_MIDDLE]:.3f}"
+        detail = f"{by_lobe}; atlas {atlas.mean():.3f}, its RM {atlas[_MIDDLE]:.3f}"
         yield Figure(f"Lobes, {measure}", ours.mean(), least, detail=detail)
 
     scored = everything["pseudo-MR, outline given"]
-    ours, by_atlas = (
+    ours, atlas = (
         np.median(np.concatenate([getattr(s, part) for s in scored]))
         for part in ("slice_hd_mm", "atlas_slice_hd_mm")
     )
-    yield Figure("Hausdorff by slice, pseudo-MR, median mm", ours, detail=f"atlas {by_atlas:.1f}")
+    yield Figure("Hausdorff by slice, pseudo-MR, median mm", ours, detail=f"atlas {atlas:.1f}")
     yield from _confidence_figures([s for scored in everything.values() for s in scored])
 
 
@@ -233,22 +231,22 @@ def write_overlays(data: Path, models: Models, folder: Path) -> None:
 def _scored(case: Case, outline_given: bool, models: Models) -> Scored:
     mask = case.lungs if outline_given else None
     result = segment_volume(case.image, lung_mask=mask, models=models)
-    both = result.labels, _by_atlas(result.labels)
+    both = result.labels, by_atlas(result.labels)
     return Scored(
         *(_dice_by_lobe(case.lobes, found) for found in both),
         [result.confidence.get(lobe.key, 0) for lobe in LOBES],
-        *(_slice_distances(case.lobes, found) for found in both),
+        *(slice_distances(case.lobes, found) for found in both),
     )
 
 
-def _by_atlas(found: Volume) -> Volume:
+def by_atlas(found: Volume) -> Volume:
     """The outline of the lobes `found`, divided by the average atlas alone."""
     sides = Anatomy().sides(found).voxels
     to_stack = LobeFrame(sides, found.grid.spacing).to_stack()
     return found.with_voxels(divide_into_lobes(sides, np.log(atlas_chances()), to_stack).labels)
 
 
-def _slice_distances(reference: Volume, found: Volume) -> np.ndarray:
+def slice_distances(reference: Volume, found: Volume) -> np.ndarray:
     outlines = [
         Boundaries(np.left_shift(1, lobes.voxels.astype(np.uint8), dtype=np.uint8), (1, 2))
         for lobes in (reference, found)

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from lobemr.anatomy.structures import LOBES, LOBES_OF
+from lobemr.anatomy.structures import LOBES_OF
 from lobemr.images.masks import bounding_box, nearest_labels
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample, respace
@@ -25,7 +25,7 @@ _LEAST_VOXELS = 2000
 
 
 def lobes_and_blood(ct: Volume, network: Network, spacing: np.ndarray) -> np.ndarray:
-    """Layers of bytes at `spacing`: a CT's model-labelled lobes, and each voxel's share of blood."""
+    """Layers of bytes at `spacing`: a CT's model-labelled lobes, and its share of blood."""
     ct = reorient(ct)
     coarse, fine = (respace(ct, np.full(3, mm), linear=True) for mm in (_OUTLINE_MM, _FINE_MM))
     sides = resample(coarse.with_voxels(label_ct(coarse).sides), fine.grid, linear=False)

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 from lobemr.anatomy.anatomy import Anatomy
+from lobemr.images.grid import Grid
 from lobemr.images.masks import centre_and_spread
 from lobemr.images.resample import resample, respace
 from lobemr.images.separable import axis_weights, resample_axes
@@ -37,25 +38,41 @@ class RandomContrast:
 
     def image(self, lobes: Volume, thickness_mm: float, seed: int) -> Volume:
         """uint16 pictures on the grid of a pseudo-MR's `lobes`. `seed` draws body and scanner."""
-        anatomy, contrast, scanner, grain = np.random.default_rng(seed).spawn(4)
+        anatomy, *scanner = np.random.default_rng(seed).spawn(4)
         if self._body is None or self._body[0] != seed:
             self._body = seed, self.body(anatomy)
-        brightness = tissues.random_appearance(contrast)[:, 0][self._body[1]]
-
         starts = self._ct.grid.to_indices(lobes.grid.to_ras([0, 0, 0])) + self._shift
-        steps = lobes.grid.spacing / canvas.SPACING_MM
-        depths, *in_plane = (
-            start + step * np.arange(size)
-            for start, step, size in zip(starts, steps, lobes.grid.shape, strict=True)
-        )
-        profile = slice_weights(thickness_mm, canvas.SPACING_MM)
-        slabs = sum(
-            weight * axis_weights(canvas.SHAPE[0], depths + offset)
-            for offset, weight in enumerate(profile, start=-(len(profile) // 2))
-        )
-        matrices = map(axis_weights, canvas.SHAPE[1:], in_plane, steps[1:])
-        pictures = [
-            simulate_scan(picture, lobes.grid.spacing[1], copy.deepcopy(scanner), grain)
-            for picture in resample_axes(brightness, [np.asarray(slabs), *matrices])
-        ]
-        return lobes.with_voxels(np.rint(_FULL_SIGNAL * np.stack(pictures)).astype(np.uint16))
+        slabs = slab_weights(lobes.grid, starts, thickness_mm)
+        return lobes.with_voxels(scan_body(self._body[1], slabs, lobes.grid.spacing[1], *scanner))
+
+
+def slab_weights(grid: Grid, starts: np.ndarray, thickness_mm: float) -> list[np.ndarray]:
+    """By axis, the matrix from the canvas to a coronal stack whose first voxel lies at `starts`."""
+    steps = grid.spacing / canvas.SPACING_MM
+    depths, *in_plane = (
+        start + step * np.arange(size)
+        for start, step, size in zip(starts, steps, grid.shape, strict=True)
+    )
+    profile = slice_weights(thickness_mm, canvas.SPACING_MM)
+    slabs = sum(
+        weight * axis_weights(canvas.SHAPE[0], depths + offset)
+        for offset, weight in enumerate(profile, start=-(len(profile) // 2))
+    )
+    return [np.asarray(slabs), *map(axis_weights, canvas.SHAPE[1:], in_plane, steps[1:])]
+
+
+def scan_body(
+    body: np.ndarray,
+    slabs: list[np.ndarray],
+    pixel_mm: float,
+    contrast: np.random.Generator,
+    scanner: np.random.Generator,
+    grain: np.random.Generator,
+) -> np.ndarray:
+    """Square uint16 pictures of a body map, all in one random contrast and from one scanner."""
+    brightness = tissues.random_appearance(contrast)[:, 0][body]
+    pictures = [
+        simulate_scan(picture, pixel_mm, copy.deepcopy(scanner), grain)
+        for picture in resample_axes(brightness, slabs)
+    ]
+    return np.rint(_FULL_SIGNAL * np.stack(pictures)).astype(np.uint16)

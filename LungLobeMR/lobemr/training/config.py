@@ -20,7 +20,10 @@ _ALWAYS = (
 )
 _EXAMS = ("labels", "labels_from", "only_corrected")
 _PICTURES = ("matrix", "high_pass", "short_run")
-_WINDOWS = ("spacing_mm", "window", "inference_window", "padding", "border", "weight_decay")
+_WINDOWS = (
+    *("spacing_mm", "window", "inference_window", "padding", "border", "weight_decay"),
+    "short_run",
+)
 PATHS = ("data", "output", "labels", "start_from", "labels_from")
 
 

@@ -62,6 +62,16 @@ def _muon_and_adam(network: torch.nn.Module, config: TrainingConfig) -> _Optimis
     ]
 
 
+def _recurrent_muon_and_adam(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
+    named = list(network.named_parameters())
+    kernels = [parameter for name, parameter in named if name.endswith("kernels")]
+    others = [parameter for name, parameter in named if not name.endswith("kernels")]
+    return [
+        Muon(kernels, config.learning_rate, weight_decay=0.05, output_axes=2),
+        torch.optim.AdamW(others, config.learning_rate, weight_decay=0),
+    ]
+
+
 def _adadelta(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
     return [torch.optim.Adadelta(network.parameters(), config.learning_rate, rho=0.9)]
 
@@ -143,5 +153,7 @@ def method_of(config: TrainingConfig) -> Method:
     method = METHODS[config.kind.network]
     if not config.short_run:
         return method
-    # Adadelta's steps start tiny, and cross-entropy long ignores a lobe of 1% of the picture.
-    return method._replace(optimisers=_adam_with_l2, loss=segmentation_loss, schedule=_trapezoid)
+    # The published optimisers need a GPU's many steps, and cross-entropy long ignores a lobe of
+    # 1% of the picture.
+    optimisers = _recurrent_muon_and_adam if config.kind.network == MDGRU else _muon_and_adam
+    return method._replace(optimisers=optimisers, loss=segmentation_loss, schedule=_trapezoid)

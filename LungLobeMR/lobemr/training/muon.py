@@ -10,8 +10,13 @@ import torch
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, kernels: Iterable[torch.Tensor], lr: float, weight_decay: float) -> None:
+    """The first `output_axes` axes of each kernel make the rows of its matrix."""
+
+    def __init__(
+        self, kernels: Iterable[torch.Tensor], lr: float, weight_decay: float, output_axes: int = 1
+    ) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.93})
+        self._output_axes = output_axes
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:
@@ -19,7 +24,8 @@ class Muon(torch.optim.Optimizer):
             for kernel in group["params"]:
                 velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
                 velocity.lerp_(kernel.grad, 1 - group["momentum"])
-                update = kernel.grad.lerp(velocity, group["momentum"]).flatten(1)
+                update = kernel.grad.lerp(velocity, group["momentum"])
+                update = update.flatten(self._output_axes).flatten(0, -2)
                 # This scale gives updates the size of Adam's, so both share a learning rate.
                 step = group["lr"] * 0.2 * max(update.shape) ** 0.5
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
