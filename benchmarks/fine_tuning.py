@@ -2,8 +2,9 @@
 
 python benchmarks/fine_tuning.py DATA_FOLDER WORK_FOLDER [--exams N] [--set NAME=VALUE ...]
 
-The site has the stacks of DATA_FOLDER/chests in another contrast, and draws its outlines further
-in and its fissures lower than their labels are. The run's own words on the outcome are printed too.
+The site's people are real MR bodies, bent around lobe maps that the shipped models never learnt
+from. It has a contrast of its own, and draws outlines further in and fissures lower than the maps
+have them. The run's own words on the outcome are printed too.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from cases import Case, labelled_cases, lobe_cases
+from made_up import bent_mr
 from scipy import ndimage
 
 from lobemr.cli.main import main as lobemr
@@ -21,8 +23,12 @@ from lobemr.images.image_files import write_volume
 from lobemr.images.masks import nearest_labels
 from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.pipeline import segment_volume
+from lobemr.synthesis.pusterla.manifest import IMAGE, LOBES
+from lobemr.tables.csv_writing import write_csv
+from lobemr.training.subjects import subjects_of
 
-INWARD_MM, LOWER_MM, HELD_OUT = 4, 8, 5
+INWARD_MM, LOWER_MM = 4, 8
+MOST_EXAMS, HELD_OUT = 20, 20
 
 
 def at_the_site(case: Case, rng: np.random.Generator) -> Case:
@@ -38,6 +44,18 @@ def at_the_site(case: Case, rng: np.random.Generator) -> Case:
         lowered = ndimage.shift(continued, (0, LOWER_MM / spacing[1], 0), order=0, mode="nearest")
         lobes[depth > INWARD_MM] = lowered[depth > INWARD_MM]
     return replace(case, image=case.image.with_voxels(image), lobes=case.lobes.with_voxels(lobes))
+
+
+def make_site(data: Path, folder: Path) -> None:
+    """Write the exams to learn from, and then those to score on."""
+    rng, bodies = np.random.default_rng(0), labelled_cases(data, "mr/uva3d-*")
+    maps = [
+        s.file for use in ("validate", "test") for s in subjects_of(data / "shapes", use, LOBES)
+    ]
+    for index, chosen in enumerate(rng.permutation(len(maps))[: MOST_EXAMS + HELD_OUT]):
+        case = at_the_site(bent_mr(maps[chosen], bodies[index % len(bodies)], rng), rng)
+        write_volume(case.image, folder / f"{index:02}" / IMAGE)
+        write_volume(case.lobes, folder / f"{index:02}" / LOBES)
 
 
 def lobe_dice(cases: list[Case], models: Models, *, outline: bool = False) -> float:
@@ -59,33 +77,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--exams", type=int, default=5, choices=range(2, 11))
+    parser.add_argument("--exams", type=int, default=5, choices=range(2, MOST_EXAMS + 1))
     parser.add_argument("--set", nargs="+", default=[], help="settings of the recipe fine-tune")
     parser.add_argument("--no-shipped", action="store_true", help="score only the new model")
     arguments = parser.parse_args()
-    exams, run = arguments.work / "exams", arguments.work / "run"
-    chests, rng = lobe_cases(arguments.data, "chests/*"), np.random.default_rng(0)
-    site = [at_the_site(case, rng) for case in chests]
-    for case in site[: arguments.exams]:
-        write_volume(case.image, exams / case.name / "image.nii.gz")
-        write_volume(case.lobes, exams / case.name / "lobes.nii.gz")
+    exams, run = (
+        arguments.work / f"{arguments.exams}.csv",
+        arguments.work / f"run-{arguments.exams}",
+    )
+    if not (arguments.work / "site").exists():
+        make_site(arguments.data, arguments.work / "site")
+    site = lobe_cases(arguments.work, "site/*")
+    rows = [
+        {"image": f"site/{name}/{IMAGE}", "labels": f"site/{name}/{LOBES}", "subject": name}
+        for name in (case.name for case in site[: arguments.exams])
+    ]
+    write_csv(exams, list(rows[0]), rows)
     began = time.process_time()
     settings = [f"--set={each}" for each in arguments.set]
     if lobemr(["train", "fine-tune", "--data", str(exams), "-o", str(run), *settings]):
         raise SystemExit(1)
     print(f"Training took {time.process_time() - began:.0f} CPU seconds.")
 
-    pseudo, real = (labelled_cases(arguments.data, each) for each in ("pseudo/*", "mr/uva2d-*"))
-    print("| Models | The site | The same chests, unchanged | `pseudo` | Real MR, lung |")
+    pseudo, real = (labelled_cases(arguments.data, each) for each in ("pseudo/*", "mr/uva*"))
+    print("| Models | The site | `chests` | `pseudo` | Real MR, lung |")
     for name, folders in [("Shipped", []), ("Fine-tuned", [run])][arguments.no_shipped :]:
         models = load_models(folders, threads=1)
         figures = (
             lobe_dice(site[-HELD_OUT:], models),
-            lobe_dice(chests[-HELD_OUT:], models),
+            lobe_dice(lobe_cases(arguments.data, "chests/*"), models),
             lobe_dice(pseudo, models, outline=True),
             lung_dice(real, models),
         )
-        print(f"| {name} | {' | '.join(f'{figure:.3f}' for figure in figures)} |", flush=True)
+        print(f"| {name} | {' | '.join(f'{figure:.4f}' for figure in figures)} |", flush=True)
 
 
 if __name__ == "__main__":

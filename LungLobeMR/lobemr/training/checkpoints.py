@@ -25,12 +25,14 @@ def continued_config(config: TrainingConfig) -> TrainingConfig:
     if not (state := _read_state(config)):
         return config
     settings = json.loads(state["settings"])
-    # A run that is older than these two settings ends as it began.
+    # A run that is older than these settings ends as it began.
     if config.replay and "replay" not in settings:
         config = replace(config, replay=0.0)
     if config.short_run and "short_run" not in settings:
         config = replace(config, short_run=False, learning_rate=settings["learning_rate"])
-    settings = {"replay": 0, "short_run": False} | settings
+    if config.real_vessels and "real_vessels" not in settings:
+        config = replace(config, real_vessels=False, unsure=settings["unsure"])
+    settings = {"replay": 0, "short_run": False, "real_vessels": False} | settings
     # Without widths, the model in start_from decides them.
     changed = [k for k, v in config.settings.items() if settings.get(k) != v and v != []]
     if changed:

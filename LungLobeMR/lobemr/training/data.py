@@ -19,7 +19,7 @@ from lobemr.training.site.cohort import Cohort, Say, check_cohort, label_with_mo
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
 from lobemr.training.site.replay_task import ReplayTask
 from lobemr.training.subjects import subjects_of
-from lobemr.training.tasks import TASK_TYPES, Task
+from lobemr.training.tasks import TASK_TYPES, Task, uses_cts
 
 _USES = ("train", "validate")
 _FEWEST_SLICES_STEP_MM = 60
@@ -116,7 +116,7 @@ def _public_anatomy(config: TrainingConfig) -> Callable[[], TrainingData]:
         )
     for use in _USES:
         subjects_of(config.data / "shapes", use, "lobes.nii.gz")
-        if config.task != "lobes":
+        if uses_cts(config):
             subjects_of(config.data / "ct", use, "image.nii.gz")
     task = TASK_TYPES[config.task]
     return lambda: TrainingData(task(config, "train"), task(config, "validate"))

@@ -37,6 +37,11 @@ class Task(Protocol):
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]: ...
 
 
+def uses_cts(config: TrainingConfig) -> bool:
+    """Whether a task needs the folder `ct`. The lobe model can do with grown vessels alone."""
+    return config.task != "lobes" or (config.real_vessels and (config.data / "ct").is_dir())
+
+
 class LungTask:
     """Pictures of CT bodies, of those warped around the lobe maps, and of invented bodies."""
 
@@ -131,13 +136,14 @@ class LobeTask:
             config.output / "cache" / "lobes",
             lambda shape, rng: lobe_anatomy(read_volume(shape.file), self._TREES_PER_SHAPE, rng),
         )
-        if config.real_vessels:
+        if uses_cts(config):
             self._move_vessels(config, use)
 
     def _move_vessels(self, config: TrainingConfig, use: str) -> None:
         """Give each lobe map the vessels of some CTs whose lungs are whole."""
         cts = subjects_of(config.data / "ct", use, "image.nii.gz")
-        cts = [ct for ct in cts if ct.name not in config.unsure]
+        if not (cts := [ct for ct in cts if ct.name not in config.unsure]):
+            return
         shapes, cache, network = self.subjects, config.output / "cache", load_models().lobes
         donors = prepare_subjects(
             cts,
