@@ -8,8 +8,9 @@ from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.resample import respace
+from lobemr.phantom.stack import chest_ct
 from lobemr.synthesis import tissues
-from lobemr.synthesis.bodies import body_from_lobes
+from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes
 from lobemr.synthesis.ct_lungs import label_ct
 from lobemr.synthesis.lesions import lesion_share, lookalike_share
 from lobemr.synthesis.lobe_samples import LobeSample, lobe_anatomy
@@ -96,3 +97,12 @@ def test_ct_labelling_agrees_with_another_models(shared_data):
     labels, other = label_ct(ct), np.array(LUNG_LABEL_OF_LOBE)[lobes.voxels]
     assert min(dice(labels.sides == side, other == side) for side in (1, 2)) > 0.95
     assert 15 < labels.airways.sum() * ct.grid.voxel_ml < 110
+
+
+def test_some_bodies_from_a_ct_have_a_heart_of_blood_between_the_lungs():
+    bodies = bodies_from_ct(chest_ct(voxel_mm=5).image, [], 4, np.random.default_rng(1))
+    plain, *_, glaring = sorted(bodies, key=lambda body: np.count_nonzero(body == tissues.BLOOD))
+    heart = (glaring == tissues.BLOOD) & (plain != tissues.BLOOD)
+    left, right = ((plain >= at) & (plain < at + 32) for at in (tissues.LEFT, tissues.RIGHT))
+    assert heart.sum() * 2.5**3 > 100_000 and not heart[left | right].any()
+    assert np.nonzero(right)[2].mean() < np.nonzero(heart)[2].mean() < np.nonzero(left)[2].mean()

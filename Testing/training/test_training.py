@@ -251,10 +251,12 @@ def test_replay_mixes_in_made_up_pictures_with_the_starting_models_answers(label
     assert min(errors) < 1e-3 and max(errors) > 0.5
 
 
-def test_a_run_from_before_replay_and_short_runs_ends_as_it_began(labelled_mr, tmp_path):
+def test_a_run_from_before_a_new_setting_ends_as_it_began(labelled_mr, tmp_path):
     for name, new, old in (
         ("fine-tune-lung", "replay", {}),
         ("network-1", "short_run", {"learning_rate": 2.0}),
+        ("astley-2d", "short_run", {"learning_rate": 0.002}),
+        ("lobes", "real_vessels", {"unsure": {}}),
     ):
         (config,) = recipe_of(name, labelled_mr, tmp_path).stages.values()
         settings = {key: value for key, value in config.settings.items() if key != new} | old
