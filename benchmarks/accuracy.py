@@ -15,6 +15,7 @@ import numpy as np
 from cases import (
     Case,
     five_slices,
+    in_noise,
     in_slabs,
     labelled_cases,
     lobe_cases,
@@ -108,6 +109,7 @@ def lobe_figures(data: Path, models: Models) -> Iterator[Figure]:
         ("uva3d, outline given", real, True, _ATLAS_LIKE_FLOOR),
         ("luna in slabs, outline alone", outlines, True, -np.inf),
         ("pseudo-MR, outline given", pseudo, True, -np.inf),
+        ("pseudo-MR in noise", map(in_noise, pseudo), True, -np.inf),
         ("pseudo-MR, outline alone", map(without_vessels, pseudo), True, -np.inf),
     ):
         scored = everything[measure] = [_scored(c, outline_given, models) for c in cases]

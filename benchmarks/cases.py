@@ -73,6 +73,14 @@ def without_vessels(case: Case) -> Case:
     return replace(case, image=case.lungs.with_voxels(picture))
 
 
+def in_noise(case: Case) -> Case:
+    """With noise of a fifteenth of the brightest vessels."""
+    voxels = case.image.voxels
+    level = np.percentile(voxels[case.lungs.voxels > 0], 98) / 15
+    noise = np.random.default_rng(0).normal(0, level, voxels.shape)
+    return replace(case, image=case.image.with_voxels(voxels + noise))
+
+
 def in_slabs(case: Case) -> Case:
     lobes = _label_slabs(case.lobes)
     return Case(case.name, _slabs(case.image), _lungs_of(lobes), lobes)

@@ -6,10 +6,12 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lobemr import phantom
+from lobemr.anatomy.lobe_frame import INPUT_SHAPE
 from lobemr.anatomy.structures import LUNG_LABEL_OF_LOBE
 from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import coronal_grid
+from lobemr.segmentation import lobes
 from lobemr.segmentation.lobes import divide_into_lobes
 from lobemr.segmentation.pipeline import segment_volume
 
@@ -21,12 +23,28 @@ def mottled(lungs, seed):
     return lungs.with_voxels(np.where(lungs.voxels > 0, 100 + blotches, 800))
 
 
-def test_noise_does_not_move_a_fissure(lungs, models):
+def test_noise_hardly_moves_a_fissure(lungs, models):
     first, second = (
         segment_volume(mottled(lungs, seed), lung_mask=lungs, models=models).labels
         for seed in (0, 1)
     )
-    np.testing.assert_array_equal(first.voxels, second.voxels)
+    assert np.mean((first.voxels == second.voxels)[lungs.voxels > 0]) > 0.97
+
+
+def test_faint_vessels_count_and_the_atlas_votes_only_where_none_are_clear(monkeypatch, models):
+    inputs = np.zeros((4, *INPUT_SHAPE), np.float32)
+    inputs[0, 4:20, 10:86, 52:88] = inputs[1, 4:20, 10:86, 8:44] = inputs[2] = 1
+    noise = np.random.default_rng(0).normal(0, 0.3, INPUT_SHAPE) * (inputs[0] + inputs[1])
+
+    def chances(vessels, atlas):
+        monkeypatch.setattr(lobes, "atlas_chances", lambda: atlas)
+        inputs[3] = vessels
+        return lobes.predict_chances(inputs, models.lobes)
+
+    clear = 2.0 * (noise > 0.6)
+    np.testing.assert_array_equal(chances(clear, 0), chances(clear, 1))
+    np.testing.assert_allclose(chances(noise, 1) - chances(noise, 0), 0.3, atol=1e-5)
+    assert np.abs(chances(noise, 0) - chances(0, 0)).max() > 0.05
 
 
 def test_vessels_raise_both_accuracy_and_confidence(chest, lungs, models):

@@ -273,7 +273,7 @@ def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path)
     models = load_models([tmp_path / "run"])
     assert (models.lung.folder, models.lobes.folder) == (lung, lobes)
     assert description(lung)["training"]["step"] == 1
-    assert description(lobes)["settings"] == {"learnt_from_mr": True}
+    assert description(lobes)["settings"] == {"real_vessels": True, "learnt_from_mr": True}
     found = lobemr.segment(chests[2].image, models=models).labels
     assert dice(found.voxels, chests[2].lobes.voxels) > 0.8
 

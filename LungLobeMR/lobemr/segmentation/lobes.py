@@ -15,7 +15,7 @@ from lobemr.images.volume import Volume
 from lobemr.segmentation.average_lobes import atlas_chances, cross_section_chances, is_cross_section
 from lobemr.segmentation.models import Network
 
-# The atlas steadies the network where that is unsure.
+# The atlas steadies the network where that has little to go on, as in a few slices.
 _ATLAS_SHARE = 0.3
 # Noise alone is near 0, breath-hold gradient echo below 0.9, and clear vessels above 1.2.
 _SKEW_FROM_NONE_TO_CLEAR = (0.85, 1.35)
@@ -34,6 +34,8 @@ class Division(NamedTuple):
 class FrameSettings:
     # A network that learnt from a site's own MR knows its noise, and its patients.
     learnt_from_mr: bool = False
+    # One that has seen real vessels tells them from noise by itself, however faint they are.
+    real_vessels: bool = False
 
 
 def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
@@ -50,21 +52,27 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
 
 
 def predict_chances(inputs: np.ndarray, network: Network) -> np.ndarray:
-    """Predict each lobe's chance in the frame. Vessels count as far as the image shows them."""
+    """Predict each lobe's chance in the frame."""
 
     def predict(channels: np.ndarray) -> np.ndarray:
         return chances_by_lung(network.scores(channels[None])[0])
 
-    if network.settings(FrameSettings).learnt_from_mr:
-        return predict(inputs)
+    def predict_twice(channels: np.ndarray) -> np.ndarray:
+        # The answer sways with where the cells fall: shift by one.
+        shifted = np.roll(predict(np.roll(channels, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
+        return (predict(channels) + shifted) / 2
+
+    settings = network.settings(FrameSettings)
+    if settings.learnt_from_mr:
+        return predict_twice(inputs) if settings.real_vessels else predict(inputs)
     trust = vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
-    inputs = np.concatenate([inputs[:-1], trust * inputs[-1:]])
-    chances = predict(inputs)
-    if trust < 1:
-        # With so little to go on, the answer sways with where the cells fall: shift by one.
-        shifted = np.roll(predict(np.roll(inputs, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
-        chances = (chances + shifted) / 2
-    return (1 - _ATLAS_SHARE) * chances + _ATLAS_SHARE * atlas_chances()
+    if settings.real_vessels:
+        chances, vote = predict_twice(inputs), _ATLAS_SHARE * (1 - trust)
+    else:
+        # For any other network, vessels count only as far as the image clearly shows them.
+        inputs = np.concatenate([inputs[:-1], trust * inputs[-1:]])
+        chances, vote = predict_twice(inputs) if trust < 1 else predict(inputs), _ATLAS_SHARE
+    return (1 - vote) * chances + vote * atlas_chances()
 
 
 def chances_by_lung(scores: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.segmentation.lobes import FrameSettings
 from lobemr.segmentation.pusterla.pictures import PictureSettings
 from lobemr.synthesis.ct.set_folder import is_training_set, lung_area_of
 from lobemr.synthesis.pusterla.training_set import TrainingSet
@@ -72,7 +71,7 @@ def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], Traini
     elif config.kind.network == MDGRU:
         settings = asdict(PictureSettings(config.matrix, config.high_pass))
     elif config.kind.finds_lobes:
-        settings = asdict(FrameSettings(learnt_from_mr=True))
+        settings = {"learnt_from_mr": True}
 
     def prepare() -> TrainingData:
         cohort = label_with_model(checked, config, run, say) if config.labels_from else checked
@@ -119,4 +118,6 @@ def _public_anatomy(config: TrainingConfig) -> Callable[[], TrainingData]:
         if uses_cts(config):
             subjects_of(config.data / "ct", use, "image.nii.gz")
     task = TASK_TYPES[config.task]
-    return lambda: TrainingData(task(config, "train"), task(config, "validate"))
+    real_vessels = config.task == "lobes" and uses_cts(config)
+    settings = {"real_vessels": True} if real_vessels else {}
+    return lambda: TrainingData(task(config, "train"), task(config, "validate"), settings)

@@ -92,12 +92,12 @@ class Trainer:
     def export(self, folder: Path, dice: float) -> None:
         run = {**self._config.settings, "step": self.step, "validation_dice": dice}
         sources, settings = credits_for(self._task.subjects), self._data.model_settings
-        if self._start and not self.step:
-            # It has learnt nothing here yet, so it must be run as it was before.
-            settings = self._start.settings
         if self._start:
+            # While it has learnt nothing here, it must be run as it was before.
+            settings = self._start.settings | (settings if self.step else {})
             run["started_from"] = self._start.sha256
-            sources = self._start.training_data + sources
+            earlier = self._start.training_data
+            sources = earlier + [source for source in sources if source not in earlier]
         if self._config.labels_from:
             run["model_labelled"] = True
         export_model(
