@@ -10,7 +10,6 @@ from lobemr.images.image_files import read_volume
 from lobemr.images.masks import nearest_labels
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.resample import respace
-from lobemr.images.separable import resample_axes
 from lobemr.images.volume import Volume
 from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.bodies import body_reshaped
@@ -43,22 +42,16 @@ def made_up_ct(
     return prepare(Volume(hu, grid), Volume(lobes, grid), area_cm2)
 
 
-def made_up_mr(lobe_map: Path, body: np.ndarray, rng: np.random.Generator) -> Case:
+def made_up_mr(lobe_map: Path, body: np.ndarray, rng: np.random.Generator) -> Volume:
     """A CT's body, bent around the lobe map, in slices of 6 to 14 mm and a random contrast."""
     wanted = lobes_on_canvas(read_volume(lobe_map))
     body = body_reshaped(body, (wanted > 0) * np.uint8(tissues.LEFT))
-    lungs = [
-        (body >= at) & (body < at + tissues.LUNG_LEVELS) for at in (tissues.LEFT, tissues.RIGHT)
-    ]
     thickness, pixel = rng.uniform(6, 14), rng.uniform(390, 500) / _PIXELS
     shape = (round(_DEPTH_MM / thickness), _PIXELS, _PIXELS)
     grid = coronal_grid(shape, np.array([thickness, pixel, pixel]))
     corner = rng.normal((0, 20, 0), (3, 15, 6)) - grid.spacing * (np.array(shape) - 1) / 2
     slabs = slab_weights(grid, canvas.LUNG_CENTRE + corner / canvas.SPACING_MM, thickness)
-    shares = np.stack([resample_axes(lung, slabs) for lung in lungs])
-    labels = Volume(((shares.sum(0) > 0.5) * (1 + shares.argmax(0))).astype(np.uint8), grid)
-    image = labels.with_voxels(scan_body(body, slabs, pixel, *rng.spawn(3)))
-    return Case(lobe_map.parent.name, image, labels, None)
+    return Volume(scan_body(body, slabs, pixel, *rng.spawn(3)), grid)
 
 
 def bent_mr(lobe_map: Path, real: Case, rng: np.random.Generator) -> Case:

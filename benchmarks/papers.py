@@ -10,6 +10,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +24,8 @@ from lobemr.errors import InputError
 from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.volume import Volume
-from lobemr.segmentation.models import Models, load_models
+from lobemr.segmentation.lungs import find_lungs
+from lobemr.segmentation.models import Models, Network, load_models
 from lobemr.segmentation.pipeline import segment_volume
 from lobemr.synthesis.bodies import bodies_from_ct
 from lobemr.synthesis.ct.set_folder import SetFolder
@@ -34,7 +36,7 @@ from lobemr.tables.csv_writing import write_csv
 from lobemr.training.recipes import MODEL, read_recipe
 from lobemr.training.reporter import Reporter
 from lobemr.training.running import run_recipe
-from lobemr.training.subjects import Subject, subjects_of
+from lobemr.training.subjects import subjects_of
 
 RECIPES = ("pusterla-cpu", "astley-2d-cpu", "astley-3d-cpu")
 # The lungs then fill the few pixels that a CPU can afford.
@@ -45,31 +47,31 @@ LEAST_DICE = 0.75
 
 def make_data(data: Path, work: Path) -> None:
     """A training set of CTs, and a site's MR in many contrasts, of the same made-up people."""
-    rng, network = np.random.default_rng(0), load_models().lobes
+    rng, models = np.random.default_rng(0), load_models()
     diseased = read_recipe("lobes", {"data": data, "output": work}).stages["lobes"].unsure
     training_set, rows = SetFolder(work / "set", LUNG_AREA_CM2), []
     for use, count in PEOPLE.items():
         listed = subjects_of(data / "ct", use, IMAGE)
         cts = [read_volume(ct.file) for ct in listed if ct.name not in diseased]
-        donors = [lobes_and_blood(ct, network, SPACING) for ct in cts]
+        donors = [lobes_and_blood(ct, models.lobes, SPACING) for ct in cts]
         bodies = np.concatenate([bodies_from_ct(ct, [], 4, rng) for ct in cts])
         for shape in subjects_of(data / "shapes", use, LOBES)[:count]:
             prepared = made_up_ct(shape.file, donors, LUNG_AREA_CM2, rng)
             write_volume(prepared.ct, work / "set" / shape.name / IMAGE)
             write_volume(prepared.lobes, work / "set" / shape.name / LOBES)
             training_set.enter(Member(shape.name, shape.name, use), {})
-            rows.append({**_write_exam(shape, bodies, work, rng), "use": use})
+            image = made_up_mr(shape.file, bodies[rng.integers(len(bodies))], rng)
+            with suppress(InputError):
+                rows.append({**_write_exam(shape.name, image, models.lung, work), "use": use})
     write_csv(work / "exams.csv", ["image", "lung", "subject", "use"], rows)
 
 
-def _write_exam(
-    shape: Subject, bodies: np.ndarray, work: Path, rng: np.random.Generator
-) -> dict[str, str]:
-    exam = made_up_mr(shape.file, bodies[rng.integers(len(bodies))], rng)
-    files = {name: f"exams/{shape.name}/{name}.nii.gz" for name in ("image", "lung")}
-    write_volume(exam.image, work / files["image"])
-    write_volume(exam.lungs, work / files["lung"])
-    return {**files, "subject": shape.name}
+def _write_exam(name: str, image: Volume, network: Network, work: Path) -> dict[str, str]:
+    """With a model-labelled outline, which lies inside the pleura as those drawn on MR do."""
+    files = {part: f"exams/{name}/{part}.nii.gz" for part in ("image", "lung")}
+    write_volume(image.with_voxels(find_lungs(image, network)[0]), work / files["lung"])
+    write_volume(image, work / files["image"])
+    return {**files, "subject": name}
 
 
 def train(name: str, work: Path) -> None:

@@ -7,6 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from lobemr.training.networks.convolution import Conv3d
+
 _DROPOUT = 0.15
 
 
@@ -24,7 +26,7 @@ class CompactUNet(nn.Module):
     ) -> None:
         super().__init__()
         self._flat, self._sharp = dimensions == 2, sharp
-        convolution = nn.Conv2d if self._flat else nn.Conv3d
+        convolution = nn.Conv2d if self._flat else Conv3d
         normalisation = nn.BatchNorm2d if self._flat else nn.BatchNorm3d
 
         def layer(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:

@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from lobemr.training.networks.convolution import Conv3d
+
 
 class NoNewNet(nn.Module):
     """A UNet with one width for each level. Sides must halve evenly between the levels."""
@@ -13,7 +15,7 @@ class NoNewNet(nn.Module):
     def __init__(self, dimensions: int, inputs: int, classes: int, widths: Sequence[int]) -> None:
         super().__init__()
         flat = dimensions == 2
-        convolution = nn.Conv2d if flat else nn.Conv3d
+        convolution = nn.Conv2d if flat else Conv3d
         normalisation = nn.InstanceNorm2d if flat else nn.InstanceNorm3d
         self._pool = functional.max_pool2d if flat else functional.max_pool3d
         self._resizing = "bilinear" if flat else "trilinear"

@@ -39,12 +39,15 @@ class MrLungTask:
             positions = positions * _SURVEY_PIXEL_MM / stack.spacing[2] + shift[:, None, None]
         picture, left, right, seen = read_at(layers, middle_of(layers.shape[1:]) + positions)
         if self._augments:
-            picture = _rescanned(picture, rng) * seen
+            picture = self._rescan(picture, rng) * seen
             if rng.random() < 0.5:
                 # Sides must follow the header, and never the place of the heart.
                 picture, right, left, seen = (a[:, ::-1] for a in (picture, left, right, seen))
         shares = np.stack([np.maximum(seen - left - right, 0), left, right])
         return normalise_brightness(picture, 0, 1)[None], shares
+
+    def _rescan(self, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return _rescanned(picture, rng)
 
 
 class MrLobeTask:

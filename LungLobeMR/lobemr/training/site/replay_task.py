@@ -1,9 +1,11 @@
 """Mixing made-up scans into a site's exams, so that a model does not forget other scanners.
 
 Their targets are the starting model's own answers. True labels would teach it these few shapes.
+Half are the site's own exams as another scanner might show them. Without those, the network takes
+whatever is not made up for the site's, and draws it in the site's way.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import softmax
@@ -16,8 +18,11 @@ from lobemr.images.volume import Volume
 from lobemr.segmentation.lobes import predict_chances
 from lobemr.segmentation.models import Network
 from lobemr.synthesis.bodies import body_from_lobes
+from lobemr.synthesis.fields import centred_axis
 from lobemr.synthesis.lobe_samples import lobe_anatomy
+from lobemr.synthesis.lung_texture import acquired, blurred, lung_signal
 from lobemr.training.config import TrainingConfig
+from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
 from lobemr.training.site.exams import SiteExam
 from lobemr.training.starting import starting_model
 from lobemr.training.subjects import Subject, prepare_subjects
@@ -27,6 +32,7 @@ _MOST_SHAPES = 8
 # A stack with less lung than this, in any direction, is no shape to build a chest around.
 _LEAST_EXTENT_MM = 80
 _TREES = 2
+_OTHER_POWERS = (1.7, 3)
 
 
 class ReplayTask:
@@ -36,37 +42,61 @@ class ReplayTask:
         self.subjects, self.input_shape = site.subjects, site.input_shape
         self.classes, self.scored = site.classes, site.scored
         self._site, self._share = site, config.replay
-        made_up = _MadeUpLobes if config.kind.finds_lobes else _MadeUpLungs
+        self._finds_lobes = config.kind.finds_lobes
+        shapes = exams[:_MOST_SHAPES]
+        self._made_up: Sequence[Task]
+        if self._finds_lobes:
+            self._made_up = _InventedLobes(config, shapes), _AlteredLobes(config, "train", exams)
+        else:
+            self._made_up = _InventedLungs(config, shapes), _AlteredLungs(config, "train", exams)
         start = starting_model(config)
         assert start
-        self._made_up = made_up(config, exams[:_MOST_SHAPES], Network(start.folder, threads=1))
+        self._teacher = Network(start.folder, threads=1)
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        return (self._made_up if rng.random() < self._share else self._site).sample(rng)
+        if rng.random() >= self._share:
+            return self._site.sample(rng)
+        inputs, shares = self._made_up[rng.integers(2)].sample(rng)
+        if not self._finds_lobes:
+            return inputs, softmax(self._teacher.scores(inputs[None])[0], axis=0) * shares.sum(0)
+        lungs = stretch_axes(inputs[:2], shares.shape[2:])[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
+        return inputs, predict_chances(inputs, self._teacher) * lungs
 
 
-class _MadeUpLungs(LungTask):
-    def __init__(self, config: TrainingConfig, exams: list[SiteExam], start: Network) -> None:
+class _InventedLungs(LungTask):
+    def __init__(self, config: TrainingConfig, exams: list[SiteExam]) -> None:
         bodies = _prepare_shapes(config, exams, body_from_lobes)
         self._bodies = bodies, bodies, bodies
-        self._teacher = start
-
-    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        picture, shares = super().sample(rng)
-        return picture, softmax(self._teacher.scores(picture[None])[0], axis=0) * shares.sum(0)
 
 
-class _MadeUpLobes(LobeTask):
-    def __init__(self, config: TrainingConfig, exams: list[SiteExam], start: Network) -> None:
+class _InventedLobes(LobeTask):
+    def __init__(self, config: TrainingConfig, exams: list[SiteExam]) -> None:
         self._anatomies = _prepare_shapes(
             config, exams, lambda lobes, rng: lobe_anatomy(lobes, _TREES, rng)
         )
-        self._teacher = start
 
-    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        inputs, shares = super().sample(rng)
-        lungs = stretch_axes(inputs[:2], shares.shape[2:])[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
-        return inputs, predict_chances(inputs, self._teacher) * lungs
+
+class _AlteredLungs(MrLungTask):
+    """The site's slices, with far more or far less contrast than its exams differ by."""
+
+    def _rescan(self, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        power = rng.uniform(*_OTHER_POWERS) ** rng.choice([-1, 1])
+        return super()._rescan(np.maximum(picture, 0) ** power, rng)
+
+
+class _AlteredLobes(MrLobeTask):
+    """The site's outlines, some drawn wider, around a made-up lung."""
+
+    def _varied(
+        self, layers: np.ndarray, spacing: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        _, outline, lobes = super()._varied(layers, spacing, rng)
+        axes = [centred_axis(size, step) for size, step in zip(outline.shape, spacing, strict=True)]
+        lung = blurred(outline.astype(np.float32), spacing, rng.uniform(4, 11))
+        outline = lung > rng.uniform(0.1, 0.6)
+        lung = outline.astype(np.float32) if rng.random() < 0.5 else lung
+        signal = lung * lung_signal(lung, None, axes, spacing[1], rng) + 1 - lung
+        return acquired(signal, axes, spacing, rng), outline, lobes
 
 
 def _prepare_shapes(
