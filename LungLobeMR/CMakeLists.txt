@@ -324,6 +324,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/methods.py
   lobemr/training/muon.py
   lobemr/training/networks/__init__.py
+  lobemr/training/networks/convolution.py
   lobemr/training/networks/mdgru.py
   lobemr/training/networks/mdgru_onnx.py
   lobemr/training/networks/nonewnet.py

@@ -7,7 +7,7 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 import onnxruntime  # noqa: E402
 
-from lobemr.training.config import MDGRU, NONEWNET  # noqa: E402
+from lobemr.training.config import MDGRU, NONEWNET, SHARP  # noqa: E402
 from lobemr.training.methods import METHODS  # noqa: E402
 from lobemr.training.networks.mdgru import MdGru, MdGruLayer  # noqa: E402
 from lobemr.training.networks.nonewnet import NoNewNet  # noqa: E402
@@ -131,3 +131,17 @@ def test_the_onnx_form_is_the_same_network_at_any_size(family, widths, shape):
     inputs = torch.randn(shape)
     (scores,) = session.run(None, {"input": inputs.numpy()})
     np.testing.assert_allclose(scores, network(inputs).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("network", [SHARP, NONEWNET])
+def test_a_layer_two_cells_deep_learns_alike_in_bfloat16(network):
+    torch.manual_seed(0)
+    layers = METHODS[network].network(3, 1, 2, [16, 16]).modules()
+    *_, layer = (at for at in layers if getattr(at, "kernel_size", 0) == (3, 3, 3))
+    inputs = torch.randn(2, layer.in_channels, 2, 4, 4)
+    gradients = []
+    for reduced in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, reduced):
+            loss = layer(inputs).float().square().mean()
+        gradients += torch.autograd.grad(loss, layer.weight)
+    torch.testing.assert_close(*gradients, rtol=0, atol=0.05 * gradients[0].abs().max())

@@ -20,6 +20,7 @@ from lobemr.training.data import add_replay, check_data
 from lobemr.training.recipes import read_recipe
 from lobemr.training.reporter import Reporter
 from lobemr.training.running import check_recipe, run_recipe
+from lobemr.training.site.replay_task import _AlteredLobes
 from lobemr.training.site.verdict import word_verdict
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
@@ -64,10 +65,11 @@ def test_the_shipped_lobe_recipe_learns_and_names_its_data(tmp_path):
         write_volume(lobes, tmp_path / "data" / "shapes" / name / "lobes.nii.gz")
     # The test row has no file, so training fails if it ever reads one.
     (tmp_path / "data/shapes/manifest.csv").write_text("id,use\na,train\nb,validate\nc,test\n")
-    settings = {"widths": [4, 8], "steps": 24, "batch_size": 1, "validation_samples": 3}
+    settings = {"widths": [4, 8], "steps": 40, "batch_size": 1, "validation_samples": 3}
     (model,) = train("lobes", tmp_path / "data", tmp_path / "run", learning_rate=0.03, **settings)
     assert description(model)["training"]["validation_dice"] > 0.5
     assert description(model)["training_data"][0]["subjects"] == ["a"]
+    assert not description(model)["settings"], "without CTs it has seen no real vessels"
     shipped, mixed = load_models().hashes, load_models([model]).hashes
     assert mixed["lung"] == shipped["lung"] and mixed["lobes"] != shipped["lobes"]
 
@@ -249,6 +251,16 @@ def test_replay_mixes_in_made_up_pictures_with_the_starting_models_answers(label
         answer = softmax(network.scores(picture[None])[0], axis=0) * targets.sum(axis=0)
         errors.append(np.abs(answer - targets).max())
     assert min(errors) < 1e-3 and max(errors) > 0.5
+
+
+def test_replay_also_shows_the_sites_outlines_around_other_lungs(labelled_mr, tmp_path):
+    config = recipe_of("fine-tune", labelled_mr, tmp_path).stages["lobes"]
+    data = check_data(config, tmp_path, print)()
+    altered = _AlteredLobes(config, "train", data.cohort.of_use("train"))
+    own, other = (task.sample(np.random.default_rng(0))[0] for task in (data.training, altered))
+    lung = (own[0] + own[1] > 0.9) & (other[0] + other[1] > 0.9)
+    assert lung.sum() > 0.7 * np.count_nonzero(own[0] + own[1] > 0.9)
+    assert np.corrcoef(own[3][lung], other[3][lung])[0, 1] < 0.3
 
 
 def test_a_run_from_before_a_new_setting_ends_as_it_began(labelled_mr, tmp_path):
