@@ -31,7 +31,7 @@ def test_every_shipped_recipe_is_valid_at_both_sizes(recipe):
         assert all(small[name].steps < full[name].steps for name in full)
 
 
-@pytest.mark.parametrize("task", ["lung", "lobes"])
+@pytest.mark.parametrize("task", ["lung", "chest", "lobes"])
 def test_a_shipped_model_was_trained_by_its_recipe(task):
     stated = json.loads((SHIPPED_MODELS / task / "model.json").read_text())["training"]
     second_run = {"steps": stated["steps"], "learning_rate": 0.003, "seed": 2}
