@@ -74,9 +74,9 @@ def without_vessels(case: Case) -> Case:
 
 
 def in_noise(case: Case) -> Case:
-    """With noise of a fifteenth of the brightest vessels."""
+    """With noise of a fifteenth of the bright tissue."""
     voxels = case.image.voxels
-    level = np.percentile(voxels[case.lungs.voxels > 0], 98) / 15
+    level = np.percentile(voxels[voxels > 0], 98) / 15
     noise = np.random.default_rng(0).normal(0, level, voxels.shape)
     return replace(case, image=case.image.with_voxels(voxels + noise))
 

@@ -48,7 +48,7 @@ def moved_vessels(
     """Fill each lung of `lobes` with the blood of one of `donors`, warped lobe by lobe."""
     moved = np.zeros(lobes.shape, np.uint8)
     for lung_lobes in LOBES_OF.values():
-        their_lobes, blood = donors[rng.integers(len(donors))]
+        their_lobes, blood = donors[int(rng.integers(len(donors)))]
         for lobe in lung_lobes:
             source, target = their_lobes == lobe.label, lobes == lobe.label
             if min(source.sum(), target.sum()) > _LEAST_VOXELS:

@@ -161,7 +161,7 @@ class LobeTask:
         self.subjects = cts + shapes
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        shape = rng.integers(len(self._anatomies))
+        shape = int(rng.integers(len(self._anatomies)))
         real = self._moved and rng.random() < self._MOVED_SHARE
         stack = LobeSample(self._anatomies[shape], rng, self._moved[shape] if real else None)
         if not stack.sides.any():

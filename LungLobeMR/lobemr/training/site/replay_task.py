@@ -56,7 +56,7 @@ class ReplayTask:
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         if rng.random() >= self._share:
             return self._site.sample(rng)
-        inputs, shares = self._made_up[rng.integers(2)].sample(rng)
+        inputs, shares = self._made_up[int(rng.integers(2))].sample(rng)
         if not self._finds_lobes:
             return inputs, softmax(self._teacher.scores(inputs[None])[0], axis=0) * shares.sum(0)
         lungs = stretch_axes(inputs[:2], shares.shape[2:])[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
