@@ -28,9 +28,9 @@ def lobes_and_blood(ct: Volume, network: Network, spacing: np.ndarray) -> np.nda
     """Layers of bytes at `spacing`: a CT's model-labelled lobes, and its share of blood."""
     ct = reorient(ct)
     coarse, fine = (respace(ct, np.full(3, mm), linear=True) for mm in (_OUTLINE_MM, _FINE_MM))
-    sides = resample(coarse.with_voxels(label_ct(coarse).sides), fine.grid, linear=False)
-    box = bounding_box(sides.voxels > 0, 4)
-    fine, sides = fine.cropped(box), sides.voxels[box]
+    outline = resample(coarse.with_voxels(label_ct(coarse).sides), fine.grid, linear=False)
+    box = bounding_box(outline.voxels > 0, 4)
+    fine, sides = fine.cropped(box), outline.voxels[box]
     blood = _blood_share(fine.voxels.astype(np.float32), sides > 0)
     picture = fine.with_voxels(np.where(sides > 0, blood, 1))
     lobes = _between_vessels(find_lobes(picture, sides, network).labels, blood)
