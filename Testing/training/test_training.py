@@ -22,6 +22,7 @@ from lobemr.training.reporter import Reporter
 from lobemr.training.running import check_recipe, run_recipe
 from lobemr.training.site.replay_task import _AlteredLobes
 from lobemr.training.site.verdict import word_verdict
+from lobemr.training.starting import FORMERLY_SHIPPED
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
@@ -274,6 +275,40 @@ def test_a_run_from_before_a_new_setting_ends_as_it_began(labelled_mr, tmp_path)
         settings = {key: value for key, value in config.settings.items() if key != new} | old
         torch.save({"step": 1, "settings": json.dumps(settings)}, tmp_path / "checkpoint.pt")
         assert continued_config(config).settings == settings | {new: 0}
+
+
+def test_a_run_begun_from_the_models_of_an_older_version_resumes(chests, tmp_path, monkeypatch):
+    for number, chest in enumerate(chests[:2]):
+        write_volume(chest.image, tmp_path / "mr" / f"e{number}.nii.gz")
+    brief = {"steps": 2, "validate_every": 2, "replay": 0, "validation_samples": 1, "batch_size": 1}
+    run, learn = tmp_path / "run", Trainer.learn
+
+    def learn_or_die(trainer, *batch):
+        if trainer.step and (run / "lobes" / "checkpoint.pt").exists():
+            raise KeyboardInterrupt
+        return learn(trainer, *batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "_CHECKPOINT_SECONDS", -1)
+        patch.setattr(Trainer, "learn", learn_or_die)
+        train("self-training", tmp_path / "mr", run, **brief)
+
+    def stamp(stage, start):
+        path = run / stage / "checkpoint.pt"
+        torch.save(torch.load(path) | {"start_from": start}, path)
+
+    stamp("lung", "another model")
+    with pytest.raises(InputError, match="differs in its start_from"):
+        train("self-training", tmp_path / "mr", run, **brief)
+
+    for folder, sha256 in FORMERLY_SHIPPED.items():
+        stamp(folder.name, sha256)
+    (labels,) = (run / "labels").iterdir()
+    labels = labels.rename(labels.with_name("6a259a-6da989"))
+    _, lobes = train("self-training", tmp_path / "mr", run, **brief)
+    assert list(labels.parent.iterdir()) == [labels]
+    assert description(lobes)["training"]["started_from"].startswith("6da989")
+    assert description(lobes)["settings"] == {"learnt_from_mr": True}
 
 
 def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path):

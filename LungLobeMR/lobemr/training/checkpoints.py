@@ -14,7 +14,7 @@ from lobemr.storage.staging import staged_file
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.recipes import MODEL
-from lobemr.training.starting import StartingModel
+from lobemr.training.starting import FORMERLY_SHIPPED, StartingModel, starting_model
 
 CHECKPOINT, FORMAT_VERSION = "checkpoint.pt", 1
 _WAY_OUT = "Choose another output folder; start_from can take up its model there."
@@ -39,6 +39,16 @@ def continued_config(config: TrainingConfig) -> TrainingConfig:
         was = ", ".join(f"{name} = {settings.get(name)}" for name in changed)
         raise InputError(f"{config.output} holds a run with other settings ({was}). {_WAY_OUT}")
     return config
+
+
+def continued_start(config: TrainingConfig) -> StartingModel | None:
+    """Return the starting model, or for a run that an older version began, the one it had."""
+    start, state = starting_model(config), _read_state(config)
+    former = FORMERLY_SHIPPED.get(start.folder) if start else None
+    if start and state and former and state.get("start_from") == former:
+        # The checkpoint has the weights. They must not be run as today's shipped ones are.
+        return replace(start, sha256=former, settings={})
+    return start
 
 
 def _read_state(config: TrainingConfig) -> dict[str, Any] | None:

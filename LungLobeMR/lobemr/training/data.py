@@ -18,7 +18,7 @@ from lobemr.training.site.cohort import Cohort, Say, check_cohort, label_with_mo
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
 from lobemr.training.site.replay_task import ReplayTask
 from lobemr.training.subjects import subjects_of
-from lobemr.training.tasks import TASK_TYPES, Task, uses_cts
+from lobemr.training.tasks import TASK_TYPES, Task, uses_cts, vessel_donors
 
 _USES = ("train", "validate")
 _FEWEST_SLICES_STEP_MM = 60
@@ -118,6 +118,6 @@ def _public_anatomy(config: TrainingConfig) -> Callable[[], TrainingData]:
         if uses_cts(config):
             subjects_of(config.data / "ct", use, "image.nii.gz")
     task = TASK_TYPES[config.task]
-    real_vessels = config.task == "lobes" and uses_cts(config)
+    real_vessels = config.task == "lobes" and uses_cts(config) and vessel_donors(config, "train")
     settings = {"real_vessels": True} if real_vessels else {}
     return lambda: TrainingData(task(config, "train"), task(config, "validate"), settings)

@@ -13,13 +13,12 @@ from torch.utils.tensorboard import SummaryWriter
 
 from lobemr.errors import InputError
 from lobemr.jobs.background import usable_cores
-from lobemr.training.checkpoints import Checkpoint
+from lobemr.training.checkpoints import Checkpoint, continued_start
 from lobemr.training.config import TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.hardware import Hardware
 from lobemr.training.recipes import MODEL
 from lobemr.training.reporter import Reporter
-from lobemr.training.starting import starting_model
 from lobemr.training.tasks import Task
 from lobemr.training.trainer import Trainer
 
@@ -33,7 +32,7 @@ _TRAINING_STREAM, _VALIDATION_STREAM = 0, 1
 
 def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter) -> None:
     """Run or resume `config`, and keep the model that validates best."""
-    if start := starting_model(config):
+    if start := continued_start(config):
         config = replace(config, widths=start.widths)
     trainer = Trainer(config, data, hardware, start)
     checkpoint = Checkpoint(config, data, start, hardware.processes)

@@ -37,6 +37,11 @@ class Task(Protocol):
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]: ...
 
 
+def vessel_donors(config: TrainingConfig, use: str) -> list[Subject]:
+    cts = subjects_of(config.data / "ct", use, "image.nii.gz")
+    return [ct for ct in cts if ct.name not in config.unsure]
+
+
 def uses_cts(config: TrainingConfig) -> bool:
     """Whether a task needs the folder `ct`. The lobe model can do with grown vessels alone."""
     return config.task != "lobes" or (config.real_vessels and (config.data / "ct").is_dir())
@@ -141,8 +146,7 @@ class LobeTask:
 
     def _move_vessels(self, config: TrainingConfig, use: str) -> None:
         """Give each lobe map the vessels of some CTs whose lungs are whole."""
-        cts = subjects_of(config.data / "ct", use, "image.nii.gz")
-        if not (cts := [ct for ct in cts if ct.name not in config.unsure]):
+        if not (cts := vessel_donors(config, use)):
             return
         shapes, cache, network = self.subjects, config.output / "cache", load_models().lobes
         donors = prepare_subjects(

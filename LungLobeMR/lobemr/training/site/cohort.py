@@ -11,7 +11,7 @@ from lobemr.errors import InputError
 from lobemr.labels.label_maps import read_lung_mask
 from lobemr.labels.sidecar import holds_work
 from lobemr.segmentation.masks_given import given_sides
-from lobemr.segmentation.models import load_models
+from lobemr.segmentation.models import Models, Network, load_models
 from lobemr.segmentation.segment import segment
 from lobemr.synthesis.ct.set_folder import is_training_set
 from lobemr.tables.csv_writing import write_csv
@@ -26,6 +26,7 @@ from lobemr.training.site.exams import (
     read_site_exam,
 )
 from lobemr.training.site.site_cases import find_site_cases
+from lobemr.training.starting import FORMERLY_SHIPPED
 
 _MOST_LISTED = 12
 _SHARES = {"train": 0.8, "validate": 0.2}
@@ -107,7 +108,7 @@ def label_with_model(cohort: Cohort, config: TrainingConfig, run: Path, say: Say
     """Label the exams with the models in `labels_from`. Labels from an earlier run are kept."""
     assert config.labels_from
     models = load_models([config.labels_from])
-    folder = run / "labels" / f"{models.lung.sha256[:6]}-{models.lobes.sha256[:6]}"
+    folder = _label_folder(run, models)
     wanted = [exam for exam in cohort.exams if exam.case.use != "test"]
     exams = [exam for exam in cohort.exams if exam.case.use == "test"]
     for number, exam in enumerate(wanted, 1):
@@ -131,6 +132,17 @@ def label_with_model(cohort: Cohort, config: TrainingConfig, run: Path, say: Say
         except InputError as error:
             say(f"Left out {_describe_problem(error, case)}")
     return Cohort(exams)
+
+
+def _label_folder(run: Path, models: Models) -> Path:
+    """A run that began with an older version's shipped models goes on with their labels."""
+    assert isinstance(models.lung, Network)
+    pair = (models.lung, models.lobes)
+    today, former = (
+        run / "labels" / "-".join(hashes.get(each.folder, each.sha256)[:6] for each in pair)
+        for hashes in ({}, FORMERLY_SHIPPED)
+    )
+    return former if former.exists() else today
 
 
 def _with_usable_labels(cases: Sequence[Case], config: TrainingConfig, say: Say) -> list[Case]:
