@@ -307,7 +307,10 @@ class Training(PseudoMrTest):
                 add_volumes(self.folder / "set", small.image, small.lobes, "given")
         self.unfold("Training")
         self.control("setFolder").text = str(self.folder / "set")
+        self.assertEqual(self.control("recipe").currentText, "network-1-cpu")
+        self.assertFalse(self.control("small").checked)
         self.control("recipe").currentText = "network-1"
+        self.control("small").checked = True
         self.control("steps").value = 2
         self.click("train")
         self.assertIn("Choose the output", self.control("trainingMessage").text)

@@ -23,7 +23,7 @@ from LungLobeMRLib.panel.controls import (
 from LungLobeMRLib.panel.job_progress import JobProgress
 from PseudoMRSynthLib.dependencies import ensure_training
 
-_FIRST_RECIPE = "network-1"
+_FIRST_RECIPE = "network-1-cpu"
 _LOG_CHARACTERS = 20_000
 
 
@@ -51,11 +51,10 @@ class TrainingSection:
             _("A new folder, or a run to resume"),
         )
         self._small = describe(
-            qt.QCheckBox(_("Small, for a computer with no GPU")),
+            qt.QCheckBox(_("Small, as a quick trial")),
             "small",
-            _("The published sizes need a GPU."),
+            _("Shows that the data and the packages work. Its models are not for patients."),
         )
-        self._small.checked = True
         self._steps = describe(qt.QSpinBox(), "steps", _("How many batches to learn from."))
         self._steps.maximum, self._steps.singleStep = 10**8, 100
         self._steps.specialValueText = _("As in the recipe")
