@@ -3,8 +3,8 @@
 python benchmarks/fine_tuning.py DATA_FOLDER WORK_FOLDER [--exams N] [--set NAME=VALUE ...]
 
 The site's people are real MR bodies, bent around lobe maps that the shipped models never learnt
-from. It has a contrast of its own, and draws outlines further in and fissures lower than the maps
-have them. The run's own words on the outcome are printed too.
+from, and that no other column scores. It has a contrast of its own, and draws outlines further in
+and fissures lower than the maps have them. The run's own words on the outcome are printed too.
 """
 
 import argparse
@@ -49,9 +49,9 @@ def at_the_site(case: Case, rng: np.random.Generator) -> Case:
 def make_site(data: Path, folder: Path) -> None:
     """Write the exams to learn from, and then those to score on."""
     rng, bodies = np.random.default_rng(0), labelled_cases(data, "mr/uva3d-*")
-    maps = [
-        s.file for use in ("validate", "test") for s in subjects_of(data / "shapes", use, LOBES)
-    ]
+    scored = {case.name for each in ("chests", "pseudo") for case in (data / each).iterdir()}
+    shapes = (s for use in ("validate", "test") for s in subjects_of(data / "shapes", use, LOBES))
+    maps = [shape.file for shape in shapes if shape.name not in scored]
     for index, chosen in enumerate(rng.permutation(len(maps))[: MOST_EXAMS + HELD_OUT]):
         case = at_the_site(bent_mr(maps[chosen], bodies[index % len(bodies)], rng), rng)
         write_volume(case.image, folder / f"{index:02}" / IMAGE)
@@ -99,8 +99,8 @@ def main() -> None:
         raise SystemExit(1)
     print(f"Training took {time.process_time() - began:.0f} CPU seconds.")
 
-    pseudo, real = (labelled_cases(arguments.data, each) for each in ("pseudo/*", "mr/uva*"))
-    print("| Models | The site | `chests` | `pseudo` | Real MR, lung |")
+    pseudo, real = (labelled_cases(arguments.data, each) for each in ("pseudo/*", "mr/uva2d-*"))
+    print("| Models | The site | `chests` | `pseudo` | `uva2d`, lung |")
     for name, folders in [("Shipped", []), ("Fine-tuned", [run])][arguments.no_shipped :]:
         models = load_models(folders, threads=1)
         figures = (

@@ -152,7 +152,7 @@ def print_table(data: Path, work: Path) -> bool:
             "{:.3f}; {:.1f}".format(*scores[index]) if index in scores else ""
             for index in range(len(columns))
         ]
-        seconds = max(scores[index][2] for index in (1, 2, 3) if index in scores)
+        seconds = next(scores[index][2] for index in (2, 1, 3) if index in scores)
         print(f"| {name} | {' | '.join(cells)} | {seconds:.2f} |", flush=True)
         learnt &= min(overlap for overlap, _, _ in scores.values()) > LEAST_DICE
     return learnt
