@@ -33,6 +33,7 @@ from lobemr.training import loop  # noqa: E402
 from lobemr.training.checkpoints import continued_config  # noqa: E402
 from lobemr.training.hardware import Hardware, best_hardware  # noqa: E402
 from lobemr.training.loop import training_batches  # noqa: E402
+from lobemr.training.methods import method_of  # noqa: E402
 from lobemr.training.trainer import Trainer  # noqa: E402
 from lobemr.training.unet import CompactUNet  # noqa: E402
 
@@ -186,6 +187,14 @@ def test_a_short_run_of_md_gru_fits_a_handful_of_slices(training_set, tmp_path):
     for _ in range(config.steps):
         trainer.learn(*batch)
     assert trainer.dice(*batch) > untrained + 0.35
+
+
+@pytest.mark.parametrize("short_run", [True, False])
+def test_only_a_short_run_of_md_gru_learns_without_noise_on_its_weights(short_run, tmp_path):
+    recipe = recipe_of("network-1", tmp_path, tmp_path, short_run=short_run)
+    network = method_of(recipe.stages["network-1"]).network(2, 1, 6, [4])
+    picture = torch.randn(1, 1, 8, 8, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(network.train()(picture), network.eval()(picture)) == short_run
 
 
 def test_score_gives_a_row_for_each_thickness_and_blur(chain, training_set, unet, tmp_path, capsys):

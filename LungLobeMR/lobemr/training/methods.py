@@ -155,5 +155,9 @@ def method_of(config: TrainingConfig) -> Method:
         return method
     # The published optimisers need a GPU's many steps, and cross-entropy long ignores a lobe of
     # 1% of the picture.
-    optimisers = _recurrent_muon_and_adam if config.kind.network == MDGRU else _muon_and_adam
-    return method._replace(optimisers=optimisers, loss=segmentation_loss, schedule=_trapezoid)
+    short = method._replace(optimisers=_muon_and_adam, loss=segmentation_loss, schedule=_trapezoid)
+    if config.kind.network != MDGRU:
+        return short
+    # So small a network leans on DropConnect's noise, and without it draws the lungs too wide.
+    network = partial(MdGru, drop_connect=False)
+    return short._replace(network=network, optimisers=_recurrent_muon_and_adam)

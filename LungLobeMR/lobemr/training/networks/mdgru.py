@@ -13,12 +13,21 @@ _KEEP_RATE = 0.5
 class MdGru(nn.Module):
     """Recurrent layers with a 1 × 1 convolution after each. `widths` alternates between them."""
 
-    def __init__(self, dimensions: int, inputs: int, classes: int, widths: Sequence[int]) -> None:
+    def __init__(
+        self,
+        dimensions: int,
+        inputs: int,
+        classes: int,
+        widths: Sequence[int],
+        *,
+        drop_connect: bool = True,
+    ) -> None:
         super().__init__()
         convolution = nn.Conv2d if dimensions == 2 else nn.Conv3d
         sizes = [inputs, *widths, classes]
         self.recurrent = nn.ModuleList(
-            MdGruLayer(dimensions, *pair) for pair in zip(sizes[:-1:2], sizes[1::2], strict=True)
+            MdGruLayer(dimensions, *pair, drop_connect=drop_connect)
+            for pair in zip(sizes[:-1:2], sizes[1::2], strict=True)
         )
         self.mixing = nn.ModuleList(
             convolution(*pair, 1) for pair in zip(sizes[1::2], sizes[2::2], strict=True)
@@ -40,9 +49,11 @@ class MdGruLayer(nn.Module):
     and then by output: the update gate's, the reset gate's and the candidate's.
     """
 
-    def __init__(self, dimensions: int, inputs: int, hidden: int) -> None:
+    def __init__(
+        self, dimensions: int, inputs: int, hidden: int, *, drop_connect: bool = True
+    ) -> None:
         super().__init__()
-        self.hidden = hidden
+        self.hidden, self._drops = hidden, drop_connect
         self._convolve = functional.conv1d if dimensions == 2 else functional.conv2d
         taps = [KERNEL] * (dimensions - 1)
 
@@ -100,7 +111,7 @@ class MdGruLayer(nn.Module):
 
     def _drop_connect(self, kernels: torch.Tensor) -> torch.Tensor:
         """In training, Gaussian noise on the gates' kernels: one draw for all steps."""
-        if not self.training:
+        if not (self.training and self._drops):
             return kernels
         gates, candidate = kernels.split([2 * self.hidden, self.hidden], dim=1)
         noise = 1 + ((1 - _KEEP_RATE) / _KEEP_RATE) ** 0.5 * torch.randn_like(gates)
