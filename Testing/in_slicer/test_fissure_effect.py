@@ -188,6 +188,11 @@ class FissureEffect(CleanLogTest):
         self.assertEqual(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode"), [])
         self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("Fissure steps"))
 
+    def test_a_stroke_after_the_segmentation_was_deleted_does_nothing(self):
+        slicer.mrmlScene.RemoveNode(self.node)
+        drag(PATH)
+        self.assertEqual(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode"), [])
+
     def test_lung_painted_with_the_wrong_lobe_is_handed_to_the_right_one(self):
         rows = round(TRUTH.grid.to_indices(PATH[-1])[1]) + np.array([17, 20])
         pleura = [np.flatnonzero(TRUTH.voxels[9, row])[-1] for row in rows]

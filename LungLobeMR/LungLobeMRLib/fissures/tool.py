@@ -104,7 +104,9 @@ class FissureTool:
 
     def takes(self, interactor: Any, event: int, view: Any) -> bool:
         """Draw with a view's mouse event. False if the event is for something else."""
-        if view.className() != "qMRMLSliceWidget":
+        # Slicer can leave an effect active, and not tell it, when its segmentation is deleted.
+        self.begin()
+        if self._opened is None or view.className() != "qMRMLSliceWidget":
             return False
         if event == _PRESS:
             self.lift_pen()
