@@ -326,7 +326,7 @@ class Training(PseudoMrTest):
 
         self.click("train")
         self.finish()
-        self.assertIn("Finished", self.control("trainingMessage").text)
+        self.assertIn("Finished. Little was learnt", self.control("trainingMessage").text)
         self.assertIn("Dice", self.control("trainingLog").plainText)
         screenshot("pseudo-mr-trained", self.widget.parent)
         self.click("useModel")

@@ -25,13 +25,14 @@ from lobemr.training.trainer import Trainer
 SPLIT = "split.csv"
 _CHECKPOINT_SECONDS = 60
 _MOST_THREADS = 8
-_LEAST_USEFUL_DICE = 0.5
 Batch = tuple[torch.Tensor, torch.Tensor]
 _TRAINING_STREAM, _VALIDATION_STREAM = 0, 1
 
 
-def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter) -> None:
-    """Run or resume `config`, and keep the model that validates best."""
+def train(
+    config: TrainingConfig, data: TrainingData, hardware: Hardware, report: Reporter
+) -> float:
+    """Run or resume `config`, keep the model that validates best, and return its Dice."""
     if start := continued_start(config):
         config = replace(config, widths=start.widths)
     trainer = Trainer(config, data, hardware, start)
@@ -56,9 +57,8 @@ def train(config: TrainingConfig, data: TrainingData, hardware: Hardware, report
     finally:
         if keeper:
             keeper.log.close()
-    if keeper and trainer.best_dice < _LEAST_USEFUL_DICE:
-        report.say("The network has learnt little. It needs more steps, or other data.")
     hardware.wait_for_all()
+    return trainer.best_dice
 
 
 class _Keeper:

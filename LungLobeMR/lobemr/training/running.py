@@ -21,6 +21,8 @@ from lobemr.training.site.verdict import judge_models
 from lobemr.training.starting import starting_model
 
 _Prepare = Callable[[], TrainingData]
+_LEAST_USEFUL_DICE = 0.5
+HOW_TO_USE = "To use it:"
 
 
 def check_recipe(recipe: Recipe, report: Reporter) -> dict[str, _Prepare]:
@@ -58,7 +60,7 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
     from lobemr.training.hardware import best_hardware
     from lobemr.training.loop import train
 
-    cohorts = []
+    cohorts, weak = [], []
     with (
         best_hardware(report.say) as hardware,
         locked(recipe.output) if hardware.leads else nullcontext(),
@@ -75,24 +77,29 @@ def run_recipe(recipe: Recipe, report: Reporter) -> list[Path]:
             data = data or add_replay(config, preparers[name]())
             cohorts += [data.cohort] if data.cohort else []
             try:
-                train(config, data, hardware, report)
+                if train(config, data, hardware, report) < _LEAST_USEFUL_DICE:
+                    weak.append(name)
             except (torch.cuda.OutOfMemoryError, MemoryError) as error:
                 raise InputError(
                     f"{name} ran out of memory. Lower batch_size, or the size of its input."
                 ) from error
         if hardware.leads:
-            _conclude(recipe, cohorts, report)
+            _conclude(recipe, cohorts, weak, report)
     return [config.output / MODEL for config in recipe.stages.values()]
 
 
-def _conclude(recipe: Recipe, cohorts: list[Cohort], report: Reporter) -> None:
-    """Say where the models are and, after fine-tuning, whether they are better."""
+def _conclude(recipe: Recipe, cohorts: list[Cohort], weak: list[str], report: Reporter) -> None:
+    """Say where the models are. The last line, which a panel repeats, says how good they are."""
     configs = list(recipe.stages.values())
     for name, config in recipe.stages.items():
         report.say(f"The best {name} model is in {config.output / MODEL}")
-    use = f'To use it: lobemr segment EXAM -o LOBES --model "{recipe.model}"'
+    use = f'{HOW_TO_USE} lobemr segment EXAM -o LOBES --model "{recipe.model}"'
     if not all(c.start_from and c.kind.data == MR and not c.labels_from for c in configs):
         report.say(use)
+        if weak:
+            report.say(
+                f"Little was learnt in {', '.join(weak)}. It needs more steps, or other data."
+            )
         return
     # Of stages that train one network in turn, the first is the start and the last the end.
     starts = {

@@ -135,11 +135,14 @@ class TrainingSection:
         return self._output.required(_("Choose the output folder."))
 
     def _done(self, model: Path) -> None:
+        from lobemr.training.running import HOW_TO_USE
+
         self._model = model
         self._update()
-        self.activity.message.say(
-            _("Finished. {outcome}").format(outcome=self._log.plainText.rpartition("\n")[2])
-        )
+        outcome = self._log.plainText.rpartition("\n")[2]
+        if outcome.startswith(HOW_TO_USE):
+            outcome = _("Click Use in LungLobeMR to segment with it.")
+        self.activity.message.say(_("Finished. {outcome}").format(outcome=outcome))
 
     def _use_model(self) -> None:
         slicer.util.selectModule("LungLobeMR")
