@@ -19,6 +19,7 @@ from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.pusterla import preparation
 from lobemr.synthesis.pusterla.manifest import read_manifest
 from lobemr.training.requirements import PACKAGES
+from lobemr.training.running import HOW_TO_USE
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.segment_writing import write_labels
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
@@ -297,6 +298,15 @@ class MissingPackages(PseudoMrTest):
 
 
 class Training(PseudoMrTest):
+    def test_a_good_run_ends_by_naming_the_button_and_no_command(self):
+        self.unfold("Training")
+        self.panel.training._training = mock.Mock(log=f"Step 9\n{HOW_TO_USE} lobemr segment\n")
+        self.panel.training._done(self.folder)
+        message = self.control("trainingMessage").text
+        self.assertIn("Use in LungLobeMR", message)
+        self.assertNotIn("lobemr segment", message)
+        screenshot("pseudo-mr-learnt", self.widget.parent)
+
     def test_a_run_is_cancelled_resumed_and_its_model_used(self):
         needed = ["torch", *(package.partition(">")[0] for package in PACKAGES)]
         if not all(map(is_installed, needed)):
