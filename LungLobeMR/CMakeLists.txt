@@ -67,6 +67,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/panel/views.py
   lobemr/__init__.py
   lobemr/__main__.py
+  lobemr/analysis/__init__.py
   lobemr/anatomy/__init__.py
   lobemr/anatomy/anatomy.py
   lobemr/anatomy/flat_pictures.py
@@ -214,6 +215,8 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/phantom/stack.py
   lobemr/phantom/thorax.py
   lobemr/phantom/vessel_trees.py
+  lobemr/registration/__init__.py
+  lobemr/reports/__init__.py
   lobemr/results/__init__.py
   lobemr/results/derived_dicom.py
   lobemr/results/dicom_seg.py

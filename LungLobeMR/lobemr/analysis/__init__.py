@@ -1,0 +1,1 @@
+"""One exam's analysis: the request, the steps, the numbers, and its folder."""

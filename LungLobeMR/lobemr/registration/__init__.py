@@ -1,0 +1,1 @@
+"""Aligning another scan to the lobes."""

@@ -1,0 +1,1 @@
+"""What a report says, and a renderer for each format."""
