@@ -68,6 +68,8 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/analysis/__init__.py
+  lobemr/analysis/function_table.py
+  lobemr/analysis/quantify.py
   lobemr/anatomy/__init__.py
   lobemr/anatomy/anatomy.py
   lobemr/anatomy/flat_pictures.py
@@ -161,13 +163,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/exam_maps.py
   lobemr/functional/frame_registration.py
   lobemr/functional/function_page.py
-  lobemr/functional/function_table.py
   lobemr/functional/lung_window.py
   lobemr/functional/map_files.py
   lobemr/functional/measure.py
   lobemr/functional/parametric_maps.py
   lobemr/functional/pulse_signal.py
-  lobemr/functional/quantify.py
   lobemr/functional/registered_tissue.py
   lobemr/functional/signals.py
   lobemr/functional/slice_maps.py

@@ -22,12 +22,12 @@ from processes import keep_to_two_cores, measured
 from simulated_exams import ADULT, CHILD, DATA, Subject, make_subject, scan
 
 import lobemr
+from lobemr.analysis.quantify import find_defects
 from lobemr.evaluation.metrics import dice
 from lobemr.exams.assembly import assemble_exam
 from lobemr.exams.reading import read_exam
 from lobemr.functional.exam_maps import METHOD_NAMES, compute_maps
 from lobemr.functional.measure import FunctionResult
-from lobemr.functional.quantify import find_defects
 from lobemr.images.image_files import read_series, read_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.series import TimeSeries

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from lobemr.analysis.quantify import find_defects, quantify
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
 from lobemr.functional.distribution import distribution_index
-from lobemr.functional.quantify import find_defects, quantify
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
 

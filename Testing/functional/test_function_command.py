@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import lobemr
+from lobemr.analysis.function_table import summarize_function
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.cli.main import main
 from lobemr.exams.assembly import assemble_exam
@@ -15,7 +16,6 @@ from lobemr.functional.exam_maps import (
     compute_maps,
     registered_film,
 )
-from lobemr.functional.function_table import summarize_function
 from lobemr.functional.map_files import load_maps, load_rule
 from lobemr.functional.stack_planes import with_frames_that_fit
 from lobemr.images.grid import Grid

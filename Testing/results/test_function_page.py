@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lobemr.analysis.function_table import summarize_function
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.exams.reading import read_exam
 from lobemr.functional.exam_maps import Settings, compute_maps
 from lobemr.functional.function_page import write_function_page
-from lobemr.functional.function_table import summarize_function
 from lobemr.phantom import write_exam
 from lobemr.results.flags import Flag
 from lobemr.results.result import Result

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lobemr.analysis.quantify import quantify
 from lobemr.anatomy.structures import LEFT_UPPER, LOBES, RIGHT_LOWER
-from lobemr.functional.quantify import quantify
 from lobemr.images.orientation import coronal_grid, reorient
 from lobemr.images.volume import Volume
 from lobemr.results import overlays

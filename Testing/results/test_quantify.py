@@ -3,11 +3,11 @@ import csv
 import numpy as np
 import pytest
 
+from lobemr.analysis.quantify import quantify
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
-from lobemr.functional.quantify import quantify
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid, reorient

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import slicer
 
+from lobemr.analysis.function_table import FunctionSummary, summarize_function
 from lobemr.errors import InputError
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import FunctionMaps, MissingTimesError, Settings
-from lobemr.functional.function_table import FunctionSummary, summarize_function
 from lobemr.functional.map_files import MAPS_FILE, load_maps, load_rule
 from lobemr.functional.slice_rhythms import FEWEST_FRAMES
 from lobemr.images.series import TimeSeries

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import slicer
 
+from lobemr.analysis.quantify import find_defects, quantify
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
-from lobemr.functional.quantify import find_defects, quantify
 from lobemr.images.resample import resample
 from lobemr.results.result import Result
 from lobemr.storage.overwriting import staged_tables

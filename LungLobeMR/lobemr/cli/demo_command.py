@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from lobemr.analysis.function_table import summary_as_text
 from lobemr.evaluation.metrics import dice
-from lobemr.functional.function_table import summary_as_text
 from lobemr.functional.measure import check_folder, measure_function
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import write_exam

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from lobemr.analysis.function_table import summary_as_text
 from lobemr.cli.anatomy_options import add_anatomy_arguments
 from lobemr.cli.progress import Progress
 from lobemr.cli.segment_command import add_model_argument
 from lobemr.cli.stack_command import add_exam_arguments, whole_numbers
 from lobemr.functional.defects import RULE_NAMES, DefectRule
 from lobemr.functional.exam_maps import METHOD_NAMES
-from lobemr.functional.function_table import summary_as_text
 from lobemr.functional.map_files import TABLE_FILE
 from lobemr.functional.measure import PAGE_FILE, check_folder, measure_function
 from lobemr.storage.overwriting import naming_older_files

@@ -4,12 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
+from lobemr.analysis.quantify import columns, quantify
 from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_map
 from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, DefectRule
-from lobemr.functional.quantify import columns, quantify
 from lobemr.labels.label_mapping import LabelMapping
 from lobemr.labels.sidecar import is_edited, split_ending
 from lobemr.results.stored_results import read_result

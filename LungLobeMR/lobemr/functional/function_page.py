@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.analysis.function_table import FunctionSummary
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
 from lobemr.functional.exam_maps import FunctionMaps
-from lobemr.functional.function_table import FunctionSummary
 from lobemr.results.map_figures import BLUES, KEY, REDS, draw_map
 from lobemr.results.page import (
     MapNumbers,

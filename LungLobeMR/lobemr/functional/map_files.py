@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lobemr.analysis.function_table import FUNCTION_COLUMNS, SLICE_COLUMNS, FunctionSummary
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
 from lobemr.functional.exam_maps import MAP_NAMES, FunctionMaps, Settings
-from lobemr.functional.function_table import FUNCTION_COLUMNS, SLICE_COLUMNS, FunctionSummary
 from lobemr.functional.slice_maps import SliceQuality
 from lobemr.functional.warping import Motion
 from lobemr.images.grid import Grid

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from lobemr.analysis.function_table import FunctionSummary, check_rule, summarize_function
 from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.flat_pictures import is_coronal_picture
 from lobemr.anatomy.sides import has_two_lungs
@@ -26,7 +27,6 @@ from lobemr.functional.exam_maps import (
     compute_maps,
 )
 from lobemr.functional.function_page import write_function_page
-from lobemr.functional.function_table import FunctionSummary, check_rule, summarize_function
 from lobemr.functional.map_files import FUNCTION_FILES, fill_function_files
 from lobemr.functional.stack_planes import with_frames_that_fit
 from lobemr.images.image_files import write_volume

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lobemr.analysis.function_table import check_rule
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
 from lobemr.datasets.batch_folder import MARKER, MARKER_FORMAT, PATHS
 from lobemr.datasets.cases import Case
@@ -14,7 +15,6 @@ from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import DEFAULT_SETTINGS, Settings
-from lobemr.functional.function_table import check_rule
 from lobemr.jobs.background import map_in_background, usable_cores
 from lobemr.segmentation.models import load_models
 from lobemr.storage.locking import locked

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lobemr.analysis.function_table import FunctionSummary, summarize_function
+from lobemr.analysis.quantify import find_defects, quantify
 from lobemr.datasets.batch_folder import DRAWN_LABELS, IMAGE, LABELS, OUTCOME, OUTCOME_FORMAT
 from lobemr.datasets.cases import Case, to_folder_name
 from lobemr.errors import InputError
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.functional.function_page import write_function_page
-from lobemr.functional.function_table import FunctionSummary, summarize_function
 from lobemr.functional.map_files import load_maps, write_function_files
-from lobemr.functional.quantify import find_defects, quantify
 from lobemr.images.image_files import read_volume
 from lobemr.images.volume import Volume
 from lobemr.labels.sidecar import find_record

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from lobemr.analysis.function_table import FUNCTION_COLUMNS
+from lobemr.analysis.quantify import columns as map_columns
 from lobemr.datasets.batch_folder import CASES, LABELS
 from lobemr.functional.defects import DEFAULT_RULE
-from lobemr.functional.function_table import FUNCTION_COLUMNS
-from lobemr.functional.quantify import columns as map_columns
 from lobemr.results.lobe_table import COLUMNS
 from lobemr.storage.json_format import Record
 from lobemr.storage.locking import locked
