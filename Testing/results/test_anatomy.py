@@ -34,11 +34,11 @@ def test_what_is_declared_leaves_these_lobes(situs, absent, left):
 @pytest.mark.parametrize(
     ("situs", "absent", "cause"),
     [
-        ("mirror", "", "usual or inversus"),
+        ("mirror", "", "solitus or inversus"),
         ("", "lingula", "no lobe or lung"),
         ("", "lung", "no lobe or lung"),
-        ("inversus", "RM", "RM cannot be absent"),
-        ("", "RM,LM", "LM cannot be absent"),
+        ("inversus", "RM", "RML cannot be absent"),
+        ("", "RM,LM", "LML cannot be absent"),
         ("", "LU,LL,right", "Both lungs"),
     ],
 )
@@ -68,3 +68,10 @@ def test_the_left_middle_lobe_lies_in_the_left_lung(phantom):
 def test_a_record_without_anatomy_has_five_lobes_or_two_lungs():
     assert Anatomy.from_record({"volumes": [{}] * 5}).structures == LOBES
     assert Anatomy.from_record({"volumes": [{}] * 2}).structures == LUNGS
+
+
+def test_the_abbreviations_on_screens_are_accepted_as_input():
+    lobes = Anatomy().structures
+    assert [lobe.abbreviation for lobe in lobes] == ["LUL", "LLL", "RUL", "RML", "RLL"]
+    for lobe in lobes:
+        assert Declared.parse("solitus", lobe.abbreviation) == Declared.parse("usual", lobe.key)

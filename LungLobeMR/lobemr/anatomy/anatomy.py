@@ -21,7 +21,9 @@ from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 
 Situs = Literal["usual", "inversus"]
-SITUS_CHOICES = ("auto", "usual", "inversus")
+# Records and tables store situs solitus as "usual". People read, and may type, these names.
+SITUS_NAMES: dict[Situs, str] = {"usual": "solitus", "inversus": "inversus"}
+SITUS_CHOICES = ("auto", *SITUS_NAMES.values())
 _SITUS_OF_MIDDLE: dict[str, Situs] = {RIGHT_MIDDLE.key: "usual", LEFT_MIDDLE.key: "inversus"}
 
 
@@ -39,9 +41,11 @@ class Anatomy:
 
     def __post_init__(self) -> None:
         if strangers := set(self.absent) - {part.key for part in (*self._lobes, *LUNGS)}:
+            short = {lobe.key: lobe.abbreviation for lobe in LUNG_OF}
             raise InputError(
-                f"{', '.join(sorted(strangers))} cannot be absent: where the situs is "
-                f"{self.situs}, the lobes are {', '.join(lobe.key for lobe in self._lobes)}."
+                f"{', '.join(short.get(key, key) for key in sorted(strangers))} cannot be absent: "
+                f"in situs {SITUS_NAMES[self.situs]}, the lobes are "
+                f"{', '.join(lobe.abbreviation for lobe in self._lobes)}."
             )
         # A lung without lobes is an absent lung, and is always written so.
         absent = set(self.absent)
@@ -138,8 +142,8 @@ class Declared:
         """Read `--situs` and `--absent`, or the cells of a list. Empty text declares nothing."""
         word = (situs or "").strip().lower().removeprefix("situs").strip() or "auto"
         word = {"solitus": "usual", "normal": "usual"}.get(word, word)
-        if word not in SITUS_CHOICES:
-            raise InputError(f"The situs is auto, usual or inversus, not '{situs}'.")
+        if word not in ("auto", *SITUS_NAMES):
+            raise InputError(f"The situs is auto, solitus or inversus, not '{situs}'.")
         keys = frozenset(_parse_absent(absent if isinstance(absent, str) else ",".join(absent)))
         # Naming a middle lobe says which lung had three.
         implied = next((side for key, side in _SITUS_OF_MIDDLE.items() if key in keys), None)
@@ -162,7 +166,7 @@ def _parse_absent(text: str) -> Iterable[str]:
             if structure is None or structure is WHOLE_LUNG:
                 raise InputError(
                     f"'{entry}' is no lobe or lung. Name what is absent as "
-                    f"{', '.join(lobe.key for lobe in LUNG_OF)}, left or right."
+                    f"{', '.join(lobe.abbreviation for lobe in LUNG_OF)}, left or right."
                 )
             yield structure.key
 

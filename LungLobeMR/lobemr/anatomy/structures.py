@@ -34,6 +34,11 @@ class Structure:
     modifier: Code | None
 
     @property
+    def abbreviation(self) -> str:
+        """The short name for screens and pages, such as "RML". A lung keeps its name."""
+        return f"{self.key}L" if self.key.isupper() else self.name
+
+    @property
     def terminology(self) -> str:
         """The entry in the seven-field form that Slicer stores with a segment."""
         category, kind, modifier = (

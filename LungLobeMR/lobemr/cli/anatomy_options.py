@@ -8,17 +8,17 @@ from lobemr.anatomy.anatomy import SITUS_CHOICES, Declared
 def add_anatomy_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--situs",
-        type=str.lower,
+        type=lambda word: word.lower().replace("usual", "solitus"),
         choices=SITUS_CHOICES,
         default="auto",
-        help="which lung has three lobes: the right (usual) or the left (inversus); default: auto",
+        help="which lung has three lobes: right (solitus) or left (inversus); default: auto",
     )
     parser.add_argument(
         "--absent",
         action="append",
         default=[],
-        metavar="RM,...",
-        help="what was removed: any of LU, LM, LL, RU, RM, RL, or a lung as left or right",
+        metavar="RML,...",
+        help="what was removed: any of LUL, LML, LLL, RUL, RML, RLL, or the left or right lung",
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,6 +46,24 @@ def stack_films(films: Sequence[Film], frames: Frames = None, *, as_map: bool = 
     pictures = [Volume(film.read_frames([frame]), film.grid) for film, frame in used]
     stack, notes = stack_slices(pictures, as_map=as_map)
     return Exam(stack, tuple(films), chosen, notes=tuple(notes))
+
+
+def with_frames(exam: Exam, frames: Frames) -> Exam:
+    """Restack an exam at other frames, on the same grid and without reading its headers again."""
+    chosen = _choose_frames(exam.films, frames)
+    if chosen == exam.frames:
+        return exam
+    grid, axis = exam.stack.grid, exam.stack.grid.slice_axis
+    used = zip(exam.films, chosen, strict=True)
+    pictures = [Volume(film.read_frames([frame]), film.grid) for film, frame in used]
+    are_planes = len(pictures) == grid.shape[axis] and all(
+        picture.grid.matches(grid.plane(axis, n)) for n, picture in enumerate(pictures)
+    )
+    if are_planes:
+        voxels = np.stack([picture.voxels[0] for picture in pictures], axis)
+    else:
+        voxels = stack_slices(pictures)[0].voxels
+    return replace(exam, stack=Volume(voxels, grid), frames=chosen)
 
 
 def _choose_frames(films: Sequence[Film], frames: Frames) -> tuple[int, ...]:

@@ -3,7 +3,9 @@
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from lobemr.exams.dicom.walking import exam_root, is_dicom, walk
@@ -30,6 +32,8 @@ class DicomIdentity:
     sex: str = field(repr=False)
     # 0 for a file with no image, such as a report.
     frame_count: int
+    # At the exam, in completed years, or tenths under two years. None if it is not known.
+    age_years: float | None = None
 
 
 def identify(path: Path) -> DicomIdentity | None:
@@ -58,15 +62,31 @@ def date_digits(value: object) -> str:
 def _read_identity(file: Path) -> DicomIdentity:
     from pydicom import dcmread  # It takes longer to import than most images take to read.
 
-    wanted = [*_TEXTS, *_PERSON, "StudyDate", "StudyTime", "NumberOfFrames", "Rows"]
+    wanted = [*_TEXTS, *_PERSON, "PatientAge", "StudyDate", "StudyTime", "NumberOfFrames", "Rows"]
     # pydicom's warnings quote the values they are about.
     with warnings.catch_warnings(action="ignore"):
         header = dcmread(file, stop_before_pixels=True, specific_tags=wanted, force=True)
         patient, study, series, image, modality = (str(header.get(k) or "").strip() for k in _TEXTS)
         name, birth, sex = (str(header.get(key) or "").strip("^ ") for key in _PERSON)
         frames = int(header.get("NumberOfFrames") or 1) if "Rows" in header else 0
-        date = date_digits(header.get("StudyDate"))
+        day = date_digits(header.get("StudyDate"))
         time = re.sub(r"\D", "", str(header.get("StudyTime")))[:6]
+        age = _read_age(str(header.get("PatientAge") or ""), date_digits(birth), day)
     return DicomIdentity(
-        patient, study, series, image, modality, date, time, name, birth, sex, frames
+        patient, study, series, image, modality, day, time, name, birth, sex, frames, age
     )
+
+
+def _read_age(stated: str, birth: str, day: str) -> float | None:
+    """Work out the age, coarsely enough that it does not give away the birthday."""
+    years = 0.0
+    if found := re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", stated.strip().upper()):
+        years = int(found[1]) / {"D": 365, "W": 52, "M": 12}.get(found[2], 1)
+    # Anonymisers write an age of 0, and birth dates such as 19000101 or the day of the exam.
+    if not years and birth > "19000101":
+        with suppress(ValueError):
+            days = (date.fromisoformat(day) - date.fromisoformat(birth)).days
+            years = max((int(day) - int(birth)) // 10_000, days / 366)
+    if not 0 < years < 120:
+        return None
+    return float(int(years)) if years >= 2 else int(10 * years) / 10
