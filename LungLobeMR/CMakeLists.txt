@@ -161,8 +161,10 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/denoising.py
   lobemr/functional/distribution.py
   lobemr/functional/exam_maps.py
+  lobemr/functional/exam_rhythms.py
   lobemr/functional/frame_registration.py
   lobemr/functional/function_page.py
+  lobemr/functional/intensity.py
   lobemr/functional/lung_window.py
   lobemr/functional/map_files.py
   lobemr/functional/measure.py
@@ -170,8 +172,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/pulse_signal.py
   lobemr/functional/registered_tissue.py
   lobemr/functional/signals.py
+  lobemr/functional/slice_grading.py
   lobemr/functional/slice_maps.py
+  lobemr/functional/slice_quality.py
   lobemr/functional/slice_rhythms.py
+  lobemr/functional/slice_signals.py
   lobemr/functional/sliding.py
   lobemr/functional/stack_planes.py
   lobemr/functional/swings.py

@@ -52,7 +52,7 @@ def test_a_childs_uneven_breath_cough_and_fast_pulse():
     assert agreement(filmed(CHILD), found, "ventilation")[0] > 0.85
     assert agreement(filmed(CHILD), found, "perfusion")[0] > 0.75
     assert found.quality.breaths_per_minute == pytest.approx(26, rel=0.15)
-    (pulse,) = unfold_pulses([found.seen_pulse], None)
+    (pulse,) = unfold_pulses([found.seen.pulse], None)
     assert pulse.bpm == pytest.approx(112, abs=4) and pulse.reversed
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film
-from lobemr.functional.pulse_signal import unfold_pulses
-from lobemr.functional.slice_maps import SliceMaps, SliceQuality, measure_slice
-from lobemr.functional.slice_rhythms import FEWEST_FRAMES
+from lobemr.functional.exam_rhythms import impossible_timing, settle_rhythms
+from lobemr.functional.slice_maps import SliceMaps, measure_slice
+from lobemr.functional.slice_quality import NO_LUNG, SliceQuality
+from lobemr.functional.slice_rhythms import FEWEST_FRAMES, Expected
+from lobemr.functional.slice_signals import SliceSignals
 from lobemr.functional.stack_planes import find_planes, place_picture
 from lobemr.functional.swings import METHODS
 from lobemr.functional.warping import Motion
@@ -33,7 +35,7 @@ _MOST_FRAMES = 20_000
 
 
 class MissingTimesError(InputError):
-    """A film does not say when its frames were taken, and the user must."""
+    """A series does not say, or says wrongly, when its frames were taken, and the user must."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class FunctionMaps:
     # The axis of `grid` across the slices, and for each plane along it the slice that it shows.
     slice_axis: int
     slice_of_plane: tuple[int, ...]
+    # For each acquired slice, or empty in results that were stored without them.
+    signals: tuple[SliceSignals | None, ...] = ()
 
     def volume(self, name: str) -> Volume:
         """One of MAP_NAMES, "vessels" or "mean"."""
@@ -177,11 +181,15 @@ def compute_maps(
     axis, slice_of_plane = find_planes(exam)
     grid, count = exam.stack.grid, len(exam.films)
 
-    def measure(number: int) -> SliceMaps:
+    def measure(number: int, expected: Expected) -> SliceMaps:
         film = exam.films[number]
+        inside = resample(lung, film.grid, linear=False).voxels[0] > 0
         if number + 1 in settings.skip_slices:
-            return SliceMaps.left_out("left out by the user")
-        return _measure_film(film, exam.frames[number], lung, settings)
+            done = SliceMaps.left_out("left out by the user")
+        else:
+            done = _measure_film(film, exam.frames[number], inside, settings, expected)
+        area = float(inside.sum() * np.prod(film.grid.spacing[1:]) / 100)
+        return replace(done, quality=replace(done.quality, lung_cm2=area))
 
     largest = max(film.frame_count * int(np.prod(film.grid.shape)) for film in exam.films)
     workers = int(np.clip(_PIXELS_AT_ONCE // largest, 1, usable_cores()))
@@ -193,12 +201,14 @@ def compute_maps(
     # On matrices this small, BLAS's own threads mostly wait for each other.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
         try:
-            for done in pool.map(measure, range(count)):
+            for done in pool.map(measure, range(count), [Expected(settings.pulse_bpm)] * count):
                 found.append(done)
                 report(len(found) / count, f"Mapped slice {len(found)} of {count}")
         finally:
             pool.shutdown(cancel_futures=True)
-    found = _with_true_pulse(found, settings.pulse_bpm)
+        if reason := impossible_timing(found):
+            raise MissingTimesError(reason)
+        found = settle_rhythms(found, measure, settings.pulse_bpm)
 
     arrays = {name: np.full(grid.shape, np.nan, np.float32) for name in (*MAP_NAMES, *_HALF_NAMES)}
     arrays["vessels"] = np.zeros(grid.shape, np.uint8)
@@ -213,10 +223,11 @@ def compute_maps(
         arrays,
         settings,
         tuple(map(int, exam.frames)),
-        tuple(replace(each.quality, number=number) for number, each in enumerate(found, 1)),
+        tuple(each.quality for each in found),
         tuple(each.motion for each in found),
         axis,
         slice_of_plane,
+        tuple(each.signals for each in found),
     )
 
 
@@ -246,10 +257,11 @@ def _times(film: Film, settings: Settings) -> np.ndarray | None:
     return settings.frame_seconds * np.arange(film.frame_count)
 
 
-def _measure_film(film: Film, frame: int, lung: Volume, settings: Settings) -> SliceMaps:
-    inside = resample(lung, film.grid, linear=False).voxels[0] > 0
+def _measure_film(
+    film: Film, frame: int, inside: np.ndarray, settings: Settings, expected: Expected
+) -> SliceMaps:
     if not inside.any():
-        return SliceMaps.left_out("no lung")
+        return SliceMaps.left_out(NO_LUNG)
     times = _times(film, settings)
     footward = -film.grid.directions[2, 1:]
     return measure_slice(
@@ -260,22 +272,5 @@ def _measure_film(film: Film, frame: int, lung: Volume, settings: Settings) -> S
         film.grid.spacing[1:],
         footward=(footward[0], footward[1]),
         method=settings.method,
-        pulse_bpm=settings.pulse_bpm,
+        expected=expected,
     )
-
-
-def _with_true_pulse(found: list[SliceMaps], recorded_bpm: float | None) -> list[SliceMaps]:
-    """Add the maps that need the pulse's true rate, which may be above what the frames show."""
-    seen = [(number, each.seen_pulse) for number, each in enumerate(found) if each.seen_pulse]
-    found = found.copy()
-    for (number, _), pulse in zip(
-        seen, unfold_pulses([each for _, each in seen], recorded_bpm), strict=True
-    ):
-        maps = found[number].maps.copy()
-        turn = (-1 if pulse.reversed else 1) * maps.pop("pulse_phase") / (2 * np.pi)
-        maps["blood_arrival"] = turn * 60_000 / pulse.bpm
-        if "blood_share" in maps:
-            maps["blood_flow"] = 100 * maps.pop("blood_share") * pulse.bpm / 2
-        quality = replace(found[number].quality, pulse_bpm=pulse.bpm, notes=pulse.doubt)
-        found[number] = replace(found[number], maps=maps, quality=quality)
-    return found

@@ -6,45 +6,27 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.functional.denoising import denoise, fill_in
+from lobemr.functional.intensity import check_intensity
 from lobemr.functional.lung_window import Window
-from lobemr.functional.pulse_signal import SeenPulse
 from lobemr.functional.registered_tissue import Tissue, find_vessels, measure_noise
+from lobemr.functional.slice_grading import grade_slice
+from lobemr.functional.slice_quality import LITTLE_LUNG, NO_LUNG, SliceQuality
 from lobemr.functional.slice_rhythms import (
     FEWEST_FRAMES,
+    NOTHING_EXPECTED,
+    Expected,
+    Seen,
     SliceRhythms,
     UnmeasurableError,
     find_rhythms,
 )
+from lobemr.functional.slice_signals import SliceSignals
 from lobemr.functional.swings import METHODS, Swings
 from lobemr.functional.warping import Motion
 
 _SMALLEST_LUNG_MM2 = 300
-_LEAST_SNR = 4.0
-# Of the parenchyma over the level that noise alone gives.
-_LEAST_OVER_FLOOR = 1.6
-NO_LUNG = "no lung"
 _FRAMES_KEPT = 200
 _SUPPLIED_MM = 4
-
-
-@dataclass(frozen=True)
-class SliceQuality:
-    """How one slice's measurement went. None is what was not found."""
-
-    # Counted from 1, in the stack's order.
-    number: int = 1
-    frames_used: int = 0
-    breaths_per_minute: float | None = None
-    pulse_bpm: float | None = None
-    travel_mm: float | None = None
-    lung_snr: float | None = None
-    misfit_mm: float | None = None
-    # Whether the parenchyma is as dark as the noise, so that only vessels show.
-    too_dark: bool = False
-    # Why a map is empty in this slice, or "".
-    no_ventilation: str = ""
-    no_perfusion: str = ""
-    notes: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +36,8 @@ class SliceMaps:
     maps: dict[str, np.ndarray]
     quality: SliceQuality
     motion: Motion | None = None
-    seen_pulse: SeenPulse | None = None
+    seen: Seen | None = None
+    signals: SliceSignals | None = None
 
     @classmethod
     def left_out(cls, reason: str) -> "SliceMaps":
@@ -70,7 +53,7 @@ def measure_slice(
     *,
     footward: tuple[float, float] = (1, 0),
     method: str = "tracked",
-    pulse_bpm: float | None = None,
+    expected: Expected = NOTHING_EXPECTED,
 ) -> SliceMaps:
     """Register [frame, row, column] `frames` to frame `reference`, which shows `lung`, and map it.
 
@@ -82,17 +65,20 @@ def measure_slice(
     if len(frames) < FEWEST_FRAMES:
         return SliceMaps.left_out(f"too few frames: {len(frames)}, and {FEWEST_FRAMES} are needed")
     if lung.sum() * np.prod(spacing) < _SMALLEST_LUNG_MM2:
-        return SliceMaps.left_out("too little lung in this slice" if lung.any() else NO_LUNG)
+        return SliceMaps.left_out(LITTLE_LUNG if lung.any() else NO_LUNG)
     window = Window(lung, np.asarray(spacing, float))
     small_lung = window.shrink(lung[None])[0] > 0.5
-    shrunk = window.shrink(frames)
+    intensity = check_intensity(frames, lung)
+    shrunk = intensity.restore(window.shrink(frames))
     # A long film is large, and its start is all that is still needed at full size.
     frames = frames[:_FRAMES_KEPT].copy() if len(frames) > _FRAMES_KEPT else frames
+    frames = intensity.restore(frames)
     try:
         if small_lung.sum() < 12:
-            raise UnmeasurableError("too little lung in this slice")
+            raise UnmeasurableError(LITTLE_LUNG)
+        feet = np.array(footward)
         found = find_rhythms(
-            shrunk, times, small_lung, reference, window.pixel_mm, np.array(footward), pulse_bpm
+            shrunk, times, small_lung, reference, window.pixel_mm, feet, expected, intensity
         )
     except UnmeasurableError as reason:
         return SliceMaps.left_out(str(reason))
@@ -100,60 +86,32 @@ def measure_slice(
     rhythms = found.rhythms
     noise, floor = measure_noise(frames, rhythms.used, lung)
     tissue = Tissue(found, small_lung, floor, window.pixel_mm)
-    snr = float(np.median(tissue.signal[small_lung])) / noise
-    dark = bool(snr < _LEAST_SNR or np.median(tissue.level[small_lung]) < _LEAST_OVER_FLOOR * floor)
-    no_breath = "the parenchyma is as dark as the noise" if dark else found.no_breath
-    small = _make_maps(found, tissue, method, dark=dark)
+    quality = grade_slice(found, tissue, noise, floor)
+    small = _make_maps(found, tissue, method, quality)
 
     reach = window.enlarge(tissue.covered.astype(np.float32), 0) > 0.5
     maps = {
         name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()
     }
     maps["vessels"] = maps["vessels"] > 0.5
-    seen = None
     # Where there is next to no swing, its timing is noise.
     least = (
         1.5 * tissue.noise * np.sqrt(8 / rhythms.used.sum()) / np.median(tissue.level[small_lung])
     )
     if "ventilation" in maps:
         maps["ventilation_delay"][maps["ventilation"] < least] = np.nan
-    if rhythms.pulse:
+    if "perfusion" in maps:
         timed = maps["perfusion"] >= 100 * least
         maps["pulse_phase"] = np.where(timed, np.angle(maps["pulse_phase"]), np.nan)
-        frame_rate = 60 * (len(times) - 1) / float(np.ptp(times))
-        outward = _outwardness(small["pulse_phase"], small_lung)
-        seen = SeenPulse(60 * rhythms.pulse.hertz, frame_rate, outward)
     maps["mean"] = window.enlarge(tissue.level, frames[len(frames) // 4 :].mean(axis=0, dtype="f4"))
-    quality = SliceQuality(
-        frames_used=int(rhythms.used.sum()),
-        breaths_per_minute=60 * rhythms.breath.hertz if rhythms.breath else None,
-        pulse_bpm=60 * rhythms.pulse.hertz if rhythms.pulse else None,
-        travel_mm=found.travel_mm,
-        lung_snr=snr,
-        misfit_mm=found.misfit_mm,
-        too_dark=dark,
-        no_ventilation=no_breath,
-        no_perfusion=found.no_pulse,
-    )
     motion = found.registered.motion.on_finer_pixels(window.origin, window.scale)
-    return SliceMaps(maps, quality, motion, seen)
-
-
-def _outwardness(swing: np.ndarray, lung: np.ndarray) -> float:
-    """How much later the pulse comes far from the middle of the lungs, as a correlation."""
-    points = np.argwhere(lung)
-    distance = np.linalg.norm(points - points.mean(axis=0), axis=1)
-    size = np.abs(swing[lung])
-    weights = np.minimum(size, np.percentile(size, 80)) ** 2 + 1e-20
-    spread = np.cov(distance, np.angle(swing[lung]), aweights=weights)
-    # Lateness that varies by less than a tenth of a radian tells nothing.
-    return float(spread[0, 1] / np.sqrt(spread[0, 0] * (spread[1, 1] + 0.1**2)))
+    return SliceMaps(maps, quality, motion, found.seen, found.signals)
 
 
 def _make_maps(
-    found: SliceRhythms, tissue: Tissue, method: str, *, dark: bool
+    found: SliceRhythms, tissue: Tissue, method: str, quality: SliceQuality
 ) -> dict[str, np.ndarray]:
-    rhythms, lung = found.rhythms, tissue.lung
+    rhythms, lung, dark = found.rhythms, tissue.lung, quality.too_dark
     # The methods look only at the lung, its margin and whatever may be a large vessel.
     looked_at = (tissue.covered | (tissue.level > 2.5 * tissue.shading)).ravel()
     series = tissue.series[:, looked_at]
@@ -169,7 +127,7 @@ def _make_maps(
     for ending, part in parts.items():
         swings: Swings = METHODS[method](series, part, plain)
         error = tissue.noise * np.sqrt(8 / part.used.sum())
-        if rhythms.breath and not dark:
+        if rhythms.breath and not quality.no_ventilation:
             size, phase = _ventilation(as_picture(swings.breath), tissue, error)
             maps[f"ventilation{ending}"] = size
             if not ending:
@@ -177,7 +135,7 @@ def _make_maps(
             if not ending and swings.loop_correlation is not None:
                 loops = as_picture(swings.loop_correlation)
                 maps["loop_correlation"] = fill_in(loops, tissue.trust, 0.8)
-        if rhythms.pulse:
+        if not quality.no_perfusion:
             swing = as_picture(swings.pulse) / tissue.shading
             size, turn = _perfusion(swing, tissue, maps["vessels"] > 0, error)
             if dark:

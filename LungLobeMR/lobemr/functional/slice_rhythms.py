@@ -7,8 +7,10 @@ from scipy import ndimage
 
 from lobemr.functional.breath_signal import Breath, find_breath
 from lobemr.functional.frame_registration import Registered, register_frames
-from lobemr.functional.pulse_signal import Pulse, find_pulse, search_band
+from lobemr.functional.intensity import Intensity
+from lobemr.functional.pulse_signal import Pulse, SeenPulse, find_pulse, search_band
 from lobemr.functional.signals import fit_columns, pool_pixels, robust_spread
+from lobemr.functional.slice_signals import SliceSignals, record_signals
 from lobemr.functional.swings import Rhythms
 
 FEWEST_FRAMES = 40
@@ -28,6 +30,25 @@ class UnmeasurableError(Exception):
     """A slice gives no maps. The text is the reason, for the user."""
 
 
+@dataclass(frozen=True)
+class Expected:
+    """What is known of the patient before a slice is looked at."""
+
+    pulse_bpm: float | None = None
+
+
+NOTHING_EXPECTED = Expected()
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """What one slice tells the others."""
+
+    pulse: SeenPulse | None
+    # Why the frames cannot be as far apart as is stated, or "".
+    impossible: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class SliceRhythms:
     registered: Registered
@@ -37,6 +58,9 @@ class SliceRhythms:
     # Why there is no breath or no pulse to make a map from, or "".
     no_breath: str
     no_pulse: str
+    seen: Seen
+    signals: SliceSignals
+    intensity: Intensity
 
 
 def find_rhythms(
@@ -46,7 +70,8 @@ def find_rhythms(
     reference: int,
     pixel_mm: float,
     footward: np.ndarray,
-    recorded_bpm: float | None,
+    expected: Expected,
+    intensity: Intensity,
 ) -> SliceRhythms:
     """`footward` is the direction of the feet along rows and columns; zero if axial."""
     if (step := np.median(np.diff(times))) > _LONGEST_STEP_SECONDS:
@@ -65,16 +90,39 @@ def find_rhythms(
         raise UnmeasurableError("registration failed: the frames do not show the same anatomy")
 
     drift = np.column_stack([np.ones(len(times)), (times - times.mean()) / np.ptp(times), decay])
-    breath, travel, no_breath = _breath(registered, lung, times, used, drift, pixel_mm, footward)
+    excursion = _excursion(registered, lung, footward) * pixel_mm
+    breath, travel, no_breath = _breath(registered, lung, times, used, drift, excursion)
     if breath and (used & breath.ordinary).sum() > 0.7 * used.sum():
         used = used & breath.ordinary
-    pulse, no_pulse = _pulse(registered, lung, times, used, drift, breath, recorded_bpm)
+    pulse, no_pulse = _pulse(registered, lung, times, used, drift, breath, expected.pulse_bpm)
     # A pulse that could not be followed would stay in the parenchyma's course, and deepen it.
     if breath and pulse:
         others = np.column_stack([drift, pulse.waves])
         breath = _breath_of_parenchyma(registered.frames, lung, times, used, others, breath)
     rhythms = Rhythms(times, used, drift, breath, pulse)
-    return SliceRhythms(registered, rhythms, travel, usual, no_breath, no_pulse)
+    inside = registered.frames[:, lung]
+    seen = None
+    if pulse:
+        fitted = fit_columns(rhythms.design, inside, used)
+        outward = _outwardness(fitted[2] + 1j * fitted[3], lung)
+        seen = SeenPulse(60 * pulse.hertz, 60 * (len(times) - 1) / float(np.ptp(times)), outward)
+    signals = record_signals(rhythms, excursion, inside.mean(axis=1))
+    return SliceRhythms(
+        registered, rhythms, travel, usual, no_breath, no_pulse, Seen(seen), signals, intensity
+    )
+
+
+def _outwardness(amplitudes: np.ndarray, lung: np.ndarray) -> float:
+    """Correlate the pulse's delay in the lung's pixels with their distance from its middle."""
+    picture = np.zeros(lung.shape, complex)
+    picture[lung] = amplitudes / np.maximum(np.abs(amplitudes) / np.median(np.abs(amplitudes)), 1)
+    smooth = ndimage.gaussian_filter(picture, 2)[lung]
+    points = np.argwhere(lung)
+    distance = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    delay = np.angle(smooth * smooth.sum().conj())
+    spread = np.cov(distance, delay, aweights=np.abs(smooth) ** 2 + 1e-20)
+    # A delay that varies by less than a tenth of a radian tells nothing.
+    return float(spread[0, 1] / np.sqrt(spread[0, 0] * (spread[1, 1] + 0.1**2)))
 
 
 def _steady_state(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,22 +149,25 @@ def _steady_state(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np
     return steady, decays[best] / decays[best, first].clip(0.02)
 
 
+def _excursion(registered: Registered, lung: np.ndarray, footward: np.ndarray) -> np.ndarray:
+    """Sign the lung's excursion, in pixels, so that it rises on breathing in."""
+    field = registered.breath_field
+    # Breathing in moves the lung towards the feet and spreads it. Its brightness would tell
+    # the same, but not where it is as dark as the noise.
+    spreading = np.gradient(field[0], axis=0) + np.gradient(field[1], axis=1)
+    inwards = footward @ field[:, lung].mean(axis=1) + spreading[lung].sum() / np.sqrt(lung.sum())
+    return registered.excursion * (1 if inwards >= 0 else -1)
+
+
 def _breath(
     registered: Registered,
     lung: np.ndarray,
     times: np.ndarray,
     used: np.ndarray,
     drift: np.ndarray,
-    pixel_mm: float,
-    footward: np.ndarray,
+    excursion: np.ndarray,
 ) -> tuple[Breath | None, float, str]:
     """The breath, how far it moves the lung in mm, and why there is none."""
-    field = registered.breath_field
-    # Breathing in moves the lung towards the feet and spreads it. Its brightness would tell
-    # the same, but not where it is as dark as the noise.
-    spreading = np.gradient(field[0], axis=0) + np.gradient(field[1], axis=1)
-    inwards = footward @ field[:, lung].mean(axis=1) + spreading[lung].sum() / np.sqrt(lung.sum())
-    excursion = registered.excursion * pixel_mm * (1 if inwards >= 0 else -1)
     breath = find_breath(excursion, times, used)
     travel = breath.swing if breath else 0.0
     if travel < _LEAST_TRAVEL_MM:
