@@ -68,6 +68,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/analysis/__init__.py
+  lobemr/analysis/counting.py
   lobemr/analysis/function_table.py
   lobemr/analysis/quantify.py
   lobemr/anatomy/__init__.py

@@ -27,22 +27,22 @@ def lung_row(values, rule):
 def test_the_default_rule_rises_with_the_disease(share):
     row = lung_row(diseased(share), DefectRule())
     assert row["defect_percent"] == pytest.approx(100 * share, abs=1)
-    assert (row["defect_rule"], row["defect_threshold_percent"]) == ("healthy", 60)
+    assert (row["defect_rule"], row["defect_threshold_percent"]) == ("reference", 60)
     assert row["defect_threshold"] == pytest.approx(0.6, abs=0.02)
     found = find_defects(LUNG, diseased(share), DefectRule()).voxels
     assert 100 * found.mean() == pytest.approx(row["defect_percent"])
 
 
-def test_the_healthy_median_also_works_from_above():
+def test_the_reference_level_also_works_from_above():
     late = diseased(0.7).with_voxels(1 / diseased(0.7).voxels)
-    rule = DefectRule.named("healthy", [200], "above")
+    rule = DefectRule.named("reference", [200], "above")
     assert lung_row(late, rule)["defect_percent"] == pytest.approx(70, abs=1)
 
 
 @pytest.mark.parametrize(
     ("rule", "threshold"),
     [
-        (DefectRule(75), lambda values: 0.75 * np.median(values)),
+        (DefectRule("median"), lambda values: 0.75 * np.median(values)),
         (DefectRule.named("preful"), lambda values: 0.4 * np.percentile(values, 90)),
         (DefectRule.named("xenon"), lambda values: 0.6 * values.mean()),
         (DefectRule.named("absolute", [0.9]), lambda values: 0.9),
@@ -61,6 +61,29 @@ def test_a_slice_of_zeros_was_not_computed():
     row = lung_row(Volume(values, GRID), DefectRule())
     assert row["defect_percent"] < 1 and row["covered_percent"] == 75
     assert "not computed" in row["notes"]
+
+
+@pytest.mark.parametrize("defect", [1, 255])
+def test_a_mask_keeps_its_empty_slices(defect):
+    mask = np.zeros(GRID.shape, np.uint8)
+    mask[0, :10] = defect
+    row = lung_row(Volume(mask, GRID), DefectRule.named("absolute", [0.5], "above"))
+    assert (row["defect_percent"], row["covered_percent"]) == (12.5, 100)
+
+
+def test_stored_rules_load_as_what_they_meant():
+    first = {"threshold_percent": 70, "direction": "below", "reference": "slice"}
+    assert DefectRule.from_record(first) == DefectRule("median", 70, reference="slice")
+    second = {**DefectRule().to_record(), "name": "healthy"}
+    assert DefectRule.from_record(second) == DefectRule.named("healthy") == DefectRule()
+
+
+def test_a_setting_does_not_choose_another_rule():
+    assert (
+        DefectRule(threshold_percent=75).name == DefectRule(direction="above").name == "reference"
+    )
+    with pytest.raises(InputError, match="starts with its name"):
+        DefectRule(75, "below", "lung")
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_the_defects_are_found_in_their_lobes(result, known):
     assert rows["lung"]["ventilation"] == pytest.approx(0.17, rel=0.12)
     assert rows["RU"]["both_percent"] > 20 > rows["LL"]["both_percent"]
     assert rows["LL"]["ventilation_only_percent"] > 20 > rows["RU"]["ventilation_only_percent"]
-    assert rows["lung"]["vdp_scatter"] < 3 and "healthy" in rows["lung"]["rule"]
+    assert rows["lung"]["vdp_scatter"] < 3 and "reference" in rows["lung"]["rule"]
     assert rows["lung"]["blood_flow_ml_min_100ml"] > 0
     assert [round(row["pulse_bpm"] / 74, 1) for row in result.summary.slice_rows] == [1] * 4
 

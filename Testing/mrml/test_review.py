@@ -127,7 +127,7 @@ def test_dicom_seg_is_refused_for_an_exam_that_is_not_from_dicom(node, tmp_path)
 
 def test_numbers_state_their_rule_and_follow_edits(node, scene, tmp_path):
     perfusion = add_volume(scene, CHEST.lobes.with_voxels(CHEST.lobes.voxels * 10.0), "Map")
-    table = quantify_map(node, perfusion, "perfusion", DefectRule(50))
+    table = quantify_map(node, perfusion, "perfusion", DefectRule("median", 50))
     rows = rows_of(table)
     assert [row["mean"] for row in rows[:5]] == [10, 20, 30, 40, 50]
     assert [row["defect_percent"] for row in rows[:5]] == [100, 0, 0, 0, 0]

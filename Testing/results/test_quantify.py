@@ -76,8 +76,8 @@ def test_a_map_elsewhere_is_refused():
 def test_defects_lie_strictly_beyond_the_threshold_in_the_chosen_direction():
     values = np.full(GRID.shape, 100.0)
     values[:, 0] = [74, 75, 130, 131]
-    assert by_lobe(values, DefectRule(75))["LU"]["defect_percent"] == 25
-    row = by_lobe(values, DefectRule(125, "above"))["LU"]
+    assert by_lobe(values, DefectRule("median", 75))["LU"]["defect_percent"] == 25
+    row = by_lobe(values, DefectRule("median", 125, "above"))["LU"]
     assert row["defect_percent"] == 50
     assert (row["defect_direction"], row["defect_threshold_percent"]) == ("above", 125)
 
@@ -97,7 +97,7 @@ def test_a_median_of_zero_gives_no_defect_percentage():
 
 def test_a_threshold_given_as_a_fraction_is_refused():
     with pytest.raises(InputError, match="percentage"):
-        DefectRule(0.75)
+        DefectRule("median", 0.75)
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def run(phantom, tmp_path):
 
 def test_the_command_states_its_settings_and_the_flags(run):
     row = run([0, 1, 2, 3, 0, 5], "--median", "slice")[0]
-    assert (row["map"], row["defect_threshold_percent"]) == ("'=q", "75")
+    assert (row["map"], row["defect_threshold_percent"]) == ("'=q", "60")
     assert (row["defect_direction"], row["defect_median_of"]) == ("below", "each coronal slice")
     assert "missing-lobe" in row["flags"]
 
@@ -138,7 +138,7 @@ def test_labels_that_cannot_be_named_are_refused(run, table, capsys):
 
 
 def test_above_has_a_default_threshold_of_its_own(run, capsys):
-    assert DefectRule(direction="above") == DefectRule(125, "above")
+    assert DefectRule(direction="above") == DefectRule("reference", 125, "above")
     assert run(range(6), "--direction", "above")[0]["defect_threshold_percent"] == "125"
     assert "above 125%" in capsys.readouterr().out
 

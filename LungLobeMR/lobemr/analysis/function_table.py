@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 
 import numpy as np
 
+from lobemr.analysis.counting import CountedMap, median, owners_on, percent
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
@@ -12,7 +13,6 @@ from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.distribution import distribution_index
 from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.functional.slice_maps import NO_LUNG, SliceQuality
-from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.flags import Flag, describe_coverage, flag_codes
 from lobemr.results.lobe_table import ABSENT
@@ -49,6 +49,8 @@ class FunctionSummary:
     # For each acquired slice, with the keys SLICE_COLUMNS.
     slice_rows: list[dict[str, Cell]]
     rule: DefectRule
+    # On the maps' grid, the lung that is not counted: 1 large vessel, 2 as dark as the noise.
+    excluded: Volume
     # Whether the labels take in lung that was not mapped, and could be.
     outgrown: bool = False
 
@@ -64,10 +66,10 @@ def summarize_function(
 ) -> FunctionSummary:
     """Find the defects within `labels`, and count them. `flags` and `edited` are the labels'."""
     check_rule(rule)
-    voxels = resample(labels, maps.grid, linear=False).voxels
+    voxels = owners_on(labels, maps.grid)
     if not voxels.any():
         raise InputError("The segmentation is empty, or does not lie on the maps.")
-    lung = _Lung(maps, voxels > 0, rule)
+    lung = _Lung(maps, voxels, rule)
     owners = voxels[lung.mask]
     settings: dict[str, Cell] = {"method": maps.method, "rule": f"{rule.name}: {rule.in_words()}"}
     about: dict[str, Cell] = {"flags": flag_codes(flags), "covered": describe_coverage(flags)}
@@ -83,9 +85,9 @@ def summarize_function(
                 # A ruined slice shows no lung to segment, and must be named all the same.
                 slices = np.arange(slices.min(), slices.max() + 1)
             notes = _notes(maps, slices)
-            if percent := lung.unmapped_percent(inside):
+            if unmapped := lung.unmapped_percent(inside):
                 notes += (
-                    f" {percent:.0f}% lies beyond the outline that was mapped, and is not counted."
+                    f" {unmapped:.0f}% lies beyond the outline that was mapped, and is not counted."
                     " The next batch maps it, as does 'lobemr function --lobes'."
                 )
             row = lung.numbers(inside) | {"notes": notes.strip()}
@@ -97,7 +99,8 @@ def summarize_function(
     defects = np.zeros(maps.grid.shape, np.uint8)
     defects[lung.mask] = (lung.ventilation.verdicts == 1) + 2 * (lung.perfusion.verdicts == 1)
     outgrown = any(lung.unmapped_percent(owners == label) for label in np.unique(owners))
-    return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule, outgrown)
+    excluded = Volume(lung.excluded, maps.grid)
+    return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule, excluded, outgrown)
 
 
 def summary_as_text(summary: FunctionSummary) -> str:
@@ -158,74 +161,62 @@ def _notes(maps: FunctionMaps, slices: np.ndarray) -> str:
 class _Lung:
     """The lung's voxels in a row, each with its values and verdicts."""
 
-    def __init__(self, maps: FunctionMaps, mask: np.ndarray, rule: DefectRule) -> None:
+    def __init__(self, maps: FunctionMaps, owners: np.ndarray, rule: DefectRule) -> None:
+        mask = owners > 0
         self.mask, self._maps = mask, maps
         self.slices = np.array(maps.slice_of_plane)[mask.nonzero()[maps.slice_axis]]
         self._vessels = maps.arrays["vessels"][mask] > 0
-        self._values = {name: maps.arrays[name][mask] for name in _MEDIANS.values()}
-        counted = mask.copy()
         dark = np.array([quality.too_dark for quality in maps.slices])[self.slices]
-        counted[mask] = ~self._vessels & ~dark
-        self.ventilation = _Defects(maps, "ventilation", mask, counted, rule)
-        self.perfusion = _Defects(maps, "perfusion", mask, counted, rule)
+        self.excluded = np.zeros(mask.shape, np.uint8)
+        self.excluded[mask] = np.where(self._vessels, 1, 2 * dark)
+
+        def count(name: str, rule: DefectRule | None = rule) -> CountedMap:
+            volume, perfusion = maps.volume(name), name.startswith("perfusion")
+            counted = CountedMap(volume, owners, rule, self.excluded, perfusion=perfusion)
+            if rule and rule.name == "preful" and not perfusion:
+                out_of_step = maps.arrays["loop_correlation"][mask] < _LEAST_LOOP_CORRELATION
+                counted.verdicts[out_of_step & (counted.verdicts == 0)] = 1
+            return counted
+
+        self.ventilation, self.perfusion = count("ventilation"), count("perfusion")
+        self._others = {key: count(name, None) for key, name in _MEDIANS.items()}
+        self._judged = {"ventilation": self.ventilation, "perfusion": self.perfusion}
+        self._halves = {n: (count(f"{n}_first"), count(f"{n}_second")) for n in self._judged}
+        self._indices = {
+            name: _distribution(counted.on_grid(counted.verdicts, np.nan).voxels, maps)[mask]
+            for name, counted in self._judged.items()
+        }
 
     def unmapped_percent(self, inside: np.ndarray) -> float:
-        """The share that has no values only because it was no lung when the maps were made."""
+        """Give the share that has no values only because it was no lung when it was mapped."""
         failed = [not {q.no_ventilation, q.no_perfusion} & {"", NO_LUNG} for q in self._maps.slices]
-        empty = np.isnan(self.ventilation.values) & np.isnan(self.perfusion.values)
-        percent = _percent((empty & ~np.array(failed)[self.slices])[inside]) or 0
-        return percent if percent >= _UNMAPPED_PERCENT else 0
+        empty = ~self.ventilation.has_value & ~self.perfusion.has_value
+        share = percent((empty & ~np.array(failed)[self.slices])[inside]) or 0
+        return share if share >= _UNMAPPED_PERCENT else 0
 
     def numbers(self, inside: np.ndarray) -> dict[str, Cell]:
         row: dict[str, Cell] = {"volume_ml": int(inside.sum()) * self._maps.grid.voxel_ml}
         if not inside.any():
             return row
-        tissue = inside & ~self._vessels
-        for defects, share in ((self.ventilation, "vdp"), (self.perfusion, "qdp")):
-            name = defects.name
-            first, second = (_percent(half[inside]) for half in defects.halves)
-            clustered = defects.index[inside & (defects.index > 0)]
-            percent = _percent(defects.verdicts[inside])
+        for (name, counted), share in zip(self._judged.items(), ("vdp", "qdp"), strict=True):
+            numbers, index = counted.numbers(inside), self._indices[name]
+            first, second = (percent(half.verdicts[inside]) for half in self._halves[name])
+            clustered = index[inside & (index > 0)]
             row |= {
-                name: _median(defects.values[tissue]),
-                f"{share}_percent": percent,
-                f"{name}_covered_percent": _percent(np.isfinite(defects.values[inside])),
-                f"{name}_threshold": _median(defects.thresholds[inside]),
+                name: numbers["median"],
+                f"{share}_percent": numbers["defect_percent"],
+                f"{name}_covered_percent": percent(counted.has_value[inside]),
+                f"{name}_threshold": numbers["defect_threshold"],
             }
-            if percent is not None:
+            if numbers["defect_percent"] is not None:
                 row[f"{name}_ddi"] = float(clustered.mean()) if len(clustered) else 0.0
             if first is not None and second is not None:
                 row[f"{share}_scatter"] = abs(first - second) / 2
         classes = (self.ventilation.verdicts + 2 * self.perfusion.verdicts)[inside]
         classes = classes[np.isfinite(classes)]
-        row |= {key: _percent(classes == number) for number, key in enumerate(_CLASSES)}
-        row |= {key: _median(self._values[name][tissue]) for key, name in _MEDIANS.items()}
-        pulsing = inside & np.isfinite(self.perfusion.values)
-        return row | {"vessels_percent": _percent(self._vessels[pulsing])}
-
-
-class _Defects:
-    """One map at the voxels of `lung`. A verdict is 1, 0, or NaN outside `counted`."""
-
-    def __init__(
-        self, maps: FunctionMaps, name: str, lung: np.ndarray, counted: np.ndarray, rule: DefectRule
-    ) -> None:
-        def judge(volume: Volume) -> tuple[np.ndarray, np.ndarray]:
-            known = counted & np.isfinite(volume.voxels)
-            thresholds = np.full(lung.sum(), np.nan)
-            thresholds[known[lung]] = rule.thresholds(volume, known, perfusion=name == "perfusion")
-            verdicts = rule.judge(volume.voxels[lung], thresholds)
-            if rule.name == "preful" and name == "ventilation":
-                loops = maps.arrays["loop_correlation"][lung]
-                verdicts[(loops < _LEAST_LOOP_CORRELATION) & (verdicts == 0)] = 1
-            return thresholds, verdicts
-
-        self.name, self.values = name, maps.arrays[name][lung]
-        self.thresholds, self.verdicts = judge(maps.volume(name))
-        self.halves = [judge(maps.volume(f"{name}_{half}"))[1] for half in ("first", "second")]
-        verdicts = np.full(lung.shape, np.nan, np.float32)
-        verdicts[lung] = self.verdicts
-        self.index = _distribution(verdicts, maps)[lung]
+        row |= {key: percent(classes == number) for number, key in enumerate(_CLASSES)}
+        row |= {key: median(counted.values[inside]) for key, counted in self._others.items()}
+        return row | {"vessels_percent": percent(self._vessels[inside & self.perfusion.has_value])}
 
 
 def _distribution(verdicts: np.ndarray, maps: FunctionMaps) -> np.ndarray:
@@ -239,13 +230,3 @@ def _distribution(verdicts: np.ndarray, maps: FunctionMaps) -> np.ndarray:
             defect, judged, spacing, areas[areas > 0].mean()
         )
     return index
-
-
-def _median(values: np.ndarray) -> float | None:
-    values = values[np.isfinite(values)]
-    return float(np.median(values)) if len(values) else None
-
-
-def _percent(verdicts: np.ndarray) -> float | None:
-    verdicts = verdicts[np.isfinite(verdicts)]
-    return 100 * float(verdicts.mean()) if len(verdicts) else None

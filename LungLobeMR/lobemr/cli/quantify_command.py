@@ -4,12 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from lobemr.analysis.quantify import columns, quantify
+from lobemr.analysis.quantify import columns, quantify, read_excluded
 from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_map
-from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, DefectRule
+from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, DefectRule, rule_name
 from lobemr.labels.label_mapping import LabelMapping
 from lobemr.labels.sidecar import is_edited, split_ending
 from lobemr.results.stored_results import read_result
@@ -40,17 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     defects.add_argument("--defects", action="store_true", help="add the defect percentage")
     defects.add_argument(
         "--rule",
-        type=str.lower,
+        type=rule_name,
         choices=RULE_NAMES,
-        help="default: healthy, below 60%% of the healthy lung's median; or median, if one of "
-        "the settings below is given",
+        help="default: reference, below 60%% of the patient's own reference level",
     )
     defects.add_argument(
         "--threshold",
         type=float,
         metavar="X",
-        help="the rule's percentage (median: 75 for below, 125 for above), or for 'absolute' a "
-        "value in the map's unit",
+        help="in place of the rule's percentage, or for 'absolute' a value in the map's unit",
     )
     defects.add_argument(
         "--direction", choices=DIRECTIONS, help="where a defect lies (default: below)"
@@ -81,9 +79,10 @@ def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
     ]
     rows, said = [], [f"Flag {flag.code}: {flag.message}" for flag in result.flags]
     edited = is_edited(arguments.lobes)
-    for name, exam in zip(_number_repeats(names), exams, strict=True):
+    for name, exam, path in zip(_number_repeats(names), exams, arguments.maps, strict=True):
         said += [f"{name}: {note}" for note in exam.notes]
-        for row in quantify(result.labels, result.anatomy, {name: exam.stack}, rule, result.flags):
+        maps, excluded = {name: exam.stack}, read_excluded(path, exam.stack)
+        for row in quantify(result.labels, result.anatomy, maps, rule, result.flags, excluded):
             said += [f"{name}, {row['lobe']}: {row['notes']}"] if row["notes"] else []
             notes = " ".join([*exam.notes, str(row["notes"])]).strip()
             rows.append(row | {"unit": exam.unit, "edited": edited, "notes": notes})
@@ -95,17 +94,13 @@ def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
 
 
 def _read_rule(arguments: argparse.Namespace) -> DefectRule | None:
-    if arguments.rule:
-        thresholds = [] if arguments.threshold is None else [arguments.threshold]
-        direction = arguments.direction or "below"
-        return DefectRule.named(arguments.rule, thresholds, direction, arguments.median)
-    settings = {
-        "threshold_percent": arguments.threshold,
-        "direction": arguments.direction,
-        "reference": arguments.median,
-    }
-    given = {name: value for name, value in settings.items() if value is not None}
-    return DefectRule(**given) if given or arguments.defects else None
+    thresholds = [] if arguments.threshold is None else [arguments.threshold]
+    if not any(
+        (arguments.defects, arguments.rule, thresholds, arguments.direction, arguments.median)
+    ):
+        return None
+    name, direction = arguments.rule or RULE_NAMES[0], arguments.direction or "below"
+    return DefectRule.named(name, thresholds, direction, arguments.median)
 
 
 def _number_repeats(names: list[str]) -> list[str]:

@@ -11,14 +11,13 @@ from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
 
-# Of the rule "median", in percent, by direction.
-DEFAULT_THRESHOLDS = {"below": 75.0, "above": 125.0}
-DIRECTIONS = tuple(DEFAULT_THRESHOLDS)
+DIRECTIONS = ("below", "above")
 REFERENCES = ("lung", "slice")
+_PERCENT_ABOVE = 125.0
 
 
-def _healthy_median(samples: np.ndarray, share: float) -> float:
-    """The median of all that reaches three quarters of that very median, from the best tenth down.
+def _reference_level(samples: np.ndarray, share: float) -> float:
+    """Estimate the level of unaffected lung by iterating the median from the 90th percentile down.
 
     The plain median sinks into the defect once that is large, and the defect then vanishes.
     """
@@ -26,8 +25,8 @@ def _healthy_median(samples: np.ndarray, share: float) -> float:
     ordered = np.sort(sign * samples)
     level = float(ordered[int(0.9 * (len(ordered) - 1))])
     while True:
-        healthy = ordered[np.searchsorted(ordered, cut * level) :]
-        if not len(healthy) or (median := float(healthy[(len(healthy) - 1) // 2])) >= level:
+        kept = ordered[np.searchsorted(ordered, cut * level) :]
+        if not len(kept) or (median := float(kept[(len(kept) - 1) // 2])) >= level:
             return sign * level
         level = median
 
@@ -40,7 +39,7 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "healthy": _Kind(60, "lung", "healthy median", _healthy_median),
+    "reference": _Kind(60, "lung", "own reference level", _reference_level),
     "median": _Kind(75, "lung", "median", lambda samples, _: np.median(samples)),
     "basel": _Kind(75, "slice", "median", lambda samples, _: np.median(samples)),
     "preful": _Kind(40, "lung", "90th percentile", lambda samples, _: np.percentile(samples, 90)),
@@ -49,37 +48,42 @@ _KINDS = {
 RULE_NAMES = (*_KINDS, "absolute")
 
 
+def rule_name(text: str) -> str:
+    """Turn a typed or stored name into one of RULE_NAMES. "reference" was once "healthy"."""
+    name = str(text).lower()
+    return "reference" if name == "healthy" else name
+
+
 @dataclass(frozen=True, init=False)
 class DefectRule:
     """A defect is strictly `direction` `threshold_percent` of a level, which `name` chooses.
 
     The level is that of the whole "lung", or of the lung in each "slice": the `reference`.
-    `DefectRule()` is the rule "healthy". Given a threshold, reference or "above" but no name,
-    it is "median". The rule "absolute" has `limits` in place of a percentage: one for any map,
-    or one for ventilation and one for perfusion.
+    The rule "absolute" has `limits` in place of a percentage: one for any map, or one for
+    ventilation and one for perfusion.
     """
 
+    name: str
     threshold_percent: float | None
     direction: str
     reference: str
-    name: str
     limits: tuple[float, ...]
 
     def __init__(
         self,
+        name: str = "reference",
         threshold_percent: float | None = None,
         direction: str = "below",
         reference: str | None = None,
-        name: str | None = None,
         limits: Sequence[float] = (),
     ) -> None:
-        if name is None:
-            plain = threshold_percent is None and reference is None and direction == "below"
-            name = "healthy" if plain else "median"
+        name = rule_name(name)
+        if name not in RULE_NAMES:
+            raise InputError(
+                f"A rule starts with its name, one of {', '.join(RULE_NAMES)}; not with '{name}'."
+            )
         if direction not in DIRECTIONS:
             raise InputError(f"A defect is 'below' or 'above', not '{direction}'.")
-        if name not in RULE_NAMES:
-            raise InputError(f"The rule is one of {', '.join(RULE_NAMES)}, not '{name}'.")
         if reference not in (None, *REFERENCES):
             raise InputError(f"The median is the 'lung' or 'slice' one, not '{reference}'.")
         if name == "absolute":
@@ -90,7 +94,7 @@ class DefectRule:
             kind = _KINDS[name]
             if threshold_percent is None:
                 below = direction == "below"
-                threshold_percent = kind.percent_below if below else DEFAULT_THRESHOLDS["above"]
+                threshold_percent = kind.percent_below if below else _PERCENT_ABOVE
             _check_percentage(threshold_percent, name, direction)
             reference, limits = reference or kind.reference, ()
         vars(self).update(
@@ -109,16 +113,17 @@ class DefectRule:
         direction: str = "below",
         reference: str | None = None,
     ) -> "DefectRule":
-        """The rule of this name. `thresholds` are its limits if absolute, or else a percentage."""
+        """Make a rule from what a user types: limits for "absolute", or else a percentage."""
         if name == "absolute":
-            return cls(None, direction, None, name, thresholds)
+            return cls(name, None, direction, None, thresholds)
         if len(thresholds) > 1:
             raise InputError(f"The rule '{name}' takes one threshold, a percentage.")
-        return cls(thresholds[0] if thresholds else None, direction, reference, name)
+        return cls(name, thresholds[0] if thresholds else None, direction, reference)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "DefectRule":
-        return cls(**record)
+        # Version 0.1.0 knew only the median, and stored no name.
+        return cls(**{"name": "median", **record}) if record else cls()
 
     def to_record(self) -> dict[str, Any]:
         return asdict(self)
@@ -150,12 +155,15 @@ class DefectRule:
         return self.judge(values.voxels[lung].astype(float), self.thresholds(values, lung))
 
     def in_words(self) -> str:
-        """As in "below 60% of the lung's healthy median"."""
+        """Word the rule, as in "below 75% of the lung's median"."""
         if self.threshold_percent is None:
             units = (" ml/ml of ventilation", "% of perfusion") if self.limits[1:] else ("",)
             limits = [f"{limit:g}{unit}" for limit, unit in zip(self.limits, units, strict=True)]
             return f"{self.direction} {' or '.join(limits)}"
-        level = f"the {self.reference}'s {_KINDS[self.name].words}"
+        whose = (
+            "patient" if (self.name, self.reference) == ("reference", "lung") else self.reference
+        )
+        level = f"the {whose}'s {_KINDS[self.name].words}"
         return f"{self.direction} {self.threshold_percent:g}% of {level}"
 
     def describe(self) -> str:
@@ -172,12 +180,12 @@ class DefectRule:
 def _check_percentage(percent: float, name: str, direction: str) -> None:
     if not 2 <= percent <= 10_000:
         raise InputError(
-            f"The defect threshold is a percentage of the {_KINDS[name].words}, from 2 to 10000, "
+            f"The defect threshold is a percentage of the rule's level, from 2 to 10000, "
             f"such as 75; {percent:g} is not."
         )
-    if name == "healthy" and (percent < 100) != (direction == "below"):
+    if name == "reference" and (percent < 100) != (direction == "below"):
         raise InputError(
-            f"With the rule 'healthy', a defect {direction} needs a threshold {direction} 100."
+            f"With the rule 'reference', a defect {direction} needs a threshold {direction} 100."
         )
 
 
