@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
@@ -8,6 +9,7 @@ from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
+from lobemr.functional.parametric_maps import MAP_NAMES, write_parametric_map
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample, same_voxels_on
@@ -15,10 +17,6 @@ from lobemr.images.volume import Volume
 from lobemr.labels.label_maps import read_labels
 from lobemr.phantom import write_exam
 from lobemr.results.result import Result
-
-hd = pytest.importorskip("highdicom")
-
-from lobemr.functional.parametric_maps import MAP_NAMES, write_parametric_map  # noqa: E402
 
 
 def result_for(folder, **options):
@@ -211,6 +209,7 @@ def test_enhanced_multi_frame_is_referred_to_by_frame_number(shared_data, tmp_pa
     assert {(r.ReferencedSOPInstanceUID, r.ReferencedFrameNumber) for r in references(seg)} == {
         (source.sop_instance_uid, source.frame_number) for source in result.sources
     }
+    assert {r.ReferencedSOPClassUID.name for r in references(seg)} == {"Enhanced MR Image Storage"}
 
 
 def test_an_unevenly_spaced_exam_keeps_its_voxels_and_lists_all_its_images(tmp_path):

@@ -1,5 +1,6 @@
 """Maps of function as DICOM Parametric Maps, in the exam's study."""
 
+import warnings
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
+from pydicom.sr.codedict import codes
 
 from lobemr.images.volume import Volume
-from lobemr.results.derived_dicom import write_derived
+from lobemr.results.derived_dicom import derive_image, read_sources, save_series
 from lobemr.version import PRODUCT
 
 # By name: the quantity, and its unit as a UCUM code and in words.
@@ -39,6 +41,7 @@ def write_parametric_map(
         value_range=(lowest, highest),
         slope=1,
         intercept=0,
+        quantity_definition=own_concept(name, quantity),
     )
     build = partial(
         _build_map,
@@ -51,13 +54,25 @@ def write_parametric_map(
         window_center=(low + high) / 2,
         window_width=(high - low) or 1.0,
     )
-    write_derived(path, values, sources, build)
+    with warnings.catch_warnings(action="ignore"):
+        images = read_sources(sources)
+        save_series({path: derive_image(values, images, build)}, images)
+
+
+def own_concept(key: str, meaning: str) -> hd.sr.CodedConcept:
+    """Make a private code, for a measure that the standard's code lists lack."""
+    return hd.sr.CodedConcept(key[:16], "99LOBEMR", meaning)
 
 
 def _build_map(**arguments: Any) -> Dataset:
     built = hd.pm.ParametricMap(**arguments)
     # The default function allows no window narrower than 1, and ventilation spans about 0.3.
-    window = built.SharedFunctionalGroupsSequence[0].FrameVOILUTSequence[0]
-    window.VOILUTFunction = "LINEAR_EXACT"
+    shared = built.SharedFunctionalGroupsSequence[0]
+    shared.FrameVOILUTSequence[0].VOILUTFunction = "LINEAR_EXACT"
+    # The standard leaves this optional, and dcmqi crashes without it.
+    anatomy = Dataset()
+    anatomy.AnatomicRegionSequence = [hd.sr.CodedConcept.from_code(codes.SCT.Chest)]
+    anatomy.FrameLaterality = "U"
+    shared.FrameAnatomySequence = [anatomy]
     built.BodyPartExamined = "CHEST"
     return built

@@ -1,11 +1,17 @@
-"""What every DICOM object that we derive from an exam shares: study, geometry and references."""
+"""What every DICOM object that we derive from an exam shares: study, geometry and references.
+
+Call these with warnings off: those of highdicom and pydicom quote header values, names among them.
+"""
 
 import copy
-import warnings
+import hashlib
+import io
+import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -29,6 +35,19 @@ _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
+# Where highdicom notes the time of writing.
+_CLOCK = (
+    *("InstanceCreationDate", "InstanceCreationTime", "ContributingEquipmentSequence"),
+    *("DateOfSecondaryCapture", "TimeOfSecondaryCapture"),
+)
+# Stands in where an anonymiser left no date, and the standard demands one.
+_NO_DATE = "19000101"
+# The arguments that all of highdicom's classes share. `save_series` puts in the real UIDs.
+NEW_OBJECT: dict[str, Any] = {
+    **{"series_instance_uid": "2.25.1", "sop_instance_uid": "2.25.2", "instance_number": 1},
+    **{"manufacturer": PRODUCT, "manufacturer_model_name": "lobemr"},
+    **{"software_versions": VERSION, "device_serial_number": "0"},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,52 +59,71 @@ class SourceImage:
     grid: Grid
 
 
-def write_derived(
-    path: Path,
-    volume: Volume,
-    sources: Iterable[tuple[Path, int | None]],
-    build: Callable[..., Dataset],
-) -> None:
-    """Write `volume` on its own grid, in the sources' study and frame of reference.
+def derive_image(
+    volume: Volume, images: Sequence[SourceImage], build: Callable[..., Dataset]
+) -> Dataset:
+    """Build a multi-frame object of `volume` on its own grid, in the images' frame of reference.
 
     `build` is a highdicom class with its particular arguments bound. It takes either one series
     or one multi-frame file, and an exam is often eight of either. So it is given a stand-in for
     each slice, and the references are put right after.
     """
-    # The warnings of highdicom and pydicom quote header values, names among them.
-    with warnings.catch_warnings(action="ignore"):
-        images = _read_sources(sources)
-        volume = reorient(volume, images[0].grid.directions)
-        by_slice = _match_to_slices(volume.grid, images)
-        patient = _copy_patient_and_study(images[0].header)
-        # highdicom 0.27 drops the character set, and 0.28 refuses some that scanners write.
-        character_set = patient.get("SpecificCharacterSet")
-        patient.pop("SpecificCharacterSet", None)
-        derived = build(
-            source_images=[
-                _make_stand_in(patient, volume.grid.plane(0, n)) for n in range(len(by_slice))
-            ],
-            pixel_array=np.ascontiguousarray(volume.voxels),
-            series_instance_uid=hd.UID(),
-            sop_instance_uid=hd.UID(),
-            instance_number=1,
-            manufacturer=PRODUCT,
-            manufacturer_model_name="lobemr",
-            software_versions=VERSION,
-            device_serial_number="0",
-        )
-        if character_set:
+    # Slices ascend along their normal: dcmqi takes the frames in the file's order to do so.
+    volume = reorient(volume, images[0].grid.directions)
+    by_slice = _match_to_slices(volume.grid, images)
+    patient = copy_patient_and_study(images[0].header)
+    derived = build(
+        source_images=[
+            _make_stand_in(patient, volume.grid.plane(0, n)) for n in range(len(by_slice))
+        ],
+        pixel_array=np.ascontiguousarray(volume.voxels),
+        **NEW_OBJECT,
+    )
+    if "FloatPixelData" in derived:
+        _sort_frames(derived, volume)
+    _replace_references(derived, volume.grid, by_slice)
+    for item in (*derived.DimensionOrganizationSequence, *derived.DimensionIndexSequence):
+        item.DimensionOrganizationUID = make_uid(patient.StudyInstanceUID, derived.Modality)
+    return derived
+
+
+def save_series(files: Mapping[Path, Dataset], images: Sequence[SourceImage]) -> None:
+    """Save the objects of one series under UIDs that are a hash of their content.
+
+    They bear the exam's time and not the clock's, so that the same result is the same file, and
+    a PACS that is sent it again stores nothing new.
+    """
+    header = images[0].header
+    study = copy_patient_and_study(header)
+    content = hashlib.sha256()
+    for number, derived in enumerate(files.values(), 1):
+        derived.InstanceNumber = number
+        if character_set := header.get("SpecificCharacterSet"):
             derived.SpecificCharacterSet = character_set
-        _replace_references(derived, volume.grid, by_slice)
+        for keyword in _CLOCK:
+            derived.pop(keyword, None)
+        derived.ContentDate = study.StudyDate or _NO_DATE
+        derived.ContentTime = study.StudyTime or "000000"
+        derived.save_as(draft := io.BytesIO())
+        content.update(draft.getbuffer())
+    for path, derived in files.items():
+        derived.SeriesInstanceUID = make_uid(content.hexdigest())
+        derived.SOPInstanceUID = make_uid(content.hexdigest(), derived.InstanceNumber)
+        derived.file_meta.MediaStorageSOPInstanceUID = derived.SOPInstanceUID
         derived.save_as(path)
 
 
-def _copy_patient_and_study(header: Dataset) -> Dataset:
-    """The header's public attributes, less those that describe its frames."""
+def make_uid(*parts: object) -> str:
+    """Make a UID that is the same for the same parts: a name-based UUID, under the root 2.25."""
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, repr([PRODUCT, *map(str, parts)])).int}"
+
+
+def copy_patient_and_study(header: Dataset) -> Dataset:
+    """Copy the header's public attributes, less those that describe its frames."""
     kept = Dataset()
     for tag in header.keys():  # noqa: SIM118 (a Dataset iterates over elements)
         if not tag.is_private and tag.group not in (0x0028, 0x5200):
-            kept.add(header[tag])
+            kept.add(copy.copy(header[tag]))
     for keyword in _MAY_BE_EMPTY:
         if keyword not in kept or not _is_valid(kept[keyword]):
             setattr(kept, keyword, "")
@@ -94,6 +132,8 @@ def _copy_patient_and_study(header: Dataset) -> Dataset:
             "The exam's DICOM names no study, which a DICOM export must belong to. "
             "Export as .seg.nrrd instead."
         )
+    # highdicom 0.27 drops the character set, and 0.28 refuses some that scanners write.
+    kept.pop("SpecificCharacterSet", None)
     kept.SOPClassUID, kept.Modality = MRImageStorage, "MR"
     return kept
 
@@ -127,6 +167,23 @@ def _make_stand_in(patient: Dataset, plane: Grid) -> Dataset:
     return image
 
 
+def _find_slice(frame: Dataset, grid: Grid) -> int:
+    lps = np.array(frame.PlanePositionSequence[0].ImagePositionPatient, float)
+    return round(grid.to_indices(LPS_RAS[:3, :3] @ lps)[0])
+
+
+def _sort_frames(derived: Dataset, volume: Volume) -> None:
+    """Put a map's frames in the order of the volume's slices, which highdicom may have reversed."""
+    frames = sorted(
+        derived.PerFrameFunctionalGroupsSequence, key=lambda frame: _find_slice(frame, volume.grid)
+    )
+    for number, frame in enumerate(frames, 1):
+        content = frame.FrameContentSequence[0]
+        content.DimensionIndexValues = number
+    derived.PerFrameFunctionalGroupsSequence = frames
+    derived.FloatPixelData = volume.voxels.astype("<f4").tobytes()
+
+
 def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[SourceImage]]) -> None:
     """Refer each frame to the true sources of the slice at its position."""
     how = (
@@ -135,8 +192,7 @@ def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[Source
         else codes.DCM.ImageProcessing
     )
     for frame in derived.PerFrameFunctionalGroupsSequence:
-        lps = np.array(frame.PlanePositionSequence[0].ImagePositionPatient, float)
-        index = round(grid.to_indices(LPS_RAS[:3, :3] @ lps)[0])
+        index = _find_slice(frame, grid)
         derivation = Dataset()
         derivation.DerivationCodeSequence = [hd.sr.CodedConcept.from_code(how)]
         plane = grid.plane(0, index)
@@ -184,8 +240,8 @@ def _refer_to_instance(header: Dataset) -> Dataset:
     return reference
 
 
-def _read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage]:
-    """A multi-frame file given without a frame number stands for all its frames."""
+def read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage]:
+    """Read the headers. A multi-frame file without a frame number stands for all its frames."""
     headers: dict[Path, pydicom.Dataset] = {}
     images = []
     for path, frame_number in dict.fromkeys(sources):
@@ -229,7 +285,7 @@ def _images_in(header: pydicom.Dataset, frame_number: int | None) -> list[Source
     return images
 
 
-def _match_to_slices(grid: Grid, images: list[SourceImage]) -> list[list[SourceImage]]:
+def _match_to_slices(grid: Grid, images: Sequence[SourceImage]) -> list[list[SourceImage]]:
     """For each slice of `grid`, the images at the nearest position.
 
     That is one image, unless all frames of a time series were given.
@@ -246,3 +302,6 @@ def _match_to_slices(grid: Grid, images: list[SourceImage]) -> list[list[SourceI
         distances = np.abs(indices[:, 0] - index)
         nearest.append([images[n] for n in np.flatnonzero(distances < distances.min() + 0.01)])
     return nearest
+
+
+_read_sources = read_sources

@@ -48,8 +48,8 @@ def check_dicom_export(sources: Sequence[object]) -> None:
         )
     if find_spec("highdicom") is None:
         raise InputError(
-            "A DICOM export needs highdicom. Use Slicer 5.12 or later, which has it; outside "
-            "Slicer, run: pip install highdicom"
+            "A DICOM export needs highdicom, which Slicer 5.10 cannot install without replacing "
+            "its own pydicom. Use Slicer 5.12 or later, or the lobemr command outside Slicer."
         )
 
 
