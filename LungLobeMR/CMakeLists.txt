@@ -100,9 +100,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/datasets/finding.py
   lobemr/datasets/folders.py
   lobemr/datasets/label_pairing.py
+  lobemr/datasets/list_columns.py
   lobemr/datasets/lists.py
   lobemr/datasets/naming.py
   lobemr/datasets/subject_split.py
+  lobemr/datasets/visit_order.py
   lobemr/datasets/visits.py
   lobemr/errors.py
   lobemr/evaluation/__init__.py

@@ -343,7 +343,7 @@ def test_a_list_names_maps_by_their_endings_or_the_columns_name(tmp_path):
     (tmp_path / "list.csv").write_text(rows)
     [case] = find_cases(tmp_path / "list.csv")
     assert case.maps == {"xenon": tmp_path / "x.nii.gz", "t1_map": tmp_path / "t1"}
-    assert (case.columns, case.declared.absent) == ({"map": "80", "site": "a/b"}, {"RM"})
+    assert (case.columns, case.declared.absent) == ({"map": "80"}, {"RM"})
 
 
 def test_a_study_date_that_is_no_date_is_left_out(tmp_path):
@@ -356,13 +356,6 @@ def test_a_path_is_found_however_its_accents_are_stored(tmp_path):
     touch(tmp_path, "Zo\u00eb.nii")
     (tmp_path / "list.csv").write_text("path\nZoe\u0308.nii\n", encoding="utf-8")
     assert find_cases(tmp_path / "list.csv")[0].path.exists()
-
-
-def test_columns_that_name_people_are_not_carried(tmp_path):
-    private = "Subject Name,Patient's name,Name of child,Nachname,Prénom,Initials,Geburtsdatum"
-    header = f"path,{private},Drug name,Birth weight"
-    (tmp_path / "list.csv").write_text(f"{header}\na.nii{',x' * 9}\n", "utf-8")
-    assert [*find_cases(tmp_path / "list.csv")[0].columns] == ["drug_name", "birth_weight"]
 
 
 def test_a_listed_subject_whose_exams_are_of_two_people_is_told(tmp_path):

@@ -38,9 +38,17 @@ class Case:
     files: tuple[Path, ...] = field(default=(), repr=False)
     # Maps made elsewhere, by name.
     maps: Mapping[str, Path] = field(default_factory=dict)
+    # The anatomical image that was taken with a map, by the map's name.
+    map_anatomies: Mapping[str, Path] = field(default_factory=dict)
+    # A second inflation. `path` is then the inspiration.
+    expiration: Path | None = None
     declared: Declared = NOTHING_DECLARED
     frame_seconds: float | None = None
     skip_slices: tuple[int, ...] = ()
+    # The heart rate that was recorded during the exam, in beats a minute.
+    pulse: float | None = None
+    # Why its list leaves it out of the study's numbers. Empty if it counts.
+    excluded: str = ""
     # What it serves for in training, as a list gives it.
     use: str = ""
     # Its list's other cells, by column, and its line there.
@@ -48,6 +56,8 @@ class Case:
     line: int = 0
     # Why it cannot be used, where that is plain before trying.
     problem: str = ""
+    # Its subject would have come from headers that cannot be read now.
+    unidentified: bool = False
 
     @property
     def folder_name(self) -> str:

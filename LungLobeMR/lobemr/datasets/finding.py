@@ -1,11 +1,12 @@
 """`find_cases`: the one way to get cases from a folder or a list."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from lobemr.datasets.cases import MAX_CASES, Case, number_repeats
 from lobemr.datasets.folders import cases_in_folder
-from lobemr.datasets.lists import ALIASES, cases_from_rows
+from lobemr.datasets.list_columns import choose_columns
+from lobemr.datasets.lists import ALIASES, PERSON_COLUMNS, cases_from_rows
 from lobemr.datasets.naming import name_cases
 from lobemr.datasets.visits import split_visits
 from lobemr.errors import InputError
@@ -21,11 +22,12 @@ def find_cases(
     *,
     root: Path | None = None,
     aliases: Mapping[str, str] | None = None,
+    keep: Collection[str] = (),
 ) -> list[Case]:
     """Find the exams of a folder or a CSV list, each with a subject and a name of its own.
 
     `output` is passed over. A list's paths start from `root`, or else from the list's folder, and
-    `aliases` gives more names for its columns.
+    `aliases` gives more names for its columns. `keep` names further columns for the tables.
     """
     if source.is_dir():
         cases = name_cases(split_visits(cases_in_folder(source, output, say)), say, root=source)
@@ -33,7 +35,12 @@ def find_cases(
         raise InputError(f"There is no folder or file {source}. Check the path.")
     elif source.suffix.lower() in LIST_ENDINGS:
         rows = read_csv(source, ["path"], {**ALIASES, **(aliases or {})})
-        cases = name_cases(split_visits(cases_from_rows(rows, root or source.parent, say)), say)
+        listed = split_visits(cases_from_rows(rows, root or source.parent, say))
+        cases = name_cases(listed, say)
+        # An exam that is only its own subject may be another's second visit.
+        stated = any(row[column] for row in rows for column in ("subject", *PERSON_COLUMNS))
+        people = [c.subject * (stated or c.subject != c.name) for c in cases]
+        cases = choose_columns(cases, people, keep, say)
     else:
         raise InputError(
             f"{source.name} is neither a folder nor a CSV list. Save a spreadsheet as CSV; "

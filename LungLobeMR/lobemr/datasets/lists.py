@@ -12,7 +12,7 @@ from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.exams.dicom.walking import exam_root
 from lobemr.images.image_files import image_ending
-from lobemr.tables.cells import read_dates
+from lobemr.tables.cells import is_empty, read_dates
 from lobemr.tables.csv_reading import Row
 
 _SPELLINGS = {
@@ -32,22 +32,22 @@ _SPELLINGS = {
     "absent": "absent_lobes resected",
     "frame_seconds": "frame_seconds",
     "skip_slices": "skip_slices",
+    "pulse": "pulse",
+    "exclude": "excluded",
+    "expiration": "expiration",
 }
 ALIASES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
 # These say whose exam it is, but may do so by name.
 PERSON_COLUMNS = ("patient", "person")
-_WHOSE = r"(pat|pt|patient(en)?|subject|participant|child|person|parent|mother|father)(_?s)?"
-_NAMES_PEOPLE = re.compile(
-    rf"({_WHOSE}_?)?"
-    r"(((full|first|middle|last|given|family|sur|fore|vor|nach|familien)_?)?names?_?|initials"
-    r"|(pr[eé])?nom|(cog)?nome|nombre|apellidos?"
-    r"|d_?o_?b|birth_?(date|day)|date_of_birth|geb(urts)?_?(datum|tag)|date_de_naissance)+"
-    rf"(_(of_)?{_WHOSE})?"
-)
+_NO = ("", "no", "n", "0", "0.0", "false", "-", "nein", "non")
+_YES = ("yes", "y", "1", "1.0", "true", "x")
 
 
 def cases_from_rows(rows: Sequence[Row], root: Path, say: Callable[[str], None]) -> list[Case]:
     """Make a case of each row, with paths from `root`. A senseless row gets a `problem`."""
+    rows = [
+        Row(row.line, {k: "" if is_empty(c) else c for k, c in row.cells.items()}) for row in rows
+    ]
     try:
         dates = read_dates([row["date"] for row in rows])
     except InputError as error:
@@ -55,9 +55,9 @@ def cases_from_rows(rows: Sequence[Row], root: Path, say: Callable[[str], None])
         dates = [""] * len(rows)
     others = dict.fromkeys(key for row in rows for key in row.cells if key not in ("", *_SPELLINGS))
     maps = [column for column in others if _names_maps(column, [row[column] for row in rows])]
-    if private := list(filter(_NAMES_PEOPLE.fullmatch, others)):
-        say(f"Columns that identify people, and stay out of the results: {', '.join(private)}")
-    kept = [column for column in others if column not in (*maps, *private)]
+    anatomies = [f"{column}_anatomy" for column in maps]
+    maps = [column for column in maps if column not in anatomies]
+    kept = [column for column in others if column not in (*maps, *anatomies)]
     return [
         replace(_make_case(row, root, kept, maps), date=day)
         for row, day in zip(rows, dates, strict=True)
@@ -84,14 +84,23 @@ def _names_maps(column: str, cells: Sequence[str]) -> bool:
 
 
 def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str]) -> Case:
+    def file(column: str) -> Path | None:
+        return locate(row[column], root) if row[column] else None
+
+    reason = row["exclude"]
     case = Case(
         row["case"],
         exam_root(locate(row["path"], root)) if row["path"] else Path("missing"),
         subject=row["subject"],
         visit=row["visit"],
-        labels=locate(row["labels"], root) if row["labels"] else None,
-        lung_mask=locate(row["lung_mask"], root) if row["lung_mask"] else None,
-        maps={column: locate(row[column], root) for column in maps if row[column]},
+        labels=file("labels"),
+        lung_mask=file("lung_mask"),
+        maps={name: path for name in maps if (path := file(name))},
+        map_anatomies={name: path for name in maps if (path := file(f"{name}_anatomy"))},
+        expiration=file("expiration"),
+        excluded={**dict.fromkeys(_NO, ""), **dict.fromkeys(_YES, "Excluded in the list")}.get(
+            reason.lower(), reason
+        ),
         use=row["use"].lower(),
         columns={column: row[column] for column in kept},
         line=row.line,
@@ -104,7 +113,8 @@ def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str
             frames=_whole_numbers(row, "frame") or None,
             series=_whole_numbers(row, "series") or None,
             skip_slices=_whole_numbers(row, "skip_slices"),
-            frame_seconds=_seconds(row["frame_seconds"]),
+            frame_seconds=_number(row, "frame_seconds", "0.3"),
+            pulse=_number(row, "pulse", "85"),
             declared=Declared.parse(row["situs"], row["absent"]),
         )
     except InputError as error:
@@ -119,7 +129,7 @@ def _whole_numbers(row: Row, column: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", cell)))
 
 
-def _seconds(cell: str) -> float | None:
-    if not re.fullmatch(r"([0-9]*[.,]?[0-9]+)?", cell):
-        raise InputError("'frame_seconds' takes a number, as in 0.3.")
+def _number(row: Row, column: str, example: str) -> float | None:
+    if not re.fullmatch(r"([0-9]*[.,]?[0-9]+)?", cell := row[column]):
+        raise InputError(f"'{column}' takes a number, as in {example}.")
     return float(cell.replace(",", ".")) if cell else None

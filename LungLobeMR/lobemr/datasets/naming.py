@@ -66,7 +66,7 @@ def name_cases(
         # A mistyped path, or an archive beside DICOM, leads to no header and may hold a name.
         if not _exists(case.path) or (case.problem and not only_image_files):
             name = f"line {case.line}" if case.line else "unreadable"
-            return Case(name, case.path, "" if root else case.name)
+            return Case(name, case.path, "" if root else case.name, unidentified=True)
         if owners := {one for part in parts for one in of_top.get(part.casefold(), ())}:
             subject = owners.pop() if len(owners) == 1 else ""
             return Case(f"{subject}_image".lstrip("_"), case.path, subject)
@@ -110,7 +110,10 @@ def _complete(
         name = case.name if listed and case.name else name
         subject = case.subject or files.subject or f"unknown {len(joined) + 1}"
         visit = case.visit or ("" if day else files.visit)
-        joined.append(replace(case, name=name, subject=subject, visit=visit, date=day))
+        lost = not case.subject and files.unidentified
+        joined.append(
+            replace(case, name=name, subject=subject, visit=visit, date=day, unidentified=lost)
+        )
     # Without its date, an exam's time of day says nothing of its turn.
     times = [f.header.study_time if f.header and f.header.study_date else "" for f in found]
     counted: Counter[str] = Counter()

@@ -8,6 +8,7 @@ from lobemr.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,8})([.,][0-9]+)?([eE][+-][0-9][0-9])?")
+_DATE_IN_TEXT = re.compile(r"\d([./-])\d\d?\1\d\d|\d\W*[^\W\d_]{3,}\W*(19|20)\d\d\b")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Tables of the first release also have an apostrophe before what looks like a number or date.
 _GUARDED = re.compile(
@@ -27,9 +28,22 @@ def unguard_formula(cell: str) -> str:
     return cell[1:] if _GUARDED.match(cell) else cell
 
 
+def is_empty(cell: str) -> bool:
+    """Tell whether a cell is empty, or says so as R, pandas, Excel and people do."""
+    return cell.lower() in ("", "na", "n/a", "#n/a", "n.a.", "nan", "nat", "<na>")
+
+
+def holds_date(cell: str) -> bool:
+    """Tell whether a cell may be a date, or has one in its text."""
+    if re.fullmatch(r"\d{7,8}", cell):
+        digits = cell.zfill(8)
+        return any(_read_date(cell) + _read_date(f"{digits[:2]}/{digits[2:4]}/{digits[4:]}"))
+    return bool(_DATE_IN_TEXT.search(cell)) or any(_read_date(cell))
+
+
 def read_numbers(cells: Sequence[str]) -> Sequence[str | int | float | None]:
     """Turn a column into numbers if it holds nothing else. Codes such as 007 stay text."""
-    filled = [cell for cell in cells if cell.lower() not in ("", "na", "n/a", "nan")]
+    filled = [cell for cell in cells if not is_empty(cell)]
     plain = filled and all(map(_PLAIN_NUMBER.fullmatch, filled))
     commas = [cell for cell in filled if "," in cell]
     # 1,234 may as well be a thousand and more.

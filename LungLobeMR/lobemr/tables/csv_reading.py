@@ -56,6 +56,11 @@ def read_csv(
     return _rows(_column_names(lines[0][1], aliases), lines, {*required, *aliases.values()}, path)
 
 
+def fold_column(name: str) -> str:
+    """Spell a column's name as the tables do: "Age (y)" is `age_y`."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
 def text_of(path: Path) -> str:
     """Read a table's text, in any of the encodings that Excel saves."""
     import charset_normalizer
@@ -119,7 +124,7 @@ def _check_quotes(text: str, separator: str, lines: _Lines, path: Path) -> None:
 
 
 def _column_names(header: list[str], aliases: Mapping[str, str]) -> list[str]:
-    names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in header]
+    names = [fold_column(cell) for cell in header]
     # An alias stands in only for a column that is not there under its own name.
     return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
 
