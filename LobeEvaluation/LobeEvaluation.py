@@ -1,5 +1,6 @@
 """The Lobe Evaluation module: manual references, metric tables and plots."""
 
+from contextlib import ExitStack
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -32,6 +33,7 @@ class LobeEvaluationWidget(ScriptedLoadableModuleWidget):
         from LobeEvaluationLib.reference.reference_section import ReferencePanel
 
         super().setup()
+        self._room = ExitStack()
         self.reference = ReferencePanel(self.layout)
         self.panel = EvaluationPanel(self.layout)
         self.layout.addStretch(1)
@@ -39,9 +41,13 @@ class LobeEvaluationWidget(ScriptedLoadableModuleWidget):
         self.panel.button.connect("clicked()", self.reference.fold)
 
     def enter(self) -> None:
+        from LungLobeMRLib.panel.controls import making_room
+
+        self._room.enter_context(making_room())
         self.reference.enter()
 
     def exit(self) -> None:
+        self._room.close()
         self.panel.results.leave()
 
     def cleanup(self) -> None:

@@ -42,6 +42,7 @@ class EvaluationPanel:
         self.button.styleSheet = "QPushButton { font-weight: bold; padding: 8px }"
 
         form = section(layout, _("Compare"), _("Measure methods or readers against a reference."))
+        self.inputs_box = form.parentWidget()
         form.addRow(self.tabs)
         tip = _("The consensus lung, the plane of the slices, and label mappings.")
         advanced = section(form, _("Advanced"), tip, folded=True)
@@ -51,7 +52,9 @@ class EvaluationPanel:
         advanced.addRow(self.scene_inputs.advanced)
         advanced.addRow(self.folder_inputs.advanced)
         form.addRow(self.button)
-        self.activity = JobProgress(form, "evaluation", self._refresh)
+        # Progress and cautions stay in view when the inputs are folded away.
+        layout.addLayout(status := qt.QFormLayout())
+        self.activity = JobProgress(status, "evaluation", self._refresh)
         self.status = self.activity.message
         self.results = ResultsPanel(layout, self.status)
         scene = slicer.mrmlScene
@@ -80,10 +83,12 @@ class EvaluationPanel:
     def _forget(self) -> None:
         self.activity.cancel()
         self.results.clear()
+        self.inputs_box.collapsed = False
         self.status.say("")
 
     def _show(self, evaluation: Evaluation, tables: Tables, *, in_scene: bool) -> None:
         self.results.show_results(evaluation, tables, in_scene=in_scene)
+        self.inputs_box.collapsed = True
         done = _("Cases evaluated: {count}.").format(count=len(evaluation.cases))
         notes = cautions(evaluation)
         self.status.say("\n".join([done, *notes]), warning=bool(notes))

@@ -52,8 +52,8 @@ class Inputs(qt.QWidget):
     def _add_row(self, title: str, tip: str) -> None:
         picker = self.new_picker(title, tip)
         examples = _(
-            "What other label numbers or segment names mean: 10=LU, 11=LL, 12=RU, 13=RM, 14=RL, "
-            "255=lung, 6=ignore, Segment_1=LU. Or one of: lobes, lungs, totalsegmentator."
+            "What other label numbers or segment names mean: 10=LUL, 11=LLL, 12=RUL, 13=RML, "
+            "14=RLL, 255=lung, 6=ignore, Segment_1=LUL. Or one of: lobes, lungs, totalsegmentator."
         )
         mapping = describe(qt.QLineEdit(), f"{title} mapping", examples)
         mapping.placeholderText = _("1 to 5, or segments' names")

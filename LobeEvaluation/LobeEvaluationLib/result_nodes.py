@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import slicer
 
+from LobeEvaluationLib.screen_tables import for_screen, title_of
 from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.evaluating import Evaluation
-from lobemr.evaluation.metric_tables import ASTLEY, agreement
+from lobemr.evaluation.metric_tables import ASTLEY, Row, agreement
 from lobemr.evaluation.plots import colour_of
 from lobemr.evaluation.report import TABLES, Tables
 from LungLobeMRLib.bridge.table_nodes import fill_table
@@ -23,14 +24,14 @@ class ResultNodes:
         self._scene, self._evaluation = scene, evaluation
         self.remove()
         self.tables = {
-            TABLES[name][0]: self._table(TABLES[name][0], rows)
+            TABLES[name][0]: self._screen_table(TABLES[name][0], rows)
             for name, rows in tables.items()
             if rows
         }
-        self.metrics = self.tables[TABLES["metrics"][0]]
+        self.metrics, self.metric_rows = self.tables[TABLES["metrics"][0]], tables["metrics"]
         self.charts: dict[str, slicer.vtkMRMLPlotChartNode] = {}
-        for metric, (heading, _) in ASTLEY.items():
-            self._chart_metric(metric, heading)
+        for metric in ASTLEY:
+            self._chart_metric(metric, title_of(metric))
         for structure in sorted(evaluation.structures, key=lambda each: each.label):
             self._chart_agreement(structure)
 
@@ -44,14 +45,18 @@ class ResultNodes:
     def _chart_metric(self, metric: str, heading: str) -> None:
         """Plot a dot for each case, in a column for each structure."""
         evaluation, structures = self._evaluation, self._evaluation.structures
-        legend = ", ".join(f"{at + 1} {each.key}" for at, each in enumerate(structures))
+        legend = ", ".join(f"{at + 1} {each.abbreviation}" for at, each in enumerate(structures))
         chart = self._chart(f"{heading} by structure", legend, heading)
         _leave_room_for_legend(chart, 0.5, len(structures) + 0.5)
         for index, method in enumerate(evaluation.comparisons):
             shift = 0.6 * ((index + 0.5) / len(evaluation.comparisons) - 0.5)
             points = [
-                {"x": at + 1 + shift, "y": score.metrics[metric], "label": f"{case} {each.key}"}
-                for at, each in enumerate(structures)
+                {
+                    "x": at + shift,
+                    "y": score.metrics[metric],
+                    "label": f"{case} {each.abbreviation}",
+                }
+                for at, each in enumerate(structures, start=1)
                 for case, score in evaluation.scores(method, each).items()
             ]
             # An axis cannot reach infinity, so the legend counts those cases.
@@ -115,6 +120,13 @@ class ResultNodes:
         series.SetColor(*(channel / 255 for channel in colour_of(colour)))
         chart.AddAndObservePlotSeriesNodeID(series.GetID())
         return series
+
+    def _screen_table(self, name: str, rows: list[Row]) -> slicer.vtkMRMLTableNode:
+        cells = [{key: for_screen(key, value) for key, value in row.items()} for row in rows]
+        table = self._table(name, cells)
+        for column in rows[0]:
+            table.SetColumnTitle(column, title_of(column))
+        return table
 
     def _table(
         self, name: str, rows: Sequence[Mapping[str, object]], hidden: bool = False

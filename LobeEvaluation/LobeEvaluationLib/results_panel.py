@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from LobeEvaluationLib.disagreement_view import KINDS, DisagreementView
 from LobeEvaluationLib.result_nodes import ResultNodes
+from LobeEvaluationLib.screen_tables import MAIN_COLUMNS
 from lobemr.evaluation.comparison import find_disagreement
 from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.lobe_masks import STRUCTURES
@@ -30,7 +31,7 @@ class ResultsPanel:
         self.table_choice = _choice("tableChoice", _("Which table to show here."))
         self.table_choice.currentIndexChanged.connect(lambda index: self._show_table())
         self.wide_button = button(
-            _("Widen"), "widen", _("Show this table below the slice views."), self._widen
+            _("Show all columns"), "widen", _("Show this table below the views."), self._widen
         )
         self.table = table_view(
             "evaluationTable", _("Click a row of the metrics to see where the two differ.")
@@ -40,7 +41,7 @@ class ResultsPanel:
         self.table.verticalHeader().defaultSectionSize = self.table.fontMetrics().height() + 6
         self.chart_choice = _choice("chartChoice", _("Which plot to show."))
         self.plot_button = button(
-            _("Plot"), "plot", _("Show this plot beside the slice views."), self._plot
+            _("Show"), "plot", _("Show this plot beside the slice views."), self._plot
         )
         self.export_button = button(
             _("Export report and tables…"),
@@ -54,10 +55,10 @@ class ResultsPanel:
 
         form = section(layout, _("Results"), _("The tables and plots of the last evaluation."))
         self.box = form.parentWidget()
-        form.addRow(row(self.table_choice, self.wide_button))
+        form.addRow(_("Table:"), row(self.table_choice, self.wide_button))
         form.addRow(self.table)
         form.addRow(hint)
-        form.addRow(row(self.chart_choice, self.plot_button))
+        form.addRow(_("Plot:"), row(self.chart_choice, self.plot_button))
         form.addRow(self.export_button)
         self._watch(self.table)
         slicer.app.layoutManager().layoutChanged.connect(self._watch_layout)
@@ -114,11 +115,11 @@ class ResultsPanel:
         self.table.setMRMLTableNode(None)
         if self.nodes and (node := self._chosen(self.nodes.tables, self.table_choice)):
             self.table.setMRMLTableNode(node)
-            # The panel is narrow. A scene has just the one case, and a case is in just one group.
-            in_scene = self._shown and self._shown[1]
-            hidden = ("case" if in_scene else "group") if node is self.nodes.metrics else None
+            # The panel is narrow, and a scene has just the one case.
+            main = MAIN_COLUMNS[1:] if self._shown and self._shown[1] else MAIN_COLUMNS
             for column in range(node.GetNumberOfColumns()):
-                self.table.setColumnHidden(column, node.GetColumnName(column) == hidden)
+                is_minor = node is self.nodes.metrics and node.GetColumnName(column) not in main
+                self.table.setColumnHidden(column, is_minor)
             self.table.resizeColumnsToContents()
 
     def _widen(self) -> None:
@@ -165,17 +166,16 @@ class ResultsPanel:
             return
         self._unselect(but=table)
         evaluation, in_scene = self._shown
-        name, method, key = (
-            self.nodes.metrics.GetTable().GetColumnByName(column).GetValue(min(rows))
-            for column in ("case", "method", "structure")
-        )
+        chosen = self.nodes.metric_rows[min(rows)]
+        name, method, key = (str(chosen[column]) for column in ("case", "method", "structure"))
         case = evaluation.study.cases[name]
         structure = next(each for each in STRUCTURES if each.key == key)
         self.view.clear()
         with self._message.reporting(keep=True), slicer.util.WaitCursor():
             masks = case.reference(), case.predictions[method]()
             found = find_disagreement(*masks, structure, consensus=evaluation.consensus)
-            self.view.show(found, f"Disagreement: {name}, {method}, {key}", in_scene=in_scene)
+            title = f"Disagreement: {name}, {method}, {structure.abbreviation}"
+            self.view.show(found, title, in_scene=in_scene)
 
 
 def _choice(name: str, tip: str) -> qt.QComboBox:

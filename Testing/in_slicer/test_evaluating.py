@@ -1,7 +1,7 @@
 import numpy as np
 import qt
 import slicer
-from driving import open_module, pause, screenshot, wait_until
+from driving import is_in_view, open_module, pause, screenshot, wait_until
 from fissure_driving import CleanLogTest
 
 from evaluation_cases import block_lobes, renumbered, write_cohort
@@ -54,6 +54,13 @@ class Evaluating(CleanLogTest):
             event = qt.QMouseEvent(kind, at, qt.Qt.LeftButton, qt.Qt.LeftButton, qt.Qt.NoModifier)
             slicer.app.sendEvent(table.viewport(), event)
 
+    def assert_table_shows_whole(self, headings):
+        table, model = self.results.table, self.results.table.model()
+        self.assertTrue(is_in_view(table) and not table.horizontalScrollBar().maximum)
+        shown = [n for n in range(model.columnCount()) if not table.isColumnHidden(n)]
+        self.assertEqual([model.headerData(n, qt.Qt.Horizontal) for n in shown], headings)
+        self.assertRegex(model.data(model.index(3, shown[-2])), r"^0\.\d{1,3}$")
+
     def shown_masks(self, grid):
         segments = all_segments(self.results.view.node)
         masks = masks_of(self.results.view.node, segments, grid)
@@ -68,6 +75,7 @@ class Evaluating(CleanLogTest):
         self.evaluate()
         self.click_row(self.results.table, 3)
         screenshot("evaluation-scene")
+        self.assert_table_shows_whole(["Method", "Lobe", "Dice", "Average HD (mm)"])
         first, second = truth.lobes.voxels == 4, other.voxels == 4
         shown = self.shown_masks(other.grid)
         np.testing.assert_array_equal(shown["Missed"], first & ~second)
@@ -85,7 +93,7 @@ class Evaluating(CleanLogTest):
         self.results.wide_button.click()
         self.click_row(slicer.app.layoutManager().tableWidget(0).tableView(), 0)
         screenshot("evaluation-wide")
-        self.assertTrue(self.results.view.node.GetName().endswith("Method 1, LU"))
+        self.assertTrue(self.results.view.node.GetName().endswith("Method 1, LUL"))
 
         open_module("Data")
         self.assertTrue(reference.GetDisplayVisibility())
@@ -115,9 +123,10 @@ class Evaluating(CleanLogTest):
         self.choose_cohort()
         self.evaluate()
         self.click_row(self.results.table, 13)
+        self.assert_table_shows_whole(["Case", "Method", "Lobe", "Dice", "Average HD (mm)"])
         view = slicer.app.layoutManager().sliceWidget("Green").mrmlSliceCompositeNode()
         self.assertNotEqual(view.GetBackgroundVolumeID(), image.GetID())
-        self.assertTrue(self.results.view.node.GetName().endswith("000, poor, LL"))
+        self.assertTrue(self.results.view.node.GetName().endswith("000, poor, LLL"))
         for title, name in (("Dice by structure", "dice"), ("Bland–Altman: whole lung", "volumes")):
             self.results.chart_choice.setCurrentText(title)
             self.results.plot_button.click()
@@ -151,7 +160,7 @@ class Evaluating(CleanLogTest):
         self.click_row(self.results.table, 0)
         scene.RemoveNode(self.results.view.node)
         self.click_row(self.results.table, 1)
-        self.assertTrue(self.results.view.node.GetName().endswith("LL"))
+        self.assertTrue(self.results.view.node.GetName().endswith("LLL"))
         for node in (*self.results.nodes.tables.values(), *self.results.nodes.charts.values()):
             scene.RemoveNode(node)
         self.results.wide_button.click()

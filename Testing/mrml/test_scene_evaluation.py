@@ -81,7 +81,8 @@ def test_results_become_tables_and_plots_that_can_be_removed(scene):
     before = scene.GetNumberOfNodes()
     nodes = ResultNodes(scene, evaluation, tables_of(evaluation))
     dice = [row["dice"] for row in metrics_of(REFERENCE, PREDICTION).values()]
-    assert [row["dice"] for row in rows_of(nodes.metrics)] == dice
+    assert [row["dice"] for row in rows_of(nodes.metrics)] == [round(d, 3) for d in dice]
+    assert nodes.metrics.GetColumnTitle("xor") == "Relative error"
     plotted = nodes.charts["Dice by structure"].GetPlotSeriesNode().GetTableNode()
     assert [row["y"] for row in rows_of(plotted)] == dice
     nodes.remove()

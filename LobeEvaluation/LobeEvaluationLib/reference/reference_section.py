@@ -48,14 +48,14 @@ class ReferencePanel:
         )
         self.mask = mask_selector(
             "referenceMask",
-            _("The whole lung. Only its outline is used: any lobes in it are left behind."),
+            _("The whole lung. Any lobes in it are left behind."),
         )
         self.situs = describe(
-            qt.QComboBox(), "referenceSitus", _("'auto' is the mask's own, or else the usual.")
+            qt.QComboBox(), "referenceSitus", _("'auto' is the mask's own, or else solitus.")
         )
         self.situs.addItems(list(SITUS_CHOICES))
         self.absent = describe(qt.QLineEdit(), "referenceAbsent", _("Lobes that were removed."))
-        self.absent.placeholderText = _("Absent lobes, such as RM")
+        self.absent.placeholderText = _("None, or such as RML")
         self.start = button(
             _("Draw fissures"),
             "drawFissures",
@@ -99,7 +99,7 @@ class ReferencePanel:
         self.box = form.parentWidget()
         form.addRow(_("Image:"), self.image)
         form.addRow(_("Lung mask:"), self.mask)
-        form.addRow(_("Situs:"), row(self.situs, self.absent))
+        form.addRow(_("Situs:"), row(self.situs, qt.QLabel(_("Absent:")), self.absent))
         form.addRow(self.start)
         form.addRow(_("Reference:"), row(self.reference, self.resume))
         form.addRow(_("Reader:"), self.reader)

@@ -15,7 +15,7 @@ from LungLobeMRLib.fissures import drawing, drawing_views
 from LungLobeMRLib.fissures.curves import is_hovering
 from LungLobeMRLib.fissures.effect_setup import watch_strokes
 from LungLobeMRLib.fissures.options import ADD_LUNG, FissureOptions
-from LungLobeMRLib.panel.views import making_room
+from LungLobeMRLib.panel.controls import making_room
 
 _PRESS, _RELEASE = vtk.vtkCommand.LeftButtonPressEvent, vtk.vtkCommand.LeftButtonReleaseEvent
 

@@ -21,7 +21,9 @@ REQUIREMENTS = (
     _ONNXRUNTIME,
     "matplotlib>=3.8",
     "charset-normalizer>=3.3",
+    "nibabel>=5.2",
     "openpyxl>=3.1",
+    "reportlab>=4.2",
     "threadpoolctl>=3.1",
 )
 _OFFLINE = "For a PC with no network, see docs/install.md in the extension's documentation."

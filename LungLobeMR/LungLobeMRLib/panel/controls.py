@@ -1,7 +1,7 @@
 """Building blocks. Each control gets a tooltip and a name that tests and scripts can find."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import ctk
@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from lobemr.errors import InputError, user_message
 
+_TALL_WINDOW = 1000
 _NOT_GREY = ["LabelMap", "Vector", "Streaming", "DiffusionWeighted", "DiffusionTensor"]
 
 
@@ -174,3 +175,19 @@ def show_row(form: qt.QFormLayout, field: qt.QWidget, shown: bool) -> None:
     field.visible = shown
     if label := form.labelForField(field):
         label.visible = shown
+
+
+@contextmanager
+def making_room() -> Iterator[None]:
+    """Put away Slicer's logo, help and Data Probe, which take a third of a laptop's panel."""
+    window = slicer.util.mainWindow()
+    names = ("LogoLabel", "HelpCollapsibleButton", "DataProbeCollapsibleWidget")
+    *hidden, probe = (window and window.findChild("QWidget", name) for name in names)
+    with ExitStack() as undo:
+        if probe and window.height < _TALL_WINDOW:
+            for widget in filter(None, hidden):
+                undo.callback(widget.setVisible, not widget.isHidden())
+                widget.visible = False
+            undo.callback(setattr, probe, "collapsed", probe.collapsed)
+            probe.collapsed = True
+        yield

@@ -24,7 +24,7 @@ from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.panel import views
 from LungLobeMRLib.panel.advanced import Advanced
 from LungLobeMRLib.panel.binding import BoundPanel
-from LungLobeMRLib.panel.controls import delay
+from LungLobeMRLib.panel.controls import delay, making_room
 from LungLobeMRLib.panel.exam_display import FUNCTION, OTHER_MAP, ExamDisplay
 from LungLobeMRLib.panel.exam_section import ExamSection
 from LungLobeMRLib.panel.file_reader import dropped_path
@@ -87,7 +87,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
 
     def enter(self) -> None:
         self._entered = True
-        self._room.enter_context(views.making_room())
+        self._room.enter_context(making_room())
         edit_watcher().catch_up()
         self._follow_loading()
         if self._result is not None and exam_of(views.shown_volume()) is exam_of(self._result):

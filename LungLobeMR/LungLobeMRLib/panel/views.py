@@ -1,7 +1,6 @@
 """What Slicer's usual views show: one exam, and nothing of another."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import slicer
@@ -14,8 +13,6 @@ from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
 from LungLobeMRLib.logic.exam_nodes import exam_of, results_in, stack_of
 from LungLobeMRLib.panel.map_layouts import DEFECT_VIEW, MAP_VIEWS, VIEWS
 from LungLobeMRLib.panel.map_views import fit_to_lung, hide_maps
-
-_TALL_WINDOW = 1000
 
 
 def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
@@ -115,22 +112,6 @@ def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
         display = result.GetDisplayNode()
         if display and (result is node or not display.GetOpacity2DFill()):
             display.SetOpacity2DFill(0 if result is node else FILL_OPACITY)
-
-
-@contextmanager
-def making_room() -> Iterator[None]:
-    """Put away Slicer's logo, help and Data Probe, which take a third of a laptop's panel."""
-    window = slicer.util.mainWindow()
-    names = ("LogoLabel", "HelpCollapsibleButton", "DataProbeCollapsibleWidget")
-    *hidden, probe = (window and window.findChild("QWidget", name) for name in names)
-    with ExitStack() as undo:
-        if probe and window.height < _TALL_WINDOW:
-            for widget in filter(None, hidden):
-                undo.callback(widget.setVisible, not widget.isHidden())
-                widget.visible = False
-            undo.callback(setattr, probe, "collapsed", probe.collapsed)
-            probe.collapsed = True
-        yield
 
 
 def _close_in_on_lungs(node: slicer.vtkMRMLSegmentationNode) -> None:
