@@ -14,12 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from nibabel.nifti1 import header_dtype
 from processes import keep_to_two_cores, measured
 from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
 
 from lobemr.exams.reading import read_exam
-from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.series import TimeSeries
 from lobemr.phantom import write_exam
@@ -43,8 +43,8 @@ def pad_like_a_scanner(dataset: Dataset) -> None:
 def write_long_nifti(series: TimeSeries, path: Path) -> None:
     """The frames ten times over, as gzip members that need compressing only once."""
     write_volume(series.frame(0), path)
-    start = bytearray(gzip.decompress(path.read_bytes())[: HEADER.itemsize + 4])
-    np.frombuffer(start, HEADER, count=1)["dim"][0, [0, 4]] = 4, 10 * series.frame_count
+    start = bytearray(gzip.decompress(path.read_bytes())[: header_dtype.itemsize + 4])
+    np.frombuffer(start, header_dtype, count=1)["dim"][0, [0, 4]] = 4, 10 * series.frame_count
     frames = gzip.compress(series.frames.tobytes(), 1)
     with path.open("wb") as file:
         file.writelines([gzip.compress(start), *[frames] * 10])

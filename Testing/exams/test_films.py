@@ -5,13 +5,13 @@ import pickle
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from nibabel.nifti1 import header_dtype
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_exam
 from lobemr.images.formats import stored_voxels
-from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.image_files import write_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.orientation import AXIAL, coronal_grid, reorient
@@ -84,7 +84,7 @@ def test_frames_are_not_read_from_a_file_that_took_the_exams_place(tmp_path):
 )
 def test_a_niftis_times_follow_its_unit(tmp_path, step, unit, seconds):
     data = bytearray(write_film(tmp_path / "film.nii").read_bytes())
-    header = np.frombuffer(data, HEADER, count=1)
+    header = np.frombuffer(data, header_dtype, count=1)
     header["pixdim"][0, 4], header["xyzt_units"] = step, 2 + unit
     (tmp_path / "film.nii").write_bytes(data)
     assert times_in(tmp_path / "film.nii") == (seconds and [seconds * n for n in range(5)])

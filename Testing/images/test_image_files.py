@@ -1,15 +1,19 @@
 import gzip
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from nibabel.nifti1 import header_dtype
 from scipy.spatial.transform import Rotation
 
+import lobemr
 from lobemr.errors import InputError
 from lobemr.images.formats import itk_guards
-from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_image, read_series, read_volume, write_volume
 from lobemr.images.itk import grid_of, to_itk
@@ -30,9 +34,12 @@ def nifti_with(folder, volume=VOLUME, **fields):
     path = folder / "edited.nii"
     write_volume(volume, path)
     data = bytearray(path.read_bytes())
-    header = np.frombuffer(data, HEADER, count=1)
+    header = np.frombuffer(data, header_dtype, count=1)
     for name, value in fields.items():
-        header[name] = value
+        if name == "srow":
+            header["srow_x"], header["srow_y"], header["srow_z"] = np.broadcast_to(value, (3, 4))
+        else:
+            header[name] = value
     path.write_bytes(data)
     return path
 
@@ -70,9 +77,17 @@ def test_nan_and_shear_are_kept(tmp_path, ending):
     assert_same(read_volume(tmp_path / f"map{ending}"), volume)
 
 
+def test_a_qform_that_only_itk_forgives_is_read(tmp_path):
+    fields = {"quatern_b": 0, "quatern_c": 1.00001, "quatern_d": 0, "sform_code": 0}
+    path = nifti_with(tmp_path, pixdim=[0, 2, 3, 12, 0, 0, 0, 0], **fields)
+    assert read_volume(path).grid.matches(grid_of(sitk.ReadImage(str(path))))
+
+
 def test_nifti_scaling_units_and_byte_order_are_applied(tmp_path):
     path = nifti_with(tmp_path, scl_slope=0.5, scl_inter=-3, xyzt_units=1)
-    header = np.frombuffer(path.read_bytes(), HEADER, count=1).astype(HEADER.newbyteorder(">"))
+    header = np.frombuffer(path.read_bytes(), header_dtype, count=1).astype(
+        header_dtype.newbyteorder(">")
+    )
     path.write_bytes(header.tobytes() + bytes(4) + VOXELS.astype(">i2").tobytes())
     volume = read_volume(path)
     assert np.array_equal(volume.voxels, VOXELS * 0.5 - 3)
@@ -90,6 +105,9 @@ def test_nifti_scaling_units_and_byte_order_are_applied(tmp_path):
         ({"dim": [3, 2000, 2000, 2000, 1, 1, 1, 1]}, "too large"),
         ({"dim": [4, 512, 512, 20, 30000, 1, 1, 1]}, "too large"),
         ({"dim": [3, -1, 20, 3, 1, 1, 1, 1]}, "not a readable"),
+        ({"datatype": 1}, "not a readable"),
+        ({"datatype": 77}, "not a readable"),
+        ({"magic": b"ni1"}, "not a readable"),
     ],
 )
 def test_a_nifti_header_that_cannot_be_trusted_is_refused(tmp_path, fields, cause):
@@ -231,3 +249,13 @@ def test_a_file_that_is_cut_while_written_leaves_the_older_one(tmp_path, ending,
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [older]
+
+
+def test_reading_a_nifti_neither_imports_pydicom_nor_keeps_it_from_others(tmp_path):
+    script = (
+        "import sys, pathlib; from lobemr.images.image_files import read_volume;"
+        "read_volume(pathlib.Path(sys.argv[1])); assert 'pydicom' not in sys.modules;"
+        "import pydicom"
+    )
+    package = Path(lobemr.__file__).parents[1]
+    subprocess.run([sys.executable, "-c", script, nifti_with(tmp_path)], cwd=package, check=True)

@@ -8,10 +8,10 @@ import struct
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from nibabel.nifti1 import header_dtype
 from scipy.spatial.transform import Rotation
 
 from lobemr.errors import InputError
-from lobemr.images.formats.nifti_header import HEADER
 from lobemr.images.image_files import (
     open_series,
     read_series,
@@ -42,8 +42,8 @@ def test_a_nifti_lies_where_itk_puts_it_whatever_its_two_forms_say(tmp_path, sfo
     path = tmp_path / "image.nii"
     write_volume(VOLUME, path)
     data = bytearray(path.read_bytes())
-    header = np.frombuffer(data, HEADER, count=1)
-    header["srow"] = SFORMS[sform]
+    header = np.frombuffer(data, header_dtype, count=1)
+    header["srow_x"], header["srow_y"], header["srow_z"] = SFORMS[sform]
     for codes in itertools.product([0, 1, 2], [0, 1, 2, 4]):
         if not codes[0] and (not codes[1] or "sheared" in sform or sform == "empty"):
             continue  # ITK cannot place these.
@@ -203,9 +203,10 @@ def test_a_nrrd_film_stays_in_its_file_and_reads_as_itk_reads_it(tmp_path, frame
 def test_a_nifti_that_itk_reads_otherwise_is_not_left_to_slicer(tmp_path, fault):
     write_volume(VOLUME, path := tmp_path / "a.nii")
     data = bytearray(path.read_bytes())
-    header = np.frombuffer(data, HEADER, count=1)
+    header = np.frombuffer(data, header_dtype, count=1)
     if fault == "sheared":
-        header["srow"], header["qform_code"] = SFORMS["sheared"], 0
+        header["srow_x"], header["srow_y"], header["srow_z"] = SFORMS["sheared"]
+        header["qform_code"] = 0
     else:
         header["dim"] = [2, 4, 3, 1, 1, 1, 1, 1] if fault == "2D" else [5, 4, 3, 1, 1, 2, 1, 1]
     path.write_bytes(data)

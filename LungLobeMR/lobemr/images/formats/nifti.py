@@ -1,26 +1,30 @@
-"""NIfTI files: both versions are read, and NIfTI-1 is written.
+"""NIfTI files: both versions are read, and NIfTI-1 is written, with nibabel's headers.
 
 ITK's reader is not used. It fills a truncated file with zeros and can turn NaN into 0, both
-without a word, and it reads neither NIfTI-2 nor a sheared grid.
+without a word, and it reads neither NIfTI-2 nor a sheared grid. Voxels come through
+`StoredVoxels`, because nibabel's own proxy unpacks a gzipped time series again for each slice.
 """
 
 import gzip
 import math
+import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lobemr.errors import InputError
-from lobemr.images.formats.nifti_header import HEADER, read_grid, read_header, set_grid
+from lobemr.images.formats.nifti_header import read_grid, set_grid
 from lobemr.images.formats.stored_voxels import StoredVoxels, fill_from, open_stream
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
 from lobemr.images.series import stated_times
 from lobemr.images.volume import Volume
 
-_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
-_TYPES |= {1024: "i8", 1280: "u8", 32: "c8", 1792: "c16"}
-_COLOUR_CHANNELS = {128: 3, 2304: 4}
+if TYPE_CHECKING:
+    from nibabel.nifti1 import Nifti1Header
+
 _LONGEST_AXIS = 1_000_000
 _TIME_UNITS = {0: "", 8: "s", 16: "ms", 24: "us"}
 
@@ -31,34 +35,26 @@ class NiftiFile:
     def __init__(self, path: Path) -> None:
         self._name = name = path.name
         gzip_from = 0 if _is_compressed(path) else None
-        with open_stream(path, gzip_from) as file:
-            header = read_header(file)
-        unreadable = InputError(f"{name} is not a readable NIfTI image. Export it again.")
-        if header is None:
-            raise unreadable
-        self._header = header
-        axes, code = int(header["dim"][0]), int(header["datatype"])
-        sizes = [int(size) for size in header["dim"][1 : axes + 1]] + [1] * (7 - axes)
-        known = code in _TYPES or code in _COLOUR_CHANNELS
-        sized = 2 <= axes <= 7 and 0 < min(sizes) <= max(sizes) <= _LONGEST_AXIS
-        if not (known and sized and 0 <= header["vox_offset"] < 2**31):
-            raise unreadable
+        self._header = header = _read_header(path, gzip_from)
+        sizes = [*header["dim"][1 : header["dim"][0] + 1].tolist(), *[1] * 5]
         shape, frames, components = tuple(sizes[2::-1]), sizes[3], math.prod(sizes[4:])
         # Some programs store time along the fifth axis, which is meant for vectors.
         if frames == 1 and (header["intent_code"] == 0 or components > LARGEST_VECTOR):
             frames, components = components, 1
-        self._layout = components, frames, *shape, _COLOUR_CHANNELS.get(code, 1)
+        # A colour voxel is a record of bytes.
+        kind = header.get_data_dtype()
+        self._kind = kind[0] if kind.names else kind
+        self._layout = components, frames, *shape, kind.itemsize // self._kind.itemsize
         check_size(shape, name, frames * components * self._layout[-1])
-        self._kind = np.dtype(header.dtype["sizeof_hdr"].byteorder + _TYPES.get(code, "u1"))
-        self._offset = max(int(header["vox_offset"]), header.itemsize + 4)
+        self._offset = max(header.get_data_offset(), header.single_vox_offset)
         end = self._offset + math.prod(self._layout) * self._kind.itemsize
-        self._voxels = StoredVoxels(path, end, gzip_from, is_film=frames > 1)
+        self._voxels = StoredVoxels(path, end, gzip_from, is_series=frames > 1)
         self.grid, self.frame_count = read_grid(header, shape, name), frames
         unit = _TIME_UNITS.get(int(header["xyzt_units"]) & 56, "not time")
         self.times = stated_times(np.arange(frames) * float(header["pixdim"][4]), unit)
 
     def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
-        """Those frames, or the part of each inside `box`."""
+        """Read those frames, or the part of each inside `box`."""
         components, frames, slices, *picture = self._layout
         part = range(slices)[box[0] if box else slice(None)]
         slice_bytes = math.prod(picture) * self._kind.itemsize
@@ -89,18 +85,37 @@ class NiftiFile:
         return voxels
 
 
+def _read_header(path: Path, gzip_from: int | None) -> "Nifti1Header":
+    """Read the header as it is stored. nibabel's repairs would hide a contradiction."""
+    nibabel = _import_nibabel()
+    first, second = nibabel.Nifti1Header, nibabel.Nifti2Header
+    with open_stream(path, gzip_from) as file:
+        start = file.read(second.sizeof_hdr)
+        version = second if second.may_contain_header(start) else first
+        if len(start) < version.sizeof_hdr:
+            raise EOFError
+    header = version(start[: version.sizeof_hdr], check=False)
+    sizes = header["dim"][1:][: header["dim"][0]]
+    if not (
+        header["magic"] == version.single_magic
+        and int(header["datatype"]) in nibabel.nifti1.data_type_codes.value_set()
+        and header.get_data_dtype().itemsize
+        and 2 <= header["dim"][0] <= 7
+        and 0 < sizes.min() <= sizes.max() <= _LONGEST_AXIS
+        and 0 <= header["vox_offset"] < 2**31
+    ):
+        raise InputError(f"{path.name} is not a readable NIfTI image. Export it again.")
+    return header
+
+
 def write_nifti(volume: Volume, path: Path, description: str) -> None:
     voxels = volume.voxels.astype(np.uint8) if volume.voxels.dtype == bool else volume.voxels
     voxels = np.ascontiguousarray(voxels, voxels.dtype.newbyteorder("<"))
     if max(voxels.shape) > np.iinfo(np.int16).max:
         raise InputError("The image has an axis too long for NIfTI. Save it as .nrrd.")
-    header = np.zeros(1, HEADER)[0]
-    header["sizeof_hdr"], header["magic"] = HEADER.itemsize, b"n+1"
-    header["dim"] = 3, *voxels.shape[::-1], 1, 1, 1, 1
-    header["datatype"] = {kind: code for code, kind in _TYPES.items()}[voxels.dtype.str[1:]]
-    header["bitpix"], header["scl_slope"] = 8 * voxels.itemsize, 1
-    # Four zero bytes after the header say that no extension follows.
-    header["vox_offset"] = HEADER.itemsize + 4
+    header = _import_nibabel().Nifti1Header(endianness="<")
+    header.set_data_shape(voxels.shape[::-1])
+    header.set_data_dtype(voxels.dtype)
     header["descrip"] = description.encode()
     set_grid(header, volume.grid)
     # With no name or time in it, the same volume gives the same file.
@@ -108,8 +123,21 @@ def write_nifti(volume: Volume, path: Path, description: str) -> None:
         path.open("wb") as raw,
         gzip.GzipFile("", "wb", 4, raw, mtime=0) if _is_compressed(path) else raw as file,
     ):
-        file.write(header.tobytes() + bytes(4))
+        header.write_to(file)
         file.write(voxels.reshape(-1).view(np.uint8).data)
+
+
+def _import_nibabel() -> Any:
+    """Import nibabel without pydicom, which takes 0.3 s and serves a header extension alone."""
+    hidden = threading.active_count() == 1 and "pydicom" not in sys.modules
+    if hidden:
+        sys.modules["pydicom"] = None  # type: ignore[assignment]
+    try:
+        import nibabel
+    finally:
+        if hidden:
+            del sys.modules["pydicom"]
+    return nibabel
 
 
 def _is_compressed(path: Path) -> bool:

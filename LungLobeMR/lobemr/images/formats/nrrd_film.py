@@ -25,7 +25,7 @@ class NrrdFilm:
         self._offset = 0 if header.is_gzipped else start
         size = self.frame_count * int(np.prod(self.grid.shape)) * self._kind.itemsize
         gzip_from = start if header.is_gzipped else None
-        self._voxels = StoredVoxels(path, self._offset + size, gzip_from, is_film=True)
+        self._voxels = StoredVoxels(path, self._offset + size, gzip_from, is_series=True)
 
     def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
         """Read those frames, or the part of each inside `box`."""

@@ -15,18 +15,18 @@ import numpy as np
 from lobemr.errors import InputError
 
 _CHUNK_BYTES = 1 << 22
-# A film that unpacks to more than this is kept in a temporary file.
+# A time series that unpacks to more than this is kept in a temporary file.
 _MOST_BYTES_IN_MEMORY = 200_000_000
-# Threads share an unpacked film's file position.
+# Threads share an unpacked time series's file position.
 _TURN = threading.Lock()
 
 
 class StoredVoxels:
     """The first `length` bytes of a file, or of the gzip stream that begins at `gzip_from`."""
 
-    def __init__(self, path: Path, length: int, gzip_from: int | None, *, is_film: bool) -> None:
+    def __init__(self, path: Path, length: int, gzip_from: int | None, *, is_series: bool) -> None:
         self._path, self._stamp, self._length = path.absolute(), _stamp(path), length
-        self._gzip_from, self._is_film = gzip_from, is_film
+        self._gzip_from, self._is_series = gzip_from, is_series
         self._unpacked: IO[bytes] | None = None
         if gzip_from is None and path.stat().st_size < length:
             raise _truncated(path)
@@ -36,10 +36,10 @@ class StoredVoxels:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Open the bytes. A gzipped film is unpacked once, as gzip cannot jump between frames."""
+        """Open the bytes. A gzipped time series is unpacked once, as gzip cannot jump about."""
         if self._unpacked is None and _stamp(self._path) != self._stamp:
             raise InputError(f"{self._path.name} has changed since it was opened. Run this again.")
-        if self._is_film and self._gzip_from is not None:
+        if self._is_series and self._gzip_from is not None:
             with _TURN:
                 self._unpacked = self._unpacked or self._unpack()
                 yield self._unpacked
