@@ -158,7 +158,7 @@ def test_a_record_that_someone_typed_into_is_read_or_refused_in_words(result, tm
     record.write_text(json.dumps(stored | {"anatomy": {"situs": "Solitus"}}))
     assert read_result(tmp_path / "a.nii").anatomy == Anatomy()
     record.write_text(json.dumps(stored | {"anatomy": {"situs": "mirrored"}}))
-    with pytest.raises(InputError, match="usual or inversus"):
+    with pytest.raises(InputError, match="solitus or inversus"):
         read_result(tmp_path / "a.nii")
 
 

@@ -19,9 +19,10 @@ from lobemr.results.measures import count_lung_slices, find_cut_edges, has_gap, 
 # How much each flag weighs when results are sorted by doubt.
 WEIGHTS = {
     **dict.fromkeys(("orientation", "odd-size", "situs-contradicted", "absent-contradicted"), 8),
-    "situs-inversus": 7,
+    **dict.fromkeys(("situs-inversus", "function-failed"), 7),
     **dict.fromkeys(("low-certainty", "solid-lobe", "fluid"), 6),
     **dict.fromkeys(("missing-lobe", "missing-lung", "empty-slice", "wide-gap"), 5),
+    "function-limited": 4,
     **dict.fromkeys(("fragmented-lobe", "fragmented-lung", "situs-unknown"), 3),
     **dict.fromkeys(("odd-shares", "cut-off", "no-data"), 2),
     "few-slices": 1,
