@@ -214,14 +214,18 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/labels/parts.py
   lobemr/labels/sidecar.py
   lobemr/phantom/__init__.py
+  lobemr/phantom/breath_motion.py
   lobemr/phantom/breathing.py
   lobemr/phantom/children.py
   lobemr/phantom/contrast.py
+  lobemr/phantom/lung_disease.py
   lobemr/phantom/scanner_export.py
+  lobemr/phantom/simulated_scan.py
   lobemr/phantom/simulation.py
   lobemr/phantom/solids.py
   lobemr/phantom/stack.py
   lobemr/phantom/thorax.py
+  lobemr/phantom/tissue_model.py
   lobemr/phantom/vessel_trees.py
   lobemr/registration/__init__.py
   lobemr/reports/__init__.py

@@ -65,8 +65,8 @@ def film_scene(
     """Film `count` frames, from wherever breath and pulse then are."""
     times = frame_seconds * np.arange(count)
     clock = np.arange(-3, times[-1] + 3, 0.02)
-    breath = _breath_curve(clock, patient, random)
-    beat = np.interp(times, clock, _cardiac_phase(clock, breath, patient, random))
+    breath = breath_curve(clock, patient, random)
+    beat = np.interp(times, clock, cardiac_phase(clock, breath, patient, random))
     excess = 0.8 * np.exp(-np.arange(count) / np.clip(count / 20, 0.5, 4))
     body = _MovingBody(scene, patient, random)
     swelling = (scene.ventilation / (2 - scene.ventilation)).astype(np.float32)
@@ -86,7 +86,7 @@ def film_scene(
     return Filmed(frames, np.interp(times, clock, breath), int((excess > 0.02).sum()))
 
 
-def _breath_curve(clock: np.ndarray, patient: Patient, random: np.random.Generator) -> np.ndarray:
+def breath_curve(clock: np.ndarray, patient: Patient, random: np.random.Generator) -> np.ndarray:
     """Breaths of uneven depth and length, each with a rest after breathing out."""
     period = 60 / patient.breaths_per_minute
     count = int(2 * np.ptp(clock) / period) + 4
@@ -102,7 +102,7 @@ def _breath_curve(clock: np.ndarray, patient: Patient, random: np.random.Generat
     return curve.astype(np.float32)
 
 
-def _cardiac_phase(
+def cardiac_phase(
     clock: np.ndarray, breath: np.ndarray, patient: Patient, random: np.random.Generator
 ) -> np.ndarray:
     """The pulse drifts, wanders from beat to beat, and quickens on breathing in."""
