@@ -68,9 +68,22 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/analysis/__init__.py
+  lobemr/analysis/analysis.py
+  lobemr/analysis/context.py
   lobemr/analysis/counting.py
+  lobemr/analysis/decisions.py
+  lobemr/analysis/exam_numbers.py
+  lobemr/analysis/facts.py
   lobemr/analysis/function_table.py
+  lobemr/analysis/left_out_slices.py
+  lobemr/analysis/lobes_step.py
+  lobemr/analysis/other_maps.py
+  lobemr/analysis/protocols.py
   lobemr/analysis/quantify.py
+  lobemr/analysis/reporting.py
+  lobemr/analysis/request.py
+  lobemr/analysis/steps.py
+  lobemr/analysis/visit_change.py
   lobemr/anatomy/__init__.py
   lobemr/anatomy/anatomy.py
   lobemr/anatomy/flat_pictures.py
@@ -278,7 +291,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/study/earlier_fissures.py
   lobemr/study/entries.py
   lobemr/study/following.py
-  lobemr/study/protocols.py
   lobemr/study/review.py
   lobemr/study/study_pages.py
   lobemr/study/study_tables.py

@@ -1,4 +1,4 @@
 """The version that packages, records and model folders state."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 PRODUCT = "LungLobeMR"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lobemr.analysis.protocols import describe_protocol
 from lobemr.anatomy.anatomy import Declared
 from lobemr.datasets.batch_folder import (
     DRAWN_LABELS,
@@ -50,7 +51,6 @@ from lobemr.study.case_numbers import (
     store_numbers,
 )
 from lobemr.study.entries import Entry
-from lobemr.study.protocols import describe_protocol
 from lobemr.version import VERSION
 
 # What stays true of a folder when its exam is segmented again.

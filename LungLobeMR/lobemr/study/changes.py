@@ -8,10 +8,10 @@ from datetime import date
 from itertools import pairwise
 from typing import Any
 
+from lobemr.analysis.protocols import compare_protocols
 from lobemr.errors import InputError
 from lobemr.storage.json_format import Record
 from lobemr.study.entries import Entry
-from lobemr.study.protocols import compare_protocols
 from lobemr.tables.cells import read_dates
 
 CHANGE_COLUMNS = (
