@@ -116,6 +116,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/datasets/list_columns.py
   lobemr/datasets/lists.py
   lobemr/datasets/naming.py
+  lobemr/datasets/pseudonyms.py
   lobemr/datasets/subject_split.py
   lobemr/datasets/visit_order.py
   lobemr/datasets/visits.py

@@ -272,7 +272,7 @@ def test_columns_go_by_other_names_and_the_rest_are_kept(tmp_path, header):
 def test_a_patient_id_yields_to_the_case_and_is_completed_where_it_repeats(tmp_path):
     touch(tmp_path, "a.nii", "b.nii", "c.nii")
     (tmp_path / "list.csv").write_text("ID,PatientID,path\nx,1,a.nii\n,2,b.nii\n,2,c.nii\n")
-    assert list(found(tmp_path / "list.csv")) == ["x", "2/b", "2/c"]
+    assert list(found(tmp_path / "list.csv")) == ["x", "2_1", "2_2"]
 
 
 def test_a_list_names_its_cases_or_leaves_that_to_the_paths(tmp_path):

@@ -192,7 +192,7 @@ def test_names_stay_text_in_the_table_and_the_report(cohort):
         ("good --groups groups.csv -o groups.csv", "is an input"),
         ("good -o reference/000.nii.gz", "must end in .csv"),
         ("good -o t/tests.csv --tables t", "another name"),
-        ("groups.csv", "is named like a reference"),
+        ("good/000.nrrd --reference groups.csv", "column 'path'"),
     ],
 )
 def test_bad_input_names_its_cause_and_writes_nothing(cohort, capsys, words, cause):
@@ -200,6 +200,15 @@ def test_bad_input_names_its_cause_and_writes_nothing(cohort, capsys, words, cau
     evaluate(words, status=1)
     assert cause in capsys.readouterr().err
     assert {path: path.read_bytes() for path in cohort.rglob("*.*")} == before
+
+
+def test_a_list_pairs_files_that_are_named_differently(cohort, capsys):
+    (cohort / "good/001.nrrd").rename("Smith.nrrd")
+    evaluate("Smith.nrrd", status=1)
+    assert "give either side as a list" in capsys.readouterr().err
+    (cohort / "theirs.csv").write_text("case,path\n001,Smith.nrrd\n")
+    evaluate("theirs.csv")
+    assert {(row["case"], row["method"]) for row in rows(cohort / "out.csv")} == {("001", "theirs")}
 
 
 def test_255_alone_is_lung(cohort):

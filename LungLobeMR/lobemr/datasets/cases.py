@@ -88,6 +88,13 @@ def number_repeats(cases: Iterable[Case]) -> list[Case]:
     return named
 
 
+def is_reachable(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # Not ours to read, or no path at all. Reading the exam will say which.
+        return False
+
+
 def hide_paths(message: str, case: Case) -> str:
     """Replace the case's paths in `message`, since they may hold a patient's name."""
     files = {"<labels>": case.labels, "<lung mask>": case.lung_mask, "<exam>": case.path}

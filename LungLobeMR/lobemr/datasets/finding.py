@@ -12,7 +12,7 @@ from lobemr.datasets.visits import split_visits
 from lobemr.errors import InputError
 from lobemr.tables.csv_reading import read_csv
 
-LIST_ENDINGS = (".csv", ".tsv", ".txt")
+LIST_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 def find_cases(
@@ -23,27 +23,31 @@ def find_cases(
     root: Path | None = None,
     aliases: Mapping[str, str] | None = None,
     keep: Collection[str] = (),
+    remember: bool = True,
 ) -> list[Case]:
-    """Find the exams of a folder or a CSV list, each with a subject and a name of its own.
+    """Find the exams of a folder or a list, each with a subject and a name of its own.
 
-    `output` is passed over. A list's paths start from `root`, or else from the list's folder, and
-    `aliases` gives more names for its columns. `keep` names further columns for the tables.
+    `output` is passed over, and with `remember` holds the generated pseudonyms. A list's paths
+    start from `root`, or else from the list's folder. `aliases` gives more names for its columns,
+    and `keep` names further ones for the tables.
     """
+    study = output if remember else None
     if source.is_dir():
-        cases = name_cases(split_visits(cases_in_folder(source, output, say)), say, root=source)
+        cases = split_visits(_within_limit(cases_in_folder(source, output, say)))
+        cases = name_cases(cases, say, source, study)
     elif not source.exists():
         raise InputError(f"There is no folder or file {source}. Check the path.")
     elif source.suffix.lower() in LIST_ENDINGS:
-        rows = read_csv(source, ["path"], {**ALIASES, **(aliases or {})})
+        rows = read_csv(source, ["path"], {**ALIASES, **(aliases or {})}, max_rows=MAX_CASES)
         listed = split_visits(cases_from_rows(rows, root or source.parent, say))
-        cases = name_cases(listed, say)
+        cases = name_cases(listed, say, None, study)
         # An exam that is only its own subject may be another's second visit.
         stated = any(row[column] for row in rows for column in ("subject", *PERSON_COLUMNS))
         people = [c.subject * (stated or c.subject != c.name) for c in cases]
         cases = choose_columns(cases, people, keep, say)
     else:
         raise InputError(
-            f"{source.name} is neither a folder nor a CSV list. Save a spreadsheet as CSV; "
+            f"{source.name} is neither a folder nor a list. Save a spreadsheet as CSV or .xlsx; "
             "for one exam, use 'lobemr segment'."
         )
     if not cases:
@@ -51,9 +55,13 @@ def find_cases(
             f"There are no exams in {source}. Give a folder of image files or DICOM "
             "sub-folders, or a list with a row for each exam."
         )
-    if len(cases) > MAX_CASES:
-        raise InputError(f"{len(cases)} exams are over the limit of {MAX_CASES}. Split the batch.")
     named = number_repeats(cases)
     if repeats := sum(a.name != b.name for a, b in zip(cases, named, strict=True)):
         say(f"Case names that repeat an earlier one, and so end in (2), (3) and on: {repeats}")
     return named
+
+
+def _within_limit(cases: list[Case]) -> list[Case]:
+    if len(cases) > MAX_CASES:
+        raise InputError(f"{len(cases)} exams are over the limit of {MAX_CASES}. Split the batch.")
+    return cases

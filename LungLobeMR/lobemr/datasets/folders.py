@@ -13,11 +13,12 @@ from lobemr.images.image_files import is_image_file
 from lobemr.labels.sidecar import split_ending
 
 _LABEL_MAP = re.compile(
-    rf"{ROLE}|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|seg|segmentation)", re.IGNORECASE
+    rf"{ROLE}|organs|(.*[\W_])?(lobes|\w*mask|labels?|labelmap|d?seg|segmentation)", re.IGNORECASE
 )
 _ROLE_SUFFIX = re.compile(rf"[-_. ]{ROLE}$")
 _IMAGE_SUFFIX = re.compile(r"[-_. ](image|img|mri?|ct)$")
 _ARCHIVE = re.compile(r"(.+)\.(zip|7z|rar|tar|tar\.gz|tgz|iso)", re.IGNORECASE)
+_BIDS_EXTRAS = ("derivatives", "code", "docs", "logs", "phenotype", "stimuli")
 _PACKED = "The exam is in an archive. Unpack it."
 _NOTHING_TO_READ = "The folder holds no DICOM and no image file. Copy the exam into it again."
 # The problems of what may be an exam, and may as well be a backup or a folder of notes.
@@ -66,7 +67,7 @@ class _Search:
             # A link back up the tree would be followed for ever.
             and path.resolve() not in (self.output, folder.resolve(), *folder.resolve().parents)
         ]
-        return [path for path in entries if not path.is_dir()], folders
+        return [path for path in entries if not path.is_dir()], _without_bids_extras(folders)
 
     def image_cases(
         self, files: list[Path], folders: list[Path], *, only_named_image: bool = False
@@ -133,6 +134,19 @@ class _Search:
             for file in files
             if (packed := _ARCHIVE.fullmatch(file.name)) and packed[1].casefold() not in unpacked
         ]
+
+
+def _without_bids_extras(folders: list[Path]) -> list[Path]:
+    """In a BIDS data set, keep the raw data, or the source data if there is nothing else."""
+
+    def holds_subjects(name: str) -> bool:
+        return any(folder.name == name and any(folder.glob("sub-*/")) for folder in folders)
+
+    if any(folder.name.startswith("sub-") for folder in folders) or holds_subjects("rawdata"):
+        return [folder for folder in folders if folder.name not in ("sourcedata", *_BIDS_EXTRAS)]
+    if holds_subjects("sourcedata"):
+        return [folder for folder in folders if folder.name not in _BIDS_EXTRAS]
+    return folders
 
 
 def _labels_another(stem: str, names: set[str]) -> bool:

@@ -1,15 +1,15 @@
 """Finding segmentations, and the case that each belongs to."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lobemr.datasets.batch_folder import CASES, batch_cases, is_batch_output
 from lobemr.datasets.cases import ROLE, Case, number_repeats
-from lobemr.datasets.naming import SORTING_FOLDER, name_cases
+from lobemr.datasets.finding import LIST_ENDINGS, find_cases
+from lobemr.datasets.naming import SORTING_FOLDER, fold_text, name_cases
 from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import identify
 from lobemr.images.image_files import is_image_file
@@ -27,47 +27,37 @@ def strip_ending(name: str) -> str:
     return _ENDING.sub("", name)
 
 
-def fold_text(text: str) -> str:
-    """Drop letter case, and store accents in one way: macOS and Windows differ."""
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def pair_cases(cases: Sequence[Case], others: Sequence[Case]) -> list[Case | None]:
-    """Find each case's partner: the only other with its path, else its name, else one like it.
+    """Find each case's partner: the only other with its path, its name or its ID.
 
-    The folders of an exam also count as its name, as references are often named after them.
+    An exam's own file or folder also counts as its name, as references are named after it.
     """
-    by_path: list[Callable[[Case], str]] = [
-        lambda case: _loosen(case.folder_name),
-        *(_path_speller(*span) for span in ((3, 0), (2, 0), (1, 0), (2, 1), (3, 2))),
-    ]
-    rounds = [
-        (key, key) for key in (lambda c: str(c.path.resolve()), lambda c: c.name, _loose_name)
-    ]
-    rounds += [pair for key in by_path for pair in ((key, _loose_name), (_loose_name, key))]
+    rounds = [(key, key) for key in (_whole_path, _exact_name, _loose_name)]
+    rounds += [(key, _loose_name) for key in (_exam_name, _subject)]
+    rounds += [(_loose_name, key) for key in (_exam_name, _subject)]
     partners: dict[int, int] = {}
-    for keys in rounds:
+    for own_key, other_key in rounds:
         alike: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for side, taken in enumerate((set(partners), set(partners.values()))):
-            for index, case in enumerate((cases, others)[side]):
-                # A case that has its partner still makes a folder's name ambiguous.
-                if index not in taken or keys[side] in by_path:
-                    alike[keys[side](case)][side].append(index)
+        for side, (key, members) in enumerate(((own_key, cases), (other_key, others))):
+            for index, case in enumerate(members):
+                alike[key(case)][side].append(index)
         taken = set(partners.values())
-        for key, (own, other) in alike.items():
-            if key and len(own) == len(other) == 1 and other[0] not in taken:
+        for name, (own, other) in alike.items():
+            if name and len(own) == len(other) == 1 and other[0] not in taken:
                 partners.setdefault(own[0], other[0])
     return [others[partners[index]] if index in partners else None for index in range(len(cases))]
 
 
 def find_segmentations(source: Path, nested: Collection[str] = ()) -> list[Case]:
-    """Find the segmentations in a file, a folder or a batch's output, as cases with `labels`.
+    """Find the segmentations in a file, a folder, a list or a study, as cases with `labels`.
 
     A case's `path` is its exam where that is known, and else its labels. A sub-folder is one case,
     unless a name in `nested`, such as "p2/2023", lies below it.
     """
     if not source.exists():
         raise InputError(f"There is no file or folder {source}. Check the path.")
+    if source.suffix.lower() in LIST_ENDINGS:
+        return _listed_segmentations(source)
     if is_one_segmentation(source):
         name, whole = strip_ending(source.resolve().name), source.resolve()
         alone = source.is_file() and name.casefold() in ("lobes", "lung")
@@ -87,7 +77,7 @@ def find_segmentations(source: Path, nested: Collection[str] = ()) -> list[Case]
 
 
 def is_one_segmentation(path: Path) -> bool:
-    return path.is_file() or len(lobe_files(path)) > 1
+    return path.suffix.lower() not in LIST_ENDINGS if path.is_file() else len(lobe_files(path)) > 1
 
 
 def is_label_file(path: Path) -> bool:
@@ -152,6 +142,16 @@ def attach_labels_beside(
     return [attached[id(case)] for case in cases]
 
 
+def _listed_segmentations(source: Path) -> list[Case]:
+    """Read a list's `labels`. Where it has no such column, its paths are the segmentations."""
+    cases = find_cases(source)
+    if labelled := [
+        replace(c, labels=c.labels or c.lung_mask) for c in cases if c.labels or c.lung_mask
+    ]:
+        return labelled
+    return [replace(case, labels=case.path) for case in cases]
+
+
 def _image_files(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if is_image_file(p) and not p.name.startswith("."))
 
@@ -205,14 +205,21 @@ def _with_best_of(files: list[Path], case: Case) -> Case:
     return replace(case, labels=chosen[0]) if chosen else case
 
 
-def _path_speller(first: int, last: int) -> Callable[[Case], str]:
-    """Spell an exam by the parts of its path from the `first` to the `last` before the end."""
+def _whole_path(case: Case) -> str:
+    return str(case.path.resolve())
 
-    def spell(case: Case) -> str:
-        parts = [p for p in case.path.parts if not SORTING_FOLDER.fullmatch(strip_ending(p))]
-        return "" if case.path == case.labels else _loosen("/".join(parts[-first : -last or None]))
 
-    return spell
+def _exact_name(case: Case) -> str:
+    return case.name
+
+
+def _subject(case: Case) -> str:
+    return _loosen(case.subject)
+
+
+def _exam_name(case: Case) -> str:
+    parts = [part for part in case.path.parts if not SORTING_FOLDER.fullmatch(strip_ending(part))]
+    return _loosen(parts[-1]) if parts and case.path != case.labels else ""
 
 
 def _bare_name(name: str) -> str:

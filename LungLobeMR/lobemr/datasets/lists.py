@@ -9,10 +9,12 @@ from unicodedata import normalize
 
 from lobemr.anatomy.anatomy import Declared
 from lobemr.datasets.cases import Case
+from lobemr.datasets.visit_order import is_real_date
 from lobemr.errors import InputError
 from lobemr.exams.dicom.walking import exam_root
 from lobemr.images.image_files import image_ending
-from lobemr.tables.cells import is_empty, read_dates
+from lobemr.labels.label_mapping import list_some
+from lobemr.tables.cells import is_date, is_empty, read_dates
 from lobemr.tables.csv_reading import Row
 
 _SPELLINGS = {
@@ -48,11 +50,7 @@ def cases_from_rows(rows: Sequence[Row], root: Path, say: Callable[[str], None])
     rows = [
         Row(row.line, {k: "" if is_empty(c) else c for k, c in row.cells.items()}) for row in rows
     ]
-    try:
-        dates = read_dates([row["date"] for row in rows])
-    except InputError as error:
-        say(f"The list's dates are left out. {error}")
-        dates = [""] * len(rows)
+    dates = _read_days(rows, say)
     others = dict.fromkeys(key for row in rows for key in row.cells if key not in ("", *_SPELLINGS))
     maps = [column for column in others if _names_maps(column, [row[column] for row in rows])]
     anatomies = [f"{column}_anatomy" for column in maps]
@@ -70,6 +68,18 @@ def locate(cell: str, root: Path) -> Path:
     # macOS stores an accent apart from its letter, and Windows joins them.
     paths = [root / text, *(root / normalize(form, text) for form in ("NFC", "NFD"))]
     return next(filter(os.path.exists, paths), paths[0])
+
+
+def _read_days(rows: Sequence[Row], say: Callable[[str], None]) -> list[str]:
+    """Read the column of dates. A cell that is no real date costs no other row its date."""
+    cells = [row["date"] if is_date(row["date"]) else "" for row in rows]
+    if unread := [str(r.line) for r, cell in zip(rows, cells, strict=True) if r["date"] != cell]:
+        say(f"Lines whose date is left out, as it is not like 2024-03-31: {list_some(unread)}")
+    try:
+        return [day if is_real_date(day) else "" for day in read_dates(cells)]
+    except InputError as error:
+        say(f"The list's dates are left out, so visits go by their names or rows. {error}")
+        return [""] * len(rows)
 
 
 def _names_maps(column: str, cells: Sequence[str]) -> bool:

@@ -1,20 +1,24 @@
 """Giving each case its subject, visit, date and name.
 
-A subject is the list's column, else the DICOM patient ID, else the top folder. Exports name their
-folders after patients, so no name or subject comes from a folder that holds DICOM.
+A subject is the list's column, else the DICOM patient ID, else BIDS's `sub-`, else the top folder.
+Exports name their folders after patients, so no name comes from a folder that holds DICOM, nor from
+the path of an exam that a list names.
 """
 
 import hashlib
+import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import takewhile
 from pathlib import Path
 
-from lobemr.datasets.cases import Case
+from lobemr.datasets.cases import Case, is_reachable
 from lobemr.datasets.lists import PERSON_COLUMNS
+from lobemr.datasets.pseudonyms import Person, common_folder, give_pseudonyms
+from lobemr.datasets.visit_order import is_real_date, order_visits
 from lobemr.exams.dicom.identity import DicomIdentity, identify, identities
 from lobemr.labels.sidecar import split_ending
 
@@ -23,62 +27,93 @@ SORTING_FOLDER = re.compile(r"subset\d|images?(tr|ts)?|img|cts?|dicom", re.IGNOR
 _STAND_IN = r"anon[a-z]*|unknown|none|null|n/?a|removed|deidentified|patient|(no)?id|x+"
 NO_ID = re.compile(rf"({_STAND_IN}|[\W_0])*", re.IGNORECASE)
 _NO_NAME = re.compile(rf"({_STAND_IN}|(no)?name|john|jane|doe|[\W_\d])*", re.IGNORECASE)
+_PHASE = re.compile(r"(?<![a-z])(?:pre|post)(?![a-z])", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Found:
     case: Case
     header: DicomIdentity | None
     # Its path from the top folder down, without the file's ending.
     parts: tuple[str, ...]
+    # As sub-01 and ses-2; empty outside BIDS.
+    bids_subject: str
+    bids_session: str
 
     @property
     def top(self) -> str:
-        return self.parts[0].casefold()
+        return (self.bids_subject or self.parts[0]).casefold()
 
 
 def name_cases(
-    cases: Sequence[Case], say: Callable[[str], None], root: Path | None = None
+    cases: Sequence[Case],
+    say: Callable[[str], None],
+    root: Path | None = None,
+    study: Path | None = None,
 ) -> list[Case]:
-    """Fill in what the cases lack. `root` is the folder that was searched, and None for a list."""
-    below = root or _common_folder([case.path for case in cases if _exists(case.path)])
-    found = [
-        _Found(
-            case, _find_header(case.files[0] if case.files else case.path), _parts(case.path, below)
-        )
-        for case in cases
-    ]
-    subjects = _dicom_subjects([each for each in found if each.header], say)
+    """Fill in what the cases lack. `root` is the folder that was searched, and None for a list.
+
+    Generated pseudonyms are remembered in the folder `study`.
+    """
+    below = root or common_folder([case.path for case in cases if is_reachable(case.path)])
+    found = [_look_at(case, below) for case in _with_listed_people(cases, study)]
     _check_listed_subjects(found, say)
+    subjects = _dicom_subjects(found, study, say)
     of_top = defaultdict(set)
     for each in filter(lambda each: each.header, found):
-        of_top[each.top].add(each.case.subject or subjects[id(each)])
+        of_top[each.top].add(each.case.subject or subjects[each])
     stems = Counter(each.parts[-1] for each in found)
     only_image_files = not of_top and not all(case.problem for case in cases)
-    first_named: dict[str, str] = {}
+    # A list's names may be there to hide those of the folders.
+    hidden_tops = {
+        each.top: each.case.name
+        for each in reversed(found)
+        if not root and each.case.name and each.parts[0] not in each.case.name
+    }
 
     def describe(each: _Found) -> Case:
         """Return the case with the subject, visit, date and name that its files give."""
-        case, parts = each.case, each.parts
+        case, parts, session = each.case, each.parts, each.bids_session
         if each.header:
-            subject, day = subjects[id(each)], each.header.study_date
-            return Case(name_dicom(subject, day), case.path, subject, date=with_hyphens(day))
+            subject, day = subjects.get(each, ""), each.header.study_date
+            name = name_dicom(subject, day)
+            return Case(name, case.path, subject, session, with_hyphens(day))
         # A mistyped path, or an archive beside DICOM, leads to no header and may hold a name.
-        if not _exists(case.path) or (case.problem and not only_image_files):
+        if not is_reachable(case.path) or (case.problem and not only_image_files):
             name = f"line {case.line}" if case.line else "unreadable"
             return Case(name, case.path, "" if root else case.name, unidentified=True)
         if owners := {one for part in parts for one in of_top.get(part.casefold(), ())}:
             subject = owners.pop() if len(owners) == 1 else ""
-            return Case(f"{subject}_image".lstrip("_"), case.path, subject)
-        if root:
-            return Case(case.name, case.path, parts[0], visit="/".join(parts[1:]))
-        if case.name and parts[0] not in case.name:
-            # The list's names may be there to hide those of the folders.
-            return Case(case.name, case.path, first_named.setdefault(each.top, case.name))
-        name = parts[-1] if stems[parts[-1]] == 1 else "/".join(parts)
-        return Case(name, case.path, parts[0], visit="/".join(parts[1:]))
+            return Case(f"{subject}_image".lstrip("_"), case.path, subject, session)
+        if subject := each.bids_subject:
+            name = parts[-1] if parts[-1].startswith(subject) else f"{subject}_{session}"
+            return Case(name.rstrip("_"), case.path, subject, session)
+        name = case.name if root else parts[-1] if stems[parts[-1]] == 1 else "/".join(parts)
+        is_shown = root or not (case.name or case.subject)
+        visit = "/".join(parts[1:]) if is_shown else ""
+        return Case(name, case.path, hidden_tops.get(each.top, parts[0]), visit)
 
-    return _complete(_with_listed_people(cases), list(map(describe, found)), found, listed=not root)
+    # What a list says goes first.
+    named = []
+    for number, each in enumerate(found, 1):
+        case, files = each.case, describe(each)
+        named.append(
+            replace(
+                case,
+                name=files.name if root else case.name or files.name,
+                subject=case.subject or files.subject or f"unknown {number}",
+                visit=case.visit or files.visit,
+                date=case.date or files.date,
+                unidentified=files.unidentified and not case.subject,
+            )
+        )
+    visits = Counter(case.subject for case in named)
+    counted = _count_visits(named, found)
+    for index, (each, case) in enumerate(zip(found, counted, strict=True)):
+        if each.case.subject and not each.case.name:
+            which = f"_{each.case.visit or case.date or case.visit}" * (visits[case.subject] > 1)
+            counted[index] = replace(case, name=case.subject + which)
+    return counted
 
 
 def name_dicom(patient_id: str, study_date: str) -> str:
@@ -87,82 +122,93 @@ def name_dicom(patient_id: str, study_date: str) -> str:
 
 
 def with_hyphens(day: str) -> str:
+    """Write 20240331 as 2024-03-31. What an anonymiser puts for a date becomes empty."""
     try:
-        return date.fromisoformat(day).isoformat()
-    except ValueError:  # Anonymisers write 00000000.
+        day = date.fromisoformat(day).isoformat()
+    except ValueError:
         return ""
+    return day if is_real_date(day) else ""
 
 
-def _complete(
-    cases: list[Case], described: list[Case], found: list[_Found], *, listed: bool
-) -> list[Case]:
-    """Join what a list says, which goes first, with what the files say."""
-    visits = Counter(case.subject for case in cases)
-    joined: list[Case] = []
-    for case, files in zip(cases, described, strict=True):
-        name, day = files.name, case.date or files.date
-        if visits[case.subject] == 1 and case.subject:
-            name = case.subject
-        elif case.subject and (case.visit or day):
-            name = f"{case.subject}_{case.visit or day}"
-        elif case.subject:
-            name = f"{case.subject}/{name.removeprefix(f'{files.subject}/')}"
-        name = case.name if listed and case.name else name
-        subject = case.subject or files.subject or f"unknown {len(joined) + 1}"
-        visit = case.visit or ("" if day else files.visit)
-        lost = not case.subject and files.unidentified
-        joined.append(
-            replace(case, name=name, subject=subject, visit=visit, date=day, unidentified=lost)
-        )
-    # Without its date, an exam's time of day says nothing of its turn.
-    times = [f.header.study_time if f.header and f.header.study_date else "" for f in found]
-    counted: Counter[str] = Counter()
-    for index in sorted(range(len(joined)), key=lambda n: (joined[n].date, times[n])):
-        case = joined[index]
-        counted[case.subject] += 1
-        joined[index] = replace(case, visit=case.visit or str(counted[case.subject]))
-    return joined
+def fold_text(text: str) -> str:
+    """Drop letter case, and store accents in one way: macOS and Windows differ."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _with_listed_people(cases: Sequence[Case]) -> list[Case]:
+def _count_visits(cases: Sequence[Case], found: Sequence[_Found]) -> list[Case]:
+    """Call nameless visits 1, 2 and so on in their order, or a, b if that is unknown."""
+    by_subject: dict[str, dict[int, Case]] = defaultdict(dict)
+    for index, (case, each) in enumerate(zip(cases, found, strict=True)):
+        # A path that is not shown may still say pre or post. Its numbers may be anything.
+        hint = " ".join(_PHASE.findall("/".join(each.parts)))
+        by_subject[case.subject][index] = replace(case, visit=case.visit or hint)
+    counted = list(cases)
+    for own in by_subject.values():
+        ordered, known = order_visits(list(own.values()))
+        turns = {id(case): turn for turn, case in enumerate(ordered)}
+        for index, case in own.items():
+            turn = turns[id(case)]
+            name = str(turn + 1) if known else chr(ord("a") + turn % 26) * (turn // 26 + 1)
+            counted[index] = replace(case, visit=cases[index].visit or name)
+    return counted
+
+
+def _with_listed_people(cases: Sequence[Case], study: Path | None) -> list[Case]:
     """Take a column "patient" for the subject, but show it only if it holds codes, as CF12 is."""
-    people = [next(filter(None, map(case.columns.get, PERSON_COLUMNS)), "") for case in cases]
-    shown = {person: person for person in people}
-    if not all(re.fullmatch(r"(\S*\d\S*)?", person) for person in people):
-        shown = {person: person and f"person-{number}" for number, person in enumerate(shown, 1)}
+    cells = [next(filter(None, map(case.columns.get, PERSON_COLUMNS)), "") for case in cases]
+    if not all(re.fullmatch(r"(\S*\d\S*)?", cell) for cell in cells):
+        cells = [" ".join(fold_text(cell).split()) for cell in cells]
+        paths = defaultdict(list)
+        for case, cell in zip(cases, cells, strict=True):
+            if cell and not case.subject:
+                paths[cell].append(case.path)
+        names = give_pseudonyms([Person([cell], own) for cell, own in paths.items()], study)
+        shown = dict(zip(paths, names, strict=True))
+        cells = [shown.get(cell, "") for cell in cells]
     return [
         replace(
             case,
-            subject=case.subject or shown[person],
-            columns={key: cell for key, cell in case.columns.items() if key not in PERSON_COLUMNS},
+            subject=case.subject or cell,
+            columns={key: text for key, text in case.columns.items() if key not in PERSON_COLUMNS},
         )
-        for case, person in zip(cases, people, strict=True)
+        for case, cell in zip(cases, cells, strict=True)
     ]
 
 
-def _dicom_subjects(found: list[_Found], say: Callable[[str], None]) -> dict[int, str]:
+def _dicom_subjects(
+    found: list[_Found], study: Path | None, say: Callable[[str], None]
+) -> dict[_Found, str]:
     """Find the subject of each DICOM exam: its patient ID, or a code if that is no one person's."""
-    headers = {id(each): each.header for each in found if each.header}
-    by_id = defaultdict(list)
+    by_id: dict[str, dict[_Found, DicomIdentity]] = defaultdict(dict)
     for each in found:
-        by_id[headers[id(each)].patient_id].append(each)
-    several_tops = len({each.top for each in found}) > 1
-    scattered = several_tops or any(each.case.files for each in found)
-    subjects: dict[int, str] = {}
-    codes: dict[object, str] = {}
+        if each.header:
+            by_id[each.header.patient_id][each] = each.header
+    several_tops = len({each.top for each in found if each.header}) > 1
+    on_everyone = len(by_id) == 1 and (several_tops or any(each.case.files for each in found))
+    subjects = {}
+    strangers: dict[object, dict[_Found, DicomIdentity]] = defaultdict(dict)
     for patient_id, exams in by_id.items():
-        own = [headers[id(each)] for each in exams]
-        if _is_one_person(patient_id, own, on_everyone=len(by_id) == 1 and scattered):
-            subjects |= dict.fromkeys(map(id, exams), patient_id)
-            continue
-        for each, header in sorted(zip(exams, own, strict=True), key=lambda x: x[1].study_date):
-            # A folder that holds all exams, or several side by side, tells nobody apart.
-            place = each.top if several_tops and not each.case.files else id(each)
-            person = place, patient_id, header.patient_name, header.birth_date, header.sex
-            code = "anon-" + hashlib.sha256(header.study_uid.encode()).hexdigest()[:6]
-            repeat = f"-{len(codes) + 1}" * (code in codes.values())
-            subjects[id(each)] = codes.setdefault(person, code + repeat)
-    if codes and not all(each.case.subject for each in found):
+        is_one = _is_one_person(patient_id, [*exams.values()], on_everyone=on_everyone)
+        is_one = is_one and len({each.bids_subject for each in exams} - {""}) < 2
+        for each, header in sorted(exams.items(), key=lambda exam: exam[1].study_date):
+            if is_one or each.bids_subject:
+                subjects[each] = patient_id if is_one else each.bids_subject
+            elif not each.case.subject:
+                # A folder that holds all exams, or several side by side, tells nobody apart.
+                place = each.top if several_tops and not each.case.files else each
+                person = place, patient_id, header.patient_name, header.birth_date, header.sex
+                strangers[person][each] = header
+    people = [
+        Person(
+            [f"{h.study_uid} {h.series_uid} {h.sop_instance_uid}" for h in exams.values()],
+            [each.case.path for each in exams if not each.case.files],
+            "anon-" + hashlib.sha256(next(iter(exams.values())).study_uid.encode()).hexdigest()[:6],
+        )
+        for exams in strangers.values()
+    ]
+    for exams, name in zip(strangers.values(), give_pseudonyms(people, study), strict=True):
+        subjects |= dict.fromkeys(exams, name)
+    if people:
         say(
             "Some DICOM patient IDs are empty or may be shared by several people. Those exams are "
             "of one subject only if they lie in one top folder. A list can give their subjects."
@@ -171,14 +217,20 @@ def _dicom_subjects(found: list[_Found], say: Callable[[str], None]) -> dict[int
 
 
 def _check_listed_subjects(found: list[_Found], say: Callable[[str], None]) -> None:
-    """Tell of a list's subject whose exams are of two people, as after a slip in one path."""
-    by_subject = defaultdict(list)
-    for each in found:
-        if each.case.subject and each.header:
-            by_subject[each.case.subject].append(each.header)
-    for subject, headers in by_subject.items():
-        if _are_several_people(headers):
+    """Tell of one subject with two people's exams, and of one exam under two subjects."""
+    headers = defaultdict(list)
+    owners: dict[object, dict[str, None]] = defaultdict(dict)
+    for each in filter(lambda each: each.case.subject, found):
+        case, header = each.case, each.header
+        if header:
+            headers[case.subject].append(header)
+        if header or is_reachable(case.path):
+            owners[header or os.path.realpath(case.path), str(case.series)][case.subject] = None
+    for subject, own in headers.items():
+        if _are_several_people(own):
             say(f"The exams of {subject} differ in date of birth or sex. Check the list's paths.")
+    for subjects in filter(lambda subjects: len(subjects) > 1, owners.values()):
+        say(f"The same exam is listed for {' and '.join(subjects)}. Check the list's paths.")
 
 
 def _are_several_people(headers: list[DicomIdentity]) -> bool:
@@ -198,27 +250,20 @@ def _is_one_person(patient_id: str, headers: list[DicomIdentity], *, on_everyone
     return born or (len(names) == 1 and not (on_everyone and nameless))
 
 
-def _find_header(path: Path) -> DicomIdentity | None:
-    """Identify an exam by its first image or, if all are cut short, by what is left of one."""
-    return identify(path) or next((each for _, each in identities(path) if each.patient_id), None)
-
-
-def _parts(path: Path, root: Path) -> tuple[str, ...]:
-    path, root = path.absolute(), root.absolute()
+def _look_at(case: Case, root: Path) -> _Found:
+    first = case.files[0] if case.files else case.path
+    # If all images are cut short, what is left of one may still say whose it is.
+    header = identify(first) or next((h for _, h in identities(first) if h.patient_id), None)
+    path, root = case.path.absolute(), root.absolute()
     parts = list(path.relative_to(root).parts if path.is_relative_to(root) else path.parts[-1:])
-    if parts and _exists(path) and path.is_file():
+    if parts and is_reachable(path) and path.is_file():
         parts[-1] = split_ending(path)[0]
     telling = [part for part in parts if part != ".." and not SORTING_FOLDER.fullmatch(part)]
-    return tuple(telling or parts or [root.resolve().name])
-
-
-def _common_folder(paths: list[Path]) -> Path:
-    levels = zip(*(path.absolute().parent.parts for path in paths), strict=False)
-    return Path(*(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)))
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:  # Not ours to read, or no path at all. Reading the exam will say which.
-        return False
+    # BIDS repeats both in a file's name. A folder above the one searched says nothing.
+    text = "/".join(("", root.name, *parts, ""))
+    subject, session = (
+        [*re.findall(rf"(?<=[/_]){entity}-[A-Za-z0-9]+(?=[/_])", text)[-1:], ""][0]
+        for entity in ("sub", "ses")
+    )
+    parts = telling or parts or [root.resolve().name]
+    return _Found(case, header, tuple(parts), subject, session if subject else "")

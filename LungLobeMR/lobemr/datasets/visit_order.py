@@ -13,6 +13,7 @@ _DAY = re.compile(r"(?<!\d)(\d{1,4}[./_-]\d\d?[./_-]\d{1,4}|\d{8})(?!\d)")
 _MONTH = re.compile(r"(\d\d?)[./_-](\d{4})|(\d{4})[./_-](\d\d?)")
 # A minus sign follows a blank, as in "day -7". In "ses-2" it is a hyphen.
 _WORD = re.compile(r"(?<!\S)-\d+|\d+(?:[.,]\d+)*|[^\W\d_]+")
+_STAND_INS = (*(f"{year}-01-01" for year in (1800, 1900, 1901, 1970, 2000)), "1899-12-30")
 _PHASES = {"pre": 0, "before": 0, "post": 1, "after": 1}
 
 
@@ -29,6 +30,11 @@ def order_visits(cases: Sequence[Case]) -> tuple[list[Case], bool]:
     ordered, known = _order_undated(cases)
     dates = [case.date for case in ordered if case.date]
     return ordered, known and dates == sorted(dates)
+
+
+def is_real_date(day: str) -> bool:
+    """Tell a date such as 2024-03-31, even a shifted one, from an anonymiser's stand-in."""
+    return "1200" < day < "9000" and day not in _STAND_INS
 
 
 def _order_undated(cases: Sequence[Case]) -> tuple[list[Case], bool]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lobemr.datasets.cases import Case
+from lobemr.datasets.cases import Case, is_reachable
 from lobemr.exams.dicom.identity import DicomIdentity, identify, identities
 from lobemr.exams.dicom.walking import is_dicom, walk
 
@@ -21,7 +21,7 @@ def split_visits(cases: Iterable[Case]) -> list[Case]:
 
 
 def _split(case: Case) -> list[Case]:
-    if case.problem or case.series or not _is_folder(case.path):
+    if case.problem or case.series or not (is_reachable(case.path) and case.path.is_dir()):
         return [case]
     files = list(walk(case.path))
     # Steps of the golden ratio miss no visit whose files alternate with another's.
@@ -66,9 +66,3 @@ def _is_dicom(file: Path) -> bool:
     with suppress(OSError):
         return is_dicom(file)
     return True
-
-
-def _is_folder(path: Path) -> bool:
-    with suppress(OSError):
-        return path.is_dir()
-    return False

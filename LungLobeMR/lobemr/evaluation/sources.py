@@ -9,14 +9,15 @@ from typing import NamedTuple
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Anatomy, Declared
 from lobemr.datasets.batch_folder import batch_cases, is_batch_output
 from lobemr.datasets.cases import Case, hide_paths
+from lobemr.datasets.finding import LIST_ENDINGS
 from lobemr.datasets.label_pairing import (
     find_segmentations,
-    fold_text,
     is_one_segmentation,
     match_names,
     pair_cases,
     strip_ending,
 )
+from lobemr.datasets.naming import fold_text
 from lobemr.errors import InputError
 from lobemr.evaluation.evaluating import ALL_CASES, LeftOut, Readers, Study, number_repeats
 from lobemr.evaluation.lobe_masks import Masks, masks_of
@@ -63,7 +64,8 @@ def find_study(
         if not any(partners[method]):
             raise InputError(
                 f"No case of {method} ({_some(own)}) is named like a reference "
-                f"({_some(references)}). Give partners the same name."
+                f"({_some(references)}). Give partners the same name, or give either side as a "
+                "list with the columns 'case' and 'path'."
             )
     cases, shown = {}, []
     mappings = {method: source.mapping for method, source in zip(methods, predictions, strict=True)}
@@ -123,7 +125,8 @@ def _name_methods(sources: Sequence[Source], found: list[list[Case]], reference:
     """Name each by the last part of its path that no other path has."""
 
     def parts_of(path: Path) -> list[str]:
-        return [strip_ending(path.name), *reversed(path.parent.parts), path.name]
+        name = path.stem if path.suffix.lower() in LIST_ENDINGS else strip_ending(path.name)
+        return [name, *reversed(path.parent.parts), path.name]
 
     paths = {reference.resolve(), *(source.path.resolve() for source in sources)}
     names = []

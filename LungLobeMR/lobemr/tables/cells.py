@@ -33,12 +33,16 @@ def is_empty(cell: str) -> bool:
     return cell.lower() in ("", "na", "n/a", "#n/a", "n.a.", "nan", "nat", "<na>")
 
 
+def is_date(cell: str) -> bool:
+    return bool(cell) and any(_read_date(cell))
+
+
 def holds_date(cell: str) -> bool:
     """Tell whether a cell may be a date, or has one in its text."""
     if re.fullmatch(r"\d{7,8}", cell):
         digits = cell.zfill(8)
         return any(_read_date(cell) + _read_date(f"{digits[:2]}/{digits[2:4]}/{digits[4:]}"))
-    return bool(_DATE_IN_TEXT.search(cell)) or any(_read_date(cell))
+    return bool(_DATE_IN_TEXT.search(cell)) or is_date(cell)
 
 
 def read_numbers(cells: Sequence[str]) -> Sequence[str | int | float | None]:

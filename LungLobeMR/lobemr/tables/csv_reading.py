@@ -1,17 +1,20 @@
-"""Reading CSV as spreadsheets save it and people type it."""
+"""Reading tables as spreadsheets save them and people type them."""
 
 import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from lobemr.errors import InputError
 from lobemr.tables.cells import unguard_formula
+from lobemr.tables.workbooks import read_sheets
 
 MAX_BYTES = 20_000_000
+# The header is among this many first lines that are not empty.
+_TITLE_LINES = 200
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _Lines = list[tuple[int, list[str]]]
@@ -32,17 +35,33 @@ class Row:
 
 
 def read_csv(
-    path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None
+    path: Path,
+    required: Sequence[str],
+    aliases: Mapping[str, str] | None = None,
+    max_rows: int = 1_000_000,
 ) -> list[Row]:
-    """Read the rows under the first line that names all `required` columns.
+    """Read the rows under the first line that names all `required` columns, from CSV or .xlsx.
 
     Column names are folded, so "Lung Mask" is `lung_mask`, and then renamed by `aliases`.
     Titles above the header, empty rows and repeats of the header are passed over.
     """
-    text, aliases = text_of(path), aliases or {}
+
+    def check_length(rows: int) -> None:
+        if rows > max_rows:
+            raise InputError(f"{path.name} is over the limit of {max_rows:,} rows. Split it.")
+
+    aliases = aliases or {}
+    # The readings to choose from: a workbook's sheets, or a text split by each separator.
+    readings: list[tuple[str, _Lines]]
+    if path.suffix.lower() == ".xlsx":
+        _check_file(path)
+        text, readings = "", [("", s) for s in read_sheets(path, max_rows + _TITLE_LINES + 1)]
+    else:
+        text = text_of(path)
+        check_length(len(re.findall(r"\w.*", text)) - _TITLE_LINES)
+        readings = [(separator, _split(text, separator, path)) for separator in _SEPARATORS]
     tables = []
-    for separator in _SEPARATORS:
-        lines = _split(text, separator, path)
+    for separator, lines in readings:
         if found := _header(lines, required, aliases):
             fit, index = found
             tables.append((fit, len(lines[index][1]), -lines[index][0], separator, lines[index:]))
@@ -51,9 +70,19 @@ def read_csv(
             f"{path.name} has no header row with the column {' and '.join(map(repr, required))}. "
             "Add one above the data."
         )
+    if not text and len(tables) > 1:
+        raise InputError(
+            f"{len(tables)} sheets of {path.name} could be the list. Hide all but one."
+        )
     *_, separator, lines = max(tables, key=lambda table: table[:3])
-    _check_quotes(text, separator, lines, path)
-    return _rows(_column_names(lines[0][1], aliases), lines, {*required, *aliases.values()}, path)
+    if text:
+        _check_quotes(text, separator, lines, path)
+    else:
+        # A remark beside a sheet's table is no stray separator.
+        lines = [(number, cells[: len(lines[0][1])]) for number, cells in lines]
+    rows = _rows(_column_names(lines[0][1], aliases), lines, {*required, *aliases.values()}, path)
+    check_length(len(rows))
+    return rows
 
 
 def fold_column(name: str) -> str:
@@ -65,15 +94,19 @@ def text_of(path: Path) -> str:
     """Read a table's text, in any of the encodings that Excel saves."""
     import charset_normalizer
 
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
+    _check_file(path)
     # Only what spreadsheets write is considered, since a short list could pass for anything.
     found = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
     if found is None:
         raise InputError(f"{path.name} is not text. Save it from the spreadsheet as 'CSV UTF-8'.")
     return re.sub(r"\r\n?", "\n", str(found))
+
+
+def _check_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
 
 
 def _split(text: str, separator: str, path: Path) -> _Lines:
@@ -92,10 +125,9 @@ def _header(
     """Find the header's fit and index. A title such as "Exam:,ufSSFP" names columns too."""
     known = {*required, *aliases.values()}
     best = None
-    for index, (_, cells) in enumerate(lines):
+    filled = ((index, cells) for index, (_, cells) in enumerate(lines) if any(cells))
+    for index, cells in islice(filled, _TITLE_LINES):
         names = _column_names(cells, aliases)
-        if not any(cells):
-            continue
         if set(required) <= set(names):
             labelled = cells[0].endswith(":") and not all(c.endswith(":") for c in cells if c)
             by_own_name = known & set(_column_names(cells, {}))

@@ -34,7 +34,8 @@ def find_site_cases(data: Path, labels: Path | None, output: Path) -> list[Case]
     if is_batch_output(data) and not labels:
         return _without_excluded(map(_with_stored_image, batch_cases(data)), data)
     cases = [
-        replace(case, labels=case.labels or case.lung_mask) for case in find_cases(data, output)
+        replace(case, labels=case.labels or case.lung_mask)
+        for case in find_cases(data, output, remember=False)
     ]
     apart = [labels] if labels else []
     if data.is_dir():
