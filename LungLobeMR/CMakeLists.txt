@@ -251,6 +251,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/results/lobe_table.py
   lobemr/results/map_figures.py
   lobemr/results/measures.py
+  lobemr/results/opacities.py
   lobemr/results/overlays.py
   lobemr/results/page.py
   lobemr/results/result.py

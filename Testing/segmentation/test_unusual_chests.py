@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from lobemr import phantom, segment
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.evaluation.metrics import dice
-from lobemr.results.flags import flag_codes
+from painted_chests import codes, filled
 
 
 @pytest.fixture(scope="module")
@@ -17,19 +16,6 @@ def healthy(chest, models):
 
 def mirror_image(image):
     return image.with_voxels(image.voxels[..., ::-1])
-
-
-def filled(chest, region):
-    """The image with `region`, and the dark rim around it, as bright as the chest wall."""
-    voxels, lung = chest.image.voxels, chest.lobes.voxels > 0
-    wall = np.median(voxels[ndimage.maximum_filter(lung, (1, 9, 9)) & ~lung])
-    tissue = wall * np.random.default_rng(0).normal(1.1, 0.05, voxels.shape)
-    rim = ndimage.maximum_filter(region, 3) & ~lung
-    return chest.image.with_voxels(np.where(region | (rim & (voxels < wall)), tissue, voxels))
-
-
-def codes(result):
-    return flag_codes(result.flags).split()
 
 
 def test_a_healthy_chest_has_the_usual_lobes_and_no_findings(healthy):

@@ -9,6 +9,7 @@ from lobemr.errors import InputError
 from lobemr.fissures.kinds import UNDIVIDED, any_of, lobe_labels, lung_labels
 from lobemr.fissures.splitting import positions_of
 from lobemr.images.masks import bounding_box
+from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 
 # A blob with this share outside the outline was meant to add lung; the rest is the brush's overlap.
@@ -20,12 +21,19 @@ _TAPER = 1.2
 
 
 def find_enclosed_lung(
-    labels: Volume, path: np.ndarray, normal: np.ndarray, *, one_slice: bool = False
+    labels: Volume,
+    path: np.ndarray,
+    normal: np.ndarray,
+    *,
+    one_slice: bool = False,
+    left_out: Volume | None = None,
 ) -> Volume:
     """Return the lung that a line on one slice adds, as the UNDIVIDED label of the nearest lung.
 
     The line is a loop, or runs from the outline back to it. On other slices the piece goes on until
     it meets that lung, as behind a dent or on another drawn slice. Where it meets none, it tapers.
+    `left_out` holds the lobes of regions that were taken for effusion. What is added of them has
+    those lobes, and a line around most of one adds it on every slice.
     """
     grid = labels.grid
     cosines = np.abs(normal @ grid.directions)
@@ -59,8 +67,19 @@ def find_enclosed_lung(
             mm = step * grid.spacing[axis]
             tapered = piece & (until < 0) & (depth > _TAPER * mm) & (mm < width)
             added[number + way * step] = (until >= step) | tapered
+    known = resample(left_out, grid, linear=False).voxels if left_out else 0 * labels.voxels
+    if known.any() and not one_slice:
+        regions = ndimage.label(np.moveaxis(known, axis, 0), np.ones((3, 3, 3)))[0]
+        for region in np.setdiff1d(regions[number][piece], 0):
+            here = regions[number] == region
+            if piece[here].mean() > 0.5:
+                # The region's own extent is known, and need not be guessed from the line.
+                if here[piece].mean() > 0.5:
+                    added[:] = False
+                    added[number] = piece
+                added |= regions == region
     added = np.moveaxis(added, 0, axis) & (labels.voxels == 0)
-    return labels.with_voxels(added * np.uint8(UNDIVIDED[lung]))
+    return labels.with_voxels(added * np.where(known > 0, known, np.uint8(UNDIVIDED[lung])))
 
 
 def _distance(mask: np.ndarray, labels: Volume, ras: np.ndarray) -> float:

@@ -13,6 +13,9 @@ from lobemr.fissures.surface import Surface
 from lobemr.images.masks import bounding_box
 from lobemr.images.volume import Volume
 
+# Further than this from the lobes, the nearest voxel says less than the fissures' planes do.
+_EDIT_REACH_MM = 20.0
+
 
 def border_points(labels: Volume, fissure: Fissure) -> np.ndarray:
     """RAS centres of the voxel faces at which the lobes above and below `fissure` meet."""
@@ -53,10 +56,11 @@ def continue_lobes(
     rim = donors & ~ndimage.binary_erosion(donors)
     rim_ras = positions_of(rim, labels)
     # The tolerance saves most of the search, which is slow from far off a dense sheet of points.
-    nearest = KDTree(rim_ras, balanced_tree=False).query(ras, eps=0.2)[1]
+    distance, nearest = KDTree(rim_ras, balanced_tree=False).query(ras, eps=0.2)
     neighbour = labels.voxels[rim][nearest]
     if not surfaces:
         return neighbour
     # Where the smooth surfaces misjudge the lobe next door, someone has edited it: follow them.
     trusted = lobes_by(surfaces, rim_ras[nearest]) == neighbour
+    trusted |= distance > _EDIT_REACH_MM
     return np.where(trusted, lobes_by(surfaces, ras), neighbour)

@@ -12,7 +12,7 @@ from lobemr.version import VERSION
 
 COLUMNS = (
     *("case", "lobe", "volume_ml", "share_percent", "confidence"),
-    *("flags", "model_hash", "version", "notes", "situs", "covered"),
+    *("flags", "model_hash", "version", "notes", "situs", "covered", "consolidation_ml"),
 )
 # The note of a lobe that was removed. Its numbers are empty.
 ABSENT = "Absent."
@@ -22,6 +22,7 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
     hashes = sorted(result.model_hashes.items())
     notes = [*(flag.message for flag in result.flags), *result.notes]
     notes += ["Edited."] * result.edited + ["Reviewed."] * result.reviewed
+    consolidated = {key: round(ml, 2) for key, ml in result.consolidation_ml.items()}
     return [
         {
             "case": case,
@@ -35,6 +36,7 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
             "notes": " ".join(notes if entry else [ABSENT, *notes]),
             "situs": result.anatomy.situs,
             "covered": describe_coverage(result.flags),
+            "consolidation_ml": consolidated.get(part.key),
         }
         for part, entry in _list_volumes(result).items()
     ]

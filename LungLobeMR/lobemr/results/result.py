@@ -1,7 +1,7 @@
 """A segmentation together with what is known about how it came to be."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -17,6 +17,14 @@ from lobemr.labels.sidecar import RECORD_FORMAT, record_path, split_ending
 from lobemr.results.flags import Flag, find_flags
 from lobemr.results.label_exports import check_destination, write_labels
 from lobemr.results.measures import LobeVolume, measure_volumes
+from lobemr.results.opacities import (
+    OPACITY_FLAGS,
+    Kind,
+    Opacity,
+    change_opacity,
+    flag_opacities,
+    list_opacities,
+)
 from lobemr.storage.json_format import Record
 from lobemr.storage.staging import sha256_of, staged_files
 from lobemr.version import VERSION
@@ -55,7 +63,7 @@ class Result:
     # By voxel, the models' percent chance that it belongs to another lobe of its lung.
     doubt: Volume | None = None
     plane_overruled: bool = False
-    # Flags for what only the image showed. They outlast edits, unlike those of the labels.
+    # Flags for what only the image showed. All but the opacities' outlast edits.
     findings: tuple[Flag, ...] = ()
     lung_mask_given: bool = False
     # Whether a person's strokes, and no network, divided the lungs.
@@ -64,6 +72,8 @@ class Result:
     reviewed: bool = False
     # Who reviewed it, as they typed their name.
     reader: str = ""
+    # Consolidation and effusion, coded as `results.opacities` says. None if none was looked for.
+    opacities: Volume | None = None
 
     @classmethod
     def from_record(cls, labels: Volume, anatomy: Anatomy, record: Record) -> "Result":
@@ -87,9 +97,57 @@ class Result:
 
     @cached_property
     def flags(self) -> tuple[Flag, ...]:
+        findings = self.standing_findings
         return find_flags(
-            self.labels, self.anatomy, self.lung_certainty, self.plane_overruled, self.findings
+            self.labels, self.anatomy, self.lung_certainty, self.plane_overruled, findings
         )
+
+    @cached_property
+    def listed_opacities(self) -> tuple[Opacity, ...]:
+        """Each consolidation and effusion, and those that a reader dismissed."""
+        return list_opacities(self.opacities, self.labels, self.anatomy) if self.opacities else ()
+
+    @property
+    def standing_findings(self) -> tuple[Flag, ...]:
+        """The findings, with those of consolidation and effusion as they now stand."""
+        if self.opacities is None:
+            return self.findings
+        others = (flag for flag in self.findings if flag.code not in OPACITY_FLAGS)
+        return (*others, *flag_opacities(self.listed_opacities, self.labels))
+
+    def with_opacity(self, number: int, kind: Kind) -> "Result":
+        """Call an opacity "consolidation", "effusion" or "dismissed". The lobes follow."""
+        known = self.opacities or self.labels.with_voxels(np.zeros_like(self.labels.voxels))
+        opacities, labels = change_opacity(known, self.labels, self.anatomy, number, kind)
+        changed = replace(self, labels=labels, opacities=opacities, edited=True)
+        return replace(changed, findings=changed.standing_findings, reviewed=False, reader="")
+
+    def draw_opacities(self, *kinds: Kind) -> Volume:
+        """Make a label map of the opacities of these kinds, with each one's number."""
+        numbers = np.zeros(self.labels.grid.shape, np.uint8)
+        for one in self.listed_opacities:
+            numbers[one.at] = one.number * (one.kind in kinds)
+        return self.labels.with_voxels(numbers)
+
+    def left_out_lobes(self) -> Volume:
+        """Make a label map of the lobes that each effusion would join if it were lung."""
+        whole = self
+        for one in self.listed_opacities:
+            if one.kind == "effusion":
+                whole = whole.with_opacity(one.number, "consolidation")
+        return self.labels.with_voxels(whole.labels.voxels * (self.labels.voxels == 0))
+
+    @cached_property
+    def consolidation_ml(self) -> dict[str, float]:
+        """By each structure's key, its consolidated volume. Empty if none was looked for."""
+        if self.opacities is None:
+            return {}
+        counts = np.zeros(256, int)
+        for one in self.listed_opacities:
+            if one.kind == "consolidation":
+                counts += np.bincount(self.labels.voxels[one.at], minlength=256)
+        ml = counts * self.labels.grid.voxel_ml
+        return {part.key: float(ml[part.label]) for part in self.structures}
 
     @property
     def standing_confidence(self) -> dict[str, float]:
@@ -113,7 +171,7 @@ class Result:
         return "AUTOMATIC" if automatic else "SEMIAUTOMATIC"
 
     def to_record(self) -> Record:
-        """The JSON record. It holds no path or file name: those can name a patient."""
+        """Build the JSON record. It holds no path or file name: those can name a patient."""
         return {
             **RECORD_FORMAT.heading,
             "lobemr_version": VERSION,
@@ -131,7 +189,7 @@ class Result:
             ],
             "confidence": {key: round(float(dice), 3) for key, dice in self.confidence.items()},
             "flags": [asdict(flag) for flag in self.flags],
-            "findings": [asdict(flag) for flag in self.findings],
+            "findings": [asdict(flag) for flag in self.standing_findings],
             "notes": list(self.notes),
             **{key: _plain(getattr(self, key)) for key in _PLAIN_FIELDS},
         }

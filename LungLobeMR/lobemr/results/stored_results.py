@@ -89,6 +89,7 @@ def put_on_exam(result: Result, exam: Exam) -> Result:
     return replace(
         result,
         labels=resample(result.labels, exam.stack.grid, linear=False),
+        opacities=result.opacities and resample(result.opacities, exam.stack.grid, linear=False),
         image=exam.stack,
         frames=exam.frames if exam.is_time_series else None,
         sources=exam.sources,
@@ -104,7 +105,7 @@ def _shows_edges(stack: Volume) -> bool:
 def _fit_outline(lung: np.ndarray, stack: Volume, reach_mm: int) -> float:
     """Measure the share of the outline, within slices, that is brighter outside than inside.
 
-    The better side of the chest counts, as a solid lung has no such edge.
+    The better side of the chest counts, as a consolidated lung has no such edge.
     """
     rises, places = [], []
     for axis in {0, 1, 2} - {stack.grid.slice_axis}:

@@ -33,6 +33,9 @@ _FEWEST_SLICES, _LEAST_DEPTH_MM = 3, 25
 # An airless region counts from this share of the aerated lungs, and from this mean chance.
 _LEAST_SHARE, _LEAST_CHANCE = 0.006, 0.68
 _LEAST_FLUID_SHARE = 0.03
+# A patch within a lobe is reported from this share of the lungs.
+_LEAST_PATCH = 0.01
+_MOST_REGIONS = 60
 # A region is a lobe, or several, and no mere patch, where each holds this much of it.
 _LEAST_LOBE_SHARE = 0.25
 # Beside fluid, a lung with less than this share of the other's air is taken to have none.
@@ -58,6 +61,10 @@ class Chest:
     mirrored: float | None = None
     # By a lung's label and UPPER, MIDDLE or LOWER, the mean chance of a lobe that is solid.
     solid: dict[tuple[int, int], float] = field(default_factory=dict)
+    # By voxel, the number of its airless region or 0. None if none was looked for.
+    numbers: np.ndarray | None = None
+    # The lungs as they were before any airless region was added or taken out.
+    outline: np.ndarray | None = None
 
 
 def examine_chest(image: Volume, sides: np.ndarray, network: Network) -> Chest:
@@ -74,12 +81,14 @@ def examine_chest(image: Volume, sides: np.ndarray, network: Network) -> Chest:
     mirrored = float(np.average(np.log(chances[MIRRORED] / chances[USUAL]), weights=air**2))
     regions = [region for region in _find_airless_regions(chances) if region.lung != bright]
     if not regions:
-        return Chest(sides, sides, None, mirrored)
+        return Chest(sides, sides, None, mirrored, numbers=np.zeros_like(sides))
 
     to_stack = frame.to_stack()
-    sides, space, airless = sides.copy(), sides.copy(), np.zeros_like(sides)
-    for region in regions:
+    outline, (airless, numbers) = sides, np.zeros((2, *sides.shape), sides.dtype)
+    sides, space = sides.copy(), sides.copy()
+    for number, region in enumerate(regions[:_MOST_REGIONS], start=1):
         _mark_region(region, chances, to_stack, airless, space)
+        numbers[(airless > 0) & (numbers == 0)] = number
     np.copyto(sides, space, where=airless > 0)
     sides[airless == FLUID] = 0
     for lung in {region.lung for region in regions if region.classes == (FLUID,)}:
@@ -95,7 +104,12 @@ def examine_chest(image: Volume, sides: np.ndarray, network: Network) -> Chest:
         for kind in region.classes
         if PATCH < kind < FLUID and (airless[sides == region.lung] == kind).any()
     }
-    return Chest(sides, space, airless, mirrored, solid)
+    numbers[space == 0] = 0
+    for number, region in enumerate(regions, start=1):
+        own = numbers == number
+        if region.classes == (PATCH,) and own.sum() <= _LEAST_PATCH * np.count_nonzero(sides):
+            numbers[own] = 0
+    return Chest(sides, space, airless, mirrored, solid, numbers, outline)
 
 
 def solid_lobes(chest: Chest, anatomy: Anatomy) -> dict[Structure, tuple[int, float]]:

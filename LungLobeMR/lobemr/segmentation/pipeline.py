@@ -8,11 +8,14 @@ import numpy as np
 from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.flat_pictures import is_coronal_picture, is_head_first
 from lobemr.anatomy.sides import check_found_sides
+from lobemr.fissures.kinds import mark_undivided
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.flags import Flag
+from lobemr.results.opacities import encode_opacities, flag_opacities, list_opacities
 from lobemr.segmentation.chest import Chest, examine_chest
+from lobemr.segmentation.chest_frame import FLUID
 from lobemr.segmentation.findings import choose_situs, list_findings
 from lobemr.segmentation.image_checks import check_image, find_unmeasured
 from lobemr.segmentation.masks_given import check_on_the_lungs, given_sides
@@ -44,6 +47,8 @@ class Segmentation:
     confidence: dict[str, float] = field(default_factory=dict)
     # By voxel, the percent chance that it belongs to another lobe of its lung.
     doubt: Volume | None = None
+    # Consolidation and effusion, coded as `results.opacities` says. None if none was looked for.
+    opacities: Volume | None = None
 
 
 def segment_volume(
@@ -87,17 +92,24 @@ def segment_volume(
         turned = resample(coronal.with_voxels(voxels), image.grid, linear=False)
         return turned.with_voxels(np.ascontiguousarray(turned.voxels))
 
+    confidence, doubt = {}, None
     if lung_only:
         del hashes["lobes"]
-        return Segmentation(on_input(sides), anatomy, hashes, certainty, flat, findings)
-    report(0.8, "Placing the fissures")
-    lobes = find_own_lobes(view.image, chest, anatomy, models.lobes)
-    labels = view.leave_lobes(lobes.labels, sides, anatomy)
-    # An unsure outline costs every lobe alike.
-    confidence = {key: dice * (certainty or 1) for key, dice in lobes.confidence.items()}
-    doubt = on_input(view.leave(lobes.doubt) * (sides > 0))
+        labels, in_space = on_input(sides), mark_undivided(chest.space)
+    else:
+        report(0.8, "Placing the fissures")
+        lobes = find_own_lobes(view.image, chest, anatomy, models.lobes)
+        labels, in_space = on_input(view.leave_lobes(lobes.labels, sides, anatomy)), lobes.labels
+        # An unsure outline costs every lobe alike.
+        confidence = {key: dice * (certainty or 1) for key, dice in lobes.confidence.items()}
+        doubt = on_input(view.leave(lobes.doubt) * (sides > 0))
+    opacities = None
+    if chest.numbers is not None:
+        codes = _code_opacities(view, chest, in_space, sides, mask_given=given is not None)
+        opacities = on_input(codes)
+        findings += tuple(flag_opacities(list_opacities(opacities, labels, anatomy), labels))
     return Segmentation(
-        on_input(labels), anatomy, hashes, certainty, flat, findings, confidence, doubt
+        labels, anatomy, hashes, certainty, flat, findings, confidence, doubt, opacities
     )
 
 
@@ -112,7 +124,11 @@ def _find_chest(coronal: Volume, flat: bool, models: Models) -> tuple[UprightVie
     chest = examine_chest(view.image, sides, models.chest)
     if models.lung.preprocessing != SLICES:
         # The papers' methods are run to be compared, so their outlines stay as they drew them.
-        return view, replace(chest, sides=sides, space=sides, airless=None, solid={}), certainty
+        return (
+            view,
+            replace(chest, sides=sides, space=sides, airless=None, solid={}, numbers=None),
+            certainty,
+        )
     check_found_sides(view.image.with_voxels(chest.sides))
     return view, chest, certainty
 
@@ -125,4 +141,22 @@ def _examine_outline(
     sides = view.enter(given)
     check_on_the_lungs(sides, view.image, lambda: lungs_by(view.image, models.lung))
     chest = examine_chest(view.image, sides, models.chest)
-    return view, replace(chest, sides=sides, space=np.where(sides > 0, sides, chest.space))
+    space = np.where(sides > 0, sides, chest.space)
+    return view, replace(chest, sides=sides, space=space, outline=sides)
+
+
+def _code_opacities(
+    view: UprightView, chest: Chest, lobes: np.ndarray, sides: np.ndarray, *, mask_given: bool
+) -> np.ndarray:
+    """Code the airless regions on the grid of `sides`. `lobes` fills the chest's whole space."""
+    codes = np.zeros(sides.shape, np.uint16)
+    if chest.numbers is None or chest.airless is None or chest.outline is None:
+        return codes
+    numbers, kinds, outline, lobes = map(
+        view.leave, (chest.numbers, chest.airless, chest.outline, lobes)
+    )
+    at = np.nonzero((numbers > 0) & (lobes > 0))
+    inside = sides[at] > 0
+    outlined = inside if mask_given else outline[at] > 0
+    codes[at] = encode_opacities(numbers[at], kinds[at] == FLUID, outlined, inside, lobes[at])
+    return codes

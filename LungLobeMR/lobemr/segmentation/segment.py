@@ -37,9 +37,9 @@ def segment(
     """Segment the lobes, or with `lung_only` the two lungs. Nothing is written.
 
     exam: an image file, a DICOM folder or file, or an image in memory.
-    lung_mask: an outline to keep voxel for voxel, in place of the network's.
-    situs: "usual" or "inversus" overrules what the image shows. Sides always follow the header.
-    absent: lobes or a lung that were removed, as in "RM" or ["left"].
+    lung_mask: a lung mask to keep voxel for voxel, in place of the network's.
+    situs: "solitus" or "inversus" overrules what the image shows. Sides always follow the header.
+    absent: lobes or a lung that were removed, as in "RML" or ["left"].
     frames: of a time series, one for all slices or one for each, from 0. Default: mid-breath.
     series: which of several exams in a DICOM folder, by its number in the error's list.
     models: model folders that replace the shipped ones, or what `load_models` gave.
@@ -83,6 +83,7 @@ def segment(
         lung_certainty=found.lung_certainty,
         confidence=found.confidence,
         doubt=found.doubt,
+        opacities=found.opacities,
         plane_overruled=found.plane_overruled,
         findings=(*found.findings, *find_exam_flags(exam)),
         lung_mask_given=lung_mask is not None,
