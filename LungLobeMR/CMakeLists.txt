@@ -243,6 +243,13 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/phantom/vessel_trees.py
   lobemr/registration/__init__.py
   lobemr/reports/__init__.py
+  lobemr/reports/dicom_report.py
+  lobemr/reports/drawings.py
+  lobemr/reports/findings.py
+  lobemr/reports/html_report.py
+  lobemr/reports/pdf_report.py
+  lobemr/reports/report_model.py
+  lobemr/reports/report_pages.py
   lobemr/results/__init__.py
   lobemr/results/derived_dicom.py
   lobemr/results/dicom_seg.py
@@ -411,6 +418,7 @@ set(MODULE_PYTHON_RESOURCES
   lobemr/recipes/pusterla-cpu.toml
   lobemr/recipes/pusterla.toml
   lobemr/recipes/self-training.toml
+  lobemr/reports/report.css
   lobemr/tables/page.css
   )
 

@@ -92,7 +92,6 @@ def write_function_page(
                 title=title,
                 unit=unit,
                 palette=palette,
-                slice_of_plane=maps.slice_of_plane,
             )
             for title, values, bit, unit, palette in [
                 ("Ventilation", maps.ventilation, 1, "ml/ml", BLUES),

@@ -1,12 +1,13 @@
 """A map in colour over its image, with hatched defects, lobe borders and a colour bar."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.overlays import draw_slices, embed_sheet, outline, stand_up_as_read
+from lobemr.results.overlays import draw_tiles, embed_sheet, join_tiles, outline, stand_up_as_read
 from lobemr.results.result import Result
 from lobemr.tables.pages import Html, element
 
@@ -16,12 +17,16 @@ BLUES: Palette = ((10, 10, 60), (20, 70, 170), (30, 160, 210), (140, 225, 225), 
 REDS: Palette = ((45, 5, 20), (150, 20, 40), (230, 90, 30), (250, 185, 60), (255, 250, 200))
 _HATCH = (255, 255, 255)
 _BORDER = (60, 220, 90)
-_HATCH_PIXELS = 7
+_UNMEASURED = (185, 185, 185)
+_STRIPES = 60
+# The body is bright on these images, and would draw the eye from the lungs.
+_BODY_BRIGHTNESS = 0.5
 _BAR = (
     "display: inline-block; width: 12em; height: 0.8em; margin: 0 0.4em; border: 1px solid #888; "
     "print-color-adjust: exact"
 )
-KEY = "Defects are hatched in white, and lobes outlined in green."
+MARGIN_MM = 12
+KEY = "Defects are hatched, lobes are outlined in green, and pale grey lung was not measured."
 
 
 def draw_map(
@@ -33,39 +38,61 @@ def draw_map(
     unit: str = "",
     palette: Palette = REDS,
     limits: tuple[float, float] | None = None,
-    slice_of_plane: Sequence[int] = (),
 ) -> Html:
-    """Draw a map within a result's lungs. Lung that has no value shows the image, or black."""
+    """Draw a map as a figure for a page, with its colour bar."""
+    tiles, limits = draw_map_tiles(result, values, defects, palette, limits)
+    picture = embed_sheet(join_tiles(tiles, 4), f"{title or 'The map'} on the image")
+    colours = ", ".join(f"rgb{colour}" for colour in palette)
+    bar = element("i", style=f"{_BAR}; background: linear-gradient(to right, {colours})")
+    key = [f"{limits[0]:g}", bar, f"{limits[1]:g} {unit}"] if limits else ["Not measured"]
+    caption = element("figcaption", element("b", title), "\u2003" if title else "", *key)
+    return element("figure", caption, picture, style="margin: 0")
+
+
+def draw_map_tiles(
+    result: Result,
+    values: Volume,
+    defects: Volume | None,
+    palette: Palette,
+    limits: tuple[float, float] | None = None,
+    **options: Any,
+) -> tuple[list[Image.Image], tuple[float, float] | None]:
+    """Draw a map within a result's lungs, and return each slice and the range of the colours.
+
+    There is no range if nothing was measured. The options are those of `draw_tiles`.
+    """
     image = result.image or result.labels.with_voxels(np.zeros(result.labels.grid.shape))
     values = values.with_voxels(values.voxels.astype(np.float32))
     values = resample(values, image.grid, linear=False, outside=np.nan)
     labels = resample(result.labels, image.grid, linear=False)
+    # What lies beside the lung must not bleed into it when the map is enlarged.
+    values = values.with_voxels(np.where(labels.voxels > 0, values.voxels, np.nan))
     defects = defects or labels.with_voxels(np.zeros(labels.grid.shape, np.uint8))
     defects = resample(
         defects.with_voxels((defects.voxels > 0).view("u1")), image.grid, linear=False
     )
-    measured = values.voxels[(labels.voxels > 0) & np.isfinite(values.voxels)]
-    low, high = limits or choose_range(measured)
-    stops = np.linspace(low, high, len(palette))
+    measured = values.voxels[np.isfinite(values.voxels)]
+    limits = limits or choose_range(measured)
 
     def paint(pixels: np.ndarray, marks: np.ndarray, shown: np.ndarray, bad: np.ndarray) -> None:
         known = (marks > 0) & np.isfinite(shown)
-        for channel, levels in enumerate(zip(*palette, strict=True)):
-            pixels[known, channel] = np.interp(shown[known], stops, levels)
-        stripes = np.indices(marks.shape).sum(axis=0) % _HATCH_PIXELS == 0
+        pixels[:] = _BODY_BRIGHTNESS * pixels
+        pixels[marks > 0] = _UNMEASURED
+        pixels[known] = to_colours(shown[known], palette, limits)
+        stripes = np.indices(marks.shape).sum(axis=0) % max(sum(marks.shape) // _STRIPES, 2) == 0
         bad = known & (bad > 0)
         pixels[(bad & stripes) | outline(bad)] = _HATCH
-        for label in np.unique(marks[marks > 0]):
-            pixels[outline(marks == label)] = _BORDER
+        pixels[outline(marks)] = _BORDER
 
     image, *layers = stand_up_as_read(result, image, labels, values, defects)
-    sheet = draw_slices(image, layers, paint, 12, slice_of_plane)
-    picture = embed_sheet(sheet, f"{title or 'The map'} on the image")
-    colours = ", ".join(f"rgb{colour}" for colour in palette)
-    bar = element("i", style=f"{_BAR}; background: linear-gradient(to right, {colours})")
-    key = [f"{low:g}", bar, f"{high:g} {unit}"] if measured.size else ["Not measured"]
-    caption = element("figcaption", element("b", title), "\u2003" if title else "", *key)
-    return element("figure", caption, picture, style="margin: 0")
+    tiles = draw_tiles(image, layers, paint, MARGIN_MM, **options)
+    return tiles, limits if measured.size else None
+
+
+def to_colours(values: np.ndarray, palette: Palette, limits: tuple[float, float]) -> np.ndarray:
+    stops = np.linspace(*limits, len(palette))
+    channels = [np.interp(values, stops, levels) for levels in zip(*palette, strict=True)]
+    return np.stack(channels, axis=-1).astype(np.uint8)
 
 
 def choose_range(values: np.ndarray) -> tuple[float, float]:
