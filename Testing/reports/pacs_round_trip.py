@@ -67,16 +67,18 @@ def main(folder):
     ):
         for port in (INBOX_PORT, PACS_PORT):
             run("storescu", "+sd", "+r", HOST, port, scanner)
-        found = {"before": list_studies(), "while_arriving": run(*batch, results)}
+        found = {"before": list_studies()}
+        run(*batch, results)
         found["made_while_arriving"] = len(list(results.rglob("*.dcm")))
         for path in inbox.rglob("*"):
             os.utime(path, (time.time() - 3600,) * 2)
-        found["printed"] = run(*batch, results)
+        run(*batch, results)
         run(*SEND, results)
         found["after"] = list_studies()
+        found["instances"] = [sorted(json.loads(fetch("/instances")))]
         run(*batch, folder / "afresh")
         run(*SEND, folder / "afresh")
-        found["after_rerun"] = list_studies()
+        found["instances"].append(sorted(json.loads(fetch("/instances"))))
         (series,) = found["after"].values()
         picture = series["LungLobeMR pictures (not reviewed)"][0]
         (folder / "rendered.png").write_bytes(fetch(f"/instances/{picture}/rendered"))

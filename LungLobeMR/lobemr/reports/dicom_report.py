@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -79,7 +80,7 @@ def write_dicom(
 
 
 def _build_capture(study: Dataset, tiles: Sequence[Image.Image]) -> Dataset:
-    capture = hd.sc.SCImage.from_ref_dataset(
+    capture: Any = hd.sc.SCImage.from_ref_dataset(
         study,
         np.asarray(draw_capture(tiles, DISCLAIMER)),
         photometric_interpretation="RGB",
@@ -121,9 +122,9 @@ def _build_measurements(
     segments = {part.key: n for n, part in enumerate(findings.anatomy.structures, 1)}
     images = [hd.sr.SourceImageForSegmentation(s.SOPClassUID, s.SOPInstanceUID) for s in sources]
 
-    def build_group(region: Structure) -> hd.sr.ContentSequence:
+    def build_group(region: Structure) -> Any:
         side = region.modifier and to_concept(region.modifier)
-        contents = {
+        contents: dict[str, Any] = {
             "tracking_identifier": hd.sr.TrackingIdentifier(
                 make_uid(study.StudyInstanceUID, region.key), region.name
             ),

@@ -31,7 +31,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "strong": {"fontName": _BOLD},
     "alert": {"fontName": _BOLD, "textColor": "#b3261e"},
 }
-_FLUSH = [(f"{side}PADDING", (0, 0), (-1, -1), 0) for side in ("LEFT", "RIGHT")]
+_FLUSH: list[Any] = [(f"{side}PADDING", (0, 0), (-1, -1), 0) for side in ("LEFT", "RIGHT")]
 # Pictures go in as they are. Encoding them as text would take longer than all the rest.
 rl_config.useA85 = 0
 
@@ -74,7 +74,9 @@ def _to_flowable(block: Block, scale: float = 1) -> Any:
     if isinstance(block, Pictures):
         count = len(block.pictures)
         width = (_WIDTH - _GAP * (count - 1)) / count
-        rows = [[_to_paragraph(each.caption, "strong", fontSize=9.5) for each in block.pictures]]
+        rows: list[Any] = [
+            [_to_paragraph(each.caption, "strong", fontSize=9.5) for each in block.pictures]
+        ]
         height = scale * block.height_mm * mm
         rows.append([_to_image(each, width, height) for each in block.pictures])
         widths = [width + _GAP] * (count - 1) + [width]
@@ -119,7 +121,7 @@ def _to_image(picture: Picture, width: float, height: float) -> Any:
 
 
 def _to_paragraph(text: str, style: str, **changes: Any) -> Any:
-    settings = {"fontSize": 8.5, "textColor": _INK} | _STYLES[style] | changes
+    settings: dict[str, Any] = {"fontSize": 8.5, "textColor": _INK, **_STYLES[style], **changes}
     look = ParagraphStyle(style, leading=1.25 * settings["fontSize"], **settings)
     return platypus.Paragraph("".join(map(_to_markup, " ".join(text.split()))), look)
 

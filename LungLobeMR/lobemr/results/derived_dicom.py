@@ -300,7 +300,7 @@ def _match_to_slices(grid: Grid, images: Sequence[SourceImage]) -> list[list[Sou
     nearest = []
     for index in range(grid.shape[0]):
         distances = np.abs(indices[:, 0] - index)
-        nearest.append([images[n] for n in np.flatnonzero(distances < distances.min() + 0.01)])
+        nearest.append([images[int(n)] for n in np.flatnonzero(distances < distances.min() + 0.01)])
     return nearest
 
 
