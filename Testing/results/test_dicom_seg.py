@@ -113,6 +113,7 @@ def test_an_exam_stripped_by_an_anonymiser_is_exported(tmp_path):
 @pytest.mark.filterwarnings("ignore:Invalid value for VR")
 def test_values_that_dicom_does_not_allow_are_left_empty(tmp_path):
     odd = {"PatientSex": "U", "PatientBirthDate": "00000000", "StudyTime": "09:00:00"}
+    odd["PatientAge"] = "0Y"
     write_exam(tmp_path / "exam", slices=1, frames=1, pixels=8, edit=lambda d: d.update(odd))
     seg = saved(result_for(tmp_path / "exam"), tmp_path / "a.dcm")
     assert not any(seg[keyword].value for keyword in odd)

@@ -67,7 +67,7 @@ def draw_lobe_diagram(anatomy: Anatomy, labels: Mapping[Structure, LobeLabel]) -
 
 def add_key(sheet: Image.Image, key: Key, title: str, background: str = "black") -> Image.Image:
     """Extend a picture by a strip with its title and the key to its colours."""
-    line = int(np.clip(sheet.width / 22, 18, 40))
+    line = int(np.clip(sheet.width / 22, 18, 52))
     ink = "white" if background == "black" else "black"
     size = sheet.width, sheet.height + round(line * (2.8 if title else 1.3))
     longer = Image.new("RGB", size, background)
@@ -96,7 +96,7 @@ def draw_curve(
     times: np.ndarray, values: np.ndarray, used: np.ndarray, reach: float
 ) -> Image.Image:
     """Plot a curve between -`reach` and `reach`, with frames that were left out shaded red."""
-    width, height = 1600, 200
+    width, height = 1600, 160
     sheet = Image.new("RGB", (width, height), (244, 246, 249))
     draw = ImageDraw.Draw(sheet)
     x = np.interp(times, (times[0], times[-1]), (0, width))

@@ -18,7 +18,7 @@ from reportlab.pdfbase import cidfonts, pdfmetrics, ttfonts
 from lobemr.reports.report_model import Block, Picture, Pictures, Report, Table, Text
 from lobemr.version import PRODUCT
 
-_MARGIN, _FOOT, _GAP = 10 * mm, 14 * mm, 4 * mm
+_MARGIN, _FOOT, _GAP, _PAD = 10 * mm, 14 * mm, 4 * mm, 5
 _WIDTH, _HEIGHT = A4[0] - 2 * _MARGIN, A4[1] - _MARGIN - _FOOT
 _INK, _GREY, _RULE, _BOLD = "#1c2430", "#566170", "#c9d0d9", "Helvetica-Bold"
 _STYLES: dict[str, dict[str, Any]] = {
@@ -44,8 +44,11 @@ def write_pdf(report: Report, path: Path) -> None:
 
     facts = [[_to_paragraph(name, "note") for name in report.facts]]
     facts.append([_to_paragraph(text, "strong", fontSize=10) for text in report.facts.values()])
-    lines = [("LINEABOVE", (0, 0), (-1, 0), 0.7, _RULE), ("VALIGN", (0, 0), (-1, -1), "TOP")]
-    lines.append(("BOTTOMPADDING", (0, 0), (-1, 0), -2))
+    lines: list[Any] = [
+        ("LINEABOVE", (0, 0), (-1, 0), 0.7, _RULE),
+        ("VALIGN", (0, 0), (-1, -1), "TOP"),
+    ]
+    lines += [("BOTTOMPADDING", (0, 0), (-1, 0), -2), ("RIGHTPADDING", (0, 0), (-2, -1), _PAD)]
     heading = platypus.Table(facts, _share_width(facts), style=_FLUSH + lines, spaceAfter=6)
     story = [_fit_on_sheet([_to_paragraph(report.title, "title"), heading], report.pages[0])]
     for page in report.pages[1:]:
@@ -95,7 +98,7 @@ def _to_flowable(block: Block, scale: float = 1) -> Any:
 
 def _to_cell(cell: Text | Picture, *, right: bool) -> Any:
     if isinstance(cell, Picture):
-        return _to_image(cell, _WIDTH, 10 * mm)
+        return _to_image(cell, 0.42 * _WIDTH, _HEIGHT)
     return _to_paragraph(*cell, alignment=2 * right)
 
 
@@ -109,7 +112,7 @@ def _share_width(rows: list[list[Any]]) -> list[float]:
         return min(max(cell.getActualLineWidths0(), default=0), _WIDTH / 3)
 
     columns = zip(*rows, strict=True)
-    needs = [max(head.minWidth(), *map(measure, cells)) + 4 for head, *cells in columns]
+    needs = [max(head.minWidth(), *map(measure, cells)) + _PAD + 1 for head, *cells in columns]
     spare = _WIDTH - sum(needs)
     return [need + spare * (1 / len(needs) if spare > 0 else need / sum(needs)) for need in needs]
 

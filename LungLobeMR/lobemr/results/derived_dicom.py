@@ -6,6 +6,7 @@ Call these with warnings off: those of highdicom and pydicom quote header values
 import copy
 import hashlib
 import io
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -32,7 +33,7 @@ from lobemr.version import PRODUCT, VERSION
 
 # The standard lets these be empty, and anonymisers leave them out; highdicom needs them present.
 _MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "PatientAge"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
 # Where highdicom notes the time of writing.
@@ -139,9 +140,11 @@ def copy_patient_and_study(header: Dataset) -> Dataset:
 
 
 def _is_valid(element: DataElement) -> bool:
-    """Anonymisers write a sex of U and dates of zeros, which highdicom refuses."""
+    """Tell a value from a sex of U, an age of 0Y and dates of zeros, as anonymisers write them."""
     if element.keyword == "PatientSex":
         return element.value in ("F", "M", "O")
+    if element.VR == "AS":
+        return bool(re.fullmatch(r"\d{3}[DWMY]", str(element.value)))
     try:
         {"DA": DA, "TM": TM}.get(element.VR, str)(element.value)
     except ValueError:
