@@ -133,7 +133,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/evaluation/plots.py
   lobemr/evaluation/report.py
   lobemr/evaluation/sources.py
-  lobemr/evaluation/statistics.py
   lobemr/exams/__init__.py
   lobemr/exams/assembly.py
   lobemr/exams/dicom/__init__.py
@@ -304,6 +303,12 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/study/study_pages.py
   lobemr/study/study_tables.py
   lobemr/study/subject_page.py
+  lobemr/study/trial.py
+  lobemr/study/trial_data.py
+  lobemr/study/trial_figures.py
+  lobemr/study/trial_methods.py
+  lobemr/study/trial_page.py
+  lobemr/study/trial_statistics.py
   lobemr/synthesis/__init__.py
   lobemr/synthesis/bodies.py
   lobemr/synthesis/canvas.py
@@ -348,6 +353,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/tables/csv_writing.py
   lobemr/tables/figures.py
   lobemr/tables/pages.py
+  lobemr/tables/statistics.py
   lobemr/tables/workbooks.py
   lobemr/training/__init__.py
   lobemr/training/astley_task.py

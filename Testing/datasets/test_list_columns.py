@@ -15,7 +15,7 @@ def listed(tmp_path, columns, subjects="AABBCD", **options):
 
 def test_numbers_group_and_shared_categories_are_carried(tmp_path):
     columns = {
-        "FEV1 (%)": "81|85,5|n/a|90|77|NA",
+        "FEV1 (%)": "81|85,5|n/a|90|#DIV/0!|NA",
         "Group": "a|a|b|b|c|d",
         "Sex": "F|F|M|M|f|M",
         "Cells": "120345|130100|99000|101000|88000|91000",
@@ -58,6 +58,11 @@ def test_a_name_on_two_visits_is_no_category_where_the_list_has_no_subjects(tmp_
     for number in range(2):
         (tmp_path / f"{number}.nii").touch()
     assert listed(tmp_path, {"Preferred name": "Johnny|Johnny"}, "  ")[0].columns == {}
+
+
+def test_a_row_of_units_leaves_a_column_of_numbers_one(tmp_path):
+    (tmp_path / "list.csv").write_text("path,fev1\n,percent\na.nii,80\n")
+    assert find_cases(tmp_path / "list.csv")[1].columns == {"fev1": "80"}
 
 
 def test_a_mistyped_column_to_keep_is_refused(tmp_path):

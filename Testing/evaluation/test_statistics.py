@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from lobemr.evaluation.paper_tables import all_lobes
-from lobemr.evaluation.statistics import between_groups, between_methods
+from lobemr.tables.statistics import between_groups, between_methods
 
 RANDOM = np.random.default_rng(1)
 NORMAL = list(RANDOM.normal(size=14) + RANDOM.normal([[0], [0.3], [0.9]], 0.5, (3, 14)))

@@ -40,7 +40,7 @@ def choose_columns(
         is_dated = (all if is_numeric else any)(map(holds_date, holders))
         # A long whole number that never changes for a child identifies it, and measures nothing.
         is_code = is_fixed and all(re.fullmatch(r"\d{5,}(\.0)?", cell) for cell in holders)
-        spellings = defaultdict(set)
+        spellings: dict[str, set[str]] = defaultdict(set)
         for cell, each in holders.items():
             spellings[cell.casefold()] |= each - {""}
         is_shared = all(len(each) > 1 for each in spellings.values()) and not is_dated

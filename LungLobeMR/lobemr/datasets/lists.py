@@ -41,7 +41,7 @@ _SPELLINGS = {
 ALIASES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
 # These say whose exam it is, but may do so by name.
 PERSON_COLUMNS = ("patient", "person")
-_NO = ("", "no", "n", "0", "0.0", "false", "-", "nein", "non")
+_NO = ("", "no", "n", "0", "0.0", "false", "nein", "non")
 _YES = ("yes", "y", "1", "1.0", "true", "x")
 
 
@@ -116,7 +116,8 @@ def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str
         line=row.line,
     )
     if not row["path"]:
-        return replace(case, problem=f"Line {row.line} of the list has no path.")
+        # It may be a row of units or totals, whose words would spoil the columns of numbers.
+        return replace(case, columns={}, problem=f"Line {row.line} of the list has no path.")
     try:
         return replace(
             case,

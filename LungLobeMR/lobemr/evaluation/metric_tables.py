@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lobemr.anatomy.structures import LUNG_OF, Structure
-from lobemr.evaluation import describe, statistics
+from lobemr.evaluation import describe
 from lobemr.evaluation.comparison import Score
 from lobemr.evaluation.evaluating import ALL_CASES, NO_GROUP, Evaluation
-from lobemr.evaluation.statistics import FEWEST_CASES, Outcome
+from lobemr.tables import statistics
 from lobemr.tables.csv_writing import Cell
+from lobemr.tables.statistics import FEWEST_CASES, Outcome
 
 Row = dict[str, Cell]
 # Astley's three metrics: heading and decimals.

@@ -8,17 +8,15 @@ import numpy as np
 
 from lobemr.evaluation import describe
 from lobemr.evaluation.metric_tables import Agreement
-from lobemr.tables.figures import embed_figure, new_figure
+from lobemr.tables.figures import embed_figure, new_figure, series_colour
 from lobemr.tables.pages import Html
 
-# Okabe and Ito's palette.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _INK = "#1c2430"
 
 
 def colour_of(series: int) -> tuple[int, ...]:
     """Red, green and blue, from 0 to 255."""
-    return tuple(bytes.fromhex(_hex_colour(series)[1:]))
+    return tuple(bytes.fromhex(series_colour(series)[1:]))
 
 
 def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -> Html:
@@ -28,7 +26,7 @@ def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -
     for position, series in enumerate(samples.values()):
         for index, values in enumerate(series):
             x = position + 0.84 * ((index + 0.5) / count - 0.5)
-            _draw_violin(axes, x, 0.76 / count, np.array(values), _hex_colour(index))
+            _draw_violin(axes, x, 0.76 / count, np.array(values), series_colour(index))
     names = [textwrap.fill(name, 14, max_lines=2, placeholder="…") for name in samples]
     axes.set_xticks(range(len(samples)), names, parse_math=False)
     axes.set(xlim=(-0.5, len(samples) - 0.5), ylabel=title)
@@ -44,7 +42,7 @@ def plot_bland_altman(agreements: Mapping[str, Agreement], methods: Sequence[str
         axes.set_title(f"{method}\nbias {found.bias:.1f}{limits}", size=10, parse_math=False)
         axes.set_xlabel("Mean volume (ml)")
         axes.scatter(
-            found.means, found.differences, color=_hex_colour(methods.index(method)), alpha=0.75
+            found.means, found.differences, color=series_colour(methods.index(method)), alpha=0.75
         )
         axes.axhline(found.bias, color=_INK, linewidth=1)
         for limit in found.limits or ():
@@ -68,7 +66,3 @@ def _draw_violin(axes: Any, x: float, width: float, values: np.ndarray, colour: 
     quartiles = [min(describe.quartile(values, which) or 0, finite.max()) for which in (1, 3)]
     axes.plot([x, x], quartiles, color=_INK, linewidth=3)
     axes.plot(x, np.median(values), "o", color=_INK, markerfacecolor="white", markersize=5)
-
-
-def _hex_colour(series: int) -> str:
-    return _COLOURS[series % len(_COLOURS)]

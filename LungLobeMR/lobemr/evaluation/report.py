@@ -18,11 +18,11 @@ from lobemr.evaluation.metric_tables import (
 )
 from lobemr.evaluation.paper_tables import table1_rows, table4_rows
 from lobemr.evaluation.plots import colour_of, plot_bland_altman, plot_violins
-from lobemr.evaluation.statistics import ALPHA
 from lobemr.labels.label_mapping import list_some
 from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.tables.pages import Html, element, table, write_page
+from lobemr.tables.statistics import ALPHA
 from lobemr.version import VERSION
 
 Tables = dict[str, list[Row]]

@@ -9,6 +9,7 @@ from lobemr.errors import InputError
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,8})([.,][0-9]+)?([eE][+-][0-9][0-9])?")
 _DATE_IN_TEXT = re.compile(r"\d([./-])\d\d?\1\d\d|\d\W*[^\W\d_]{3,}\W*(19|20)\d\d\b")
+_EMPTY = re.compile(r"|[-–.]|n/?a|n\.a\.|nan|<na>|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Tables of the first release also have an apostrophe before what looks like a number or date.
 _GUARDED = re.compile(
@@ -30,7 +31,7 @@ def unguard_formula(cell: str) -> str:
 
 def is_empty(cell: str) -> bool:
     """Tell whether a cell is empty, or says so as R, pandas, Excel and people do."""
-    return cell.lower() in ("", "na", "n/a", "#n/a", "n.a.", "nan", "nat", "<na>")
+    return bool(_EMPTY.fullmatch(cell))
 
 
 def is_date(cell: str) -> bool:

@@ -1,9 +1,14 @@
-"""Astley's choice of tests. Infinite values are never normal, and rank as the worst."""
+"""Statistical tests, and Astley's choice among them.
+
+Infinite values are never normal, and rank as the worst.
+"""
 
 import itertools
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from scipy import stats
@@ -40,7 +45,7 @@ def between_methods(samples: list[np.ndarray]) -> Outcome:
     # Methods that differ by the same amount in every case leave no error to test against.
     if normality_p(samples) >= ALPHA and np.ptp(np.diff(table), axis=0).max() > 1e-9:
         return _repeated_measures_anova(table)
-    return _wilcoxon(*samples) if len(samples) == 2 else _friedman(table)
+    return wilcoxon(*samples) if len(samples) == 2 else _friedman(table)
 
 
 def between_groups(samples: list[np.ndarray]) -> Outcome:
@@ -48,9 +53,55 @@ def between_groups(samples: list[np.ndarray]) -> Outcome:
     if len(samples) > 2:
         return _kruskal_wallis(samples)
     if normality_p(samples) < ALPHA:
-        return _mann_whitney(*_rank_together(samples))
+        return mann_whitney(*samples)
     found = stats.ttest_ind(*samples, equal_var=False)
     return Outcome("Welch t", float(found.statistic), float(found.pvalue))
+
+
+def mean_with_interval(
+    *samples: np.ndarray,
+) -> tuple[float, float | None, float | None, float | None]:
+    """Give a sample's mean, or the first's less the second's, with its 95% interval and p.
+
+    They are Student's for one sample and Welch's for two, and None where nothing varies.
+    """
+    mean = float(samples[0].mean() - sum(each.mean() for each in samples[1:]))
+    if min(map(len, samples)) < 2 or max(map(np.ptp, samples)) < 1e-9:
+        return mean, None, None, None
+    sizes = np.array([len(each) for each in samples])
+    variances = np.array([each.var(ddof=1) for each in samples]) / sizes
+    error = math.sqrt(variances.sum())
+    freedom = error**4 / (variances**2 / (sizes - 1)).sum()
+    margin = float(stats.t.isf(ALPHA / 2, freedom)) * error
+    return mean, mean - margin, mean + margin, 2 * float(stats.t.sf(abs(mean) / error, freedom))
+
+
+def spearman(first: np.ndarray, second: np.ndarray) -> Outcome | None:
+    """Correlate by rank. None for fewer than three pairs, or where one side never varies."""
+    if len(first) < FEWEST_CASES or min(np.ptp(first), np.ptp(second)) < 1e-9:
+        return None
+    x, y = stats.zscore(stats.rankdata([first, second], axis=1), axis=1)
+    rho = float(np.clip(x @ y / len(x), -1, 1))
+    if len(x) <= _SMALL_GROUP:
+        p = np.mean(np.abs(y[_arrangements(len(x))] @ x) / len(x) >= abs(rho) - 1e-9)
+    else:
+        ratio = abs(rho) * math.sqrt((len(x) - 2) / max(1 - rho**2, 1e-12))
+        # The approximation must not claim more than all arrangements could show.
+        p = max(2 * stats.t.sf(ratio, len(x) - 2), 2 * math.exp(-math.lgamma(len(x) + 1)))
+    return Outcome("Spearman", rho, float(p))
+
+
+def holm(values: Sequence[float]) -> list[float]:
+    """Correct p values for being one family of tests, by Holm's method."""
+    order = np.argsort(values)
+    adjusted = np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(np.sort(values) * np.arange(len(values), 0, -1))
+    return [min(float(p), 1.0) for p in adjusted]
+
+
+@lru_cache
+def _arrangements(count: int) -> np.ndarray:
+    return np.array(list(itertools.permutations(range(count))))
 
 
 def _repeated_measures_anova(table: np.ndarray) -> Outcome:
@@ -71,7 +122,7 @@ def _repeated_measures_anova(table: np.ndarray) -> Outcome:
     return Outcome("repeated-measures ANOVA", ratio, p, "Tukey", pairs)
 
 
-def _wilcoxon(first: np.ndarray, second: np.ndarray) -> Outcome:
+def wilcoxon(first: np.ndarray, second: np.ndarray) -> Outcome:
     differ = first != second
     # Rounding in the subtraction must not break a tie, nor make a difference of none.
     differences = np.round(first[differ] - second[differ], 12)
@@ -79,23 +130,26 @@ def _wilcoxon(first: np.ndarray, second: np.ndarray) -> Outcome:
     ranks = stats.rankdata(np.abs(differences))
     statistic = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
     if len(ranks) <= _MOST_PAIRS_COUNTED:
-        p = _two_sided_p(_count_rank_sums(ranks).sum(axis=0), statistic)
+        p = _two_sided_p(_count_rank_sums(*sorted(ranks)).sum(axis=0), statistic)
     else:
         p = stats.wilcoxon(np.sign(differences) * ranks, method="approx").pvalue
     return Outcome("Wilcoxon signed-rank", float(statistic), float(p))
 
 
-def _mann_whitney(first: np.ndarray, second: np.ndarray) -> Outcome:
+def mann_whitney(first: np.ndarray, second: np.ndarray) -> Outcome:
+    first, second = _rank_together([first, second])
     statistic, p = stats.mannwhitneyu(first, second, method="asymptotic")
     if len(first) + len(second) <= _MOST_VALUES_COUNTED:
-        counts = _count_rank_sums(np.concatenate([first, second]))[len(first)]
+        counts = _count_rank_sums(*sorted([*first, *second]))[len(first)]
         p = _two_sided_p(counts, first.sum())
     return Outcome("Mann-Whitney U", float(statistic), float(p))
 
 
-def _count_rank_sums(ranks: np.ndarray) -> np.ndarray:
+# Samples of one size have the same ranks, unless there are ties.
+@lru_cache(4)
+def _count_rank_sums(*ranks: float) -> np.ndarray:
     """Count the subsets of `ranks` by size and by twice their sum, which is whole with ties too."""
-    doubled = np.rint(2 * ranks).astype(int)
+    doubled = np.rint(2 * np.array(ranks)).astype(int)
     counts = np.zeros((len(ranks) + 1, doubled.sum() + 1))
     counts[0, 0] = 1
     for size, (rank, total) in enumerate(zip(doubled, doubled.cumsum(), strict=True), 1):
