@@ -185,6 +185,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/map_files.py
   lobemr/functional/measure.py
   lobemr/functional/parametric_maps.py
+  lobemr/functional/pulse_choice.py
   lobemr/functional/pulse_signal.py
   lobemr/functional/registered_tissue.py
   lobemr/functional/signals.py

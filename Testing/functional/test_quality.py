@@ -13,14 +13,15 @@ def exam_of(*slices):
 def test_a_record_stored_without_a_grade_gets_one_from_its_reasons():
     stored = [SliceQuality(n, **each) for n, each in enumerate(({}, HELD, RUINED, EMPTY), 1)]
     assert [each.quality for each in stored] == ["good", "limited", "failed", ""]
-    assert "In slice 2, no breathing" in grade_exam(stored).notes
+    assert "No ventilation in slice 2: no breathing" in grade_exam(stored).notes
 
 
 def test_an_exam_names_the_slices_to_repeat():
     assert grade_exam(exam_of(EMPTY, {}, {})) == ("good", "", ())
     quality, notes, (flag,) = grade_exam(exam_of({}, RUINED, {}, RUINED, {}, {}, {}))
     assert (quality, flag.code) == ("limited", "function-limited")
-    assert "slices 2, 4, registration failed" in notes and "epeat slices 2, 4" in flag.message
+    assert "No maps in slices 2, 4: registration failed" in notes
+    assert "Repeat slices 2, 4" in flag.message
 
 
 def test_slices_count_by_the_lung_that_they_hold():

@@ -1,4 +1,4 @@
-"""The breath of one slice: its course, its rate and the depth of a typical breath."""
+"""The breath of one slice: its curve, its rate and the depth of a typical breath."""
 
 from dataclasses import dataclass
 
@@ -48,7 +48,12 @@ def find_breath(signal: np.ndarray, times: np.ndarray, used: np.ndarray) -> Brea
     ends = fine[turns]
     swing = _inner_mean(np.abs(np.diff(ends)))
     middle = _inner_mean((ends[1:] + ends[:-1]) / 2)
-    period = _inner_mean(turns[2:] - turns[:-2]) * np.ptp(clock) / (len(fine) - 1)
+    halves = np.diff(turns)
+    # A pause, of the breath or of the scanner, is no slow breath.
+    usual = np.where(halves < 2.5 * np.percentile(halves, 40), halves, np.nan)
+    lengths = usual[1:] + usual[:-1]
+    lengths = lengths[np.isfinite(lengths)] if np.isfinite(lengths).any() else 2 * halves
+    period = _inner_mean(lengths) * np.ptp(clock) / (len(fine) - 1)
     lagging = quarter_turn_later(np.clip((even - middle) / swing, -1.1, 1.1))
     depth = (signal - middle) / swing
     return Breath(depth, np.interp(times, clock, lagging), float(1 / period), len(turns) / 2, swing)
@@ -68,7 +73,7 @@ def _turning_points(signal: np.ndarray, least: float) -> np.ndarray:
         elif direction <= 0 and value > values[lowest] + least:
             turns.append(lowest)
             direction, highest = 1, index
-    # The first is only where the film began.
+    # The first is only where the series began.
     return np.array(turns[1:], int)
 
 

@@ -5,10 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from lobemr.functional.pulse_signal import unfold_pulses
+from lobemr.functional.pulse_choice import FASTEST_BPM, SLOWEST_BPM, Expected, aliases
 from lobemr.functional.slice_grading import with_advice
 from lobemr.functional.slice_maps import SliceMaps
-from lobemr.functional.slice_rhythms import Expected
+from lobemr.functional.slice_rhythms import Seen
+
+_RATES = np.arange(SLOWEST_BPM, FASTEST_BPM + 1.0)
+# The spread of the heart rate from slice to slice.
+_STRAY_BPM = 7
+# In logarithms of likelihood: the weight of a wave that runs outwards, and a lead that settles it.
+_OUTWARD, _SETTLED = 4.5, 2
+_FEWEST_WITNESSES = 2
 
 
 def impossible_timing(found: list[SliceMaps]) -> str:
@@ -27,17 +34,68 @@ def settle_rhythms(
     "pulse_phase" becomes "blood_arrival", and "blood_share" "blood_flow": both need the true rate,
     which may be above what the frames show. `measure_again` maps the slice of that index anew.
     """
-    seen = [(n, each.seen.pulse) for n, each in enumerate(found) if each.seen and each.seen.pulse]
-    found = found.copy()
-    for (number, _), pulse in zip(
-        seen, unfold_pulses([each for _, each in seen], recorded_bpm), strict=True
-    ):
-        maps = found[number].maps.copy()
-        if "pulse_phase" in maps:
-            turn = (-1 if pulse.reversed else 1) * maps.pop("pulse_phase") / (2 * np.pi)
-            maps["blood_arrival"] = turn * 60_000 / pulse.bpm
-        if "blood_share" in maps:
-            maps["blood_flow"] = 100 * maps.pop("blood_share") * pulse.bpm / 2
-        quality = replace(found[number].quality, pulse_bpm=pulse.bpm, notes=pulse.doubt)
-        found[number] = replace(found[number], maps=maps, quality=quality)
-    return [replace(each, quality=with_advice(each.quality, n)) for n, each in enumerate(found, 1)]
+    seen = [each.seen for each in found if each.seen and each.seen.pulse_bpm]
+    breaths = [rate for each in found if (rate := each.quality.breaths_per_minute)]
+    breath = float(np.median(breaths)) if breaths else None
+    scores = _score_rates(seen, breath, recorded_bpm)
+    usual = float(_RATES[scores.argmax()]) if len(seen) > _FEWEST_WITNESSES else None
+    expected = Expected(recorded_bpm or usual, breath if len(breaths) > _FEWEST_WITNESSES else None)
+    settled = []
+    for number, each in enumerate(found):
+        if expected != Expected(recorded_bpm) and _is_worth_a_second_look(each, expected):
+            each = measure_again(number, expected)
+        if each.seen and each.seen.pulse_bpm:
+            each = _with_true_rate(each, each.seen, scores)
+        settled.append(replace(each, quality=with_advice(each.quality, number + 1)))
+    return settled
+
+
+def _is_worth_a_second_look(found: SliceMaps, expected: Expected) -> bool:
+    if (seen := found.seen) is None:
+        return False
+    if expected.breaths_per_minute and found.quality.breaths_per_minute is None:
+        return True
+    if seen.pulse_bpm:
+        return bool(expected.pulse_bpm) and not expected.matches(
+            seen.pulse_bpm, seen.frames_per_minute
+        )
+    return any(expected.matches(bpm, seen.frames_per_minute) for bpm in seen.clear_bpm)
+
+
+def _score_aliases(seen: Seen, outward_weight: float) -> tuple[np.ndarray, np.ndarray]:
+    """Score each of a slice's possible heart rates against each of _RATES as the exam's."""
+    rates = aliases(seen.pulse_bpm or 0, seen.frames_per_minute)
+    rates = rates if len(rates) else np.array([seen.pulse_bpm])
+    # Few slices stray far, but some do.
+    apart = -2.5 * np.log1p(((np.abs(rates)[:, None] - _RATES) / _STRAY_BPM) ** 2 / 4)
+    # Blood runs outwards, and a rate that is mirrored by the frames seems to run inwards.
+    return rates, apart + outward_weight * seen.outward * np.sign(rates)[:, None]
+
+
+def _score_rates(seen: list[Seen], breaths: float | None, recorded_bpm: float | None) -> np.ndarray:
+    """Give the log-likelihood of each of _RATES as the exam's heart rate."""
+    if recorded_bpm:
+        return -0.5 * (np.log(_RATES / recorded_bpm) / 0.02) ** 2
+    # From 70 beats at 15 breaths a minute in an adult, to 150 at 60 in an infant.
+    usual, spread = (70 * (breaths / 15) ** 0.55, 0.25) if breaths else (85, 0.35)
+    prior = -0.5 * (np.log(_RATES / usual) / spread) ** 2
+    # The slices share their errors, so together they count as one.
+    total = sum(_score_aliases(each, _OUTWARD)[1].max(axis=0) for each in seen)
+    return prior + total / max(len(seen), 1)
+
+
+def _with_true_rate(found: SliceMaps, seen: Seen, exam_scores: np.ndarray) -> SliceMaps:
+    rates, scores = _score_aliases(seen, _OUTWARD / 3)
+    scores = (exam_scores + scores).max(axis=1)
+    order = np.argsort(-scores)
+    bpm, notes = float(rates[order[0]]), found.quality.notes
+    if len(order) > 1 and scores[order[0]] - scores[order[1]] < _SETTLED:
+        other = abs(rates[order[1]])
+        notes += f" A pulse near {other:.0f} would look the same; --pulse settles it."
+    maps = found.maps.copy()
+    if "pulse_phase" in maps:
+        maps["blood_arrival"] = maps.pop("pulse_phase") / (2 * np.pi) * 60_000 / bpm
+    if "blood_share" in maps:
+        maps["blood_flow"] = 100 * maps.pop("blood_share") * abs(bpm) / 2
+    quality = replace(found.quality, pulse_bpm=abs(bpm), notes=notes.strip())
+    return replace(found, maps=maps, quality=quality)

@@ -40,3 +40,10 @@ def pool_pixels(pictures: np.ndarray, size: int) -> np.ndarray:
     height, width = (length - length % size for length in pictures.shape[-2:])
     rows = reduce(np.add, (pictures[..., start:height:size, :width] for start in range(size)))
     return reduce(np.add, (rows[..., start::size] for start in range(size))) / size**2
+
+
+def even_slots(times: np.ndarray) -> tuple[np.ndarray, float]:
+    """Place frames on an even clock, and give its step. A long gap is cut to 30 steps."""
+    gaps = np.diff(times)
+    steps = np.clip(np.rint(gaps / max(np.median(gaps), 1e-9)), 1, 30).astype(int)
+    return np.r_[0, np.cumsum(steps)], float(gaps[steps == 1].mean())

@@ -5,12 +5,30 @@ from dataclasses import replace
 import numpy as np
 
 from lobemr.functional.registered_tissue import Tissue
-from lobemr.functional.slice_quality import GOOD, SliceQuality
+from lobemr.functional.slice_quality import GOOD, LIMITED, SliceQuality
 from lobemr.functional.slice_rhythms import SliceRhythms
 
 _LEAST_SNR = 4.0
 # Of the parenchyma over the level that noise alone gives.
 _LEAST_OVER_FLOOR = 1.6
+_ENOUGH_BREATHS = 3.5
+_HARMLESS_CLIPPING = 0.03
+_MORE_SIGNAL = "Repeat {} with more frames, a shorter TE or larger voxels."
+_OTHER_TIMING = "Repeat {} with a shorter time between frames."
+_UNCLIPPED = "Export {} again without clipping, or repeat it with a lower gain."
+# What to do, by the first of these words that a reason holds.
+_ADVICE = {
+    "by the user": "",
+    "--frame-seconds": "",
+    "clipped": _UNCLIPPED,
+    "too few frames": "Repeat {} with more frames.",
+    "held": "Repeat {} over several quiet breaths.",
+    "registration": "Repeat {} with the patient lying still.",
+    "noise": _MORE_SIGNAL,
+    "heart rate": _OTHER_TIMING,
+    "no pulse": "Repeat {} with more frames, or give the heart rate with --pulse.",
+    "": "Repeat {}.",
+}
 
 
 def grade_slice(found: SliceRhythms, tissue: Tissue, noise: float, floor: float) -> SliceQuality:
@@ -18,7 +36,7 @@ def grade_slice(found: SliceRhythms, tissue: Tissue, noise: float, floor: float)
     rhythms, lung = found.rhythms, tissue.lung
     snr = float(np.median(tissue.signal[lung])) / noise
     dark = bool(snr < _LEAST_SNR or np.median(tissue.level[lung]) < _LEAST_OVER_FLOOR * floor)
-    return SliceQuality(
+    quality = SliceQuality(
         frames_used=int(rhythms.used.sum()),
         breaths_per_minute=60 * rhythms.breath.hertz if rhythms.breath else None,
         pulse_bpm=60 * rhythms.pulse.hertz if rhythms.pulse else None,
@@ -29,13 +47,29 @@ def grade_slice(found: SliceRhythms, tissue: Tissue, noise: float, floor: float)
         no_ventilation="the parenchyma is as dark as the noise" if dark else found.no_breath,
         no_perfusion=found.no_pulse,
     )
+    limits, intensity, breath = [], found.intensity, rhythms.breath
+    if breath and quality.has_ventilation and breath.count < _ENOUGH_BREATHS:
+        limits.append(f"The ventilation of {{}} rests on very few breaths. {_ADVICE['held']}")
+    if breath and quality.has_ventilation and 150 * breath.hertz > found.seen.frames_per_minute:
+        limits.append(f"The frames of {{}} miss the ends of many breaths. {_OTHER_TIMING}")
+    if rhythms.used.mean() < 0.6:
+        limits.append(f"Many frames of {{}} were left out. {_ADVICE['registration']}")
+    if intensity.clipped_share_of_lung > _HARMLESS_CLIPPING:
+        limits.append(f"Bright parts of the lung are clipped in {{}}. {_UNCLIPPED}")
+    undone = ["An offset was taken off the values of {}."] * bool(intensity.offset)
+    undone += ["The frames of {} were brought to one gain."] * (intensity.gains is not None)
+    grade = LIMITED if limits and quality.quality == GOOD else quality.quality
+    return replace(quality, quality=grade, notes=" ".join(limits + undone))
 
 
 def with_advice(quality: SliceQuality, number: int) -> SliceQuality:
-    """Give the slice its number, and notes that say what is wrong with it and what to do."""
-    sentences = []
-    if quality.quality not in (GOOD, ""):
-        reasons = dict.fromkeys(filter(None, (quality.no_ventilation, quality.no_perfusion)))
-        sentences = [f"In slice {number}, {reason}." for reason in reasons]
-        sentences.append(f"Repeat slice {number}.")
-    return replace(quality, number=number, notes=" ".join([*sentences, quality.notes]).strip())
+    """Give the slice its number, and notes that say what is wrong with it and what to do.
+
+    Until then, "{}" stands for the slice in its notes.
+    """
+    missing = quality.missing() if quality.quality else {}
+    sentences = [f"No {what} in {{}}: {reason}." for what, reason in missing.items()]
+    for reason in missing.values():
+        sentences.append(next(advice for word, advice in _ADVICE.items() if word in reason))
+    notes = " ".join(filter(None, dict.fromkeys([*sentences, quality.notes])))
+    return replace(quality, number=number, notes=notes.replace("{}", f"slice {number}"))

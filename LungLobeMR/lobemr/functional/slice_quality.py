@@ -51,6 +51,17 @@ class SliceQuality:
         """Whether the parenchyma's perfusion was measured, and not only the vessels' pulse."""
         return not self.no_perfusion and not self.too_dark
 
+    def missing(self) -> dict[str, str]:
+        """Name what was not measured, "ventilation", "perfusion" or "maps", with the reason."""
+        vessels_only = "only the vessels' pulse rises above the noise" * self.too_dark
+        reasons = {
+            "ventilation": self.no_ventilation,
+            "perfusion": self.no_perfusion or vessels_only,
+        }
+        if self.no_ventilation == self.no_perfusion:
+            reasons = {"maps": self.no_ventilation}
+        return {what: reason for what, reason in reasons.items() if reason}
+
 
 class ExamQuality(NamedTuple):
     quality: str
@@ -79,15 +90,15 @@ def grade_exam(slices: Sequence[SliceQuality]) -> ExamQuality:
 
 def _joined_notes(slices: Sequence[SliceQuality]) -> str:
     """Say each sentence of the notes once, with all the slices that it holds for."""
-    numbers: dict[str, list[str]] = {}
+    numbers: dict[str, dict[str, None]] = {}
     for each in slices:
         own = f"slice {each.number}"
         notes = each.notes
         if own not in notes:
             # Results of the first release hold the reasons alone.
-            notes = f"In {own}, {each.no_ventilation or each.no_perfusion}."
+            notes = " ".join(f"No {what} in {own}: {why}." for what, why in each.missing().items())
         for sentence in re.split(r"(?<=\.) ", notes):
-            numbers.setdefault(sentence.replace(own, "{}"), []).append(str(each.number))
+            numbers.setdefault(sentence.replace(own, "{}"), {})[str(each.number)] = None
     return " ".join(
         sentence.replace("{}", f"slice{'s' * (len(which) > 1)} {', '.join(which)}")
         for sentence, which in numbers.items()
