@@ -45,7 +45,7 @@ def test_two_files_give_a_row_for_each_structure(cohort, capsys):
     columns = "case dice xor hd_mm hd95_mm avg_hd_mm slice_hd_median_mm slice_hd_q3_mm reference_ml"
     assert {*columns.split(), "prediction_ml"} <= set(found[0])
     assert found[0]["case"] == "000"
-    assert f"Mean Dice of 001: LU {float(found[0]['dice']):.3f}, LL" in capsys.readouterr().out
+    assert f"Mean Dice of 001: LUL {float(found[0]['dice']):.3f}, LLL" in capsys.readouterr().out
 
 
 def test_files_of_one_name_are_told_apart_by_their_folders(cohort):

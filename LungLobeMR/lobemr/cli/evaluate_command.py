@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -10,7 +11,7 @@ from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.cli.progress import Progress
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
-from lobemr.evaluation.evaluating import Evaluation, evaluate
+from lobemr.evaluation.evaluating import ALL_CASES, Evaluation, evaluate
 from lobemr.evaluation.report import (
     TABLES,
     cautions,
@@ -23,7 +24,7 @@ from lobemr.storage.overwriting import check_writable, naming_older_files
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--reference", type=Path, required=True, metavar="R", help="a file or a folder of cases")
+    add("--reference", type=Path, required=True, metavar="R", help="a file, a folder or a list")
     add(
         "--prediction",
         required=True,
@@ -36,7 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", type=Path, metavar="HTML", help="also write the report, with plots")
     add("--tables", type=Path, metavar="DIR", help="also write the cohort's tables as CSV")
     add("--groups", type=Path, metavar="CSV", help="a table with the columns 'case' and 'group'")
-    add("--group-by", default="", metavar="COLUMN", help="group by another column of it")
+    add(
+        "--group-by",
+        default="",
+        metavar="COLUMN",
+        help="group by another column of it; age-group sorts its column 'age' into five groups",
+    )
     add("--consensus", action="store_true", help="compare lobes only where both have lung")
     add(
         "--slice-plane",
@@ -61,8 +67,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments)
-    if arguments.group_by and not arguments.groups:
-        raise InputError("--group-by names a column of the groups file. Give that with --groups.")
     reference = Source(arguments.reference, LabelMapping.parse(arguments.reference_labels))
     outputs = {"metrics": arguments.output, "report": arguments.report, "tables": arguments.tables}
     with naming_older_files(filter(None, outputs.values())), Progress() as progress:
@@ -72,6 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.groups,
             arguments.group_by,
             read_declared(arguments),
+            progress.say,
         )
         evaluation = evaluate(
             study,
@@ -92,10 +97,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _mean_dice(evaluation: Evaluation) -> Iterator[str]:
-    for method in evaluation.comparisons:
-        dice = {each.key: evaluation.values(method, each, "dice") for each in evaluation.structures}
+    for method, group in product(evaluation.comparisons, (ALL_CASES, *evaluation.groups)):
+        dice = {
+            each.abbreviation: evaluation.values(method, each, "dice", group)
+            for each in evaluation.structures
+        }
         if means := [f"{key} {fmean(values):.3f}" for key, values in dice.items() if values]:
-            yield f"Mean Dice of {method}: {', '.join(means)}"
+            where = f" in {group} (n = {max(map(len, dice.values()))})" * (group != ALL_CASES)
+            yield f"Mean Dice of {method}{where}: {', '.join(means)}"
 
 
 def _predictions(arguments: argparse.Namespace) -> list[Source]:

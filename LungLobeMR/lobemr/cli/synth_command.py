@@ -84,17 +84,17 @@ def run(arguments: argparse.Namespace) -> int:
         scans, is_one = [replace(scan, labels=lobes or scan.labels)], True
     with locked(output):
         if is_one and not is_training_set(output):
-            return _one_ct(scans[0].path, variants, labeller, arguments)
+            return _one_ct(scans[0], variants, labeller, arguments)
         return _many_cts(scans, labeller, arguments)
 
 
 def _one_ct(
-    path: Path, variants: list[AnyVariant], labeller: Labeller, arguments: argparse.Namespace
+    scan: Case, variants: list[AnyVariant], labeller: Labeller, arguments: argparse.Namespace
 ) -> int:
     area = CHILD_LUNG_AREA_CM2 if arguments.lung_area is None else arguments.lung_area
     check_lung_area(area)
     check_step(arguments.step)
-    given = arguments.lobes
+    path, given = scan.path, scan.labels
     check_output(arguments.output, variants, [path, given or path], overwrite=arguments.overwrite)
     ct = read_ct(Case("", path, series=arguments.series), _say)
     declared = read_declared(arguments)

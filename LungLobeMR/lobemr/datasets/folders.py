@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.datasets.cases import ROLE, Case
+from lobemr.datasets.totalsegmentator import find_dataset, list_chests
 from lobemr.exams.dicom.identity import DicomIdentity, identify, identities
 from lobemr.exams.dicom.walking import walk
 from lobemr.images.image_files import is_image_file
@@ -27,6 +28,8 @@ UNREAD = (_PACKED, _NOTHING_TO_READ)
 
 def cases_in_folder(root: Path, output: Path | None, say: Callable[[str], None]) -> list[Case]:
     """Find a case for each image file and each sub-folder with a DICOM study, named by its path."""
+    if dataset := find_dataset(root):
+        return list_chests(dataset, say)
     search = _Search(root, (output or root).resolve())
     files, folders = search.entries(root)
     cases = search.image_cases(files, folders)

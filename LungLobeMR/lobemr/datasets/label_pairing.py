@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from lobemr.datasets.batch_folder import CASES, batch_cases, is_batch_output
 from lobemr.datasets.cases import ROLE, Case, number_repeats
 from lobemr.datasets.finding import LIST_ENDINGS, find_cases
 from lobemr.datasets.naming import SORTING_FOLDER, fold_text, name_cases
+from lobemr.datasets.totalsegmentator import find_dataset, list_chests
 from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import identify
 from lobemr.images.image_files import is_image_file
@@ -48,7 +49,9 @@ def pair_cases(cases: Sequence[Case], others: Sequence[Case]) -> list[Case | Non
     return [others[partners[index]] if index in partners else None for index in range(len(cases))]
 
 
-def find_segmentations(source: Path, nested: Collection[str] = ()) -> list[Case]:
+def find_segmentations(
+    source: Path, nested: Collection[str] = (), say: Callable[[str], None] = lambda _: None
+) -> list[Case]:
     """Find the segmentations in a file, a folder, a list or a study, as cases with `labels`.
 
     A case's `path` is its exam where that is known, and else its labels. A sub-folder is one case,
@@ -58,6 +61,8 @@ def find_segmentations(source: Path, nested: Collection[str] = ()) -> list[Case]
         raise InputError(f"There is no file or folder {source}. Check the path.")
     if source.suffix.lower() in LIST_ENDINGS:
         return _listed_segmentations(source)
+    if dataset := find_dataset(source):
+        return list_chests(dataset, say)
     if is_one_segmentation(source):
         name, whole = strip_ending(source.resolve().name), source.resolve()
         alone = source.is_file() and name.casefold() in ("lobes", "lung")

@@ -18,6 +18,7 @@ from lobemr.evaluation.metric_tables import (
 )
 from lobemr.evaluation.paper_tables import table1_rows, table4_rows
 from lobemr.evaluation.plots import colour_of, plot_bland_altman, plot_violins
+from lobemr.evaluation.table_words import for_screen, title_of
 from lobemr.labels.label_mapping import list_some
 from lobemr.storage.overwriting import staged_tables
 from lobemr.tables.csv_writing import Cell, write_csv
@@ -29,8 +30,8 @@ Tables = dict[str, list[Row]]
 # File name, without .csv: title and rows.
 TABLES: dict[str, tuple[str, Callable[[Evaluation], Iterator[Row]]]] = {
     "metrics": ("Metrics by case", case_rows),
-    "table1": ("Lobe accuracy (Pusterla's Table 1)", table1_rows),
-    "table4": ("Median and range (Astley's Table 4)", table4_rows),
+    "table1": ("Accuracy by lobe", table1_rows),
+    "table4": ("Median and range", table4_rows),
     "tests": ("Statistical tests", significance_rows),
     "bland-altman": ("Bland–Altman agreement of volumes", agreement_rows),
     "summary": ("Summary of every metric", summary_rows),
@@ -38,12 +39,14 @@ TABLES: dict[str, tuple[str, Callable[[Evaluation], Iterator[Row]]]] = {
 }
 _SUMMARIES = ("table1", "table4", "bland-altman", "summary")
 _NOTES = {
-    "table1": "Dice and shares: mean ± SD over cases. HD by slice: median (third quartile) over "
+    "table1": "As Table 1 of Pusterla et al. "
+    "Dice and shares: mean ± SD over cases. HD by slice: median (third quartile) over "
     "the slices of all cases; ∞ for a slice where only one side has the lobe. All lobes: mean ± "
     "SD of the lobes' figures, with the pooled SD of Dice in brackets.",
-    "table4": "Median (minimum, maximum). Average HD is the larger of the two directed means.",
-    "tests": "Two-sided. Parametric if every sample passes Shapiro–Wilk at 0.05 (shapiro_p is the "
-    "smallest). Tukey and Dunn are adjusted for the pairs of their test; nothing is adjusted "
+    "table4": "As Table 4 of Astley et al.: median (minimum, maximum). "
+    "Average HD is the larger of the two directed means.",
+    "tests": "Two-sided. Parametric if every sample passes Shapiro–Wilk at 0.05 (the smallest p "
+    "is shown). Tukey and Dunn are adjusted for the pairs of their test; nothing is adjusted "
     "across tests.",
     "bland-altman": "Prediction minus reference; the limits are the bias ± 1.96 SD.",
     "metrics": "A lobe that is absent is listed here but is in no summary.",
@@ -165,11 +168,15 @@ def _distributions(evaluation: Evaluation) -> Iterator[Html]:
     yield element("p", *key)
     structures, groups = evaluation.structures, evaluation.groups
     for metric, (heading, _) in ASTLEY.items():
-        yield plot_violins(heading, {each.name: series(each, metric) for each in structures})
+        yield plot_violins(
+            title_of(heading), {each.name: series(each, metric) for each in structures}
+        )
     if groups:
         yield element("h3", f"{structures[-1].name} by group")
         for metric, (heading, _) in ASTLEY.items():
-            yield plot_violins(heading, {g: series(structures[-1], metric, g) for g in groups})
+            yield plot_violins(
+                title_of(heading), {g: series(structures[-1], metric, g) for g in groups}
+            )
 
 
 def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False) -> Iterator[Html]:
@@ -195,6 +202,7 @@ def _table(rows: list[Row], decimals: int | None = None) -> Html:
     def shown(column: str, cell: Cell) -> Cell:
         if isinstance(cell, float) and decimals:
             cell = f"{cell:.{decimals}f}"
+        cell = cell if column == "p" else for_screen(column, cell)
         if isinstance(cell, str) and column not in _WORDS:
             return element("span", cell, style="white-space: nowrap")
         if column == "p" and isinstance(cell, float):
@@ -202,5 +210,8 @@ def _table(rows: list[Row], decimals: int | None = None) -> Html:
             return element("b" if cell < ALPHA else "span", text, style="white-space: nowrap")
         return "∞" if cell == math.inf else cell
 
-    grid = table(list(rows[0]) if rows else [], ([*map(shown, row, row.values())] for row in rows))
+    grid = table(
+        [*map(title_of, rows[0] if rows else ())],
+        ([*map(shown, row, row.values())] for row in rows),
+    )
     return element("div", grid, style="overflow-x: auto; font-size: 0.85em")

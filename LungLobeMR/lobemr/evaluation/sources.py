@@ -1,7 +1,7 @@
 """The files of an evaluation: the reference, each method's predictions, and the groups."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from lobemr.datasets.label_pairing import (
     strip_ending,
 )
 from lobemr.datasets.naming import fold_text
+from lobemr.datasets.totalsegmentator import META, find_dataset
 from lobemr.errors import InputError
 from lobemr.evaluation.evaluating import ALL_CASES, LeftOut, Readers, Study, number_repeats
 from lobemr.evaluation.lobe_masks import Masks, masks_of
@@ -25,12 +26,17 @@ from lobemr.images.image_files import is_image_file
 from lobemr.labels.label_mapping import UNSTATED, LabelMapping, list_some
 from lobemr.labels.parts import read_parts
 from lobemr.labels.sidecar import find_record, is_edited
-from lobemr.tables.csv_reading import Row, read_csv
+from lobemr.tables.cells import read_numbers
+from lobemr.tables.csv_reading import Row, fold_column, read_csv
 
 MAX_GROUPS = 30
+AGE_GROUP = "age-group"
+# The age in years at which each group ends.
+_AGE_GROUPS = {6: "0–5 y", 12: "6–11 y", 18: "12–17 y", 65: "18–64 y", 130: "65 y and over"}
 _GROUP_COLUMNS = ("group", "groups", "groupname", "groupid")
 _ALIASES = dict.fromkeys(
-    ["case_id", "case_name", "id", "subject", "subject_id", "patient_id", "file"], "case"
+    ["case_id", "case_name", "id", "subject", "subject_id", "patient_id", "file", "image_id"],
+    "case",
 )
 
 
@@ -48,13 +54,18 @@ def find_study(
     groups: Path | None = None,
     group_by: str = "",
     declared: Declared = NOTHING_DECLARED,
+    say: Callable[[str], None] = lambda _: None,
 ) -> Study:
     """Pair each method's segmentations with the references. None is read yet."""
     if not predictions:
         raise InputError("There is nothing to compare. Add a method's file or folder.")
+    if not groups and (dataset := find_dataset(reference.path)):
+        groups, group_by = dataset / META, group_by or AGE_GROUP
+    if group_by and not groups:
+        raise InputError("--group-by names a column of the groups file. Give that with --groups.")
     paths = [source.path for source in (reference, *predictions)]
     nested = [case.name for path in paths if is_batch_output(path) for case in batch_cases(path)]
-    references, *found = (_find_cases(path, nested) for path in paths)
+    references, *found = (_find_cases(path, nested, say) for path in paths)
     methods = _name_methods(predictions, found, reference.path)
     partners: dict[str, list[Case | None]] = {}
     left_out = []
@@ -91,8 +102,8 @@ def find_study(
     return Study(tuple(methods), cases, tuple(left_out), grouped)
 
 
-def _find_cases(path: Path, nested: list[str]) -> list[Case]:
-    if cases := find_segmentations(path, nested):
+def _find_cases(path: Path, nested: list[str], say: Callable[[str], None]) -> list[Case]:
+    if cases := find_segmentations(path, nested, say):
         return cases
     raise InputError(
         f"{path} holds no label map (.nii.gz, .nrrd, .seg.nrrd, .mha), by itself or in a "
@@ -164,6 +175,8 @@ def _read_table(path: Path, cases: dict[str, Case]) -> list[tuple[str, Row]]:
 
 
 def _read_groups(table: list[tuple[str, Row]], wanted: str, path: Path) -> dict[str, str]:
+    if fold_column(wanted) == "age_group" and "age_group" not in table[0][1].cells:
+        return _group_by_age(table, path)
     if not (column := _group_column([row for _, row in table], wanted, path)):
         return {}
     spellings: dict[str, str] = {}
@@ -184,6 +197,18 @@ def _read_groups(table: list[tuple[str, Row]], wanted: str, path: Path) -> dict[
             f"named '{ALL_CASES}'. Choose another column."
         )
     return groups
+
+
+def _group_by_age(table: list[tuple[str, Row]], path: Path) -> dict[str, str]:
+    """Group cases by the column `age`, youngest first. One without an age is in no group."""
+    column = _group_column([row for _, row in table], "age", path)
+    ages = {case: read_numbers([row[column]])[0] for case, row in table}
+    known = sorted((age, case) for case, age in ages.items() if isinstance(age, int | float))
+    return {
+        case: next(name for end, name in _AGE_GROUPS.items() if age < end)
+        for age, case in known
+        if 0 <= age < max(_AGE_GROUPS)
+    }
 
 
 def _group_column(rows: list[Row], wanted: str, path: Path) -> str:

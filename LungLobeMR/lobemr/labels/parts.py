@@ -157,14 +157,15 @@ def read_segments(path: Path) -> tuple[Grid, list[Segment]] | None:
 
 
 def lobe_files(folder: Path) -> list[Path]:
-    """The files named like TotalSegmentator's lung_upper_lobe_left.nii.gz. "RL07" is a case."""
+    """List the masks named like lung_upper_lobe_left.nii.gz, or else like lung_left.nii.gz."""
     names = {path: split_ending(path)[0] for path in folder.iterdir() if is_image_file(path)}
     return sorted(
         path
         for path, name in names.items()
+        # "RL07" is a case.
         if recognise_structure(name) in LUNG_OF
         and not (name.startswith(".") or any(map(str.isdigit, name)))
-    )
+    ) or sorted(path for path, name in names.items() if name in ("lung_left", "lung_right"))
 
 
 @contextmanager

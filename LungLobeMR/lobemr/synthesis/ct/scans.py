@@ -17,15 +17,19 @@ from lobemr.datasets.label_pairing import (
 )
 from lobemr.datasets.lists import ALIASES, cases_from_rows, locate
 from lobemr.datasets.naming import SORTING_FOLDER, name_cases
+from lobemr.datasets.totalsegmentator import MASKS, find_dataset, list_chests, list_scans
 from lobemr.errors import InputError
 from lobemr.images.image_files import is_image_file
+from lobemr.labels.parts import lobe_files
 from lobemr.synthesis.ct.stack_folder import RECORD
 from lobemr.tables.csv_reading import Row, read_csv, text_of
 
 Say = Callable[[str], None]
 _NOT_FOUND = "No CT has that path or name, or several have. A table needs a column 'path' or 'id'."
 _ALIASES = ALIASES | {"ct": "path", "license": "licence", "patient": "subject", "person": "subject"}
-_ALIASES |= dict.fromkeys(("name", "seriesuid", "series_uid", "uid", "scan", "scan_id"), "case")
+_ALIASES |= dict.fromkeys(
+    ("name", "seriesuid", "series_uid", "uid", "scan", "scan_id", "image_id"), "case"
+)
 
 
 def find_scans(
@@ -37,10 +41,16 @@ def find_scans(
             raise InputError(f"{folder} is not a folder. Give the folder of {what}.")
     if root.resolve() == output.resolve():
         raise InputError("The output folder is the folder of CTs. Choose another.")
+    dataset = find_dataset(root)
     if list_file:
         rows = _select_rows(list_file, root, output)
         listed = zip(cases_from_rows(rows, root, say), rows, strict=True)
         cases = [case if row["path"] else replace(case, problem=_NOT_FOUND) for case, row in listed]
+        # A selection from a dataset keeps the dataset's split.
+        uses = {scan.path: scan.use for scan in list_scans(dataset)} if dataset else {}
+        cases = [replace(case, use=case.use or uses.get(case.path, "")) for case in cases]
+    elif dataset:
+        cases = list_chests(dataset, say)
     else:
         cases = [replace(case, name="") for case in _search(root, output, lobes)]
     scans = _describe(cases, root, say)
@@ -96,6 +106,9 @@ def _describe(cases: Sequence[Case], root: Path, say: Say) -> list[Case]:
         if not re.fullmatch(r"[\d.]{0,63}\d", name):
             name = Case(name, case.path).folder_name
         scan = case if case.labels else paired
+        if not scan.labels and case.path.name == "ct.nii.gz":
+            masks = case.path.with_name(MASKS)
+            scan = replace(scan, labels=masks if masks.is_dir() and lobe_files(masks) else None)
         # A subject that the list gives goes before the one in a set's manifest.
         columns = {**case.columns, "subject": case.subject}
         scans.append(
@@ -124,7 +137,8 @@ def _select_rows(list_file: Path, root: Path, output: Path) -> list[Row]:
         names = [row["path"], row["case"]] if row["path"] or row["case"] else [row["subject"]]
         paths = next(filter(None, (by_name[name.casefold()] for name in names)), set())
         if row["path"] and locate(row["path"], root).exists():
-            paths = {row["path"]}
+            image = f"{row['path']}/ct.nii.gz"
+            paths = {image if locate(image, root).exists() else row["path"]}
         cells = {
             "path": paths.copy().pop() if len(paths) == 1 else "",
             "case": row["path"] and row["case"],
@@ -142,6 +156,8 @@ def _select_rows(list_file: Path, root: Path, output: Path) -> list[Row]:
 
 def _read_rows(list_file: Path) -> list[Row]:
     """Read a table, or a plain list with one name on each line."""
+    if list_file.suffix.lower() == ".xlsx":
+        return read_csv(list_file, ["path"], _ALIASES)
     text = text_of(list_file)
     cells = (re.sub(r"[\W_]+", "_", cell) for cell in re.split(r"[,;\t|\n]", text.lower()))
     columns = {_ALIASES.get(name, name) for name in (cell.strip("_") for cell in cells)}

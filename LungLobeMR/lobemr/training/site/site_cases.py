@@ -18,6 +18,7 @@ from lobemr.datasets.label_pairing import (
 )
 from lobemr.datasets.lists import ALIASES, PERSON_COLUMNS
 from lobemr.datasets.subject_split import parse_use
+from lobemr.datasets.totalsegmentator import find_dataset
 from lobemr.errors import InputError
 from lobemr.study.entries import read_entries
 from lobemr.synthesis.pusterla.manifest import MANIFEST
@@ -38,7 +39,7 @@ def find_site_cases(data: Path, labels: Path | None, output: Path) -> list[Case]
         for case in find_cases(data, output, remember=False)
     ]
     apart = [labels] if labels else []
-    if data.is_dir():
+    if data.is_dir() and not find_dataset(data):
         apart = apart or [
             p for p in data.iterdir() if p.is_dir() and LABEL_FOLDER.fullmatch(p.name)
         ]
@@ -66,7 +67,7 @@ def _without_excluded(cases: Iterable[Case], study: Path) -> list[Case]:
 
 
 def _keep_exams(cases: list[Case], data: Path, apart: list[Path]) -> list[Case]:
-    """Drop label and doubt maps, backups, notes, and a time series beside its segmented stack."""
+    """Drop label and uncertainty maps, backups, notes, and a time series beside its stack."""
 
     def is_exam(case: Case) -> bool:
         path = case.path
