@@ -118,6 +118,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/datasets/naming.py
   lobemr/datasets/pseudonyms.py
   lobemr/datasets/subject_split.py
+  lobemr/datasets/totalsegmentator.py
   lobemr/datasets/visit_order.py
   lobemr/datasets/visits.py
   lobemr/errors.py
@@ -133,6 +134,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/evaluation/plots.py
   lobemr/evaluation/report.py
   lobemr/evaluation/sources.py
+  lobemr/evaluation/table_words.py
   lobemr/exams/__init__.py
   lobemr/exams/assembly.py
   lobemr/exams/dicom/__init__.py

@@ -1,5 +1,6 @@
 import pytest
 
+from lobemr.datasets.cases import hide_paths
 from lobemr.datasets.finding import find_cases
 from lobemr.errors import InputError
 
@@ -79,6 +80,19 @@ def test_a_row_gives_the_pulse_and_may_exclude_its_case(tmp_path):
         *[""] * 3,
     ]
     assert cases[0].columns == {}
+
+
+def test_every_path_of_a_row_is_hidden_in_messages(tmp_path):
+    columns = {
+        "xe": "a.nii",
+        "xe_anatomy": "b.nii",
+        "expiration": "c.nii",
+        "corrected_lobes": "d.nii",
+    }
+    [case] = listed(tmp_path, columns, "A")
+    assert (
+        hide_paths("a.nii b.nii c.nii d.nii", case) == "<map> <map's anatomy> <expiration> <labels>"
+    )
 
 
 def test_a_row_gives_a_maps_anatomy_and_a_second_inflation(tmp_path):

@@ -32,6 +32,8 @@ class Case:
     date: str = ""
     labels: Path | None = None
     lung_mask: Path | None = None
+    # Lobes to measure in, in place of segmenting. `labels` are only a reference.
+    corrected_lobes: Path | None = None
     frames: Frames = None
     series: int | Sequence[int] | None = None
     # Where `path` holds several visits, the DICOM files of this one.
@@ -97,8 +99,17 @@ def is_reachable(path: Path) -> bool:
 
 def hide_paths(message: str, case: Case) -> str:
     """Replace the case's paths in `message`, since they may hold a patient's name."""
-    files = {"<labels>": case.labels, "<lung mask>": case.lung_mask, "<exam>": case.path}
-    for stand_in, path in (*files.items(), *(("<map>", path) for path in case.maps.values())):
+    files = [
+        *(("<labels>", path) for path in (case.labels, case.corrected_lobes)),
+        *(
+            ("<lung mask>", case.lung_mask),
+            ("<exam>", case.path),
+            ("<expiration>", case.expiration),
+        ),
+        *(("<map>", path) for path in case.maps.values()),
+        *(("<map's anatomy>", path) for path in case.map_anatomies.values()),
+    ]
+    for stand_in, path in files:
         if path and path.name:
             # An OSError quotes its path, which doubles backslashes, and may name a file below it.
             for form in (str(path), repr(str(path))[1:-1], path.name):

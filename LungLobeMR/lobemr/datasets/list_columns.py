@@ -44,9 +44,11 @@ def choose_columns(
         for cell, each in holders.items():
             spellings[cell.casefold()] |= each - {""}
         is_shared = all(len(each) > 1 for each in spellings.values()) and not is_dated
-        if holders and ((is_dated and is_fixed) or any(map(_FILE.search, holders))):
+        if name == "group":
+            kept.append(name)
+        elif holders and ((is_dated and is_fixed) or any(map(_FILE.search, holders))):
             refused.append(name)
-        elif name in ("group", *asked) or is_shared or (is_numeric and not (is_code or is_dated)):
+        elif name in asked or is_shared or (is_numeric and not (is_code or is_dated)):
             kept.append(name)
         else:
             withheld.append(name)

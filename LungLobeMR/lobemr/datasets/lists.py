@@ -35,6 +35,7 @@ _SPELLINGS = {
     "frame_seconds": "frame_seconds",
     "skip_slices": "skip_slices",
     "pulse": "pulse",
+    "corrected_lobes": "corrected_lobes",
     "exclude": "excluded",
     "expiration": "expiration",
 }
@@ -105,6 +106,7 @@ def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str
         visit=row["visit"],
         labels=file("labels"),
         lung_mask=file("lung_mask"),
+        corrected_lobes=file("corrected_lobes"),
         maps={name: path for name in maps if (path := file(name))},
         map_anatomies={name: path for name in maps if (path := file(f"{name}_anatomy"))},
         expiration=file("expiration"),
