@@ -115,11 +115,11 @@ def test_two_exams_are_listed_without_names_and_either_can_be_chosen(scanner, se
 
 
 @pytest.mark.parametrize("tags", [{"ImageType": ["DERIVED"]}, {"SeriesDescription": "cor loc 1"}])
-def test_a_film_is_never_passed_over_for_a_still_image(scanner, tags):
-    scanner.exam(**tags)
+def test_a_time_series_is_never_passed_over_for_a_still_image(scanner, tags):
+    scanner.exam(frames=12, **tags)
     for y in (0, 10, 20):
         scanner.image(9, y, SeriesDescription="T2")
-    assert "2 candidate exams" in refusal(scanner.folder)
+    assert values(scanner.folder) == [100, 200, 300]
 
 
 def test_two_protocols_with_interleaved_slices_are_not_mixed(scanner):

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "input",
         type=Path,
         metavar="INPUT",
-        help="a DICOM folder, or a NIfTI, NRRD or MetaImage file",
+        help="a DICOM folder or file, a folder of NIfTI slices, or a NIfTI, NRRD or MetaImage file",
     )
     parser.add_argument(
         "-o",
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     given = parser.add_mutually_exclusive_group()
     given.add_argument(
-        "--lung-mask", type=Path, metavar="FILE", help="a lung outline to keep voxel for voxel"
+        "--lung-mask", type=Path, metavar="FILE", help="a lung mask to keep voxel for voxel"
     )
     given.add_argument(
         "--lobes",

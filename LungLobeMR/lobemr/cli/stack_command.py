@@ -4,7 +4,9 @@ import argparse
 import re
 from pathlib import Path
 
+from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
+from lobemr.exams.series_option import Series, parse_series
 from lobemr.images.image_files import check_image_name, write_volume
 from lobemr.labels.label_maps import holds_labels
 from lobemr.labels.sidecar import read_record, record_path
@@ -16,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "input",
         type=Path,
         metavar="INPUT",
-        help="a DICOM folder or file, or a NIfTI, NRRD or MetaImage file",
+        help="a DICOM folder or file, a folder of NIfTI slices, or a NIfTI, NRRD or MetaImage file",
     )
     parser.add_argument(
         "-o",
@@ -43,10 +45,19 @@ def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--series",
-        type=whole_numbers,
-        metavar="N",
-        help="which exam of a folder that holds several, by its number in the list shown",
+        type=series_argument,
+        metavar="CHOICE",
+        help="which series of a folder to use: text in its description, such as ufssfp; its DICOM "
+        "number, as in dicom:4; or its place in the list that a refusal shows (default: the "
+        "free-breathing time series, or else the best still image of the chest)",
     )
+
+
+def series_argument(text: str) -> Series:
+    try:
+        return parse_series(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def whole_numbers(text: str) -> list[int]:

@@ -10,7 +10,7 @@ from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film, split_into_films
 from lobemr.exams.frame_choice import find_mid_breath_frame, frames_to_inspect
-from lobemr.exams.stacking import slice_order, stack_slices
+from lobemr.exams.stacking import normal_of, slice_order, stack_slices
 from lobemr.images.image_files import FrameSource
 from lobemr.images.volume import Volume
 
@@ -36,11 +36,18 @@ def assemble_exam(series: Sequence[FrameSource], frames: Frames = None) -> Exam:
     return Exam(Volume(voxels, grid), tuple(films), chosen)
 
 
-def stack_films(films: Sequence[Film], frames: Frames = None, *, as_map: bool = False) -> Exam:
-    """Build an exam from one frame of each film. The films may come in any order."""
+def stack_films(
+    films: Sequence[Film], frames: Frames = None, *, as_map: bool = False, front_first: bool = False
+) -> Exam:
+    """Build an exam from one frame of each film. The films may come in any order.
+
+    They are stacked along their normal, or with `front_first` from front to back if coronal.
+    """
     if not films:
         raise InputError("There are no slices to stack. Choose at least one series.")
     films = [films[number] for number in slice_order([film.grid for film in films])]
+    if front_first and normal_of(films[0].grid)[1] > 0.7:
+        films = films[::-1]
     chosen = _choose_frames(films, frames)
     used = zip(films, chosen, strict=True)
     pictures = [Volume(film.read_frames([frame]), film.grid) for film, frame in used]

@@ -24,6 +24,11 @@ class Exam:
     unit: str = ""
     # Sentences for the user on what was interpolated or left out. They name no patient.
     notes: tuple[str, ...] = ()
+    # Which DICOM series these are, such as "ufSSFP, time series, coronal, 8 slices, 160 frames,
+    # DICOM series 4-11". It holds no free text from a header. Empty for other files.
+    description: str = ""
+    # What the files show to be missing, as a sentence that is also in `notes`; else empty.
+    incomplete: str = ""
 
     @property
     def frame_counts(self) -> tuple[int, ...]:

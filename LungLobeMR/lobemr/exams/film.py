@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lobemr.errors import InputError
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import FrameSource
 
@@ -34,6 +35,21 @@ class Film:
     reader: Callable[[Sequence[int]], np.ndarray] = field(repr=False)
     # The DICOM image of each frame; empty for other files.
     sources: Sequence[SliceSource] = field(default=(), repr=False)
+    # Each frame's place in an even count from 0, which skips lost frames. None if not known.
+    ticks: np.ndarray | None = field(default=None, repr=False)
+    # Why the frames cannot be put in order, as a message; empty if they can.
+    fault: str = ""
+
+    def times_at(self, frame_seconds: float | None) -> np.ndarray | None:
+        """Return the frames' times: at the step that a user gave, or else as the files state.
+
+        Raises InputError if the frames are in no known order.
+        """
+        if self.fault:
+            raise InputError(self.fault)
+        if frame_seconds is None:
+            return self.times
+        return frame_seconds * (np.arange(self.frame_count) if self.ticks is None else self.ticks)
 
     def read_frames(self, numbers: Sequence[int] | None = None) -> np.ndarray:
         """Read all frames, or those numbered, into a new (frames, rows, columns) array."""

@@ -25,6 +25,10 @@ class Candidate:
         return self.runs[0].first
 
     @property
+    def series_numbers(self) -> set[int]:
+        return {image.file.series_number or 0 for images in self.slices for image in images}
+
+    @property
     def study(self) -> Hashable:
         return self.runs[0].study
 
@@ -72,8 +76,8 @@ def _scan_order(run: Run) -> tuple[str, str, int, float, str]:
 
 def _protocol(run: Run) -> Hashable:
     image = run.first
-    filmed = len(run.slices[0]) > 1
-    return run.study, run.localiser, run.echo, format_of(image), image.file.sequence, filmed
+    timed = len(run.slices[0]) > 1
+    return run.study, run.localiser, run.echo, format_of(image), image.file.sequence, timed
 
 
 def _split_by_value(runs: list[Run], values: list[str]) -> list[list[Run]]:
@@ -106,8 +110,8 @@ def _repeats(run: Run, others: list[Run]) -> bool:
 
 
 def _outranks(better: Candidate, worse: Candidate) -> bool:
-    """Whether `worse` is only a by-product of `better`. In doubt the user is asked."""
-    # A motion-corrected film is derived too, and a still image is no substitute for it.
+    """Whether `worse` is only a by-product of `better`. If unsure, it is kept."""
+    # A motion-corrected series is derived too, and a still image is no substitute for it.
     if worse.is_time_series and not better.is_time_series:
         return False
     if worse.kind == "localiser":

@@ -1,5 +1,6 @@
 """From a DICOM folder or file to one stack."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,14 +12,23 @@ import numpy as np
 
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames, stack_films
-from lobemr.exams.dicom.candidates import find_candidates
-from lobemr.exams.dicom.choice import choose_candidates, list_series_numbers, series_name
+from lobemr.exams.dicom.candidates import Candidate, find_candidates
+from lobemr.exams.dicom.choice import (
+    Visit,
+    describe_candidate,
+    list_series_numbers,
+    series_name,
+)
 from lobemr.exams.dicom.headers import images_in
 from lobemr.exams.dicom.image import TILED, DicomImage, UnusableScan
+from lobemr.exams.dicom.kinds_of_scan import kind_of_scan
 from lobemr.exams.dicom.pixels import read_pictures
-from lobemr.exams.dicom.runs import Run, frame_times, runs_of
+from lobemr.exams.dicom.runs import Run, runs_of
+from lobemr.exams.dicom.timing import read_timing
+from lobemr.exams.dicom.value_scale import ValueScale
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film, SliceSource
+from lobemr.exams.series_option import Series
 from lobemr.images.limits import check_size
 
 # No MR scanner sees this far, so a wider picture is made of tiles.
@@ -28,7 +38,12 @@ _JITTER_MM = 1.5
 
 
 def read_dicom(
-    paths: Sequence[Path], frames: Frames, series: int | Sequence[int] | None, *, as_map: bool
+    paths: Sequence[Path],
+    frames: Frames,
+    series: Series,
+    *,
+    as_map: bool,
+    containing: Path | None = None,
 ) -> Exam:
     images, unusable = [], []
     seen: dict[Hashable, Any] = {}
@@ -44,8 +59,8 @@ def read_dicom(
             "The DICOM holds no grey image with a position in the patient. "
             "Export the MR series themselves, not screenshots or reports."
         )
-    likely, aside = find_candidates(runs_of(images), as_map=as_map)
-    chosen = choose_candidates(likely, aside, series)
+    visit = Visit(*find_candidates(runs_of(images), as_map=as_map), of_maps=as_map)
+    chosen = visit.choose(series, containing)
     runs = [run for candidate in chosen for run in candidate.runs]
     _check_usable(runs, unusable, others={image.file.series_uid for image in images})
     slices = [images for run in runs for images in run.slices]
@@ -54,13 +69,22 @@ def read_dicom(
 
     exam = stack_films([_make_film(images, as_map) for images in slices], frames, as_map=as_map)
     notes = list(exam.notes)
-    if aside and series is None:
-        kinds = ", ".join(sorted({one.kind or "lone image" for one in aside}))
-        notes.append(f"Left out: DICOM series {list_series_numbers(aside)} ({kinds}).")
-    first = runs[0].first
+    first, description = runs[0].first, describe_candidate(Candidate(runs))
     if not as_map and first.kind not in ("", "derived"):
         notes.append(f"These are {first.kind} images, not the magnitude.")
-    return replace(exam, series_name=series_name(chosen), unit=first.scale.unit, notes=tuple(notes))
+    if others := [one for one in visit.listed if not set(one.runs) <= set(runs)]:
+        kinds = ", ".join(sorted({one.kind or kind_of_scan(one) for one in others}))
+        left_out = f" Left out: DICOM series {list_series_numbers(others)} ({kinds})."
+        notes.append(f"Used: {description}." + left_out * (series is None))
+    incomplete = "" if as_map or len(paths) == 1 else _describe_missing(runs, exam.films, images)
+    return replace(
+        exam,
+        series_name=series_name(chosen),
+        unit=first.scale.unit,
+        notes=(*notes, *filter(None, [incomplete])),
+        description=description,
+        incomplete=incomplete,
+    )
 
 
 def _check_usable(runs: list[Run], unusable: list[UnusableScan], others: set[str]) -> None:
@@ -111,8 +135,44 @@ def _make_film(images: list[DicomImage], as_map: bool) -> Film:
         )
         for image in images
     ]
-    reader = partial(_read_frames, images, as_map)
-    return Film(grid, len(images), frame_times(images), reader, sources)
+    reader = partial(_read_frames, _on_one_scale(images), as_map)
+    times, ticks, fault = read_timing(images)
+    return Film(grid, len(images), times, reader, sources, ticks, fault)
+
+
+def _on_one_scale(images: list[DicomImage]) -> list[DicomImage]:
+    """Undo Philips's scale slope where it differs by frame, which would pass for signal."""
+    stretches = np.array([image.scale.stretch for image in images])
+    if not stretches.min() > 0 or np.ptp(stretches) < 1e-4 * stretches.min():
+        return images
+    factors = (np.median(stretches) / stretches).tolist()
+    return [
+        replace(one, scale=ValueScale(one.scale.slope * factor, one.scale.intercept * factor))
+        for one, factor in zip(images, factors, strict=True)
+    ]
+
+
+def _describe_missing(runs: list[Run], films: Sequence[Film], images: list[DicomImage]) -> str:
+    """Say what the files show to be missing, as in an exam that is still arriving."""
+    in_series = Counter(image.file.series_uid for image in images)
+    counts = [len(frames) for run in runs for frames in run.slices]
+    for run in runs:
+        file, fewest = run.first.file, min(map(len, run.slices))
+        found = max(in_series[file.series_uid], sum(map(len, run.slices)))
+        for has, announced, what in (
+            (fewest, file.announced_frames, "frames of a slice"),
+            (found, file.announced_images, "images"),
+        ):
+            if has < announced:
+                return f"DICOM series {file.series_number} has {has} of its {announced} {what}."
+    if lost := sum(f.ticks[-1] + 1 - f.frame_count for f in films if f.ticks is not None):
+        return f"Frames that are missing between others, by their times or numbers: {lost}."
+    *others, shortest = sorted(counts, reverse=True)
+    if others and shortest < (
+        others[0] if others[1:] and others[0] == others[-1] else 0.8 * others[0]
+    ):
+        return f"A slice has {shortest} frames, where another has {others[0]}."
+    return ""
 
 
 def _read_frames(images: list[DicomImage], as_map: bool, numbers: Sequence[int]) -> np.ndarray:

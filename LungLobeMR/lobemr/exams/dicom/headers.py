@@ -167,6 +167,12 @@ def _describe_file(path: Path, tags: Tags, syntax: uid.UID, offset: int, size: i
         truncated=plain and offset + 8 + count * pixels.rows * pixels.columns * bits // 8 > size,
         tile_count=int(read_number(tags, "TileCount") or 0),
         acquired_pixels=int(np.max(tags.get("AcquisitionMatrix") or 0)),
+        body_part=str(tags.get("BodyPartExamined") or ""),
+        nucleus=str(tags.get("ImagedNucleus") or tags.get("ResonantNucleus") or ""),
+        is_3d=tags.get("MRAcquisitionType") == "3D",
+        has_contrast=bool(tags.get("ContrastBolusAgent")),
+        announced_frames=int(read_number(tags, "NumberOfTemporalPositions") or 0),
+        announced_images=int(read_number(tags, "ImagesInAcquisition") or 0),
     )
 
 
@@ -204,6 +210,7 @@ def _describe_image(file: DicomFile, index: int, tags: Tags, as_map: bool) -> Di
             parse_time(tags.get("ContentTime")),
             read_number(tags, "InstanceNumber"),
             read_number(tags, "VendorSeconds"),
+            file.series_number,
         ),
         scale=read_scale(tags, as_map=as_map),
     )

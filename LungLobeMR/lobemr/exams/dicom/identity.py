@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -51,6 +52,17 @@ def identities(path: Path) -> Iterator[tuple[Path, DicomIdentity]]:
             continue
         if found:
             yield file, found
+
+
+def find_scattered_studies(files: Iterable[tuple[str, str, str, str]]) -> set[str]:
+    """Find the study UIDs that say nothing, as one series is spread over many of them.
+
+    Each file is given as its patient ID, study date, series UID and study UID.
+    """
+    studies = defaultdict(set)
+    for patient, day, series, study in files:
+        studies[patient, day, series or study].add(study)
+    return {study for spread in studies.values() if len(spread) > 4 for study in spread}
 
 
 def date_digits(value: object) -> str:

@@ -38,7 +38,7 @@ class UnusableScan(InputError):
 
     def __init__(self, label: str, series_uid: str = "", fault: str = _DAMAGED) -> None:
         super().__init__(f"{label} {fault}")
-        self.series_uid = series_uid
+        self.series_uid, self.is_damaged = series_uid, fault == _DAMAGED
 
 
 class PixelFormat(NamedTuple):
@@ -63,6 +63,8 @@ class Moment(NamedTuple):
     instance_number: float | None
     # Since the series began, by Philips's own tag.
     vendor_seconds: float | None
+    # It orders frames that were exported as a series each.
+    series_number: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,14 @@ class DicomFile:
     # it was acquired. Each is 0 if it is not stated.
     tile_count: int
     acquired_pixels: int
+    # These tell the scans of a visit apart. The first two are free text, and are never shown.
+    body_part: str = field(repr=False)
+    nucleus: str = field(repr=False)
+    is_3d: bool
+    has_contrast: bool
+    # How many frames a slice, and images in the series, the header announces; else 0.
+    announced_frames: int
+    announced_images: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,24 +1,30 @@
 """Sorting images into runs: the like images of one series, by slice and then by time."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from lobemr.exams.dicom.image import DicomImage, Moment
+from lobemr.errors import InputError
+from lobemr.exams.dicom.identity import find_scattered_studies
+from lobemr.exams.dicom.image import DicomImage
+from lobemr.exams.dicom.pixels import read_pictures
+from lobemr.exams.dicom.timing import read_moments, read_timing, sort_by_time
 from lobemr.exams.stacking import PARALLEL
-from lobemr.images.series import usable_times
 
 Item = TypeVar("Item")
 
 # The stated positions of one slice's frames may always differ by the first of these, and by up to
 # the second where that is under a quarter of the slice's thickness.
 _SAME_SLICE_MM, _WIDEST_JITTER_MM = 0.1, 2.0
-_DAY_SECONDS = 86_400
-_CLOCKS = ("acquisition_time", "content_time")
+# So many still images of one slice, with no pause this long between them, are a time series.
+_FEWEST_SPLIT, _PAUSE_SECONDS = 10, 10
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|(?<![a-z])loc(?![a-z])", re.IGNORECASE)
 
 
@@ -67,13 +73,19 @@ def format_of(image: DicomImage) -> Hashable:
 
 def runs_of(images: Sequence[DicomImage]) -> list[Run]:
     images = _drop_copies(images)
-    files_in = Counter(file.study_uid for file in {image.file for image in images})
+    files = {image.file for image in images}
+    files_in = Counter(file.study_uid for file in files)
+    scattered = find_scattered_studies(
+        (f.patient_id, f.study_date, f.series_uid, f.study_uid) for f in files
+    )
 
     def identity(image: DicomImage) -> tuple[Hashable, Hashable]:
         file = image.file
         # Some anonymisers give every file UIDs of its own, which then say nothing.
         if files_in[file.study_uid] == 1 and file.frame_count is None:
             return (file.patient_id, file.study_date), (file.series_number, file.path.parent)
+        if file.study_uid in scattered:
+            return (file.patient_id, file.study_date), (file.series_number, file.series_uid)
         # Others give every visit the same.
         study = file.patient_id, file.study_uid, file.study_date
         return study, (file.series_number, file.series_uid)
@@ -92,7 +104,7 @@ def runs_of(images: Sequence[DicomImage]) -> list[Run]:
                     Run(_sort_into_slices(echo), identity(first)[0], localiser, number)
                     for number, echo in enumerate(echoes)
                 ]
-    return runs
+    return _join_split_frames(runs)
 
 
 def _echo(image: DicomImage) -> tuple[float, float]:
@@ -107,8 +119,43 @@ def _drop_copies(images: Sequence[DicomImage]) -> list[DicomImage]:
         series = file.study_uid, file.study_date, file.series_uid, image.image_type, _echo(image)
         return uid, file.patient_id, series, image.index, image.position, image.moment
 
-    copies = group_by(images, identity)
-    return [min(same, key=lambda image: image.file.truncated) for same in copies]
+    # A PACS may give new UIDs to what is sent again. Only the pixels can tell.
+    def instant(image: DicomImage) -> Hashable:
+        file = image.file
+        series = file.patient_id, file.study_uid, file.study_date, image.image_type, _echo(image)
+        return (
+            series,
+            image.index,
+            image.position,
+            image.orientation,
+            image.moment.series_number,
+            image.moment.acquisition_time,
+        )
+
+    def pixels(image: DicomImage) -> Hashable:
+        with suppress(InputError):
+            return hashlib.sha1(read_pictures([image]).data).digest()
+        return image
+
+    images = [min(same, key=lambda one: one.file.truncated) for same in group_by(images, identity)]
+    # A copy may be numbered anew as well, which only a clock finer than seconds can show.
+    is_fine = any((image.moment.acquisition_time or 0) % 1 for image in images)
+    twins = [
+        same
+        for near in group_by(images, instant)
+        if len(near) > 1
+        for same in (
+            [near] if is_fine and len(near) < 4 else group_by(near, lambda one: one.moment)
+        )
+        if len(same) > 1
+    ]
+    copies = {
+        copy
+        for same in twins
+        for alike in group_by(same, pixels)
+        for copy in sorted(alike, key=lambda one: one.file.series_uid)[1:]
+    }
+    return [image for image in images if image not in copies]
 
 
 def _sort_into_slices(images: list[DicomImage]) -> list[list[DicomImage]]:
@@ -119,34 +166,44 @@ def _sort_into_slices(images: list[DicomImage]) -> list[list[DicomImage]]:
     # Thick slices that overlap lie as close as jittering frames, but add up to more.
     if any(np.ptp(heights[numbers]) > jitter for numbers in slices):
         slices = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_SLICE_MM) + 1)
-    return [_sort_by_time([images[n] for n in sorted(numbers)]) for numbers in slices]
-
-
-def _sort_by_time(images: list[DicomImage]) -> list[DicomImage]:
-    """Sort by each tag that all of them have; ties keep the order of files and of frames."""
-    columns = _moments(images).values()
-    return [images[n] for n in sorted(range(len(images)), key=lambda n: [c[n] for c in columns])]
+    return [sort_by_time([images[n] for n in sorted(numbers)]) for numbers in slices]
 
 
 def frame_times(images: list[DicomImage]) -> np.ndarray | None:
-    """Seconds since the first of one slice's images, by the first clock that ticks with each."""
-    columns = _moments(images)
-    for name, unit in (("acquisition_time", 1), ("trigger_time", 0.001), ("vendor_seconds", 1)):
-        if name in columns and (times := usable_times(columns[name] * unit)) is not None:
-            return times
-    # A clock that is cut to whole seconds still gives the rate of a long and even film.
-    clock, numbers = columns.get("acquisition_time", np.zeros(1)), np.arange(len(images))
-    if np.ptp(clock) < 10:
-        return None
-    line = np.polyval(np.polyfit(numbers, clock - clock[0], 1), numbers)
-    return usable_times(line) if np.abs(clock - clock[0] - line).max() < 0.6 else None
+    return read_timing(images)[0]
 
 
-def _moments(images: list[DicomImage]) -> dict[str, np.ndarray]:
-    """The values of each field of `Moment` that all the images have."""
-    table = np.array([image.moment for image in images], float).T
-    columns = dict(zip(Moment._fields, table, strict=True))
-    for name in _CLOCKS:
-        if np.ptp(columns[name]) > _DAY_SECONDS / 2:  # The film runs past midnight.
-            columns[name] = (columns[name] + _DAY_SECONDS / 2) % _DAY_SECONDS
-    return {name: values for name, values in columns.items() if np.isfinite(values).all()}
+def _join_split_frames(runs: list[Run]) -> list[Run]:
+    """Join still images that are the frames of a time series, exported as a series each."""
+
+    def protocol(run: Run) -> Hashable:
+        image, file = run.first, run.first.file
+        name = re.sub(r"[\W\d_]+", "", file.description)
+        return file.patient_id, file.study_date, format_of(image), _echo(image), file.sequence, name
+
+    stills = [run for run in runs if max(map(len, run.slices)) == 1]
+    for plane in group_by_orientation(stills, lambda run: run.first):
+        for pool in (pool for pool in group_by(plane, protocol) if len(pool) >= _FEWEST_SPLIT):
+            studies = {images[0]: run.study for run in pool for images in run.slices}
+            slices = _sort_into_slices(list(studies))
+            takes = [take for images in slices for take in _split_at_pauses(images, studies)]
+            if max(map(len, takes)) < _FEWEST_SPLIT:
+                continue
+            first, file = pool[0], pool[0].first.file
+            in_one = len(set(studies.values())) == 1
+            study = first.study if in_one else (file.patient_id, file.study_date)
+            runs = [run for run in runs if run.first not in studies]
+            runs += [Run([take], study, first.localiser, first.echo) for take in takes]
+    return runs
+
+
+def _split_at_pauses(
+    images: list[DicomImage], studies: dict[DicomImage, Hashable]
+) -> list[list[DicomImage]]:
+    """Split one slice's images where the clock pauses, or with no clock where the study changes."""
+    clock = read_moments(images).get("acquisition_time", np.zeros(1))
+    if not np.ptp(clock):
+        return group_by(images, studies.get)
+    images, clock = [images[n] for n in np.argsort(clock, kind="stable")], np.sort(clock)
+    ends = [0, *(np.flatnonzero(np.diff(clock) > _PAUSE_SECONDS) + 1), len(images)]
+    return [sort_by_time(images[start:end]) for start, end in pairwise(ends)]

@@ -21,7 +21,8 @@ _CLASSIC_TAGS = """
     ImagePositionPatient ImageOrientationPatient PixelSpacing SliceThickness SpacingBetweenSlices
     Rows Columns NumberOfFrames SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored
     PixelRepresentation RescaleSlope RescaleIntercept RescaleType RealWorldValueMappingSequence
-    EchoNumbers AcquisitionMatrix
+    EchoNumbers AcquisitionMatrix MRAcquisitionType BodyPartExamined ContrastBolusAgent
+    ImagedNucleus ResonantNucleus NumberOfTemporalPositions ImagesInAcquisition
     SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _KEYWORDS = {tag_for_keyword(keyword) or 0: keyword for keyword in _CLASSIC_TAGS.split()}

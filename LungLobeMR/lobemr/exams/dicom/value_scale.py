@@ -41,6 +41,8 @@ class ValueScale:
     intercept: float = 0
     ranges: tuple[_Range, ...] = ()
     unit: str = ""
+    # What Philips has multiplied the scanner's own values by, to give these; 0 if not stated.
+    stretch: float = 0
 
     @property
     def changes_values(self) -> bool:
@@ -80,11 +82,12 @@ def read_scale(tags: Tags, *, as_map: bool) -> ValueScale:
     if (unit := str(tags.get("RescaleType") or "")).lower() not in _NO_UNIT:
         return ValueScale(slope, intercept, unit=_name_unit(unit))
     # Philips stretches each series over the stored range. This undoes that.
-    if as_map and (stretch := read_number(tags, "PhilipsScaleSlope")):
+    stretch = read_number(tags, "PhilipsScaleSlope") or 0
+    if as_map and stretch:
         return ValueScale(1 / stretch, intercept / (slope * stretch))
     if as_map and mappings:
         return ValueScale(ranges=tuple(next(iter(mappings.values()))))
-    return ValueScale(slope, intercept)
+    return ValueScale(slope, intercept, stretch=slope * stretch)
 
 
 def _read_range(item: Dataset) -> _Range | None:

@@ -21,11 +21,14 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or bare
 
 
-def is_stump(path: Path) -> bool:
+def is_empty_dicom(path: Path) -> bool:
     """Whether the file holds no more than the opening of DICOM, as after a broken copy."""
     if not path.is_file() or path.stat().st_size > len(_OPENING) or path.name.startswith("."):
         return False
     return _OPENING.startswith(path.read_bytes())
+
+
+is_stump = is_empty_dicom
 
 
 def exam_root(path: Path) -> Path:

@@ -6,10 +6,12 @@ without a word, and it reads neither NIfTI-2 nor a sheared grid. Voxels come thr
 """
 
 import gzip
+import json
 import math
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +21,13 @@ from lobemr.errors import InputError
 from lobemr.images.formats.nifti_header import read_grid, set_grid
 from lobemr.images.formats.stored_voxels import StoredVoxels, fill_from, open_stream
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
-from lobemr.images.series import stated_times
+from lobemr.images.series import stated_times, usable_times
 from lobemr.images.volume import Volume
 
 if TYPE_CHECKING:
     from nibabel.nifti1 import Nifti1Header
 
-_LONGEST_AXIS = 1_000_000
+_LONGEST_AXIS, _LARGEST_SIDECAR = 1_000_000, 10_000_000
 _TIME_UNITS = {0: "", 8: "s", 16: "ms", 24: "us"}
 
 
@@ -52,6 +54,14 @@ class NiftiFile:
         self.grid, self.frame_count = read_grid(header, shape, name), frames
         unit = _TIME_UNITS.get(int(header["xyzt_units"]) & 56, "not time")
         self.times = stated_times(np.arange(frames) * float(header["pixdim"][4]), unit)
+        # dcm2niix's JSON file. Its free text may name the patient.
+        self.sidecar = _read_sidecar(path)
+        with suppress(KeyError, TypeError, ValueError):
+            if "VolumeTiming" in self.sidecar:
+                self.times = usable_times(np.reshape(self.sidecar["VolumeTiming"], frames) * 1.0)
+            # With the TR given apart, RepetitionTime is the measured time from frame to frame.
+            elif self.times is None or "RepetitionTimeExcitation" in self.sidecar:
+                self.times = usable_times(np.arange(frames) * float(self.sidecar["RepetitionTime"]))
 
     def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
         """Read those frames, or the part of each inside `box`."""
@@ -106,6 +116,18 @@ def _read_header(path: Path, gzip_from: int | None) -> "Nifti1Header":
     ):
         raise InputError(f"{path.name} is not a readable NIfTI image. Export it again.")
     return header
+
+
+def sidecar_path(path: Path) -> Path:
+    return path.with_name(path.name[: path.name.lower().rindex(".nii")] + ".json")
+
+
+def _read_sidecar(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, RecursionError), sidecar_path(path).open("rb") as file:
+        # Older versions copy Latin-1 from the DICOM header.
+        found = json.loads(file.read(_LARGEST_SIDECAR).decode("utf-8-sig", "replace"), strict=False)
+        return found if isinstance(found, dict) else {}
+    return {}
 
 
 def write_nifti(volume: Volume, path: Path, description: str) -> None:
