@@ -145,15 +145,19 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/exams/dicom/headers.py
   lobemr/exams/dicom/identity.py
   lobemr/exams/dicom/image.py
+  lobemr/exams/dicom/kinds_of_scan.py
   lobemr/exams/dicom/pixels.py
   lobemr/exams/dicom/runs.py
   lobemr/exams/dicom/tags.py
+  lobemr/exams/dicom/timing.py
   lobemr/exams/dicom/value_scale.py
   lobemr/exams/dicom/walking.py
   lobemr/exams/exam.py
   lobemr/exams/film.py
   lobemr/exams/frame_choice.py
   lobemr/exams/reading.py
+  lobemr/exams/series_option.py
+  lobemr/exams/slice_files.py
   lobemr/exams/stacking.py
   lobemr/fissures/__init__.py
   lobemr/fissures/added.py

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from lobemr.exams.assembly import Frames, assemble_exam
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam
+from lobemr.exams.series_option import Series
 from lobemr.images.formats.itk_files import series_of
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
@@ -30,7 +31,7 @@ def segment(
     situs: str | None = "auto",
     absent: str | Iterable[str] = (),
     frames: Frames = None,
-    series: int | Sequence[int] | None = None,
+    series: Series = None,
     models: Models | FileName | Sequence[FileName] = (),
     progress: Callable[[float, str], None] | None = None,
 ) -> Result:
@@ -41,7 +42,7 @@ def segment(
     situs: "solitus" or "inversus" overrules what the image shows. Sides always follow the header.
     absent: lobes or a lung that were removed, as in "RML" or ["left"].
     frames: of a time series, one for all slices or one for each, from 0. Default: mid-breath.
-    series: which of several exams in a DICOM folder, by its number in the error's list.
+    series: text in its description, "dicom:4", or its place in the list that a refusal shows.
     models: model folders that replace the shipped ones, or what `load_models` gave.
     progress: called with the fraction done and the name of the step.
 
@@ -90,9 +91,7 @@ def segment(
     )
 
 
-def as_exam(
-    exam: FileName | sitk.Image | Volume | Exam, frames: Frames, series: int | Sequence[int] | None
-) -> Exam:
+def as_exam(exam: FileName | sitk.Image | Volume | Exam, frames: Frames, series: Series) -> Exam:
     if isinstance(exam, str | PathLike):
         return read_exam(Path(exam), frames=frames, series=series)
     if isinstance(exam, Exam):
