@@ -20,6 +20,7 @@ from lobemr.exams.reading import read_exam
 from lobemr.functional.parametric_maps import write_parametric_map
 from lobemr.images.image_files import read_volume
 from lobemr.images.resample import same_voxels_on
+from lobemr.phantom import write_exam
 from lobemr.results.result import Result
 
 
@@ -108,6 +109,19 @@ def test_dciodvfy_finds_no_error_with_an_enhanced_source(shared_data, tmp_path):
     result = Result(exam.stack.with_voxels(voxels), anatomy, exam.stack, sources=exam.sources)
     export(Analysis(result), tmp_path)
     write_parametric_map(tmp_path / "map.dcm", "perfusion", exam.stack, result.source_frames)
+    assert_valid(tmp_path)
+
+
+def test_images_of_other_studies_are_referred_to_as_such(tmp_path):
+    def own_study(dataset):
+        dataset.StudyInstanceUID = f"2.25.{dataset.SeriesNumber}"
+
+    stack = write_exam(tmp_path / "exam", slices=5, frames=1, pixels=48, edit=own_study).truth.lobes
+    sources = tuple(sorted((tmp_path / "exam").iterdir()))
+    found = export(Analysis(Result(stack, image=stack, sources=sources)), tmp_path)
+    assert len({each.StudyInstanceUID for each in found.values()}) == 1
+    assert len(found["segmentation"].ReferencedSeriesSequence) == 1
+    assert len(found["segmentation"].StudiesContainingOtherReferencedInstancesSequence) == 4
     assert_valid(tmp_path)
 
 

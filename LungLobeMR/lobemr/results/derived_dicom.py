@@ -204,21 +204,24 @@ def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[Source
         ]
         frame.DerivationImageSequence = [derivation]
 
-    by_series: dict[str, dict[str, Dataset]] = defaultdict(dict)
-    for images in by_slice:
-        for image in images:
-            by_series[image.header.SeriesInstanceUID][image.header.SOPInstanceUID] = image.header
-    derived.SourceImageSequence, derived.ReferencedSeriesSequence = [], []
-    for series_uid, headers in by_series.items():
-        series = Dataset()
-        series.SeriesInstanceUID = series_uid
-        series.ReferencedInstanceSequence = [
-            _refer_to_instance(header) for header in headers.values()
-        ]
-        derived.ReferencedSeriesSequence.append(series)
-        derived.SourceImageSequence.extend(
-            _refer_to_instance(header) for header in headers.values()
+    headers = {image.header.SOPInstanceUID: image.header for each in by_slice for image in each}
+    derived.SourceImageSequence = [_refer_to_instance(header) for header in headers.values()]
+    # Some scanners export each frame as a study of its own.
+    studies: dict[str, dict[str, list[Dataset]]] = defaultdict(lambda: defaultdict(list))
+    for header in headers.values():
+        studies[header.StudyInstanceUID][header.SeriesInstanceUID].append(
+            _refer_to_instance(header)
         )
+    for uid, by_series in studies.items():
+        study = derived
+        if uid != derived.StudyInstanceUID:
+            study = Dataset()
+            study.StudyInstanceUID = uid
+            others = derived.get("StudiesContainingOtherReferencedInstancesSequence", [])
+            derived.StudiesContainingOtherReferencedInstancesSequence = [*others, study]
+        study.ReferencedSeriesSequence = [Dataset() for _ in by_series]
+        for series, each in zip(study.ReferencedSeriesSequence, by_series.items(), strict=True):
+            series.SeriesInstanceUID, series.ReferencedInstanceSequence = each
 
 
 def _refer_to_frame(plane: Grid, image: SourceImage) -> Dataset:
