@@ -2,11 +2,14 @@ import os
 import warnings
 
 import pytest
+from pydicom import dcmread
 
-from lobemr.datasets.cases import Case, hide_paths
+from lobemr.datasets.cases import Case, files_of, hide_paths
 from lobemr.datasets.finding import find_cases
 from lobemr.errors import InputError
-from lobemr.phantom import write_exam
+from lobemr.images.image_files import write_volume
+from lobemr.images.volume import Volume
+from lobemr.phantom import chest, write_exam
 
 
 def touch(root, *names):
@@ -372,3 +375,46 @@ def test_visits_that_lost_their_dates_are_not_counted_by_the_time_of_day(tmp_pat
     dicom(tmp_path / "b", seed=1, StudyDate="", StudyTime="080000")
     (tmp_path / "list.csv").write_text("subject,path\nCF1,a\nCF1,b\n")
     assert [case.visit for case in find_cases(tmp_path / "list.csv")] == ["1", "2"]
+
+
+@pytest.mark.parametrize("in_folders", [False, True])
+def test_an_export_with_a_study_for_each_frame_is_one_visit(tmp_path, in_folders):
+    def edit(data):
+        data.StudyInstanceUID = f"1.{data.InstanceNumber}.{data.SeriesNumber * in_folders}"
+
+    write_exam(tmp_path / "exam", slices=3, frames=20, pixels=8, edit=edit)
+    for file in list(tmp_path.glob("exam/**/*.dcm")) if in_folders else ():
+        folder = tmp_path / "exam" / str(dcmread(file).SeriesNumber)
+        folder.mkdir(exist_ok=True)
+        file.rename(folder / file.name)
+    assert [(case.path.name, case.files) for case in find_cases(tmp_path)] == [("exam", ())]
+
+
+def test_a_folder_with_a_nifti_file_for_each_slice_is_one_exam(tmp_path):
+    image = chest(slices=4, pixels=16).image
+    for number in range(4):
+        plane = Volume(image.voxels[number : number + 1], image.grid.plane(0, number))
+        write_volume(plane, tmp_path / f"CF01/pre/scan_{number}.nii.gz")
+    write_volume(image, tmp_path / "CF01/post/scan.nii.gz")
+    post, pre = find_cases(tmp_path)
+    assert [(c.subject, c.visit) for c in (pre, post)] == [("CF01", "pre"), ("CF01", "post")]
+    assert len(files_of(pre.path)) == 4 and paths(pre.path) == ["."]
+
+
+def test_the_series_column_takes_what_the_option_takes(tmp_path):
+    (tmp_path / "list.csv").write_text("path,series\na,2.0\nb,dicom:4-11\nc,t2*cor\nd,dicom:x\n")
+    *good, bad = find_cases(tmp_path / "list.csv")
+    assert [case.series for case in good] == [(2,), "dicom:4-11", "t2*cor"]
+    assert "Line 5" in bad.problem
+
+
+def test_a_rerun_recalls_a_folders_visits_until_its_files_change(tmp_path, monkeypatch):
+    flat_export(tmp_path / "in/a", ("7", "20240819"), ("7", "20240212"))
+    flat_export(tmp_path / "in/b", ("8", "20240819"))
+    (tmp_path / "out").mkdir()
+    first = find_cases(tmp_path / "in", tmp_path / "out")
+    with monkeypatch.context() as patch:
+        patch.setattr("lobemr.datasets.visits.identify", None)
+        assert find_cases(tmp_path / "in", tmp_path / "out") == first and len(first) == 3
+    flat_export(tmp_path / "in/b", ("8", "20240819"), ("8", "20250101"))
+    assert len(find_cases(tmp_path / "in", tmp_path / "out")) == 4

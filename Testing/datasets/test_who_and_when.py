@@ -62,6 +62,10 @@ def test_a_study_with_no_record_of_its_pseudonyms_keeps_them_by_their_exams(tmp_
     old = tmp_path / "elsewhere" if moved else tmp_path
     rows = [f"person-{n},{old / name / 'a.nii'}" for n, name in enumerate(("ann", "bob", "di"), 1)]
     (tmp_path / "out/IDENTIFYING-paths.csv").write_text("\n".join(["case,path", *rows]))
+    if moved:
+        (tmp_path / "out/.batch").unlink()
+        rows = [f"person-{n},person-{n}" for n in (1, 2, 3)]
+        (tmp_path / "out/lobes.csv").write_text("\n".join(["case,subject", *rows]))
     found = pseudonyms(tmp_path, "Cy C", "Bob B", "Ann A")
     assert found == {"Ann A": "person-1", "Bob B": "person-2", "Cy C": "person-4"}
 

@@ -3,12 +3,17 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
+from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames
-from lobemr.exams.dicom.walking import is_dicom, is_stump, walk
+from lobemr.exams.dicom.walking import is_dicom, is_empty_dicom, walk
+from lobemr.exams.series_option import Series
+from lobemr.exams.slice_files import find_slice_files
+from lobemr.images.formats.nifti import sidecar_path
 from lobemr.storage.staging import sha256_of
 
 MAX_CASES = 100_000
@@ -35,7 +40,7 @@ class Case:
     # Lobes to measure in, in place of segmenting. `labels` are only a reference.
     corrected_lobes: Path | None = None
     frames: Frames = None
-    series: int | Sequence[int] | None = None
+    series: Series = None
     # Where `path` holds several visits, the DICOM files of this one.
     files: tuple[Path, ...] = field(default=(), repr=False)
     # Maps made elsewhere, by name.
@@ -118,11 +123,20 @@ def hide_paths(message: str, case: Case) -> str:
     return " ".join(message.split())
 
 
+def slices_in(folder: Path) -> list[Path]:
+    """List the NIfTI files that are the slices of one exam. A damaged file fails by itself."""
+    with suppress(InputError, OSError):
+        return find_slice_files(folder)
+    return []
+
+
 def files_of(path: Path) -> list[Path]:
-    """List an exam's files: a folder's DICOM, or a file and any data file that it heads."""
+    """List an exam's files: a folder's DICOM or slices, or a file and any data file it heads."""
     if path.is_dir():
         # Stray files, and results that are written into the exam's folder, are no part of it.
-        return [file for file in walk(path) if is_dicom(file) or is_stump(file)]
+        dicom = [file for file in walk(path) if is_dicom(file) or is_empty_dicom(file)]
+        slices = [] if dicom else slices_in(path)
+        return dicom or [*slices, *filter(Path.is_file, map(sidecar_path, slices))]
     data = path.parent.glob("*.*raw*") if path.suffix.lower() in (".mhd", ".nhdr") else ()
     return [path, *sorted(file for file in data if file.name.startswith(path.stem))]
 

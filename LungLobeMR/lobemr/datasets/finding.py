@@ -27,19 +27,19 @@ def find_cases(
 ) -> list[Case]:
     """Find the exams of a folder or a list, each with a subject and a name of its own.
 
-    `output` is passed over, and with `remember` holds the generated pseudonyms. A list's paths
+    `output` is passed over, and with `remember` holds what a rerun needs. A list's paths
     start from `root`, or else from the list's folder. `aliases` gives more names for its columns,
     and `keep` names further ones for the tables.
     """
     study = output if remember else None
     if source.is_dir():
-        cases = split_visits(_within_limit(cases_in_folder(source, output, say)))
+        cases = split_visits(_within_limit(cases_in_folder(source, output, say)), study)
         cases = name_cases(cases, say, source, study)
     elif not source.exists():
         raise InputError(f"There is no folder or file {source}. Check the path.")
     elif source.suffix.lower() in LIST_ENDINGS:
         rows = read_csv(source, ["path"], {**ALIASES, **(aliases or {})}, max_rows=MAX_CASES)
-        listed = split_visits(cases_from_rows(rows, root or source.parent, say))
+        listed = split_visits(cases_from_rows(rows, root or source.parent, say), study)
         cases = name_cases(listed, say, None, study)
         # An exam that is only its own subject may be another's second visit.
         stated = any(row[column] for row in rows for column in ("subject", *PERSON_COLUMNS))

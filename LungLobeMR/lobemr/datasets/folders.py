@@ -1,14 +1,16 @@
 """Finding the exams in a folder."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from lobemr.datasets.batch_folder import is_batch_output
-from lobemr.datasets.cases import ROLE, Case
+from lobemr.datasets.cases import ROLE, Case, slices_in
 from lobemr.datasets.totalsegmentator import find_dataset, list_chests
-from lobemr.exams.dicom.identity import DicomIdentity, identify, identities
+from lobemr.exams.dicom.identity import DicomIdentity, find_scattered_studies, identify, identities
 from lobemr.exams.dicom.walking import walk
 from lobemr.images.image_files import is_image_file
 from lobemr.labels.sidecar import split_ending
@@ -32,7 +34,7 @@ def cases_in_folder(root: Path, output: Path | None, say: Callable[[str], None])
         return list_chests(dataset, say)
     search = _Search(root, (output or root).resolve())
     files, folders = search.entries(root)
-    cases = search.image_cases(files, folders)
+    cases = [search.case(root)] if slices_in(root) else search.image_cases(files, folders)
     if _are_series(_identify_all(folders)):
         cases.append(search.case(root))
         others = [folder for folder in folders if not identify(folder)]
@@ -94,18 +96,23 @@ class _Search:
 
     def cases_in(self, folder: Path) -> list[Case]:
         try:
+            # The first file settles it for most exams, so their thousand others are not listed.
+            with os.scandir(folder) as listing:
+                shown = (e for e in listing if e.is_file() and not e.name.startswith("."))
+                if any(identify(Path(entry)) for entry in shown):
+                    return [self.case(folder)]
             files, folders = self.entries(folder)
         except OSError as error:
             return [
                 replace(self.case(folder), problem=f"Cannot open the folder: {error.strerror}.")
             ]
-        if any(map(identify, files)):
-            return [self.case(folder)]
         headers = _identify_all(folders)
         if _are_series(headers):
             self.passed_over += sum(map(is_image_file, walk(folder)))
             return [self.case(folder)]
-        cases = self.image_cases(files, folders, only_named_image=True) if not headers else []
+        cases = [self.case(folder)] if slices_in(folder) else []
+        if not (cases or headers):
+            cases = self.image_cases(files, folders, only_named_image=True)
         inside = {inner: self.cases_in(inner) for inner in folders}
         if sum(map(bool, inside.values())) > 1 and not cases:
             cases = self.cases_among(files, inside)
@@ -161,17 +168,31 @@ def _labels_another(stem: str, names: set[str]) -> bool:
     return False
 
 
-def _identify_all(folders: list[Path]) -> list[DicomIdentity]:
-    return list(filter(None, map(identify, folders)))
+def _identify_all(folders: list[Path]) -> dict[Path, DicomIdentity]:
+    return {folder: header for folder in folders if (header := identify(folder))}
 
 
-def _are_series(headers: list[DicomIdentity]) -> bool:
+def _are_series(found: dict[Path, DicomIdentity]) -> bool:
     """Tell whether folders hold one patient's series, and not studies, or copies of one."""
+    headers = found.values()
     patients = {(header.patient_id, header.patient_name) for header in headers}
     studies = {header.study_uid for header in headers}
     # CD exports also spread one series over several folders.
     images = {(header.series_uid, header.sop_instance_uid) for header in headers}
-    return len(patients) == 1 and len(images) >= 2 * len(studies)
+    if len(patients) != 1 or len(images) >= 2 * len(studies):
+        return len(patients) == 1
+    if len(images) < 2 or len({header.study_date for header in headers}) > 1:
+        return False
+    # Some anonymisers give each file a study of its own.
+    first = [header for _, header in islice(identities(next(iter(found))), 8)]
+    return (
+        bool(
+            find_scattered_studies(
+                (h.patient_id, h.study_date, h.series_uid, h.study_uid) for h in first
+            )
+        )
+        and len({h.series_uid for h in headers}) > 1
+    )
 
 
 def _loose_dicom(search: _Search, files: list[Path], *, alone: bool) -> list[Case]:

@@ -12,6 +12,7 @@ from lobemr.datasets.cases import Case
 from lobemr.datasets.visit_order import is_real_date
 from lobemr.errors import InputError
 from lobemr.exams.dicom.walking import exam_root
+from lobemr.exams.series_option import parse_series
 from lobemr.images.image_files import image_ending
 from lobemr.labels.label_mapping import list_some
 from lobemr.tables.cells import is_date, is_empty, read_dates
@@ -124,7 +125,7 @@ def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str
         return replace(
             case,
             frames=_whole_numbers(row, "frame") or None,
-            series=_whole_numbers(row, "series") or None,
+            series=parse_series(_without_decimals(row["series"])),
             skip_slices=_whole_numbers(row, "skip_slices"),
             frame_seconds=_number(row, "frame_seconds", "0.3"),
             pulse=_number(row, "pulse", "85"),
@@ -134,9 +135,13 @@ def _make_case(row: Row, root: Path, kept: Collection[str], maps: Collection[str
         return replace(case, problem=f"Line {row.line} of the list: {error}")
 
 
-def _whole_numbers(row: Row, column: str) -> tuple[int, ...]:
+def _without_decimals(cell: str) -> str:
     # pandas writes 3 as 3.0 in a column that has empty cells.
-    cell = re.sub(r"(?<=\d)\.0+$", "", row[column])
+    return re.sub(r"^(\d+)\.0+$", r"\1", cell)
+
+
+def _whole_numbers(row: Row, column: str) -> tuple[int, ...]:
+    cell = _without_decimals(row[column])
     if not re.fullmatch(r"[0-9,; ]*", cell):
         raise InputError(f"'{column}' takes whole numbers, as in 3 4 5.")
     return tuple(map(int, re.findall(r"\d+", cell)))

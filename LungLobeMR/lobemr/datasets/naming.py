@@ -63,6 +63,7 @@ def name_cases(
     for each in filter(lambda each: each.header, found):
         of_top[each.top].add(each.case.subject or subjects[each])
     stems = Counter(each.parts[-1] for each in found)
+    folders = Counter(each.parts[:-1] for each in found)
     only_image_files = not of_top and not all(case.problem for case in cases)
     # A list's names may be there to hide those of the folders.
     hidden_tops = {
@@ -90,7 +91,9 @@ def name_cases(
             return Case(name.rstrip("_"), case.path, subject, session)
         name = case.name if root else parts[-1] if stems[parts[-1]] == 1 else "/".join(parts)
         is_shown = root or not (case.name or case.subject)
-        visit = "/".join(parts[1:]) if is_shown else ""
+        # A visit's folder names it, whatever its one file is called.
+        is_alone = len(parts) > 2 and folders[parts[:-1]] == 1 and case.path.is_file()
+        visit = "/".join(parts[1 : -1 if is_alone else None]) if is_shown else ""
         return Case(name, case.path, hidden_tops.get(each.top, parts[0]), visit)
 
     # What a list says goes first.

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from lobemr.datasets.batch_folder import CASES, read_index, read_paths
 from lobemr.datasets.cases import is_reachable
 from lobemr.datasets.subject_split import hash_text
+from lobemr.errors import InputError
 from lobemr.storage.locking import locked
 from lobemr.tables.csv_reading import read_csv
 from lobemr.tables.csv_writing import write_csv
@@ -83,7 +85,13 @@ def _earlier_exams(output: Path) -> dict[Path, set[str]]:
 
     A path that is gone counts from the exams' common folder, which may have been moved.
     """
-    index = [case for case in read_index(output) if _GENERATED.fullmatch(case["subject"])]
+    index = read_index(output)
+    if not index and (output / "lobes.csv").is_file():
+        # The study was copied without its hidden files.
+        with suppress(InputError):
+            rows = read_csv(output / "lobes.csv", ["case"])
+            index = [{"name": row["case"], "subject": row["subject"]} for row in rows]
+    index = [case for case in index if _GENERATED.fullmatch(case["subject"])]
     paths = read_paths(output) if index else {}
     top = len(common_folder(list(paths.values())).parts)
     earlier = defaultdict(set)

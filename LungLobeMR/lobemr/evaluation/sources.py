@@ -18,7 +18,7 @@ from lobemr.datasets.label_pairing import (
     strip_ending,
 )
 from lobemr.datasets.naming import fold_text
-from lobemr.datasets.totalsegmentator import META, find_dataset
+from lobemr.datasets.totalsegmentator import META, find_dataset, list_scans
 from lobemr.errors import InputError
 from lobemr.evaluation.evaluating import ALL_CASES, LeftOut, Readers, Study, number_repeats
 from lobemr.evaluation.lobe_masks import Masks, masks_of
@@ -59,7 +59,8 @@ def find_study(
     """Pair each method's segmentations with the references. None is read yet."""
     if not predictions:
         raise InputError("There is nothing to compare. Add a method's file or folder.")
-    if not groups and (dataset := find_dataset(reference.path)):
+    dataset = None if groups else find_dataset(reference.path)
+    if dataset and (group_by or any(scan.columns["age"] for scan in list_scans(dataset))):
         groups, group_by = dataset / META, group_by or AGE_GROUP
     if group_by and not groups:
         raise InputError("--group-by names a column of the groups file. Give that with --groups.")
