@@ -1,18 +1,52 @@
-"""Maps that were made elsewhere: reading them once, and measuring them after every edit."""
+"""Maps that were made elsewhere: aligning them once, and measuring them after every edit."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import numpy as np
+
+from lobemr.analysis.counting import CountedMap, owners_on
 from lobemr.analysis.function_table import FunctionSummary
-from lobemr.analysis.quantify import find_defects, quantify
+from lobemr.analysis.gas_scans import APPLIED, GAS_COLUMNS, XENON_RULE, GasCounts, prepare_gas
+from lobemr.analysis.quantify import (
+    columns,
+    count_by_lobe,
+    holds_classes,
+    read_excluded,
+    regions_of,
+    without_empty_slices,
+)
 from lobemr.errors import InputError
-from lobemr.exams.reading import read_map
-from lobemr.functional.defects import DefectRule
+from lobemr.exams.dicom.identity import identify
+from lobemr.exams.exam import Exam
+from lobemr.exams.reading import read_exam, read_map
+from lobemr.functional.defects import DEFAULT_RULE, DefectRule
+from lobemr.images.image_files import is_image_file
 from lobemr.images.volume import Volume
+from lobemr.registration import placing
+from lobemr.registration.alignment import Alignment
+from lobemr.registration.outline_fit import LungShape, rate_fit
+from lobemr.results.flags import flag_codes
 from lobemr.results.result import Result
+from lobemr.segmentation.segment import segment
 from lobemr.storage.json_format import Record
+
+INFLATION_COLUMNS = ("inspiration_ml", "expiration_ml", "change_ml", "change_percent")
+# Every key that a row can have.
+MAP_COLUMNS = (*columns(DEFAULT_RULE), "alignment", "moved_mm", *GAS_COLUMNS, *INFLATION_COLUMNS)
+_GAS_NAME = re.compile(r"(xe(non)?|gas|helium)[ _-]?(129)?[ _-]?(vent[a-z]*)?[ _-]?(map)?", re.I)
+_SHIFTS = ("-shift-right", "-shift-front", "-shift-head")
+_HOW = {
+    "header": "It is measured where its header puts it.",
+    "fits": "It fits the lobes as it lies.",
+    "outline": "The lobes were aligned to its outline.",
+    "anatomy": "The lobes were aligned to the image that was taken with it.",
+}
+# A map's own rule; None for no defects; or "exam" for that of the exam.
+MapRule = DefectRule | Literal["exam"] | None
 
 
 @dataclass(frozen=True)
@@ -23,6 +57,11 @@ class MapSource:
     # Whether it is no map, but an image of the same lungs after breathing out.
     expiration: bool = False
     register: bool = True
+    # Whether it is a ventilation scan with hyperpolarised gas. None judges by its look and name.
+    gas: bool | None = None
+    rule: MapRule = "exam"
+    # Which map, where a DICOM folder holds several.
+    series: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,35 +72,123 @@ class OtherMap:
     notes: str = ""
     # Why it cannot be measured.
     problem: str = ""
+    kind: Literal["map", "gas", "expiration"] = "map"
+    rule: MapRule = "exam"
+    # Of the `alignment`, whose shifts are among the volumes.
+    method: str = "header"
+    matrix: list[list[float]] = field(default_factory=lambda: np.eye(4).tolist())
+    # Such as "series 12 perfusion"; empty unless it was read from DICOM.
+    series_name: str = ""
 
     @property
     def values(self) -> Volume | None:
         return self.volumes.get("")
 
+    @property
+    def alignment(self) -> Alignment:
+        shifts = tuple(self.volumes[key] for key in _SHIFTS if key in self.volumes)
+        return Alignment(self.method, np.array(self.matrix), shifts)
+
     def to_record(self) -> Record:
-        return {"unit": self.unit, "notes": self.notes, "problem": self.problem}
+        rule = self.rule.to_record() if isinstance(self.rule, DefectRule) else self.rule
+        return {key: value for key, value in vars(self).items() if key != "volumes"} | {
+            "rule": rule
+        }
 
     @classmethod
     def from_record(cls, record: Record, volumes: Mapping[str, Volume]) -> "OtherMap":
-        return cls(volumes, **record)
+        other = cls(volumes, **record)
+        stored = record.get("rule")
+        return (
+            replace(other, rule=DefectRule.from_record(stored))
+            if isinstance(stored, dict)
+            else other
+        )
 
 
 class MeasuredMap(NamedTuple):
-    """A map's rows, with what to draw. `rule` says in words what a defect is."""
+    """A map's rows, with what to draw. `rule` says in words what a defect is.
+
+    `values` and `defects` lie where the map does. So do `lobes`, whose image is the one to draw
+    under them.
+    """
 
     title: str
     rows: Sequence[Record]
     values: Volume | None = None
     defects: Volume | None = None
     rule: str = ""
+    lobes: Result | None = None
 
 
-def read_other_map(source: MapSource, segmentation: Result) -> OtherMap:
-    """Read a map for the exam of `segmentation`. Raises InputError if it cannot be used."""
-    if isinstance(source.values, Volume):
-        return OtherMap({"": source.values})
-    exam = read_map(source.values)
-    return OtherMap({"": exam.stack}, exam.unit, " ".join(exam.notes))
+def read_other_map(source: MapSource, segmentation: Result, name: str = "") -> OtherMap:
+    """Read a map, and align it to the lungs of `segmentation`. Its fissures play no part.
+
+    Raises InputError if the map cannot be read or made to fit.
+    """
+    if not segmentation.labels.voxels.any():
+        raise InputError("The segmentation is empty. Segment the lungs first.")
+    _check_same_patient(source, segmentation)
+    given = source.values
+    if isinstance(given, Volume):
+        exam = Exam(given, (), ())
+    else:
+        exam = read_exam(given) if source.expiration else read_map(given, source.series)
+    other = OtherMap({"": exam.stack}, exam.unit, " ".join(exam.notes), rule=source.rule)
+    other = replace(other, series_name=exam.series_name)
+    if isinstance(given, Path) and (excluded := read_excluded(given, exam.stack)):
+        # One of an exam's own maps, which counts as in its function table.
+        other = replace(other, volumes={"": exam.stack, "-excluded": excluded})
+        source = replace(source, gas=False)
+    said_gas = bool(_GAS_NAME.fullmatch(name)) or source.rule == XENON_RULE
+    other, alignment = _align(other, source, segmentation, said_gas)
+    volumes = {**other.volumes, **dict(zip(_SHIFTS, alignment.shifts, strict=False))}
+    return replace(
+        other, volumes=volumes, method=alignment.method, matrix=alignment.matrix.tolist()
+    )
+
+
+def _align(
+    other: OtherMap, source: MapSource, lobes: Result, said_gas: bool
+) -> tuple[OtherMap, Alignment]:
+    values, volumes, labels = other.volumes[""], dict(other.volumes), lobes.labels
+    lung = there = LungShape(labels)
+    signal, is_mask, alignment = placing.Signal(values, lung), holds_classes(values), Alignment()
+    said_gas &= bool(np.isfinite(values.voxels).all())
+    gas = signal.is_lung_sized and (said_gas or (signal.has_noise_floor and not other.unit))
+    gas = (gas if source.gas is None else source.gas) and not is_mask
+    if source.register and source.anatomy is not None:
+        anatomy = segment(source.anatomy, lung_only=True)
+        volumes["-anatomy"] = anatomy.image or values
+        alignment = placing.align_by_anatomy(anatomy.labels, lung)
+        there = LungShape(anatomy.labels)
+        if gas and rate_fit(signal.outline, there).outside > 0.2:
+            # The two were not taken in one breath-hold after all.
+            alignment = placing.align_by_outline(signal, there).then(alignment)
+    elif source.register:
+        if placing.lies_within(values, labels, 0 if is_mask or "-excluded" in volumes else 0.9):
+            alignment = Alignment("fits")
+        else:
+            alignment = placing.align_alone(
+                values, signal, lung, gas=is_mask or (gas and bool(source.gas or said_gas))
+            )
+            gas = gas and alignment.method != "header"
+    if gas:
+        inside = owners_on(alignment.move(labels, values.grid), values.grid) > 0
+        if inside.any():
+            volumes["-corrected"], volumes["-excluded"] = prepare_gas(
+                values, lung, alignment, inside
+            )
+    return replace(
+        other, volumes=volumes, kind="gas" if "-corrected" in volumes else "map"
+    ), alignment
+
+
+def _check_same_patient(source: MapSource, segmentation: Result) -> None:
+    paths = [source.values, source.anatomy, *(file for file, _ in segmentation.source_frames[:1])]
+    dicom = (p for p in paths if isinstance(p, Path) and p.exists() and not is_image_file(p))
+    if len({found.patient_id for path in dicom if (found := identify(path))} - {""}) > 1:
+        raise InputError("Its DICOM patient ID is not the exam's. Give a scan of the same person.")
 
 
 def measure_other_map(
@@ -73,17 +200,52 @@ def measure_other_map(
 ) -> MeasuredMap:
     """Measure a map within the lobes. One that cannot be measured has one row, with the reason."""
     # Thresholds in the units of ventilation and perfusion mean nothing in another map.
-    rule = None if exam_rule.limits else exam_rule
+    rule = (None if exam_rule.limits else exam_rule) if other.rule == "exam" else other.rule
     try:
-        if (values := other.values) is None:
-            raise InputError(other.problem)
-        rows = quantify(lobes.labels, lobes.anatomy, {name: values}, rule, lobes.flags)
+        return measure_map(name, other, lobes, rule, summary)
     except InputError as error:
         return MeasuredMap(name, [{"map": name, "notes": f"Not measured: {error}"}])
-    for row in rows:
-        row |= {"unit": other.unit, "notes": f"{other.notes} {row['notes']}".strip()}
-    if rule is None:
-        return MeasuredMap(name, rows, values)
-    return MeasuredMap(
-        name, rows, values, find_defects(lobes.labels, values, rule), rule.describe()
+
+
+def measure_map(
+    name: str,
+    other: OtherMap,
+    lobes: Result,
+    rule: DefectRule | None,
+    summary: FunctionSummary | None = None,
+) -> MeasuredMap:
+    """Move the lobes to an aligned map and count it, or raise InputError."""
+    if (values := other.values) is None or not lobes.labels.voxels.any():
+        raise InputError(other.problem or "The segmentation is empty.")
+    alignment, excluded = other.alignment, other.volumes.get("-excluded")
+    moved, is_gas = alignment.move(lobes.labels, values.grid), other.kind == "gas"
+    # The statistics are those of the map as it was given.
+    rows, counted = count_by_lobe(
+        moved, lobes.anatomy, name, values, rule, None if is_gas else excluded
     )
+    gas, judged = None, counted
+    if is_gas and excluded:
+        corrected = without_empty_slices(other.volumes["-corrected"])
+        gas = GasCounts(corrected, moved, excluded)
+        if rule and not rule.limits:
+            judged = CountedMap(corrected, owners_on(moved, values.grid), rule, excluded.voxels)
+    points = counted.grid.to_ras(np.argwhere(counted.lung))
+    sizes = np.bincount(lobes.labels.voxels.ravel(), minlength=256) * lobes.labels.grid.voxel_ml
+    for row, members in zip(rows, regions_of(lobes.anatomy).values(), strict=True):
+        row |= {"flags": flag_codes(lobes.flags), "unit": other.unit, "alignment": alignment.method}
+        if members:
+            row["notes"] = f"{other.notes} {row['notes']}".strip()
+            row["volume_ml"] = float(sizes[members].sum())
+            inside = counted.within(members)
+            row["moved_mm"] = alignment.moved_mm(points[inside]) if inside.any() else None
+        if members and gas:
+            numbers = judged.numbers(judged.within(members))
+            row |= gas.numbers(members) | {k: numbers[k] for k in numbers if "defect" in k and rule}
+            row["notes"] = f"{APPLIED} {row['notes']}".strip()
+    shown, said = (judged, rule) if rule or not gas else (gas.counted, XENON_RULE)
+    defects = shown.on_grid((shown.verdicts == 1).view(np.uint8)) if said else None
+    # On the scan itself, whatever lies outside the lobes shows.
+    image = other.volumes.get("-anatomy") or (None if alignment.moves else lobes.image)
+    overlay = replace(lobes, labels=moved, image=values if gas else image or values)
+    words = f"{_HOW[alignment.method]} {said.describe() if said else ''}".strip()
+    return MeasuredMap(name, rows, values, defects, words, overlay)

@@ -1,4 +1,4 @@
-"""Picks the subcommand, and turns the errors that users can mend into messages."""
+"""Picks the subcommand, and turns the errors that users can put right into messages."""
 
 import argparse
 import importlib
@@ -17,7 +17,7 @@ COMMANDS = {
     "segment": "segment the lungs and lobes of one exam",
     "stack": "write the 3D stack that 'segment' would work on",
     "batch": "segment a folder or a list of exams",
-    "quantify": "give statistics of any map by lobe",
+    "quantify": "align any map to the lobes, and give its statistics by lobe",
     "split": "divide a lung mask into lobes along drawn fissures",
     "evaluate": "compare segmentations with references",
     "synth": "make pseudo-MR from a CT, or a training set from many",

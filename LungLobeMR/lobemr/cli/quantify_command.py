@@ -2,19 +2,36 @@
 
 import argparse
 import sys
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
-from lobemr.analysis.quantify import columns, quantify, read_excluded
+from PIL import Image, ImageOps
+
+from lobemr.analysis.other_maps import (
+    MAP_COLUMNS,
+    MapSource,
+    MeasuredMap,
+    measure_map,
+    read_other_map,
+)
+from lobemr.anatomy.structures import LUNG_OF
 from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.errors import InputError
-from lobemr.exams.exam import Exam
-from lobemr.exams.reading import read_map
 from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, DefectRule, rule_name
 from lobemr.labels.label_mapping import LabelMapping
 from lobemr.labels.sidecar import is_edited, split_ending
+from lobemr.reports.report_model import Slices
+from lobemr.results.map_figures import REDS, draw_map_tiles
+from lobemr.results.overlays import join_tiles
 from lobemr.results.stored_results import read_result
 from lobemr.storage.overwriting import check_writable, staged_tables
 from lobemr.tables.csv_writing import write_csv
+
+_PRINTED = {
+    **{"volume_ml": ".0f", "mean": ".4g", "median": ".4g", "defect_percent": ".1f"},
+    **{"xenon_vdp_percent": ".1f", "bin1_percent": ".1f", "moved_mm": ".1f"},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +43,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="MAP",
-        help="an image file or DICOM folder, on any grid in the same patient space",
+        help="an image file or DICOM folder, on any grid",
     )
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="CSV")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="CSV", help="the table; its picture goes beside it"
+    )
+    parser.add_argument(
+        "--anatomy", type=Path, metavar="IMAGE", help="the image that was taken with the maps"
+    )
+    parser.add_argument(
+        "--no-register", action="store_true", help="measure each map where its header puts it"
+    )
+    parser.add_argument(
+        "--gas",
+        action=argparse.BooleanOptionalAction,
+        help="whether the maps are hyperpolarised gas scans (default: judged by their look)",
+    )
     parser.add_argument(
         "--series", type=int, metavar="N", help="which map, where a DICOM folder holds several"
     )
@@ -59,38 +89,71 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    output = arguments.output
+    if (output := arguments.output) is None:
+        _measure(arguments)
+        return
     check_writable(output, [arguments.lobes, *arguments.maps])
     if output.suffix.lower() != ".csv":
         raise InputError(f"The table's name must end in .csv, and {output.name} does not.")
-    with staged_tables([output], lambda message: print(message, file=sys.stderr)) as staged:
-        _write_table(arguments, staged[output])
+    picture = output.with_suffix(".png")
+    with staged_tables([output, picture], lambda text: print(text, file=sys.stderr)) as staged:
+        maps, edited = _measure(arguments), is_edited(arguments.lobes)
+        rows = [row | {"edited": edited} for each in maps for row in each.rows]
+        write_csv(staged[output], [key for key in MAP_COLUMNS if any(key in r for r in rows)], rows)
+        _draw(maps).save(staged[picture], "PNG")
 
 
-def _write_table(arguments: argparse.Namespace, path_to_write: Path) -> None:
+def print_table(measured: MeasuredMap, forms: Mapping[str, str]) -> None:
+    """Print those of a map's columns that have numbers, each in its format, and then its notes."""
+    forms = {
+        k: form for k, form in forms.items() if any(r.get(k) is not None for r in measured.rows)
+    }
+    names, notes = {lobe.key: lobe.abbreviation for lobe in LUNG_OF}, defaultdict(list)
+    print(measured.title, "\nlobe ", *(f"{key:>9}" for key in forms), sep="  ")
+    for row in measured.rows:
+        cells = ("-" if row.get(key) is None else format(row[key], forms[key]) for key in forms)
+        name = names.get(row["lobe"], row["lobe"])
+        print(f"{name:<5}", *map(str.rjust, cells, (max(len(key), 9) for key in forms)), sep="  ")
+        notes[row["notes"]].append(name)
+    print(measured.rule)
+    for note in filter(None, notes):
+        print(f"{measured.title}, {' '.join(notes[note])}: {note}", file=sys.stderr)
+
+
+def _measure(arguments: argparse.Namespace) -> list[MeasuredMap]:
     rule = _read_rule(arguments)
-    result = read_result(
-        arguments.lobes, LabelMapping.parse(arguments.labels), read_declared(arguments)
-    )
-    exams = [_read_map(path, n, arguments.series) for n, path in enumerate(arguments.maps, start=1)]
+    mapping, declared = LabelMapping.parse(arguments.labels), read_declared(arguments)
+    lobes, others = read_result(arguments.lobes, mapping, declared), []
+    for number, path in enumerate(arguments.maps, start=1):
+        options = {"register": not arguments.no_register, "series": arguments.series}
+        source = MapSource(path, arguments.anatomy, gas=arguments.gas, rule=rule, **options)
+        try:
+            others.append(read_other_map(source, lobes, split_ending(path)[0]))
+        except InputError as error:
+            raise InputError(f"Map {number}: {error}") from error
     # DICOM is named by its series, as exports name folders and files after the patient.
     names = [
-        e.series_name or split_ending(p)[0] for e, p in zip(exams, arguments.maps, strict=True)
+        o.series_name or split_ending(p)[0] for o, p in zip(others, arguments.maps, strict=True)
     ]
-    rows, said = [], [f"Flag {flag.code}: {flag.message}" for flag in result.flags]
-    edited = is_edited(arguments.lobes)
-    for name, exam, path in zip(_number_repeats(names), exams, arguments.maps, strict=True):
-        said += [f"{name}: {note}" for note in exam.notes]
-        maps, excluded = {name: exam.stack}, read_excluded(path, exam.stack)
-        for row in quantify(result.labels, result.anatomy, maps, rule, result.flags, excluded):
-            said += [f"{name}, {row['lobe']}: {row['notes']}"] if row["notes"] else []
-            notes = " ".join([*exam.notes, str(row["notes"])]).strip()
-            rows.append(row | {"unit": exam.unit, "edited": edited, "notes": notes})
-    write_csv(path_to_write, columns(rule), rows)
-    if rule:
-        print(rule.describe())
-    for line in said:
-        print(line, file=sys.stderr)
+    maps = [
+        measure_map(*pair, lobes, rule) for pair in zip(_number_repeats(names), others, strict=True)
+    ]
+    for measured in maps:
+        print_table(measured, _PRINTED)
+    for flag in lobes.flags:
+        print(f"Flag {flag.code}: {flag.message}", file=sys.stderr)
+    return maps
+
+
+def _draw(maps: list[MeasuredMap]) -> Image.Image:
+    """Draw each map within its lobes as they were moved, one below the other."""
+    sheets = []
+    for each in maps:
+        assert each.lobes and each.values
+        tiles, limits = draw_map_tiles(each.lobes, each.values, each.defects, REDS)
+        sheets.append(Slices(each.title, tiles, limits and (REDS, limits)).to_picture(4).image)
+    size = (max(sheet.width for sheet in sheets), max(sheet.height for sheet in sheets))
+    return join_tiles([ImageOps.pad(sheet, size, color="white") for sheet in sheets], 1)
 
 
 def _read_rule(arguments: argparse.Namespace) -> DefectRule | None:
@@ -109,10 +172,3 @@ def _number_repeats(names: list[str]) -> list[str]:
         name if names.count(name) == 1 else f"{name} ({names[: index + 1].count(name)})"
         for index, name in enumerate(names)
     ]
-
-
-def _read_map(path: Path, number: int, series: int | None) -> Exam:
-    try:
-        return read_map(path, series)
-    except InputError as error:
-        raise InputError(f"Map {number}: {error}") from error

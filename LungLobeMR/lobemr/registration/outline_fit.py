@@ -1,0 +1,167 @@
+"""Fitting a scan's outline to the lung mask, where part of the lung may be missing from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.images.grid import Grid
+from lobemr.images.masks import bounding_box
+from lobemr.images.resample import respace
+from lobemr.images.volume import Volume
+from lobemr.registration.alignment import Alignment, centres, grid_around, in_view, sample
+
+_STEP_MM = 3.0
+_MOST_POINTS = 2500
+_SLAB_MM = 70
+# An edge that lies much deeper than this inside the lung is a defect's, and pulls at nothing.
+_DEEP_MM = 5.0
+# The cost of each term in mm² for each unit squared, for shifts to the right, front and head.
+# The terms are x, y, z, 1 and, as the lung's base moves more than its apex, xz, yz and z².
+_STIFFNESS = np.array(
+    [
+        [10, 100, 100, 1e-3, 20, 1e4, 1e4],
+        [100, 10, 100, 1e-3, 1e4, 20, 100],
+        [100, 100, 10, 1e-3, 100, 20, 300],
+    ]
+)
+
+
+class LungShape:
+    """The lung mask as `distance` in mm from its surface, negative inside."""
+
+    def __init__(self, lung: Volume) -> None:
+        self.view = lung.grid
+        margin = round(45 / lung.grid.spacing.min())
+        lung = lung.cropped(bounding_box(lung.voxels > 0, margin))
+        lung = lung.with_voxels(lung.voxels > 0)
+        share = respace(lung, np.maximum(lung.grid.spacing, _STEP_MM), linear=True)
+        # Interpolating distances, and not the mask, takes the steps out of thick slices.
+        coarse = _signed_distance(share.with_voxels(share.voxels >= share.voxels.max() / 2))
+        fine = respace(coarse, np.full(3, _STEP_MM), linear=True)
+        distance = _signed_distance(fine.with_voxels(fine.voxels < 0)).voxels
+        self.distance = fine.with_voxels(ndimage.gaussian_filter(distance, 0.6))
+        self.points = fine.grid.to_ras(np.argwhere(fine.voxels < 0))
+        self.centre, self.ml = self.points.mean(0), len(self.points) * fine.grid.voxel_ml
+        self.ends = np.percentile(self.points, [1, 99], axis=0)
+
+    def near_main_airways(self, points: np.ndarray) -> np.ndarray:
+        """Tell which points lie where the trachea and the main bronchi may run."""
+        low, high = self.ends
+        right, front, up = ((points - (low + high) / 2) / np.maximum(high - low, 1)).T
+        return (up > 0.5) | ((up > -0.05) & (np.abs(right) < 0.15) & (np.abs(front) < 0.25))
+
+
+@dataclass(frozen=True)
+class OutlineFit:
+    """The share of an outline that is `matched` to within 5 mm of the lung's surface, and the
+    share further `outside` of all that is not deep inside.
+    """
+
+    outside: float
+    matched: float
+    cost: float
+
+
+def find_outline(values: Volume, level: float) -> np.ndarray:
+    """Find RAS points where the values cross a level, spread evenly over that surface."""
+    points, areas, voxels = [], [], values.voxels.astype(np.float32)
+    for axis, step in enumerate(np.eye(3, dtype=int)):
+        at = np.argwhere(np.diff(voxels > level, axis=axis))
+        before, after = voxels[*at.T], voxels[*(at + step).T]
+        points.append(at + np.outer((level - before) / (after - before), step))
+        areas.append(np.full(len(at), 1 / values.grid.spacing[axis]))
+    total = np.cumsum(np.concatenate(areas))
+    if not len(total):
+        return np.empty((0, 3))
+    chosen = np.searchsorted(total, np.random.default_rng(0).uniform(0, total[-1], _MOST_POINTS))
+    return values.grid.to_ras(np.concatenate(points)[chosen])
+
+
+def fit_outline(outline: np.ndarray, lung: LungShape, view: Grid) -> Alignment:
+    """Find the shift, turn and stretch that leave least of the outline outside the lung.
+
+    An outline outside the lung costs, and lung without an outline does not, so that the lobes do
+    not slide away from a defect. `view` is the grid of the scan.
+    """
+    middle, fits = outline.mean(0), []
+    basis = _terms(outline - middle)
+    free = np.eye(3)
+    for grid in (view, lung.view):
+        # A few slices would fit at many depths, so their header decides that.
+        if (grid.spacing * grid.shape)[grid.slice_axis] < _SLAB_MM:
+            free = np.eye(3) - np.outer(*[grid.directions[:, grid.slice_axis]] * 2)
+    for place in (middle, middle + free @ (lung.centre - middle)):
+        for stretch in (0.85, 1, 1.15):
+            start = np.eye(3, 7)
+            start[2, 2], start[:, 3] = stretch, place
+            fits.append(_refine(basis[::5], lung, start, free))
+    weights = _refine(basis, lung, min(fits, key=lambda fit: fit[0])[1], free)[1]
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([weights[:, :3], weights[:, 3] - weights[:, :3] @ middle])
+    grid = grid_around(np.linalg.solve(matrix[:3, :3], (lung.ends - matrix[:3, 3]).T).T, 20)
+    bends = np.linalg.solve(
+        matrix[:3, :3], weights[:, 4:] @ _terms(centres(grid) - middle)[:, 4:].T
+    )
+    return Alignment(
+        "outline",
+        matrix,
+        tuple(Volume(b.reshape(grid.shape), grid) for b in bends.astype(np.float32)),
+    )
+
+
+def rate_fit(points: np.ndarray, lung: LungShape) -> OutlineFit:
+    """Measure how well an outline's points lie on the lung's surface."""
+    distance = sample(lung.distance, points)
+    judged = _judged(points, distance, lung)
+    if judged.sum() < 20:
+        return OutlineFit(1, 0, np.inf)
+    distance = distance[judged]
+    ratio = (distance / _DEEP_MM) ** 2
+    loss = _DEEP_MM**2 * np.where(distance < 0, ratio / (1 + ratio), np.log1p(ratio))
+    # What is pushed out of view must not come free.
+    cost = loss.mean() + 5 * (1 - judged.mean())
+    outside = np.sum(distance > 5) / max(np.sum(distance >= -5), 1)
+    return OutlineFit(outside, np.mean(np.abs(distance) <= 5), cost)
+
+
+def _signed_distance(mask: Volume) -> Volume:
+    outer, inner = (
+        ndimage.distance_transform_edt(part, mask.grid.spacing)
+        for part in (~mask.voxels, mask.voxels)
+    )
+    # The surface lies between two voxels' centres.
+    half = np.where(mask.voxels, -0.5, 0.5) * mask.grid.spacing.min()
+    return mask.with_voxels((outer - inner - half).astype(np.float32))
+
+
+def _judged(points: np.ndarray, distance: np.ndarray, lung: LungShape) -> np.ndarray:
+    """Leave out the airways, and whatever lies beyond the slices that were segmented."""
+    return in_view(lung.view, points) & ~((distance > 0) & lung.near_main_airways(points))
+
+
+def _terms(points: np.ndarray) -> np.ndarray:
+    return np.column_stack([points, np.ones(len(points)), points * points[:, 2:] / 100])
+
+
+def _refine(
+    basis: np.ndarray, lung: LungShape, weights: np.ndarray, free: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Take reweighted Gauss-Newton steps on the cost of `rate_fit`, and give the cost reached."""
+    rest = np.eye(3, 7)
+    for _ in range(30):
+        points = basis @ weights.T
+        distance = sample(lung.distance, points)
+        slopes = np.column_stack(
+            [sample(lung.distance, points + mm) - distance for mm in np.eye(3)]
+        )
+        judged = _judged(points, distance, lung)
+        trust = judged / (1 + (distance / _DEEP_MM) ** 2) ** np.where(distance < 0, 2, 1)
+        design = ((slopes @ free)[:, :, None] * basis[:, None]).reshape(-1, weights.size)
+        trusted = design.T * trust / max(judged.sum(), 1)
+        rest[:, 3] = weights[:, 3]
+        strain = weights - rest
+        pull = trusted @ distance + (_STIFFNESS * strain).ravel()
+        step = np.linalg.solve(trusted @ design + np.diag(_STIFFNESS.ravel()), pull)
+        weights = weights - step.reshape(weights.shape)
+    return rate_fit(basis @ weights.T, lung).cost + (_STIFFNESS * strain**2).sum(), weights

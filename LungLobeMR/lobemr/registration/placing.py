@@ -1,0 +1,136 @@
+"""Deciding how a map is aligned, whether it fits already, and whether to refuse it."""
+
+import itertools
+
+import numpy as np
+from scipy import ndimage
+
+from lobemr.errors import InputError
+from lobemr.images.masks import large_parts
+from lobemr.images.resample import resample
+from lobemr.images.volume import Volume
+from lobemr.registration.alignment import Alignment, in_view, sample
+from lobemr.registration.deformable import deform, volume_ratio
+from lobemr.registration.outline_fit import LungShape, find_outline, fit_outline, rate_fit
+
+# A fit that moves the lung less than this, on average, shows that the map fits already.
+_FITS_MM = 2.0
+# A map shows the lungs if it has an edge along this share of their surface.
+_CLEAR_EDGE = 0.6
+_WAY_OUT = (
+    "Check that it is of the same person and the right way up. Give the image that was taken with "
+    "it (--anatomy), or measure it where it lies (--no-register)."
+)
+
+
+class Signal:
+    """What stands out from a map's dark background, as the lungs do in a gas scan."""
+
+    def __init__(self, values: Volume, lung: LungShape) -> None:
+        voxels = np.nan_to_num(values.voxels.astype(np.float32), posinf=0, neginf=0)
+        smooth = ndimage.gaussian_filter(voxels, 2 / values.grid.spacing)
+        # Clipped, so that a bright trachea or marker does not pass for the whole signal.
+        clipped = np.minimum(smooth, np.percentile(smooth[smooth >= smooth.mean(dtype="f")], 90))
+        split = clipped.mean()
+        for _ in range(10 * bool(np.ptp(clipped))):
+            split = (clipped[clipped > split].mean() + clipped[clipped <= split].mean()) / 2
+        bright = smooth > split
+        dark, high = (np.median(smooth[p]) if p.any() else 0 for p in (~bright, bright))
+        level = dark + 0.4 * (high - dark)
+        mask = large_parts(smooth > level, 0.02) & (high > 3 * abs(dark))
+        self.outline = find_outline(
+            values.with_voxels(np.where(mask | (smooth <= level), smooth, dark)), level
+        )
+        seen = lung.ml * in_view(values.grid, lung.points).mean()
+        inside = values.grid.to_ras(np.argwhere(mask))
+        share = in_view(lung.view, inside).sum() * values.grid.voxel_ml / seen if seen else 1
+        self.is_lung_sized = bool(mask.any() and 0.1 < share < 2.4 and mask.mean() < 0.6)
+        # A magnitude image has noise there, where a map has zeros, NaN or both signs.
+        self.has_noise_floor = bool(np.median(voxels[~mask]) > 0 and voxels.min() >= 0)
+        self.grid = values.grid
+
+
+def align_alone(values: Volume, signal: Signal, lung: LungShape, *, gas: bool) -> Alignment:
+    """Align a map that came with no image: by its outline if it has one, else by its header."""
+    if gas or signal.is_lung_sized:
+        try:
+            return align_by_outline(signal, lung)
+        except InputError:
+            # A perfusion map also shows the heart, and may follow the lungs' edge all the same.
+            if gas or _rate_edges(values, lung)[0] < _CLEAR_EDGE:
+                raise
+    if np.allclose(np.abs(values.grid.affine[:3]).sum(1), 1) and not lung.view.matches(values.grid):
+        raise InputError(f"Its header does not say where it lies in the patient. {_WAY_OUT}")
+    shares = _rate_edges(values, lung)
+    if shares.max() > max(_CLEAR_EDGE, shares[0] + 0.12):
+        raise InputError(f"It shows the lungs in another place than the lobes. {_WAY_OUT}")
+    return Alignment()
+
+
+def align_by_outline(signal: Signal, lung: LungShape) -> Alignment:
+    """Align a scan that shows only the lungs, or refuse it."""
+    outline = signal.outline
+    if len(outline):
+        alignment = fit_outline(outline, lung, signal.grid)
+        placed = alignment.to_exam(outline)
+        fit, gain = rate_fit(placed, lung), 1 / np.linalg.det(alignment.matrix)
+        shift, most_outside = (placed - outline).mean(0), 0.04
+        # Shape alone hardly tells people apart. So a loose fit needs the header's support, and
+        # only a clear outline may claim the mediastinum that a deep breath gives up.
+        if abs(shift[0]) < 12 and np.linalg.norm(shift) < 40:
+            most_outside = 0.07 + 0.2 * max(gain - 1, 0) * (fit.matched > 0.7)
+        if fit.outside <= most_outside and fit.matched > 0.35 and 0.45 < gain < 2.4:
+            return alignment if alignment.moved_mm(outline) > _FITS_MM else Alignment("fits")
+    raise InputError(f"Its outline cannot be made to fit the lungs. {_WAY_OUT}")
+
+
+def align_by_anatomy(scan: Volume, lung: LungShape, images: tuple[Volume, ...] = ()) -> Alignment:
+    """Align the lung mask `scan` of another image, or refuse it. `images` are as in `deform`."""
+    shape = LungShape(scan)
+    outline = find_outline(scan.with_voxels(scan.voxels > 0), 0.5)
+    start = fit_outline(outline, lung, scan.grid)
+    if (
+        not images
+        and start.moved_mm(outline) < 2 * _FITS_MM
+        and rate_fit(outline, lung).matched > 0.9
+    ):
+        return Alignment("fits")
+    alignment = deform(shape, lung, start.matrix, images)
+    ratios = sample(volume_ratio(alignment), shape.points)
+    matched = rate_fit(alignment.to_exam(outline), lung).matched
+    if ratios.min() <= 0 or not 0.35 < ratios.mean() < 2.9 or matched < 0.85:
+        raise InputError(
+            "The lungs of the two images cannot be made to fit. Check that they are of one person "
+            "and the right way up, and that 'lobemr segment' finds the lungs in both."
+        )
+    return alignment
+
+
+def lies_within(values: Volume, labels: Volume, least_filled: float) -> bool:
+    """Tell whether a map is blank outside the lung, and fills this share of it in its slices."""
+    filled = np.nan_to_num(values.voxels) != 0
+    lung = resample(labels, values.grid, linear=False).voxels > 0
+    lung &= filled.any(axis=tuple({0, 1, 2} - {values.grid.slice_axis}), keepdims=True)
+    return bool((filled & lung).sum() >= max(0.97 * filled.sum(), least_filled * lung.sum()))
+
+
+def _rate_edges(values: Volume, lung: LungShape) -> np.ndarray:
+    """Measure the share of the lung's surface that is an edge of the map: in place, then moved."""
+    points = find_outline(lung.distance, 0)[::2]
+    points = points[in_view(values.grid, points)]
+    if len(points) < 50:
+        return np.zeros(1)
+    steps = [
+        sample(lung.distance, points + mm) - sample(lung.distance, points - mm) for mm in np.eye(3)
+    ]
+    across = 2.5 * np.column_stack(steps)
+    values = values.with_voxels(np.nan_to_num(values.voxels.astype(np.float32), posinf=0, neginf=0))
+
+    def contrast(shift: tuple[int, ...], stretch: float) -> np.ndarray:
+        moved = points + shift + np.outer(points[:, 2] - lung.ends[1, 2], (0, 0, stretch))
+        return sample(values, moved + across) - sample(values, moved - across)
+
+    tried = itertools.product(itertools.product((0, -8, 8, -16, 16), repeat=3), (0, -0.12, 0.12))
+    contrasts = np.array([contrast(shift, stretch) for shift, stretch in tried])
+    least = np.percentile(np.abs(contrasts), 90) / 3
+    return np.maximum((contrasts > least).mean(1), (contrasts < -least).mean(1))
