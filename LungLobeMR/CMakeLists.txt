@@ -75,6 +75,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/analysis/exam_numbers.py
   lobemr/analysis/facts.py
   lobemr/analysis/function_table.py
+  lobemr/analysis/gas_scans.py
   lobemr/analysis/left_out_slices.py
   lobemr/analysis/lobes_step.py
   lobemr/analysis/other_maps.py
@@ -248,6 +249,10 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/phantom/tissue_model.py
   lobemr/phantom/vessel_trees.py
   lobemr/registration/__init__.py
+  lobemr/registration/alignment.py
+  lobemr/registration/deformable.py
+  lobemr/registration/outline_fit.py
+  lobemr/registration/placing.py
   lobemr/reports/__init__.py
   lobemr/reports/dicom_report.py
   lobemr/reports/drawings.py

@@ -67,9 +67,9 @@ def _bias(values: Volume, fitted: np.ndarray) -> np.ndarray:
         )
     )
     terms = [a * b for a, b in itertools.combinations_with_replacement((np.ones(1), *axes), 2)]
-    at = tuple(at[:: len(at) // 20_000 + 1].T)
-    design = np.column_stack([np.broadcast_to(term, fitted.shape)[at] for term in terms])
-    logs = np.log(values.voxels[at].astype(float))
+    some = tuple(at[:: len(at) // 20_000 + 1].T)
+    design = np.column_stack([np.broadcast_to(term, fitted.shape)[some] for term in terms])
+    logs = np.log(values.voxels[some].astype(float))
     weights = np.eye(len(terms))[0] * np.percentile(logs, 80)
     ridge = np.diag([0, *[0.01] * (len(terms) - 1)])
     for _ in range(20):

@@ -23,6 +23,7 @@ from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.exam import Exam
 from lobemr.exams.reading import read_exam, read_map
+from lobemr.exams.series_option import Series
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.images.image_files import is_image_file
 from lobemr.images.volume import Volume
@@ -61,7 +62,7 @@ class MapSource:
     gas: bool | None = None
     rule: MapRule = "exam"
     # Which map, where a DICOM folder holds several.
-    series: int | None = None
+    series: Series = None
 
 
 @dataclass(frozen=True, eq=False)

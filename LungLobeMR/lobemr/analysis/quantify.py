@@ -117,7 +117,8 @@ def count_by_lobe(
         # A thin label slice can lie inside a thick map slice, yet miss its centre.
         values = values.with_voxels(values.voxels.astype(float))
         values, owners = resample(values, labels.grid, linear=False, outside=np.nan), labels.voxels
-    counted = CountedMap(values, owners, rule, excluded and owners_on(excluded, values.grid))
+    left_out = owners_on(excluded, values.grid) if excluded else None
+    counted = CountedMap(values, owners, rule, left_out)
 
     rows, blank = [], {**dict.fromkeys(columns(rule)), "map": name}
     for key, members in regions_of(structures).items():

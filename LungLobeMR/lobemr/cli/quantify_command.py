@@ -17,6 +17,7 @@ from lobemr.analysis.other_maps import (
 )
 from lobemr.anatomy.structures import LUNG_OF
 from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
+from lobemr.cli.stack_command import series_argument
 from lobemr.errors import InputError
 from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, DefectRule, rule_name
 from lobemr.labels.label_mapping import LabelMapping
@@ -60,7 +61,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="whether the maps are hyperpolarised gas scans (default: judged by their look)",
     )
     parser.add_argument(
-        "--series", type=int, metavar="N", help="which map, where a DICOM folder holds several"
+        "--series",
+        type=series_argument,
+        metavar="S",
+        help="which map, where a DICOM folder holds several",
     )
     parser.add_argument(
         "--labels", default="", metavar="M", help="what LOBES' numbers mean, as in 10=LU,11=LL"
@@ -112,7 +116,7 @@ def print_table(measured: MeasuredMap, forms: Mapping[str, str]) -> None:
     print(measured.title, "\nlobe ", *(f"{key:>9}" for key in forms), sep="  ")
     for row in measured.rows:
         cells = ("-" if row.get(key) is None else format(row[key], forms[key]) for key in forms)
-        name = names.get(row["lobe"], row["lobe"])
+        name = str(names.get(row["lobe"], row["lobe"]))
         print(f"{name:<5}", *map(str.rjust, cells, (max(len(key), 9) for key in forms)), sep="  ")
         notes[row["notes"]].append(name)
     print(measured.rule)

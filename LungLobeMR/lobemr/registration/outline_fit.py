@@ -45,6 +45,10 @@ class LungShape:
         self.centre, self.ml = self.points.mean(0), len(self.points) * fine.grid.voxel_ml
         self.ends = np.percentile(self.points, [1, 99], axis=0)
 
+    def slopes(self, points: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """Find the direction out of the lung at points whose distance is known."""
+        return np.column_stack([sample(self.distance, points + mm) - distance for mm in np.eye(3)])
+
     def near_main_airways(self, points: np.ndarray) -> np.ndarray:
         """Tell which points lie where the trachea and the main bronchi may run."""
         low, high = self.ends
@@ -152,9 +156,7 @@ def _refine(
     for _ in range(30):
         points = basis @ weights.T
         distance = sample(lung.distance, points)
-        slopes = np.column_stack(
-            [sample(lung.distance, points + mm) - distance for mm in np.eye(3)]
-        )
+        slopes = lung.slopes(points, distance)
         judged = _judged(points, distance, lung)
         trust = judged / (1 + (distance / _DEEP_MM) ** 2) ** np.where(distance < 0, 2, 1)
         design = ((slopes @ free)[:, :, None] * basis[:, None]).reshape(-1, weights.size)

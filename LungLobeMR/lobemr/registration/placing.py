@@ -1,6 +1,7 @@
 """Deciding how a map is aligned, whether it fits already, and whether to refuse it."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import ndimage
@@ -61,8 +62,7 @@ def align_alone(values: Volume, signal: Signal, lung: LungShape, *, gas: bool) -
                 raise
     if np.allclose(np.abs(values.grid.affine[:3]).sum(1), 1) and not lung.view.matches(values.grid):
         raise InputError(f"Its header does not say where it lies in the patient. {_WAY_OUT}")
-    shares = _rate_edges(values, lung)
-    if shares.max() > max(_CLEAR_EDGE, shares[0] + 0.12):
+    if _rate_edges(values, lung)[1]:
         raise InputError(f"It shows the lungs in another place than the lobes. {_WAY_OUT}")
     return Alignment()
 
@@ -114,23 +114,25 @@ def lies_within(values: Volume, labels: Volume, least_filled: float) -> bool:
     return bool((filled & lung).sum() >= max(0.97 * filled.sum(), least_filled * lung.sum()))
 
 
-def _rate_edges(values: Volume, lung: LungShape) -> np.ndarray:
-    """Measure the share of the lung's surface that is an edge of the map: in place, then moved."""
-    points = find_outline(lung.distance, 0)[::2]
+def _rate_edges(values: Volume, lung: LungShape) -> tuple[float, bool]:
+    """Measure the share of the lung's surface that is an edge of a map, and tell whether much more
+    of it would be if the lung or only the diaphragm were moved.
+    """
+    points = find_outline(lung.distance, 0)
     points = points[in_view(values.grid, points)]
-    if len(points) < 50:
-        return np.zeros(1)
-    steps = [
-        sample(lung.distance, points + mm) - sample(lung.distance, points - mm) for mm in np.eye(3)
-    ]
-    across = 2.5 * np.column_stack(steps)
+    across = 6 * lung.slopes(points, sample(lung.distance, points))
     values = values.with_voxels(np.nan_to_num(values.voxels.astype(np.float32), posinf=0, neginf=0))
 
-    def contrast(shift: tuple[int, ...], stretch: float) -> np.ndarray:
-        moved = points + shift + np.outer(points[:, 2] - lung.ends[1, 2], (0, 0, stretch))
-        return sample(values, moved + across) - sample(values, moved - across)
+    def rate(chosen: np.ndarray, shifts: Iterable[tuple[int, ...]]) -> tuple[float, bool]:
+        if chosen.sum() < 30:
+            return 0, False
+        outer, inner = (points + across)[chosen], (points - across)[chosen]
+        steps = np.array([sample(values, outer + s) - sample(values, inner + s) for s in shifts])
+        least = np.percentile(np.abs(steps), 90) / 3
+        shares = np.maximum((steps > least).mean(1), (steps < -least).mean(1))
+        return shares[0], shares.max() > max(_CLEAR_EDGE, shares[0] + 0.15)
 
-    tried = itertools.product(itertools.product((0, -8, 8, -16, 16), repeat=3), (0, -0.12, 0.12))
-    contrasts = np.array([contrast(shift, stretch) for shift, stretch in tried])
-    least = np.percentile(np.abs(contrasts), 90) / 3
-    return np.maximum((contrasts > least).mean(1), (contrasts < -least).mean(1))
+    half = np.arange(len(points)) % 2 == 0
+    share, shifted = rate(half, itertools.product((0, -8, 8, -16, 16), repeat=3))
+    dome = (across[:, 2] < -4) & (points[:, 2] < lung.centre[2])
+    return share, shifted or rate(dome, ((0, 0, mm) for mm in (0, *range(-60, 61, 3))))[1]
