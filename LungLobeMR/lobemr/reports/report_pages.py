@@ -48,10 +48,21 @@ _LOBE_COLUMNS = {
     "share_percent": ("Share (%)", 1),
     "confidence": ("Confidence", 2),
 }
-# No decimals stand for those that suit the map's values.
-_MAP_COLUMNS = {
+# The tables of another map. No decimals stand for those that suit its values.
+_STATISTICS = {
     **{"mean": ("Mean", 0), "median": ("Median", 0), "sd": ("SD", 0)},
     **{"defect_percent": ("Defect (%)", 1), "covered_percent": ("Covered (%)", 1)},
+    **{"xenon_vdp_percent": ("Xenon VDP, 60% rule", 1), "bin1_percent": ("Lowest bin (%)", 1)},
+    "moved_mm": ("Moved (mm)", 1),
+}
+_AGREEMENT = {
+    "proton_vdp_percent": ("Where both measured: proton VDP (%)", 1),
+    "paired_xenon_vdp_percent": ("Xenon VDP (%)", 1),
+    **{"agreement_percent": ("Agreement (%)", 1), "defect_dice": ("Dice of the defects", 2)},
+}
+_INFLATION = {
+    **{"inspiration_ml": ("Inspiration (ml)", 1), "expiration_ml": ("Expiration (ml)", 1)},
+    **{"change_ml": ("Change (ml)", 1), "change_percent": ("Change (%)", 1)},
 }
 _SLICE_COLUMNS = {
     "frames_used": ("Frames used", 0),
@@ -189,23 +200,27 @@ def list_slice_details(maps: FunctionMaps, rows: Sequence[Row]) -> Iterator[Bloc
 
 
 def list_map_details(result: Result, measured: Any) -> Iterator[Block]:
-    """Show a map that was made elsewhere: its `title`, `rows`, `values`, `defects` and `rule`."""
+    """Show a map that was made elsewhere: a `MeasuredMap`, with its tables and notes."""
     rows = {row.get("lobe"): row for row in measured.rows}
     unit = next((f" ({row['unit']})" for row in measured.rows if row.get("unit")), "")
     yield Text(measured.title + unit, "heading")
     if measured.values:
-        tiles, limits = draw_map_tiles(result, measured.values, measured.defects, REDS)
+        lobes = measured.lobes or result
+        tiles, limits = draw_map_tiles(lobes, measured.values, measured.defects, REDS)
         yield Pictures([Slices("", tiles, limits and (REDS, limits)).to_picture(across=4)], 130)
     # The largest mean gets three digits.
     largest = max(abs(row.get("mean") or 0) for row in measured.rows)
     decimals = max(2 - math.floor(math.log10(largest or 1)), 0)
     regions = [part for part in (*LUNG_OF, *LUNGS, WHOLE_LUNG) if part.key in rows]
-    columns = {
-        heading: [format_number(rows[r.key].get(key), digits or decimals) for r in regions]
-        for key, (heading, digits) in _MAP_COLUMNS.items()
-    }
-    if regions:
-        yield _tabulate(result.anatomy, regions, columns)
+    is_inflation = any("change_ml" in row for row in measured.rows)
+    for group in [_INFLATION] if is_inflation else [_STATISTICS, _AGREEMENT]:
+        columns = {
+            heading: [format_number(rows[r.key].get(key), digits or decimals) for r in regions]
+            for key, (heading, digits) in group.items()
+        }
+        table = _tabulate(result.anatomy, regions, columns)
+        if regions and table.header[1:]:
+            yield table
     yield from list_notes(measured.rows)
     yield Text(f"{measured.rule} {KEY}" if measured.defects else measured.rule, "note")
 
