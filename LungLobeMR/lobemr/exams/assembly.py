@@ -98,7 +98,7 @@ def _choose_frames(films: Sequence[Film], frames: Frames) -> tuple[int, ...]:
 def _mid_breath_frames(films: Sequence[Film]) -> tuple[int, ...]:
     if all(film.frame_count == 1 for film in films):
         return (0,) * len(films)
-    if not _filmed_together(films):
+    if not _acquired_together(films):
         return tuple(_mid_breath_of([film]) for film in films)
     # Eight slices spread through the volume show the breath as well as all of them.
     return (_mid_breath_of(films[:: math.ceil(len(films) / 8)]),) * len(films)
@@ -111,7 +111,7 @@ def _mid_breath_of(films: Sequence[Film]) -> int:
     ]
 
 
-def _filmed_together(films: Sequence[Film]) -> bool:
+def _acquired_together(films: Sequence[Film]) -> bool:
     if len(films) == 1 or len({(film.frame_count, film.grid.shape) for film in films}) > 1:
         return False
     span = np.linalg.norm(films[-1].grid.affine[:3, 3] - films[0].grid.affine[:3, 3])

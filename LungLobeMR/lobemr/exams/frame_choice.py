@@ -45,7 +45,7 @@ def count_unsettled_frames(brightness: np.ndarray) -> int:
     low, high = np.percentile(brightness[half:], [0, 100])
     slack = 0.002 * abs(high)
     first_settled = int(np.argmax((brightness >= low - slack) & (brightness <= high + slack)))
-    # The decay is then only as small as the swing of breathing, so give it as long again.
+    # The decay is then only as small as the amplitude of breathing, so give it as long again.
     return min(max(2 * first_settled, len(brightness) // 5), half)
 
 
@@ -80,5 +80,5 @@ def _breathing_depth(pictures: np.ndarray) -> np.ndarray:
     _, components = np.linalg.eigh(changes @ changes.T)
     pattern = components[:, -1] @ changes
     # The first component flattens towards both ends of a breath. Weighing all pixels that it
-    # moves alike measures the area swept instead, which is linear in the diaphragm's travel.
+    # moves alike measures the area swept instead, which is linear in the diaphragm's excursion.
     return changes @ (np.sign(pattern) * (np.abs(pattern) > 0.15 * np.abs(pattern).max()))

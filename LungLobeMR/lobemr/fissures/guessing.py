@@ -25,7 +25,7 @@ def guess_fissure(labels: Volume, fissures: Iterable[Fissure], path: np.ndarray)
     lung = max(LUNGS, key=lambda lung: any_of(under, lung_labels(lung)).sum())
     inside = any_of(under, lung_labels(lung))
     if not inside.any():
-        raise InputError("That stroke lies outside the lungs. Draw it across a lung's outline.")
+        raise InputError("That stroke lies outside the lungs. Draw it across a lung.")
     own = [fissure for fissure in fissures if fissure.lung == lung]
     if not own:
         raise InputError(f"The {lung.name.lower()} has only one lobe, and so no fissure.")

@@ -48,7 +48,7 @@ def check_side(labels: Volume, fissure: Fissure, ras: np.ndarray, *, ratio: floa
     if not here:
         raise InputError(
             f"The {fissure.name} is drawn outside the {fissure.lung.name.lower()}. "
-            "Draw it across the lung's outline."
+            "Draw it across the lung."
         )
 
 

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from lobemr.errors import InputError
 from lobemr.images.formats import itk_files
 from lobemr.images.formats.nifti import NiftiFile, write_nifti
-from lobemr.images.formats.nrrd_film import NrrdFilm
+from lobemr.images.formats.nrrd_series import NrrdSeries
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.storage.staging import staged_file
@@ -18,7 +18,7 @@ IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 # No .nhdr or .mhd: a header and its data file cannot both be replaced in one step.
 _WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha")
 # Each has a `grid`, `times` and a `frame_count`, and can `read` parts of its frames.
-FrameSource = TimeSeries | NiftiFile | NrrdFilm
+FrameSource = TimeSeries | NiftiFile | NrrdSeries
 _NRRD = (".nrrd", ".nhdr")
 
 
@@ -47,7 +47,7 @@ def slicer_misreads(path: Path) -> bool:
 
 
 def open_series(path: Path) -> FrameSource:
-    """Open a 2D, 3D or 4D image. A NIfTI or NRRD film stays in its file until it is read."""
+    """Open a 2D, 3D or 4D image. A NIfTI or NRRD time series stays in its file until it is read."""
     _check_readable(path)
     if image_ending(path).startswith(".nii"):
         return NiftiFile(path)

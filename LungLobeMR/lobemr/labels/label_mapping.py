@@ -15,7 +15,7 @@ PRESETS = {
     + ",other=ignore",
 }
 HOW_TO_MAP = (
-    "State a label mapping, such as '10=LU,11=LL,12=RU,13=RM,14=RL', '255=lung', "
+    "State a label mapping, such as '10=LUL,11=LLL,12=RUL,13=RML,14=RLL', '255=lung', "
     "'lobes,6=ignore' or 'totalsegmentator'."
 )
 # Whole-body label maps have over a hundred values; an image has more.

@@ -128,7 +128,7 @@ def parts_from_segments(
     if ignored and not found:
         raise InputError(
             f"None of its segments is known as a lung or a lobe: {list_some(ignored)}. Rename them "
-            f"('Left upper lobe'), or state a label mapping such as '{ignored[0]}=LU'."
+            f"('Left upper lobe'), or state a label mapping such as '{ignored[0]}=LUL'."
         )
     return Parts(grid, found, tuple(ignored))
 

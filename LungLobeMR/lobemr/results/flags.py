@@ -1,4 +1,4 @@
-"""Reasons to doubt a result. A flag asks for a look; it changes no voxel."""
+"""Reasons to check a result. A flag asks for a look; it changes no voxel."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.results.measures import count_lung_slices, find_cut_edges, has_gap, measure_volumes
 
-# How much each flag weighs when results are sorted by doubt.
+# How much each flag weighs when results are sorted for review.
 WEIGHTS = {
     **dict.fromkeys(("orientation", "odd-size", "situs-contradicted", "absent-contradicted"), 8),
     **dict.fromkeys(("situs-inversus", "function-failed"), 7),
@@ -64,7 +64,7 @@ def find_flags(
     plane_overruled: bool = False,
     findings: Sequence[Flag] = (),
 ) -> tuple[Flag, ...]:
-    """List all that is doubtful about a label map, the gravest first."""
+    """List all that is uncertain about a label map, the gravest first."""
     if not labels.voxels.any():
         return (Flag("missing-lung", "The segmentation is empty."),)
     slices = count_lung_slices(labels)
@@ -78,7 +78,7 @@ def find_flags(
         *_check_parts(labels, anatomy, whole=whole),
     ]
     if lung_certainty is not None and lung_certainty < MIN_CERTAINTY:
-        message = f"The network is unsure of the lung ({lung_certainty:.2f}). Check the outline."
+        message = f"The network is unsure of the lung mask ({lung_certainty:.2f}). Check it."
         flags.append(Flag("low-certainty", message))
     return tuple(sorted(flags, key=lambda flag: -WEIGHTS.get(flag.code, 0)))
 
@@ -128,7 +128,7 @@ def _check_orientation(
     # The templates are of two lungs.
     if not all((labels.voxels == lung.label).any() for lung in LUNGS):
         return
-    # Fluid makes a right lung as small as a left one.
+    # An effusion makes a right lung as small as a left one.
     has_fluid = any(flag.code == "fluid" for flag in findings)
     expected = ["left-right"] * (anatomy.situs == "inversus" or has_fluid)
     if lies_on_its_back(labels):

@@ -69,7 +69,7 @@ def check_lies_on(
         fits = (recorded_here and continues_outline(record, labels, stack)) or any(
             _fit_outline(lung, stack, mm) >= least + extra for mm, least in _LEAST_FIT.items()
         )
-        cause = "its outline is not that of the lungs in the image"
+        cause = "its border is not that of the lungs in the image"
     if not fits:
         raise InputError(f"The label map does not lie on this exam: {cause}. {_WAY_OUT}")
 

@@ -29,7 +29,7 @@ def read_pictures(images: Sequence[DicomImage], *, as_map: bool = False) -> np.n
     mixed = len({(one.file.pixels.bits_allocated, one.file.pixels.signed) for one in images}) > 1
     pictures, done = None, 0
     for pixels, alike in itertools.groupby(images, key=lambda image: image.file.pixels):
-        # In batches, so that a long film is in memory only once. A decoder is slow to start.
+        # In batches, so that a long time series is in memory only once. A decoder is slow to start.
         size = 16 if pixels.transfer_syntax in _PLAIN else 256
         while batch := list(itertools.islice(alike, size)):
             stored = _read_stored(batch, pixels, measured)

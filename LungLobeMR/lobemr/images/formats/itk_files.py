@@ -11,8 +11,8 @@ import SimpleITK as sitk
 
 from lobemr.errors import InputError
 from lobemr.images.formats import itk_guards as guards
-from lobemr.images.formats.nrrd_film import NrrdFilm
 from lobemr.images.formats.nrrd_header import NrrdHeader
+from lobemr.images.formats.nrrd_series import NrrdSeries
 from lobemr.images.grid import LPS_RAS, Grid
 from lobemr.images.itk import grid_of, to_itk
 from lobemr.images.limits import LARGEST_VECTOR, check_size, drop_channels
@@ -62,10 +62,10 @@ def find_itk_grid(path: Path) -> Grid | None:
     return None
 
 
-def open_nrrd(path: Path) -> TimeSeries | NrrdFilm:
+def open_nrrd(path: Path) -> TimeSeries | NrrdSeries:
     header = read_nrrd_header(path)
-    if header.is_plain_film:
-        return NrrdFilm(path, header)
+    if header.is_plain_series:
+        return NrrdSeries(path, header)
     series = series_of(read_nrrd_image(path), path.name)
     return TimeSeries(series.frames, series.grid, header.frame_times(series.frame_count))
 

@@ -17,7 +17,7 @@ _TO_LPS = {"lps": (1, 1, 1), "ras": (-1, -1, 1), "las": (1, -1, 1)}
 _WORDS = re.compile(r"(left|right|anterior|posterior|superior|time)|[-_ ]")
 _MILLIMETRES = {"m": 1000, "cm": 10, "um": 0.001, "microns": 0.001}
 _FRAME_KINDS = {"list", "time", "domain", "none", "???"}
-# As ITK, Slicer and pynrrd spell them. A film of any other type is left to ITK.
+# As ITK, Slicer and pynrrd spell them. A time series of any other type is left to ITK.
 _TYPES = {"unsigned char": "u1", "short": "i2", "unsigned short": "u2", "int": "i4"}
 _TYPES |= {"uint8": "u1", "int16": "i2", "uint16": "u2", "int32": "i4", "uchar": "u1"}
 _TYPES |= {"float": "f4", "double": "f8"}
@@ -61,7 +61,7 @@ class NrrdHeader:
         return next((n for n, kind in enumerate(self._kinds) if kind in _FRAME_KINDS), None)
 
     @property
-    def is_plain_film(self) -> bool:
+    def is_plain_series(self) -> bool:
         """Whether frames of three axes follow the header directly, raw or gzipped."""
         fields = self._fields
         return (
@@ -82,8 +82,8 @@ class NrrdHeader:
         order = ">" if self._fields.get("endian") == "big" else "<"
         return np.dtype(order + _TYPES[self._fields["type"]])
 
-    def describe_film(self) -> tuple[Grid, int]:
-        """Return a plain film's grid and its number of frames."""
+    def describe_series(self) -> tuple[Grid, int]:
+        """Return a plain time series's grid and its number of frames."""
         *steps, origin = self._in_lps()
         sizes = [int(size) for size in self._sizes]
         frames, _ = sizes.pop(axis := self.frame_axis or 0), steps.pop(axis)

@@ -10,11 +10,11 @@ from lobemr.images.formats.stored_voxels import StoredVoxels, fill_from
 from lobemr.images.limits import check_size
 
 
-class NrrdFilm:
-    """A file whose header `is_plain_film`. Its voxels stay there until they are read."""
+class NrrdSeries:
+    """A file whose header `is_plain_series`. Its voxels stay there until they are read."""
 
     def __init__(self, path: Path, header: NrrdHeader) -> None:
-        self.grid, self.frame_count = header.describe_film()
+        self.grid, self.frame_count = header.describe_series()
         check_size(self.grid.shape, path.name, self.frame_count)
         self.times = header.frame_times(self.frame_count)
         self._kind, self._interleaved = header.value_type, header.frame_axis == 0
