@@ -212,8 +212,8 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/images/formats/itk_guards.py
   lobemr/images/formats/nifti.py
   lobemr/images/formats/nifti_header.py
-  lobemr/images/formats/nrrd_film.py
   lobemr/images/formats/nrrd_header.py
+  lobemr/images/formats/nrrd_series.py
   lobemr/images/formats/stored_voxels.py
   lobemr/images/grid.py
   lobemr/images/image_files.py

@@ -72,7 +72,7 @@ def main() -> None:
         frames, start = read.frames, time.process_time()
         for film in read.films:
             film.read_frames()
-        print(f"\nEvery frame of every film: {time.process_time() - start:.1f} s more of CPU time")
+        print(f"\nEvery frame of every slice: {time.process_time() - start:.1f} s more of CPU time")
 
     if not found.grid.matches(exam.truth.lobes.grid):
         sys.exit("The lobes do not lie on the exam's grid.")

@@ -28,9 +28,6 @@ def is_empty_dicom(path: Path) -> bool:
     return _OPENING.startswith(path.read_bytes())
 
 
-is_stump = is_empty_dicom
-
-
 def exam_root(path: Path) -> Path:
     """A DICOMDIR stands for its folder."""
     return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
