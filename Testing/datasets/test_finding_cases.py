@@ -4,22 +4,13 @@ import warnings
 import pytest
 from pydicom import dcmread
 
+from exam_folders import dicom, touch
 from lobemr.datasets.cases import Case, files_of, hide_paths
 from lobemr.datasets.finding import find_cases
 from lobemr.errors import InputError
 from lobemr.images.image_files import write_volume
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest, write_exam
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-
-
-def dicom(folder, seed=0, **attributes):
-    write_exam(folder, slices=1, frames=2, pixels=8, seed=seed, edit=lambda d: d.update(attributes))
 
 
 def found(source, output=None):

@@ -6,21 +6,11 @@ from datetime import datetime
 import openpyxl
 import pytest
 
+from exam_folders import dicom, touch
 from lobemr.datasets.finding import find_cases
 from lobemr.datasets.pseudonyms import PSEUDONYMS
 from lobemr.datasets.visit_order import order_visits
 from lobemr.errors import InputError
-from lobemr.phantom import write_exam
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-
-
-def dicom(folder, seed=0, **attributes):
-    write_exam(folder, slices=1, frames=2, pixels=8, seed=seed, edit=lambda d: d.update(attributes))
 
 
 def listed(root, text, **options):

@@ -35,5 +35,5 @@ def for_screen(column: str, value: Cell) -> Cell:
         return round(value) if abs(value) >= 100 else float(f"{value:.3g}")
     if column == "metric":
         return title_of(str(value))
-    words = {"structure": _NAMES, "situs": SITUS_NAMES}.get(column, {})
+    words = {"structure": _NAMES, "situs": {**SITUS_NAMES}}.get(column, {})
     return words.get(str(value), value)

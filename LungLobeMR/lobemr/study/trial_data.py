@@ -24,7 +24,11 @@ _MEASURES = {
         "ventilation": "Ventilation (ml/ml)",
         "perfusion": "Perfusion (%)",
     },
-    "maps": {"defect_percent": "{map}: defects (%)", "median": "{map}: median{unit}"},
+    "maps": {
+        "xenon_vdp_percent": "{map}: gas VDP (%)",
+        "defect_percent": "{map}: defects (%)",
+        "median": "{map}: median{unit}",
+    },
     "lobes": {"volume_ml": "Volume (ml)", "consolidation_ml": "Consolidation (ml)"},
 }
 # A number for each subject.

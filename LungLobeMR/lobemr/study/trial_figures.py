@@ -47,6 +47,11 @@ def plot_by_lobe(trial: Trial, measure: str, rows: Sequence[Record], title: str)
         gaps = np.flatnonzero(np.diff(np.rint(x[order]))) + 1
         line = (np.insert(each[order], gaps, np.nan) for each in (x, means))
         axes.plot(*line, lw=1, ms=4.5, mec="black", mew=0.5, **style)
+    # The intervals of two or three subjects would squeeze the data into a line.
+    values = [value for sample in samples.values() for value in sample.values()]
+    if values and (span := float(np.ptp(values))):
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, min(values) - span / 2), min(top, max(values) + span / 2))
     if times[0].since:
         axes.axhline(0, color="grey", linewidth=0.6, zorder=0)
     axes.set_xticks(range(len(regions)), [REGIONS[region] for region in regions])

@@ -74,6 +74,8 @@ def describe_methods(trial: Trial, statistics: set[str]) -> tuple[str, list[str]
         rules = " or ".join(used("maps", "defect_rule"))
         text.append(f"Further maps ({', '.join(maps)}) were measured in the same lobes.")
         text += [f"Their defects were found by the rule {rules}."] * bool(rules)
+        if any(measure.endswith("xenon_vdp_percent") for measure in trial.titles):
+            text.append("The gas VDP is the share below 60% of the bias-corrected lung's mean.")
     text.append(
         "Each subject counted once at each visit, with repeated exams averaged. Means are given "
         "with 95% confidence intervals from Student's t distribution."
