@@ -124,7 +124,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/datasets/visits.py
   lobemr/errors.py
   lobemr/evaluation/__init__.py
-  lobemr/evaluation/alignment.py
+  lobemr/evaluation/common_grid.py
   lobemr/evaluation/comparison.py
   lobemr/evaluation/describe.py
   lobemr/evaluation/evaluating.py

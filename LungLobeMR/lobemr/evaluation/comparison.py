@@ -15,7 +15,7 @@ from lobemr.anatomy.structures import (
     Structure,
 )
 from lobemr.errors import InputError
-from lobemr.evaluation.alignment import Pair, align_masks, settle_content
+from lobemr.evaluation.common_grid import Pair, align_masks, settle_content
 from lobemr.evaluation.describe import median, quartile
 from lobemr.evaluation.lobe_masks import LUNG_BIT, Content, Masks, bit_of
 from lobemr.evaluation.metrics import Boundaries, boundary_distances, dice, hausdorff_by_slice, xor

@@ -1,6 +1,8 @@
 """An evaluation's tables in words and rounded, for readers. The CSV files keep every digit."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from lobemr.anatomy.anatomy import SITUS_NAMES
 from lobemr.evaluation.lobe_masks import STRUCTURES
@@ -35,5 +37,5 @@ def for_screen(column: str, value: Cell) -> Cell:
         return round(value) if abs(value) >= 100 else float(f"{value:.3g}")
     if column == "metric":
         return title_of(str(value))
-    words = {"structure": _NAMES, "situs": {**SITUS_NAMES}}.get(column, {})
-    return words.get(str(value), value)
+    words: dict[str, Mapping[Any, str]] = {"structure": _NAMES, "situs": SITUS_NAMES}
+    return words.get(column, {}).get(str(value), value)
