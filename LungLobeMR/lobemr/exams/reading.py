@@ -1,6 +1,7 @@
 """Reading an exam from whatever the user points at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,6 +69,19 @@ def read_map(path: Path, series: Series = None) -> Exam:
     return exam
 
 
+@contextmanager
+def _hiding_file_names() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # The error's own text has the file's name, which may have the patient's.
+        raise InputError(
+            f"A file or folder of the exam cannot be read: {error.strerror}. "
+            "Check its permissions, or copy the exam again."
+        ) from None
+
+
+@_hiding_file_names()
 def _read(
     path: Path,
     frames: Frames,
@@ -77,32 +91,13 @@ def _read(
     *,
     as_map: bool,
 ) -> Exam:
+    """Read a file or folder. No message names a DICOM `path`, which may name the patient."""
     if is_image_file(path) or not path.exists():
         return assemble_exam([open_series(path)], frames)
-    try:
-        return _read_dicom(exam_root(path), frames, series, files, containing, as_map=as_map)
-    except OSError as error:
-        # The error's own text has the file's name, which may have the patient's.
-        raise InputError(
-            f"A file or folder of the exam cannot be read: {error.strerror}. "
-            "Check its permissions, or copy the exam again."
-        ) from None
-
-
-def _read_dicom(
-    path: Path,
-    frames: Frames,
-    series: Series,
-    files: Sequence[Path],
-    containing: Path | None,
-    *,
-    as_map: bool,
-) -> Exam:
-    """Read a DICOM file or folder. No message names `path`, which may name the patient."""
     # Importing pydicom takes longer than reading most other images.
     from lobemr.exams.dicom.dicom_exam import read_dicom
 
-    endings = ", ".join(IMAGE_ENDINGS)
+    path, endings = exam_root(path), ", ".join(IMAGE_ENDINGS)
     if not path.is_dir():
         if is_empty_dicom(path):
             raise InputError("The file is empty or truncated. Copy or export it again.")
