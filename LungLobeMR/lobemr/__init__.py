@@ -12,9 +12,9 @@ from lobemr.errors import InputError
 from lobemr.version import VERSION
 
 if TYPE_CHECKING:
+    from lobemr.analysis.measure import measure_function
     from lobemr.analysis.quantify import quantify
     from lobemr.functional.defects import DefectRule
-    from lobemr.functional.measure import measure_function
     from lobemr.images.grid import Grid
     from lobemr.images.volume import Volume
     from lobemr.results.result import Result
@@ -45,7 +45,7 @@ _HOMES = {
     "Result": "results.result",
     "Volume": "images.volume",
     "load_models": "segmentation.models",
-    "measure_function": "functional.measure",
+    "measure_function": "analysis.measure",
     "quantify": "analysis.quantify",
     "segment": "segmentation.segment",
 }

@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import lobemr
+from lobemr.analysis.folder import read_folder
 from lobemr.analysis.function_table import summarize_function
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.cli.main import main
@@ -16,7 +17,6 @@ from lobemr.functional.exam_maps import (
     compute_maps,
     registered_film,
 )
-from lobemr.functional.map_files import load_maps, load_rule
 from lobemr.functional.stack_planes import with_frames_that_fit
 from lobemr.images.grid import Grid
 from lobemr.images.image_files import read_volume, write_volume
@@ -78,14 +78,14 @@ def test_the_defects_are_found_in_their_lobes(result, known):
 def test_a_saved_folder_gives_the_same_numbers_again(result, tmp_path):
     result.save(tmp_path)
     lobes = result.segmentation
+    assert len(repr(result)) < 200 and "<table" in result._repr_html_()
     for name in ("image", "lobes", "ventilation", "perfusion", "defects"):
-        assert read_volume(tmp_path / f"{name}.nii.gz").grid.matches(result.exam.stack.grid)
+        assert read_volume(tmp_path / f"{name}.nii.gz").grid.matches(result.image.grid)
     ventilation = read_volume(tmp_path / "ventilation.nii.gz").voxels
     assert np.array_equal(np.isfinite(ventilation), lobes.labels.voxels > 0)
-    maps = pickle.loads(pickle.dumps(load_maps(tmp_path)))
-    again = summarize_function(
-        maps, lobes.labels, lobes.anatomy, load_rule(tmp_path), flags=lobes.flags, edited=False
-    )
+    again = pickle.loads(pickle.dumps(read_folder(tmp_path)))
+    maps = again.maps
+    assert np.array_equal(maps.signals[1].breathing, result.maps.signals[1].breathing)
     assert again.rows == result.rows and again.slice_rows == result.summary.slice_rows
     played = registered_film(result.exam, maps).frames[20:].astype(float)
     assert played.std(axis=0).mean() < 0.7 * result.exam.films[1].read_frames()[20:].std(0).mean()

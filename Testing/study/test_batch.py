@@ -9,6 +9,8 @@ import numpy as np
 import pydicom
 import pytest
 
+from lobemr.analysis.analysis import Analysis
+from lobemr.analysis.request import Request
 from lobemr.cli.main import main
 from lobemr.datasets.batch_folder import batch_cases
 from lobemr.errors import InputError
@@ -17,7 +19,6 @@ from lobemr.phantom import chest, write_exam
 from lobemr.results.result import Result
 from lobemr.storage.locking import locked
 from lobemr.study.batch import run_batch
-from lobemr.study.case_numbers import rate_doubt
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def study(first_run, tmp_path):
 
 
 def rerun(study, **options):
-    finished = run_batch(study / "exams", study / "out", workers=1, **options)
+    finished = run_batch(study / "exams", study / "out", Request(**options), workers=1)
     return {entry.case.name: entry for entry in finished}
 
 
@@ -68,15 +69,17 @@ def test_the_page_shows_the_most_doubtful_first(first_run):
 def test_exams_are_ranked_by_their_flags_and_then_by_their_least_sure_lobe():
     def doubt(middle, **facts):
         confidence = {"LU": 0.99, "RM": middle}
-        return rate_doubt(Result(chest(pixels=32).lobes, confidence=confidence, **facts))
+        return Analysis(
+            Result(chest(pixels=32).lobes, confidence=confidence, **facts)
+        ).numbers.uncertainty
 
     assert doubt(0.99, plane_overruled=True) > doubt(0.2) > doubt(0.9) > doubt(0.2, edited=True)
 
 
 def test_a_killed_batch_goes_on_where_it_stopped(study, first_run):
     (study / "out" / "lobes.csv").unlink()
-    (study / "out" / "cases" / "case1" / ".outcome").rename(
-        study / "out" / "cases" / "case1" / ".partial-0-.outcome"
+    (study / "out" / "cases" / "case1" / "analysis.json").rename(
+        study / "out" / "cases" / "case1" / ".partial-0.json"
     )
     reports = rerun(study)
     assert (reports["case1"].resumed, reports["Müller 肺, 1"].resumed) == (False, True)

@@ -15,6 +15,7 @@ from lobemr.results.stored_results import read_result
 from lobemr.study.batch import run_batch
 
 CASE = "007_2023-01-05"
+pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def run(root, say=lambda message: None):
@@ -23,7 +24,7 @@ def run(root, say=lambda message: None):
 
 
 def middle_lobe_ml(entry):
-    return entry.outcome["rows"][3]["volume_ml"]
+    return entry.numbers.lobe_rows[3]["volume_ml"]
 
 
 def dicom(folder, identifier="007", day="20230105", seed=0):
@@ -66,6 +67,7 @@ def assert_names_nobody(output, said):
         # Pictures are left out: any short word occurs in enough base64.
         text = file.read_bytes() if file.is_file() and file.name != PATHS else b""
         text = b" ".join(word for word in text.split() if len(word) < 300)
+        text = text.replace(b"font-family", b"")
         shown = text + str(file.relative_to(output)).encode() + " ".join(said).encode()
         assert b"family" not in shown.lower() and b"given2" not in shown.lower(), file
 
@@ -87,7 +89,7 @@ def test_a_correction_follows_its_exam_to_another_name(study):
     said = []
     cases = run(study, said.append)
     assert middle_lobe_ml(cases[f"{CASE} (2)"]) == 0 < middle_lobe_ml(cases[CASE])
-    assert f"A corrected case has followed its exam, and is now {CASE} (2)." in said
+    assert f"A reader's work has followed its exam, and is now in {CASE} (2)." in said
 
 
 def test_a_correction_in_a_folder_of_the_first_format_follows_its_exam(tmp_path):
@@ -120,15 +122,19 @@ def test_new_times_and_stray_files_do_not_change_an_exam(study):
     assert run(study)[CASE].resumed
 
 
-def test_a_correction_saved_as_seg_nrrd_is_the_result_until_the_other_file_is_edited(automatic):
+def test_a_correction_saved_as_seg_nrrd_becomes_the_folders_one_state(automatic):
     folder = automatic / "out" / "cases" / CASE
     result = read_result(folder / "lobes.nii.gz")
     corrected = without_middle_lobe(result.labels)
     save_as_slicer_does(folder / "lobes.seg.nrrd", corrected, result.anatomy)
     entry = run(automatic)[CASE]
-    assert (middle_lobe_ml(entry), entry.outcome["edited"]) == (0, True)
+    assert (middle_lobe_ml(entry), entry.edited) == (0, True)
     assert batch_cases(automatic / "out")[0].labels == folder / "lobes.seg.nrrd"
+    assert np.array_equal(read_volume(folder / "lobes.nii.gz").voxels, corrected.voxels)
+    assert np.array_equal(read_volume(folder / "lobes-kept-1.nii.gz").voxels, result.labels.voxels)
+    assert run(automatic)[CASE].resumed
     write_volume(corrected, folder / "lobes.nii.gz")
+    save_as_slicer_does(folder / "lobes.seg.nrrd", result.labels, result.anatomy)
     assert "Both" in run(automatic)[CASE].failure
 
 
@@ -139,7 +145,7 @@ def test_lobes_drawn_for_a_refused_case_are_its_result(tmp_path):
     assert refused.failure and (refused.folder / "image.nii.gz").exists()
     write_volume(body.lobes, refused.folder / "lobes.nii.gz")
     drawn = run(tmp_path)["a"]
-    assert (drawn.failure, drawn.outcome["edited"]) == ("", True) and middle_lobe_ml(drawn) > 0
+    assert (drawn.failure, drawn.edited) == ("", True) and middle_lobe_ml(drawn) > 0
 
 
 @pytest.mark.parametrize("same_grid", [False, True])
@@ -155,7 +161,7 @@ def test_another_exams_label_map_is_refused_and_kept(automatic, same_grid):
     write_volume(other, path)
     put = path.read_bytes()
     entry = run(automatic)[CASE]
-    assert "does not lie on this exam" in entry.failure and not entry.measured
+    assert "does not lie on this exam" in entry.failure and not entry.numbers
     assert path.read_bytes() == put
 
 

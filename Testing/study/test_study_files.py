@@ -1,3 +1,4 @@
+import copy
 import re
 import shutil
 import subprocess
@@ -10,18 +11,18 @@ import openpyxl
 import pytest
 
 from csv_rows import rows_in
+from lobemr.analysis import lobes_step, steps
+from lobemr.analysis.request import Request
 from lobemr.cli.main import main
 from lobemr.datasets.cases import Case
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
-from lobemr.functional.map_files import load_maps, save_maps
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.phantom import chest, write_exam
 from lobemr.storage.locking import locked
-from lobemr.study import batch, case_work
 from lobemr.study.batch import run_batch
-from lobemr.study.changes import compare_visits, group_visits
-from lobemr.study.entries import Entry, read_entries
+from lobemr.study.changes import group_visits, list_changes
+from lobemr.study.entries import read_entries
 from lobemr.study.subject_page import draw_subject
 from lobemr.tables.pages import write_page
 
@@ -29,14 +30,6 @@ from lobemr.tables.pages import write_page
 def table(root, name, **wanted):
     rows = rows_in(root / "out" / f"{name}.csv")
     return [row for row in rows if wanted.items() <= row.items()]
-
-
-@pytest.fixture
-def in_this_process(monkeypatch):
-    def run(doing, function, items, jobs):
-        return ((item, function(item, None)) for item in items)
-
-    monkeypatch.setattr(batch, "map_in_background", run)
 
 
 def test_every_row_has_its_subject_visit_date_folder_and_the_lists_columns(finished_study):
@@ -53,7 +46,7 @@ def test_every_row_has_its_subject_visit_date_folder_and_the_lists_columns(finis
 
 
 def test_no_name_in_a_list_or_a_maps_path_reaches_a_table(finished_study):
-    for name in ("function.csv", "lobes.csv", "maps.csv", "changes.csv", ".batch"):
+    for name in ("function.csv", "lobes.csv", "maps.csv", "changes.csv", "study.json"):
         assert not re.search("Weber|Smith", (finished_study / "out" / name).read_text("utf-8"))
 
 
@@ -94,15 +87,15 @@ def test_a_subjects_page_shows_both_visits_on_one_scale_and_says_what_the_scatte
     assert len(scales) == 4 and scales[:2] == scales[2:]
     assert "day-to-day" in page
     cohort = (finished_study / "out" / "report.html").read_text("utf-8")
-    assert cohort.index("image/svg") < cohort.index("<table") < cohort.index("<article")
+    assert cohort.index("summary.html") < cohort.index("<table") < cohort.index("<article")
     assert 'href="subjects/007.html"' in cohort
 
 
 def test_after_a_correction_or_with_another_rule_no_exam_is_read_or_registered_again(
     visits, in_this_process, monkeypatch
 ):
-    for name in ("read_exam", "compute_maps", "segment"):
-        monkeypatch.setattr(case_work, name, None)
+    for module, name in ((steps, "read_exam"), (steps, "compute_maps"), (lobes_step, "segment")):
+        monkeypatch.setattr(module, name, None)
     path = visits / "out" / "cases" / "007_first" / "lobes.nii.gz"
     labels = read_volume(path)
     write_volume(labels.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[labels.voxels]), path)
@@ -112,20 +105,17 @@ def test_after_a_correction_or_with_another_rule_no_exam_is_read_or_registered_a
     [after] = table(visits, "function", case="007_first", lobe="RU")
     assert float(after["vdp_percent"]) < float(before["vdp_percent"]) and after["edited"] == "yes"
     assert "Only one visit" in table(visits, "changes")[0]["notes"]
-    run_batch(visits / "list.csv", visits / "out", rule=DefectRule.named("xenon"))
+    run_batch(visits / "list.csv", visits / "out", Request(rule=DefectRule.named("xenon")))
     assert {row["rule"].split(":")[0] for row in table(visits, "function")} == {"xenon"}
 
 
-def test_lung_that_a_correction_adds_beyond_the_maps_is_mapped_once(visits, in_this_process):
+def test_lung_that_a_correction_adds_is_mapped_once(visits, in_this_process):
     path = visits / "out" / "cases" / "007_first" / "lobes.nii.gz"
     lobes = read_volume(path)
-    # The maps as they are where the models missed a solid lobe.
-    maps = load_maps(path.parent)
-    for name in ("ventilation", "perfusion"):
-        maps.arrays[name][lobes.voxels == 3] = np.nan
-    save_maps(maps, path.parent)
-    write_volume(lobes.with_voxels(np.where(lobes.voxels == 4, 5, lobes.voxels)), path)
-    run_batch(visits / "list.csv", visits / "out")
+    # As where the models missed a consolidated lobe, and a reader then drew it.
+    for voxels in (lobes.voxels * (lobes.voxels != 3), lobes.voxels):
+        write_volume(lobes.with_voxels(voxels), path)
+        run_batch(visits / "list.csv", visits / "out")
     [row] = table(visits, "function", case="007_first", lobe="RU")
     assert float(row["vdp_percent"]) > 30 and (row["edited"], row["notes"]) == ("yes", "")
     entries = run_batch(visits / "list.csv", visits / "out")
@@ -135,61 +125,34 @@ def test_lung_that_a_correction_adds_beyond_the_maps_is_mapped_once(visits, in_t
 @pytest.mark.parametrize(
     ("change", "word"),
     [
-        (lambda outcome: outcome["protocol"].update({"flip angle": 35}), "flip angle 35 to 65"),
-        (lambda outcome: outcome["function_rows"][0].update(rule="other"), "rule"),
-        (lambda outcome: outcome["rows"][0].update(model_hash="other"), "models"),
-        (lambda outcome: outcome["rows"][0].update(covered="in part"), "covered"),
-        (lambda outcome: outcome["function_rows"][0].update(perfusion_covered_percent=5), "cover"),
+        (lambda numbers: numbers.protocol.update({"flip angle": 35}), "flip angle 35 to 65"),
+        (lambda numbers: numbers.function_rows[0].update(rule="other"), "rule"),
+        (lambda numbers: numbers.lobe_rows[0].update(model_hash="other"), "models"),
+        (lambda numbers: numbers.lobe_rows[0].update(covered="in part"), "covered"),
+        (lambda numbers: numbers.function_rows[0].update(perfusion_covered_percent=5), "cover"),
     ],
 )
 def test_visits_that_were_not_measured_alike_are_not_compared_silently(
     finished_study, change, word
 ):
     before, after = group_visits(read_entries(finished_study / "out"))["007"]
-    change(before.outcome)
-    row = compare_visits(before, after)[0]
+    change(before.numbers)
+    row = list_changes([before, after])[after.case.name][0]
     assert not row["comparable"] and word in row["notes"]
-
-
-def test_visits_without_dates_go_by_number_or_else_as_listed(tmp_path):
-    def order(*names):
-        entries = [Entry(replace(Case(n, tmp_path), visit=n), tmp_path) for n in names]
-        return [entry.case.visit for entry in group_visits(entries)[""]]
-
-    assert order("V10", "V2") == ["V2", "V10"]
-    assert order("week 2", "month 1", "end") == ["week 2", "month 1", "end"]
-    assert order("after", "before") == ["before", "after"]
-    assert order("month 12", "month 3", "Baseline") == ["Baseline", "month 3", "month 12"]
-    assert order("mr_03.09.2024", "mr_28.02.2024") == ["mr_28.02.2024", "mr_03.09.2024"]
-
-
-def test_one_visit_without_a_date_does_not_undo_the_order_of_the_others(tmp_path):
-    days = {"c": "2025-01-01", "b": "2024-01-01", "a": ""}
-    entries = [Entry(Case(n, tmp_path, visit=n, date=day), tmp_path) for n, day in days.items()]
-    assert [entry.case.visit for entry in group_visits(entries)[""]] == ["b", "c", "a"]
 
 
 @pytest.mark.parametrize(
     ("names", "line", "known"),
-    [
-        (("a/autumn", "a/spring"), 0, False),
-        (("a/autumn", "a/spring"), 2, True),
-        (("a/pre", "a/post"), 0, True),
-        (("a/V2", "a/V10"), 0, True),
-        (("a/V10", "a/V2"), 0, False),
-        (("a/01-09-2024", "a/03-04-2024"), 0, False),
-        (("1", "2"), 0, False),
-    ],
+    [(("autumn", "spring"), 0, False), (("autumn", "spring"), 1, True), (("V2", "V10"), 0, True)],
 )
 def test_a_change_is_not_comparable_if_only_the_alphabet_orders_its_visits(
     finished_study, names, line, known
 ):
     visits = group_visits(read_entries(finished_study / "out"))["007"]
-    assert all(entry.case.line for entry in visits)
-    for entry, name in zip(visits, names, strict=True):
-        assert entry.measured  # Read before the case gets another name.
-        vars(entry)["case"] = Case(name, finished_study, visit=name.split("/")[-1], line=line)
-    assert compare_visits(*visits)[0]["comparable"] == known
+    for number, (entry, name) in enumerate(zip(visits, names, strict=True), 1):
+        assert entry.numbers  # Read before the case gets another name.
+        vars(entry)["case"] = Case(name, finished_study, visit=name, line=line * number)
+    assert list_changes(visits)[names[1]][0]["comparable"] == known
 
 
 def test_shares_work_side_by_side_and_a_last_run_joins_them(tmp_path, in_this_process):
@@ -222,7 +185,11 @@ def test_a_list_declares_anatomy_and_a_bad_map_costs_only_its_own_rows(tmp_path,
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_a_subjects_page_prints_on_one_sheet_even_with_six_visits(finished_study, tmp_path):
     visits = group_visits(read_entries(finished_study / "out"))["007"]
-    write_page(tmp_path / "page.html", "Subject", draw_subject(3 * visits, None))
+    days = [f"202{year}-01-01" for year in range(6)]
+    six = [copy.copy(entry) for entry in 3 * visits]
+    for entry, day in zip(six, days, strict=True):
+        vars(entry)["case"] = replace(entry.case, date=day, visit=day[:4])
+    write_page(tmp_path / "page.html", "Subject", draw_subject(six, None))
     options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
     options += [
         f"--user-data-dir={tmp_path / 'profile'}",

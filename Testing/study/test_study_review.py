@@ -40,7 +40,9 @@ def with_lower_fissure(opened, rows=3):
 def test_accepting_a_correction_updates_the_tables_and_outlives_the_next_batch(study):
     before = float(row_of(study, "function", FIRST)["volume_ml"])
     opened = pickle.loads(pickle.dumps(review.open_case(study, FIRST)))
-    assert opened.maps.grid.matches(opened.image.grid) and opened.defects.voxels.any()
+    assert (
+        opened.maps.grid.matches(opened.image.grid) and opened.analysis.summary.defects.voxels.any()
+    )
     review.accept(opened, "Dr A", with_lower_fissure(opened))
     row = row_of(study, "function", FIRST)
     assert (row["edited"], row["reviewed"], row["reader"]) == ("yes", "yes", "Dr A")
@@ -59,7 +61,7 @@ def test_accepting_a_correction_updates_the_tables_and_outlives_the_next_batch(s
 
 def test_a_case_accepted_as_it_is_is_reviewed_but_not_edited(study):
     opened = review.open_case(study, "008")
-    assert list(opened.other_maps) == ["xenon"] and opened.maps is None
+    assert list(opened.analysis.other_maps) == ["xenon"] and opened.maps is None
     assert review.save_draft(opened, "Dr A", opened.result.labels) is opened
     opened = review.accept(opened, "Dr A", opened.result.labels)
     assert (opened.entry.edited, opened.entry.reviewed) == (False, True)

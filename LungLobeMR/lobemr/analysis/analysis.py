@@ -50,13 +50,6 @@ class Analysis:
     # The exam at the lobes' frames, if `analyse` read it from files. It is not stored.
     exam: Exam | None = None
 
-    @classmethod
-    def without_lobes(cls, image: Volume, facts: ExamFacts, **of_result: object) -> "Analysis":
-        """Make the analysis of an exam whose lobes a reader has yet to draw."""
-        labels = image.with_voxels(np.zeros(image.grid.shape, np.uint8))
-        result = Result(labels, image=image, findings=facts.flags, **of_result)  # type: ignore[arg-type]
-        return cls(result, facts)
-
     def __repr__(self) -> str:
         if not self.is_segmented:
             return f"<{type(self).__name__} without lobes>"
@@ -165,6 +158,7 @@ class Analysis:
             *(self.lobe_rows, self.rows, self.map_rows, self.flags, weight + 1 - float(sureness)),
             *(lobes.edited, lobes.reviewed, lobes.reader, lobes.anatomy.describe()),
             *(self.facts.protocol, self.colour_ranges, digest_lung(lobes.labels)),
+            self.made_from.get("mapped by", ""),
         )
 
     def with_lobes(self, labels: Volume, anatomy: Anatomy | None = None) -> "Analysis":
@@ -188,6 +182,12 @@ class Analysis:
             review=replace(self.review, declared=declared),
             made_from={**self.made_from, "declared": describe_declared(declared)},
         )
+
+
+def no_lobes(image: Volume, facts: ExamFacts) -> Result:
+    """Make the empty lobes of an exam that a reader has yet to draw on."""
+    labels = image.with_voxels(np.zeros(image.grid.shape, np.uint8))
+    return Result(labels, image=image, frames=facts.frames, notes=facts.notes, findings=facts.flags)
 
 
 def check_anatomy(labels: Volume, anatomy: Anatomy) -> None:

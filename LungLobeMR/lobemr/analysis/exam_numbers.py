@@ -25,6 +25,8 @@ class Numbers:
     colour_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     # A digest of the lung mask that the lobes fill.
     lung: str = ""
+    # The version of lobemr that made the maps.
+    mapped_by: str = ""
 
     @classmethod
     def from_record(cls, record: Record) -> "Numbers":
@@ -38,6 +40,19 @@ class Numbers:
     def quality(self) -> str:
         """The grade of the exam's maps; empty for a still image."""
         return self.function_rows[-1].get("quality") or "" if self.function_rows else ""
+
+    @property
+    def method(self) -> dict[str, object]:
+        """What must be alike for two exams' defects to be compared. Empty without maps."""
+        if not self.has_maps:
+            return {}
+        row = self.function_rows[0]
+        rule, method = row.get("rule"), row.get("method")
+        return {
+            "defect rule": rule,
+            "method of mapping": method,
+            "version of lobemr": self.mapped_by,
+        }
 
     @property
     def is_covered_whole(self) -> bool:

@@ -11,6 +11,7 @@ from lobemr.analysis.protocols import describe_protocol
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import SliceSource
+from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
 from lobemr.results.flags import Flag, find_exam_flags
 from lobemr.storage.json_format import Record
@@ -25,6 +26,9 @@ class ExamFacts:
     source: str = ""
     # Digests of its pixels, by any of which it is known again under other IDs or compression.
     pixels: tuple[str, ...] = ()
+    # The frames of a time series that make the image, and what reading it had to say.
+    frames: tuple[int, ...] | None = None
+    notes: tuple[str, ...] = ()
     protocol: dict[str, float] = field(default_factory=dict)
     # Flags for the acquisition, such as a gap between slices.
     flags: tuple[Flag, ...] = ()
@@ -39,6 +43,8 @@ class ExamFacts:
         return cls(
             source,
             digest_pixels(exam),
+            tuple(map(int, exam.frames)) if exam.is_time_series else None,
+            exam.notes,
             describe_protocol(exam),
             find_exam_flags(exam),
             header.age_years if header else None,
@@ -49,6 +55,8 @@ class ExamFacts:
     def from_record(cls, record: Record) -> "ExamFacts":
         parsed = {
             "pixels": tuple(record["pixels"]),
+            "frames": record["frames"] and tuple(record["frames"]),
+            "notes": tuple(record["notes"]),
             "flags": tuple(Flag(**flag) for flag in record["flags"]),
             "dicom_images": tuple(map(tuple, record["dicom_images"])),
         }
@@ -57,6 +65,9 @@ class ExamFacts:
     def is_same_exam(self, other: "ExamFacts") -> bool:
         same_files = bool(self.source) and self.source == other.source
         return same_files or not {*self.pixels}.isdisjoint(other.pixels)
+
+    def shows(self, image: Volume) -> bool:
+        return digest_stack(image) in self.pixels
 
     def find_dicom_images(self, files: Iterable[Path]) -> tuple[SliceSource, ...]:
         """Find the slices' DICOM images among `files`. Empty unless all of them are there."""
@@ -70,18 +81,22 @@ class ExamFacts:
 
 def digest_pixels(exam: Exam) -> tuple[str, str]:
     """Hash each slice's first frame, which no choice of frames changes, and hash the stack."""
-    first_frames = hashlib.sha256()
+    stack, first = digest_stack(exam.stack), [exam.stack.voxels]
     if exam.is_time_series:
-        for film in exam.films:
-            first_frames.update(film.read_frames([0]).astype(np.float32).tobytes())
-    else:
-        first_frames.update(exam.stack.voxels.astype(np.float32).tobytes())
-    return first_frames.hexdigest(), digest_stack(exam.stack)
+        first = [film.read_frames([0]) for film in exam.films]
+    values = np.concatenate([picture.ravel() for picture in first], dtype=np.float32)
+    if np.ptp(values) == 0:
+        return stack, stack  # Blank frames are alike in everyone.
+    return _digest(values, exam.stack.grid), stack
 
 
 def digest_stack(stack: Volume) -> str:
-    digest = hashlib.sha256(np.ascontiguousarray(stack.voxels).data)
-    digest.update(np.rint(stack.grid.affine * 100).astype(np.int64).tobytes())
+    return _digest(stack.voxels, stack.grid)
+
+
+def _digest(values: np.ndarray, grid: Grid) -> str:
+    digest = hashlib.sha256(np.ascontiguousarray(values).data)
+    digest.update(np.rint(grid.affine * 100).astype(np.int64).tobytes())
     return digest.hexdigest()
 
 

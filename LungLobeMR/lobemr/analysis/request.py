@@ -41,6 +41,8 @@ class Request:
     rule: DefectRule = DEFAULT_RULE
     # Maps that were made elsewhere, by name. None keeps those of the previous analysis.
     other_maps: Mapping[str, MapSource] | None = field(default=None, repr=False)
+    # Whether a batch aligns its list's maps to the lobes.
+    register: bool = True
 
     def __post_init__(self) -> None:
         if self.lobes is not None and self.lung_mask is not None:

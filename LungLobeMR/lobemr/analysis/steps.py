@@ -7,7 +7,13 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from lobemr.analysis.analysis import Analysis, check_anatomy, describe_declared, digest_lung
+from lobemr.analysis.analysis import (
+    Analysis,
+    check_anatomy,
+    describe_declared,
+    digest_lung,
+    no_lobes,
+)
 from lobemr.analysis.decisions import Review
 from lobemr.analysis.facts import ExamFacts, digest_stack, fingerprint, is_same_image
 from lobemr.analysis.lobes_step import divide_again, segment_exam, take_given_lobes
@@ -88,7 +94,8 @@ def describe_inputs(
     if source:
         inputs["exam"] = fingerprint(source, VERSION)
     if request.lobes is not None:
-        inputs["lobes"] = "given"
+        lobes = request.lobes.labels if isinstance(request.lobes, Result) else request.lobes
+        inputs["lobes"] = f"given {content(lobes)}"
     elif not request.keep_lobes:
         hashes = sorted(_load(request.models).hashes.items())
         inputs["lobes"] = fingerprint(
@@ -143,7 +150,7 @@ class _Steps:
         renew = self.given is not None and ("exam" in changed or lung != before.get("lung"))
         made_from, kept = before | inputs, asked.fulfilled()
         if asked.function and (renew or (self.given is not None and "maps" in changed)):
-            maps, no_maps = self._map(lobes)
+            (maps, no_maps), made_from["mapped by"] = self._map(lobes), VERSION
         elif previous and not (is_new or "exam" in changed):
             maps, no_maps = previous.computed_maps, previous.no_maps
             made_from["maps"] = before.get("maps", "")
@@ -193,14 +200,16 @@ class _Steps:
         def progress(share: float, step: str) -> None:
             self.progress(0.15 + 0.2 * share, step)
 
-        if request.lobes is not None:
+        if request.lobes is not None and not (
+            previous and previous.is_segmented and "lobes" not in changed
+        ):
             return take_given_lobes(self.exam, request, declared), True
         if previous and (request.keep_lobes or self.given is None):
             old = previous.segmentation
             if "declared" in changed or "lobes" in changed or not previous.is_segmented:
                 return divide_again(old, previous.facts.flags, request, declared, progress), False
             return old, False
-        if previous and previous.holds_correction:
+        if previous and (previous.holds_correction or request.lobes is not None):
             # A list does not overrule what a person drew.
             anatomy = declared.apply_to(previous.segmentation.anatomy)
             check_anatomy(previous.segmentation.labels, anatomy)
@@ -212,10 +221,10 @@ class _Steps:
             return segment_exam(exam, request, declared, progress), True
         except InputError as error:
             refusal = NotSegmented(str(error))
-            frames = exam.frames if exam.is_time_series else None
             facts = ExamFacts.of(exam, self.source)
-            empty = Analysis.without_lobes(exam.stack, facts, frames=frames, notes=exam.notes)
-            refusal.analysis = replace(empty, request=request.fulfilled(), review=review)
+            refusal.analysis = Analysis(
+                no_lobes(exam.stack, facts), facts, request.fulfilled(), review
+            )
             raise refusal from error
 
     def _map(self, lobes: Result) -> tuple[FunctionMaps | None, str]:

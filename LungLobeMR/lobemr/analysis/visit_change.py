@@ -55,11 +55,9 @@ def _list_differences(before: Numbers, after: Numbers) -> list[str]:
     sentences = []
     if protocol := compare_protocols(before.protocol, after.protocol):
         sentences.append(f"The protocol differs: {', '.join(protocol)}.")
-    for key, what in (("rule", "defect rule"), ("method", "method of mapping")):
-        if key in old and key in new and old[key] != new[key]:
-            sentences.append(f"The {what} differs.")
-    if before.has_maps and after.has_maps and old["version"] != new["version"]:
-        sentences.append("Different versions of lobemr measured them.")
+    if before.method and after.method:
+        differing = [what for what in before.method if before.method[what] != after.method[what]]
+        sentences += [f"The {what} differs." for what in differing]
     # A reader who accepted both has vouched for the lobes, whichever models proposed them.
     if old["model_hash"] != new["model_hash"] and not (before.reviewed and after.reviewed):
         sentences.append("The lobes come from different models.")

@@ -3,16 +3,16 @@
 import argparse
 import re
 import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
-from lobemr.cli.function_command import add_function_arguments, read_rule
+from lobemr.cli.function_command import add_analysis_arguments, read_request
 from lobemr.cli.progress import Progress
-from lobemr.cli.segment_command import add_segmenting_arguments
 from lobemr.errors import InputError
-from lobemr.functional.exam_maps import Settings
+from lobemr.functional.slice_quality import FAILED, LIMITED
 from lobemr.study.batch import run_batch
-from lobemr.study.entries import tally
+from lobemr.study.entries import ARRIVING, Entry, tally
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +31,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the folder for the results; a second run into it resumes",
     )
-    add_segmenting_arguments(parser)
-    add_anatomy_arguments(parser)
-    add_function_arguments(parser)
+    add_analysis_arguments(parser)
     parser.add_argument(
-        "--no-function", action="store_true", help="do not map ventilation and perfusion in films"
+        "--no-function", action="store_true", help="do not map ventilation and perfusion"
+    )
+    parser.add_argument(
+        "--keep-columns",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="further columns of the list to carry into the tables",
+    )
+    parser.add_argument(
+        "--controls",
+        default="",
+        metavar="GROUP",
+        help="the list's group that gives the limits of normal (default: healthy)",
+    )
+    parser.add_argument(
+        "--settle",
+        type=float,
+        default=0,
+        metavar="MINUTES",
+        help="leave an exam for the next run if a file of it arrived within this time",
     )
     parser.add_argument(
         "--jobs", type=int, metavar="N", help="exams at once (default: one for each core)"
@@ -51,18 +69,16 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and not 1 <= arguments.jobs <= 60:
         raise InputError("--jobs takes a number from 1 to 60.")
     share = _read_share(arguments.share)
-    settings = Settings(arguments.method, frame_seconds=arguments.frame_seconds)
+    request = read_request(arguments)
     with Progress() as progress:
         entries = run_batch(
             arguments.source,
             arguments.output,
-            lung_only=arguments.lung_only,
-            frames=arguments.frame,
-            series=arguments.series,
-            declared=read_declared(arguments),
-            model_folders=arguments.model,
-            function=None if arguments.no_function else settings,
-            rule=read_rule(arguments),
+            replace(request, function=None) if arguments.no_function else request,
+            keep_columns=arguments.keep_columns,
+            controls=arguments.controls,
+            dicom=arguments.dicom,
+            settle_minutes=arguments.settle,
             share=share,
             workers=arguments.jobs,
             progress=_Countdown(progress).show,
@@ -71,12 +87,31 @@ def run(arguments: argparse.Namespace) -> int:
     print(tally(entries))
     if resumed := sum(entry.resumed for entry in entries):
         print(f"Taken over from an earlier run: {resumed}.")
+    for line in _list_news(entries):
+        print(line)
     if share:
         # A share's failed exams are rows of the study, and must not keep it from being joined.
         print("When all shares are done, run the command without --share to write the tables.")
         return 0
-    print("See report.html in the output folder, and the tables beside it.")
-    return int(all(entry.failure for entry in entries))
+    print("See report.html and summary.html in the output folder, and the tables beside them.")
+    arrived = [entry for entry in entries if entry.failure != ARRIVING]
+    return int(bool(arrived) and all(entry.failure for entry in arrived))
+
+
+def _list_news(entries: Sequence[Entry]) -> Iterator[str]:
+    """Name what is new in this run, and all that still needs someone's attention."""
+    waiting = [entry for entry in entries if not entry.excluded]
+    kinds = {
+        "New or changed": [e for e in entries if not (e.resumed or e.failure)],
+        "Of poor quality": [
+            e for e in waiting if e.quality in (LIMITED, FAILED) and not e.reviewed
+        ],
+        "Failed": [e for e in waiting if e.failure not in ("", ARRIVING)],
+        "Still arriving": [e for e in entries if e.failure == ARRIVING],
+    }
+    for kind, which in kinds.items():
+        if which:
+            yield f"{kind}: {', '.join(entry.case.name for entry in which)}"
 
 
 def _read_share(text: str | None) -> tuple[int, int] | None:

@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from lobemr.analysis.function_table import summary_as_text
+from lobemr.analysis.measure import measure_function
+from lobemr.analysis.saving import check_folder
 from lobemr.evaluation.metrics import dice
-from lobemr.functional.measure import check_folder, measure_function
 from lobemr.images.image_files import write_volume
 from lobemr.phantom import write_exam
 from lobemr.phantom.children import write_children
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         result = measure_function(scratch)
     page = result.save(folder, say=_warn)
 
-    lobes, stack = result.segmentation, result.exam.stack
+    lobes, stack = result.segmentation, result.image
     lobes.save(folder / "demo-lobes.nii.gz")
     paths = [folder / f"demo-{name}" for name in ("image.nii.gz", "volumes.csv", "lobes.png")]
     with staged_tables(paths, _warn) as staged:
@@ -61,7 +62,6 @@ def run(arguments: argparse.Namespace) -> None:
         if sheet := draw_overlay(lobes):
             sheet.save(picture)
 
-    print(result.exam.describe_frames())
     print(summary_as_text(result.summary))
     lung = known.truth.lobes.voxels > 0
     vdp, qdp = (100 * np.mean(known.defects.voxels[lung] > level) for level in (0, 1))

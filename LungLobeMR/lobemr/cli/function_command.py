@@ -2,19 +2,24 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from lobemr.analysis.folder import TABLE
 from lobemr.analysis.function_table import summary_as_text
-from lobemr.cli.anatomy_options import add_anatomy_arguments
+from lobemr.analysis.other_maps import MapSource
+from lobemr.analysis.reporting import PAGE, describe_quality
+from lobemr.analysis.request import Request
+from lobemr.analysis.saving import check_folder, save_analysis
+from lobemr.analysis.steps import analyse
+from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
 from lobemr.cli.progress import Progress
-from lobemr.cli.segment_command import add_model_argument
-from lobemr.cli.stack_command import add_exam_arguments, whole_numbers
-from lobemr.functional.defects import RULE_NAMES, DefectRule
-from lobemr.functional.exam_maps import METHOD_NAMES
-from lobemr.functional.map_files import TABLE_FILE
-from lobemr.functional.measure import PAGE_FILE, check_folder, measure_function
+from lobemr.cli.segment_command import add_segmenting_arguments
+from lobemr.cli.stack_command import whole_numbers
+from lobemr.functional.defects import DEFAULT_RULE, RULE_NAMES, DefectRule, rule_name
+from lobemr.functional.exam_maps import METHOD_NAMES, Settings
 from lobemr.storage.overwriting import naming_older_files
 
 
@@ -33,45 +38,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--lung-mask",
         type=Path,
         metavar="FILE",
-        help="a lung outline to keep; a single slice may then lie in any plane",
+        help="a lung mask to keep; a single slice may then lie in any plane",
     )
-    add_function_arguments(parser)
     parser.add_argument(
-        "--skip-slices",
-        type=whole_numbers,
+        "--map",
+        nargs=2,
+        action="append",
         default=[],
-        metavar="N,...",
-        help="slices to leave out, counted from 1 as on the page",
+        metavar=("NAME", "FILE"),
+        help="also measure this map, such as a xenon scan, by lobe; may be repeated",
     )
+    add_analysis_arguments(parser)
     parser.add_argument(
-        "--pulse", type=float, metavar="BPM", help="the pulse that was recorded during the exam"
+        "--overwrite",
+        action="store_true",
+        help="replace a reader's work in DIR, and keep a copy of it",
     )
+
+
+def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `function` and `batch` share, which `read_request` reads."""
+    add_segmenting_arguments(parser)
     add_anatomy_arguments(parser)
-    add_exam_arguments(parser)
-    add_model_argument(parser)
-    parser.add_argument(
-        "--dicom", action="store_true", help="also write both maps as DICOM Parametric Maps"
-    )
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace DIR's lobes even if they were edited"
-    )
-
-
-def add_function_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options that hold for every exam of a study. `read_rule` gives their rule."""
     parser.add_argument(
         "--method",
         type=str.lower,
         choices=METHOD_NAMES,
         default=METHOD_NAMES[0],
-        help="how each pixel's swings are measured (default: %(default)s)",
+        help="how each pixel's amplitudes are measured (default: %(default)s)",
     )
     parser.add_argument(
         "--rule",
-        type=str.lower,
+        type=rule_name,
         choices=RULE_NAMES,
         default=RULE_NAMES[0],
-        help="what counts as a defect (default: healthy, below 60%% of the healthy lung's median)",
+        help=f"what counts as a defect (default: {DEFAULT_RULE.in_words().replace('%', '%%')})",
     )
     parser.add_argument(
         "--threshold",
@@ -88,41 +89,67 @@ def add_function_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the time from one frame to the next, if the files do not say, or say wrongly",
     )
+    parser.add_argument(
+        "--pulse", type=float, metavar="BPM", help="the heart rate recorded during the exam"
+    )
+    parser.add_argument(
+        "--skip-slices",
+        type=whole_numbers,
+        default=[],
+        metavar="N,...",
+        help="slices to leave out, counted from 1 as in the report",
+    )
+    parser.add_argument(
+        "--no-register", action="store_true", help="take other maps where their headers put them"
+    )
+    parser.add_argument(
+        "--dicom", action="store_true", help="also write the results as DICOM, in the exam's study"
+    )
 
 
-def read_rule(arguments: argparse.Namespace) -> DefectRule:
-    return DefectRule.named(arguments.rule, arguments.threshold)
+def read_request(arguments: argparse.Namespace) -> Request:
+    return Request(
+        arguments.frame,
+        arguments.series,
+        lung_only=arguments.lung_only,
+        declared=read_declared(arguments),
+        models=tuple(arguments.model),
+        function=Settings(
+            arguments.method, arguments.skip_slices, arguments.frame_seconds, arguments.pulse
+        ),
+        rule=DefectRule.named(arguments.rule, arguments.threshold),
+        register=not arguments.no_register,
+    )
 
 
 # The matrices are small, and idle BLAS threads would spin on the cores that map the slices.
 @threadpool_limits.wrap(limits=1, user_api="blas")
 def run(arguments: argparse.Namespace) -> None:
-    folder = arguments.output
-    inputs = [path for path in (arguments.input, arguments.lobes, arguments.lung_mask) if path]
-    check_folder(folder, inputs, arguments.lung_mask, overwrite=arguments.overwrite)
-    with naming_older_files([folder / TABLE_FILE, folder / PAGE_FILE]), Progress() as progress:
-        result = measure_function(
-            arguments.input,
-            lobes=arguments.lobes,
-            lung_mask=arguments.lung_mask,
-            method=arguments.method,
-            rule=read_rule(arguments),
-            skip_slices=arguments.skip_slices,
-            frame_seconds=arguments.frame_seconds,
-            pulse=arguments.pulse,
-            situs=arguments.situs,
-            absent=arguments.absent,
-            frames=arguments.frame,
-            series=arguments.series,
-            models=arguments.model,
-            progress=progress.show if sys.stderr.isatty() else None,
-        )
-    page = result.save(
-        folder, overwrite=arguments.overwrite, dicom=arguments.dicom, say=progress.say
+    folder, lobes, mask = arguments.output, arguments.lobes, arguments.lung_mask
+    others = {
+        n: MapSource(Path(file), register=not arguments.no_register) for n, file in arguments.map
+    }
+    request = replace(
+        read_request(arguments), lobes=lobes, lung_mask=mask, needs_maps=True, other_maps=others
     )
-    for line in (result.exam.describe_frames(), *result.exam.notes):
+    inputs = [Path(p) for p in (arguments.input, lobes, mask, *dict(arguments.map).values()) if p]
+    check_folder(folder, inputs, lobes_given=bool(lobes), overwrite=arguments.overwrite)
+    with naming_older_files([folder / TABLE, folder / PAGE]), Progress() as progress:
+        show = progress.show if sys.stderr.isatty() else None
+        analysis = analyse(arguments.input, request, progress=show)
+    page = save_analysis(
+        analysis, folder, overwrite=arguments.overwrite, dicom=arguments.dicom, say=progress.say
+    )
+    assert analysis.exam and analysis.summary
+    said = [analysis.exam.describe_frames(), *analysis.exam.notes]
+    said += [f"Flag {flag.code}: {flag.message}" for flag in analysis.flags]
+    said += [
+        f"The map '{n}' was not measured: {m.problem}"
+        for n, m in analysis.other_maps.items()
+        if m.problem
+    ]
+    for line in said:
         progress.say(line)
-    for flag in result.segmentation.flags:
-        progress.say(f"Flag {flag.code}: {flag.message}")
-    print(summary_as_text(result.summary))
-    print(f"Wrote {page}, with the maps and {TABLE_FILE} beside it")
+    print(summary_as_text(analysis.summary))
+    print(describe_quality(analysis))
+    print(f"Wrote {page}, with the PDF, the maps and {TABLE} beside it")

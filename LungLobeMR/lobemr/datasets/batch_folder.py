@@ -1,4 +1,4 @@
-"""The files in a batch's output folder, and the cases that it holds."""
+"""The names of the files in a batch's output folder, and the cases that it holds."""
 
 from pathlib import Path
 
@@ -10,30 +10,34 @@ CASES = "cases"
 # The one file that holds the exams' paths, and so perhaps their patients' names.
 PATHS = "IDENTIFYING-paths.csv"
 # Marks the folder as a batch's output, and lists the cases of its last run.
-MARKER = ".batch"
-MARKER_FORMAT = JsonFormat("lobemr batch", 2)
+INDEX, OLDER_INDEX = "study.json", ".batch"
+INDEX_FORMAT = JsonFormat("lobemr batch", 3)
 
-# In each case's folder.
+# In each exam's folder.
 IMAGE, LABELS, DRAWN_LABELS = "image.nii.gz", "lobes.nii.gz", "lobes.seg.nrrd"
-OUTCOME = ".outcome"
-OUTCOME_FORMAT = JsonFormat("lobemr batch outcome", 2)
+MANIFEST, MANIFEST_FORMAT = "analysis.json", JsonFormat("lobemr analysis", 1)
 
 
 def is_batch_output(folder: Path) -> bool:
     """Tell whether `folder` is a batch's output folder, or the folder of its cases."""
-    if folder.name == CASES:
-        folder = folder.parent
-    return MARKER_FORMAT.read(folder / MARKER) is not None
+    folder = folder.parent if folder.name == CASES else folder
+    # An older study that was copied without its hidden files has no index.
+    return bool(read_study(folder)) or ((folder / PATHS).is_file() and (folder / CASES).is_dir())
+
+
+def read_study(output: Path) -> Record:
+    """Read the whole index of a batch's output. Empty if there is none."""
+    return INDEX_FORMAT.read(output / INDEX) or INDEX_FORMAT.read(output / OLDER_INDEX) or {}
 
 
 def read_index(output: Path) -> list[Record]:
     """Read what the last run knew of each case: all of `Case` that is fit to show, and more."""
-    return (MARKER_FORMAT.read(output / MARKER) or {}).get("cases", [])
+    return read_study(output).get("cases", [])
 
 
-def read_outcome(folder: Path) -> Record:
-    """Read what a case's folder was made from, and its rows. Empty if nothing was made."""
-    return OUTCOME_FORMAT.read(folder / OUTCOME) or {}
+def read_older_outcome(folder: Path) -> Record:
+    """Read what lobemr 0.1.0 and 0.2.0 kept in a case's folder in place of the manifest."""
+    return JsonFormat("lobemr batch outcome", 2).read(folder / ".outcome") or {}
 
 
 def read_paths(output: Path) -> dict[str, Path]:
@@ -51,8 +55,7 @@ def batch_cases(output: Path) -> list[Case]:
     for folder in sorted((output / CASES).glob("*")):
         entry = listed.get(folder.name) or {"name": _name_in_first_format(folder)}
         # A failed case's folder may still hold another exam's lobes.
-        refused = entry.get("failure") and entry["source"]
-        stale = refused and read_outcome(folder).get("source") != entry["source"]
+        stale = entry.get("failure") and entry["source"] not in ("", _source_of(folder))
         if not stale and (labels := find_result(folder)):
             name = entry["name"]
             subject = entry.get("subject") or name
@@ -60,12 +63,17 @@ def batch_cases(output: Path) -> list[Case]:
     return cases
 
 
+def _source_of(folder: Path) -> str:
+    manifest = MANIFEST_FORMAT.read(folder / MANIFEST)
+    return (manifest["facts"] if manifest else read_older_outcome(folder)).get("source", "")
+
+
 def _name_in_first_format(folder: Path) -> str:
-    name = str((read_outcome(folder).get("rows") or [{}])[0].get("case", ""))
+    name = str((read_older_outcome(folder).get("rows") or [{}])[0].get("case", ""))
     # Someone who renamed the folder meant the new name.
     return name if to_folder_name(name) == folder.name else folder.name
 
 
 def find_result(folder: Path) -> Path | None:
-    """Find the lobes in a case's folder. A correction saved from Slicer goes before ours."""
+    """Find the lobes in an exam's folder. A correction saved from Slicer goes before ours."""
     return next(filter(Path.is_file, (folder / DRAWN_LABELS, folder / LABELS)), None)

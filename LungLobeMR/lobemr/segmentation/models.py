@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from lobemr.errors import InputError
+from lobemr.jobs.background import usable_cores
 from lobemr.segmentation.model_folder import (
     DESCRIPTION,
     IMAGE_ALONE,
@@ -40,7 +41,8 @@ class Network:
         # Its Windows builds report usage to the system unless told not to.
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or 0
+        # Left to itself it counts the machine's cores, and pins a thread to each, allowed or not.
+        options.intra_op_num_threads = threads or usable_cores()
         options.log_severity_level = 3
         # Spinning between calls would take the cores from numpy.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -32,3 +32,7 @@ class JsonFormat:
         known = isinstance(content, dict) and content.get("format") == self.name
         versions = range(1, self.version + 1)
         return content if known and content.get("format_version") in versions else None
+
+    def is_named_in(self, path: Path) -> bool:
+        """Tell whether a file that cannot be read was meant to be of this format."""
+        return json.dumps(self.name).encode() in path.read_bytes()[:200]

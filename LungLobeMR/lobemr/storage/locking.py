@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -48,6 +48,12 @@ def _take(path: Path) -> BinaryIO | None:
         file = path.open("ab")
     except (FileExistsError, NotADirectoryError):
         raise InputError(f"{path.parent} is a file, or lies in one. Give a folder.") from None
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise InputError(
+            f"{path.parent} is read-only. Ask for the right to write there, or work on a copy."
+        ) from None
     # Work goes on where a network drive has no locks. The last holder may have removed the file.
     with suppress(FileNotFoundError):
         if try_lock(file.fileno()) is not False and os.path.samestat(
@@ -56,6 +62,16 @@ def _take(path: Path) -> BinaryIO | None:
             return file
     file.close()
     return None
+
+
+def check_locks(folder: Path, say: Callable[[str], None]) -> None:
+    """Say so if the drive of a folder that is `locked` has no file locks."""
+    with (folder / LOCK).open("ab") as file:
+        if try_lock(file.fileno()) is None:
+            say(
+                "This drive has no file locks, so nothing keeps two runs or readers from saving "
+                "one case at the same moment. Work on it one at a time, or use another drive."
+            )
 
 
 def try_lock(descriptor: int) -> bool | None:

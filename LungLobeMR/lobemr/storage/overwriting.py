@@ -75,7 +75,7 @@ def staged_tables(
         for path in older:
             check_not_open(path)
         for path in older:
-            if sha256_of(path) not in (*ours, hashes[path], _ledger(path).get(_key(path))):
+            if sha256_of(path) not in (*ours, hashes[path], hash_as_written(path)):
                 kept = set_aside(path).name
                 say(f"The earlier {path.name} may hold someone's changes, and is now {kept}.")
     for path, sha256 in hashes.items():
@@ -102,6 +102,11 @@ def set_aside(path: Path) -> Path:
     stem = path.name.removesuffix(ending)
     names = (path.with_name(f"{stem}-kept-{number}{ending}") for number in itertools.count(1))
     return path.rename(next(name for name in names if not name.exists()))
+
+
+def hash_as_written(path: Path) -> str:
+    """Return the hash that `staged_tables` last wrote this file with; empty if it never did."""
+    return _ledger(path).get(_key(path), "")
 
 
 def _ledger(path: Path) -> dict[str, str]:

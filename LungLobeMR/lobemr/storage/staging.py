@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,7 @@ def staged_files(paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
             with scratch.open("rb+") as file:
                 os.fsync(file)
         for path, scratch in written.items():
-            _replace(scratch, path)
+            replace_file(scratch, path)
     finally:
         for scratch in staged.values():
             scratch.unlink(missing_ok=True)
@@ -61,10 +62,11 @@ def ending_of(path: Path) -> str:
 def check_not_open(path: Path) -> None:
     """Refuse a file that cannot be replaced, as one that Excel has open on Windows."""
     with suppress(FileNotFoundError):
-        _replace(path, path)
+        replace_file(path, path)
 
 
-def _replace(source: Path, target: Path) -> None:
+def replace_file(source: Path, target: Path) -> None:
+    """Rename a file or folder, waiting a moment for whoever has it open."""
     for pause in _PAUSES_SECONDS:
         with suppress(PermissionError):
             source.replace(target)
@@ -78,7 +80,10 @@ def _replace(source: Path, target: Path) -> None:
 def remove_scratch_files(folder: Path) -> None:
     """Remove what a killed run left in `folder`. Call it only while holding the folder's lock."""
     for scratch in folder.glob(f"{_SCRATCH}*"):
-        scratch.unlink()
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        else:
+            scratch.unlink()
 
 
 def sha256_of(path: Path) -> str:

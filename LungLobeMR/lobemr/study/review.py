@@ -1,53 +1,30 @@
 """Reviewing a study case by case. Several readers may work on one folder at once."""
 
 import itertools
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
+from lobemr.analysis.analysis import Analysis
+from lobemr.analysis.facts import ExamFacts, fingerprint, is_same_image
+from lobemr.analysis.folder import has_image, hash_lobes, read_folder, read_manifest, write_folder
+from lobemr.analysis.manifest import Manifest
+from lobemr.analysis.steps import analyse
 from lobemr.anatomy.anatomy import Anatomy, Declared
-from lobemr.anatomy.structures import LUNG_OF
-from lobemr.datasets.batch_folder import (
-    IMAGE,
-    LABELS,
-    MARKER,
-    MARKER_FORMAT,
-    OUTCOME,
-    OUTCOME_FORMAT,
-    find_result,
-    read_index,
-    read_outcome,
-)
+from lobemr.datasets.batch_folder import MANIFEST, is_batch_output, read_index, read_study
 from lobemr.errors import InputError
-from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import FunctionMaps
-from lobemr.images.image_files import read_volume, write_volume
-from lobemr.images.resample import resample, same_voxels_on
+from lobemr.images.image_files import write_volume
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import ProgressCallback
 from lobemr.labels.image_tie import mark_for
-from lobemr.labels.sidecar import holds_work, split_ending
 from lobemr.results.result import Result
-from lobemr.results.stored_results import check_lies_on
-from lobemr.segmentation.segment import segment
-from lobemr.storage.json_format import Record
-from lobemr.storage.locking import locked
-from lobemr.study.case_numbers import (
-    Measured,
-    hash_labels,
-    measure_case,
-    read_lobes,
-    rule_of,
-    store_numbers,
-)
-from lobemr.study.case_work import digest_declared, fingerprint, read_checked_lobes
-from lobemr.study.changes import group_visits
+from lobemr.storage.folder_change import holding
+from lobemr.storage.locking import check_locks
+from lobemr.study.changes import sort_visits
 from lobemr.study.earlier_fissures import carry_fissures
-from lobemr.study.entries import Entry, doubtful_first, make_entry, read_entries
+from lobemr.study.entries import Entry, make_entry, read_entries, uncertain_first
 from lobemr.study.study_tables import write_tables
 
 
@@ -63,80 +40,101 @@ class OpenCase:
     # The state of its folder when it was read, by which another's change is noticed.
     version: str
     # None if the exam could not be read; such a case can only be excluded.
-    image: Volume | None = None
-    # None if there are no lobes yet, or none that lie on this exam: see `entry.failure`.
-    result: Result | None = None
-    maps: FunctionMaps | None = None
-    defects: Volume | None = None
-    rule: DefectRule = DEFAULT_RULE
-    other_maps: Mapping[str, Volume] = field(default_factory=dict)
+    analysis: Analysis | None = None
     # What the reader should be told, as that a table could not be replaced.
     messages: tuple[str, ...] = ()
 
+    @property
+    def image(self) -> Volume | None:
+        return self.analysis and self.analysis.image
+
+    @property
+    def result(self) -> Result | None:
+        """None if there are no lobes yet, or none that lie on this exam: see `entry.failure`."""
+        return self.analysis.segmentation if self.analysis and self.analysis.is_segmented else None
+
+    @property
+    def maps(self) -> FunctionMaps | None:
+        return self.analysis and self.analysis.maps
+
+    @property
+    def is_current(self) -> bool:
+        """Whether nobody has changed the case since it was read."""
+        return _digest_state(self.entry.folder) == self.version
+
 
 def list_cases(study: Path) -> list[Entry]:
-    """List the cases in a batch's output folder, doubtful first and those dealt with last."""
+    """List the cases in a batch's output folder, uncertain first and those dealt with last."""
     if entries := read_entries(study):
-        return doubtful_first(entries)
-    if (study / MARKER).exists():
+        return uncertain_first(entries)
+    if is_batch_output(study):
         raise InputError("This study has no list of cases yet. Run 'lobemr batch' into it again.")
     raise InputError(f"{study} is not a study. Choose the output folder of 'lobemr batch'.")
 
 
 def open_case(study: Path, name: str) -> OpenCase:
     """Read a case's image, lobes and maps from its folder. The exam itself is not needed."""
-    entry = _find_entry(study, name)
-    with locked(entry.folder, wait_seconds=60):
+    folder, said = _find_entry(study, name).folder, list[str]()
+    with holding(folder, wait_seconds=60):
+        check_locks(folder, said.append)
         entry = _find_entry(study, name)
-        opened = OpenCase(entry, _digest_state(entry.folder))
+        opened = OpenCase(entry, _digest_state(folder), None, tuple(said))
         # The folder may hold an earlier exam of this name, which must not be shown as this one.
-        if not entry.stored or not (entry.folder / IMAGE).exists():
-            return opened
-        opened = replace(opened, image=(image := read_volume(entry.folder / IMAGE)))
-        if not find_result(entry.folder):
+        if not (entry.stored and has_image(folder, entry.stored)):
             return opened
         try:
-            result = read_checked_lobes(entry.folder, image, entry.stored)
+            return replace(opened, analysis=read_folder(folder))
         except InputError as error:
-            return replace(opened, entry=replace(entry, failure=str(error)))
-        return _show(opened, measure_case(entry.folder, result, entry.stored))
+            entry = replace(entry, failure=str(error))
+            return replace(opened, entry=entry, analysis=read_folder(folder, lobes=False))
 
 
 def accept(
-    opened: OpenCase, reader: str, labels: Volume | None = None, anatomy: Anatomy | None = None
+    opened: OpenCase,
+    reader: str,
+    labels: Volume | Analysis | None = None,
+    anatomy: Anatomy | None = None,
 ) -> OpenCase:
-    """Save any corrected `labels`, mark the case as reviewed, and update the study's tables."""
+    """Save any correction, mark the case as reviewed, and update the study's tables.
+
+    `labels` are corrected lobes, or the case's analysis with whatever the reader changed in it.
+    """
     if not reader.strip():
         raise InputError("Enter the reader's name first.")
-    result = _correct(opened, labels, anatomy)
-    if not result.labels.voxels.any():
-        raise InputError("The lobes are empty. Draw them, or exclude the case.")
-    return _save(opened, replace(result, reviewed=True, reader=reader.strip()), reader)
+    analysis = _correct(opened, labels, anatomy)
+    if not analysis.is_segmented:
+        raise InputError("This case has no lobes. Draw them, or exclude the case.")
+    return _save(opened, _signed(analysis, reader.strip()), reader)
 
 
 def save_draft(
-    opened: OpenCase, reader: str, labels: Volume | None = None, anatomy: Anatomy | None = None
+    opened: OpenCase,
+    reader: str,
+    labels: Volume | Analysis | None = None,
+    anatomy: Anatomy | None = None,
 ) -> OpenCase:
-    """Save corrected `labels` that are not accepted yet. Unchanged or empty ones change nothing."""
-    if labels is None or not labels.voxels.any():
+    """Save a correction that is not accepted yet. Unchanged or empty lobes change nothing."""
+    if labels is None:
         return opened
-    result = _correct(opened, labels, anatomy)
-    if result is opened.result:
+    old, new = _get_analysis(opened), _correct(opened, labels, anatomy)
+    if not new.is_segmented or (new.review == old.review and _has_same_lobes(new, old)):
         return opened
-    return _save(opened, replace(result, reviewed=False, reader=""), reader)
+    return _save(opened, _signed(new, ""), reader)
 
 
 def exclude(opened: OpenCase, reader: str, reason: str) -> OpenCase:
     """Take a case's numbers out of the study, or with an empty `reason` bring them back."""
     entry = opened.entry
+    if entry.case.excluded and not reason.strip():
+        raise InputError("The study's list excludes this case. Change the list, and run the batch.")
     with _changing(opened):
-        outcome = read_outcome(entry.folder)
-        if outcome and entry.source not in ("", outcome.get("source")):
-            raise InputError("This case's folder holds an earlier exam. Take it out of the list.")
-        review = outcome.get("review", {}) | {"excluded": reason.strip(), "by": reader.strip()}
-        outcome = {"source": entry.source} | outcome | {"review": review}
-        OUTCOME_FORMAT.write(entry.folder / OUTCOME, outcome)
-        opened = _refresh(opened)
+        stored = _find_entry(entry.output, entry.case.name).stored
+        if not stored and read_manifest(entry.folder):
+            raise InputError("This case's folder holds an earlier exam. Exclude it in the list.")
+        stored = stored or Manifest(facts=ExamFacts(entry.source))
+        review = replace(stored.review, excluded=reason.strip(), excluded_by=reader.strip())
+        replace(stored, review=review).write(entry.folder / MANIFEST)
+        opened = _refresh(opened, opened.analysis and replace(opened.analysis, review=review))
     return _update_tables(opened)
 
 
@@ -145,26 +143,24 @@ def declare_anatomy(
 ) -> OpenCase:
     """Divide the lungs again for this anatomy, which then overrules the list's for this case.
 
-    An outline that was given or corrected is kept, and so is a copy of corrected lobes.
+    A lung mask that was given or corrected is kept, and so is a copy of corrected lobes.
     """
-    old, image = opened.result, _get_image(opened)
-    outline = None
-    if old and (old.edited or old.lung_mask_given):
-        gone = [p.label for p in old.structures if LUNG_OF.get(p, p).key in declared.absent]
-        outline = old.labels.with_voxels(old.labels.voxels * ~np.isin(old.labels.voxels, gone))
-    index = MARKER_FORMAT.read(opened.entry.output / MARKER) or {}
-    result = segment(
-        image,
-        lung_mask=outline,
-        lung_only=bool(old and not old.anatomy.has_lobes),
-        situs=declared.situs or "auto",
-        absent=declared.absent,
-        models=index.get("models", ()),
-        progress=progress,
-    )
-    if old:
-        result = replace(result, frames=old.frames, notes=old.notes, edited=old.edited)
-    return _save(opened, result, reader, declared)
+    old = _get_analysis(opened)
+    request = replace(old.request, models=study_models(opened.entry.output))
+    review, made_from = replace(old.review, declared=declared), {**old.made_from, "declared": ""}
+    new = analyse(None, request, replace(old, review=review, made_from=made_from), progress)
+    return _save(opened, new, reader)
+
+
+def study_models(study: Path) -> tuple[Path, ...]:
+    """Return the model folders that the study's last batch was given."""
+    return tuple(map(Path, read_study(study).get("models", ())))
+
+
+def last_visit(opened: OpenCase) -> OpenCase | None:
+    """Open the subject's visit before this one. None if there is none, or none for sure."""
+    earlier, _, is_known = _other_visits(opened.entry)
+    return open_case(opened.entry.output, earlier[0].case.name) if earlier and is_known else None
 
 
 def earlier_fissures(opened: OpenCase) -> tuple[Volume, str] | None:
@@ -172,31 +168,27 @@ def earlier_fissures(opened: OpenCase) -> tuple[Volume, str] | None:
 
     Returns the lobes and that visit, or None if no reviewed visit has like lungs. Nothing is saved.
     """
-    result, case = opened.result, opened.entry.case
-    if result is None or not result.anatomy.has_lobes:
+    result, own = opened.result, opened.entry.numbers
+    if result is None or not result.anatomy.has_lobes or (own and not own.is_covered_whole):
         return None
-    listed = [each for each in read_index(opened.entry.output) if each["subject"] == case.subject]
-    visits = group_visits([make_entry(opened.entry.output, each) for each in listed])[case.subject]
-    place = [entry.case.name for entry in visits].index(case.name)
-    for entry in (*reversed(visits[:place]), *visits[place + 1 :]):
-        path = find_result(entry.folder)
-        if (
-            path
-            and entry.reviewed
-            and entry.counts
-            and _is_whole(entry)
-            and _is_whole(opened.entry)
-        ):
-            earlier = read_lobes(path)
-            if earlier.reviewed and earlier.anatomy == result.anatomy:
-                labels = carry_fissures(earlier.labels, result.labels, result.anatomy)
+    earlier, later, _ = _other_visits(opened.entry)
+    for entry in (*earlier, *later):
+        if entry.counted and entry.reviewed and entry.counted.is_covered_whole:
+            other = open_case(entry.output, entry.case.name).result
+            if other and other.reviewed and other.anatomy == result.anatomy:
+                labels = carry_fissures(other.labels, result.labels, result.anatomy)
                 if labels is not None:
                     return labels, entry.case.visit
     return None
 
 
-def _is_whole(entry: Entry) -> bool:
-    return not entry.measured or entry.outcome["rows"][0].get("covered") != "in part"
+def _other_visits(own: Entry) -> tuple[list[Entry], list[Entry], bool]:
+    """List the earlier and the later visits that count, nearest first, and whether that is sure."""
+    listed = [each for each in read_index(own.output) if each["subject"] == own.case.subject]
+    others = [make_entry(own.output, each) for each in listed if each["name"] != own.case.name]
+    visits, is_known = sort_visits([own, *(entry for entry in others if entry.counted)])
+    place = [entry.case.name for entry in visits].index(own.case.name)
+    return visits[:place][::-1], visits[place + 1 :], is_known
 
 
 def _find_entry(study: Path, name: str) -> Entry:
@@ -206,109 +198,92 @@ def _find_entry(study: Path, name: str) -> Entry:
     return make_entry(study, listed)
 
 
-def _get_image(opened: OpenCase) -> Volume:
-    if opened.image is None:
+def _get_analysis(opened: OpenCase) -> Analysis:
+    if opened.analysis is None:
         raise InputError(f"This case has no image: {opened.entry.failure}")
-    return opened.image
+    return opened.analysis
 
 
-def _show(opened: OpenCase, measured: Measured) -> OpenCase:
-    return replace(
-        opened,
-        result=measured.result,
-        maps=measured.maps,
-        defects=measured.summary.defects if measured.summary else None,
-        rule=rule_of(opened.entry.stored),
-        other_maps={each.title: each.values for each in measured.other_maps if each.values},
+def _correct(
+    opened: OpenCase, labels: Volume | Analysis | None, anatomy: Anatomy | None
+) -> Analysis:
+    """Return the case's analysis with a reader's changes. The study's rule and maps stay."""
+    old = _get_analysis(opened)
+    if not isinstance(labels, Analysis):
+        return old.with_lobes(labels or old.segmentation.labels, anatomy)
+    if not is_same_image(labels.image, old.image):
+        raise InputError("These lobes are of another exam, so they were not saved in this case.")
+    review = replace(
+        old.review, declared=labels.review.declared, skip_slices=labels.review.skip_slices
     )
+    if labels.declared != old.declared:
+        review = replace(review, declared=labels.declared)
+    made_from = {**old.made_from, "declared": labels.made_from.get("declared", "")}
+    return replace(old, segmentation=labels.segmentation, review=review, made_from=made_from)
 
 
-def _correct(opened: OpenCase, labels: Volume | None, anatomy: Anatomy | None) -> Result:
-    """Return the case's result with these labels, or its very result if they are its own."""
-    old, image = opened.result, _get_image(opened)
-    if labels is None and old is None:
-        raise InputError("This case has no lobes. Draw them, or exclude the case.")
-    old = old or Result(image.with_voxels(np.zeros(image.grid.shape, np.uint8)), image=image)
-    anatomy = anatomy or old.anatomy
-    # What the reader drew on the image's own voxels is theirs to judge, however coarse.
-    if labels and not same_voxels_on(labels, image.grid):
-        check_lies_on(labels, image)
-    before, labels = (
-        resample(v, image.grid, linear=False) for v in (old.labels, labels or old.labels)
-    )
-    if opened.result and anatomy == old.anatomy and np.array_equal(labels.voxels, before.voxels):
-        return old
-    if not {*np.unique(labels.voxels)} <= {0, *(part.label for part in anatomy.structures)}:
-        raise InputError("Some of the lung is in no lobe of this anatomy. Give it to one.")
-    return replace(old, labels=labels, anatomy=anatomy, edited=True)
+def _has_same_lobes(one: Analysis, other: Analysis) -> bool:
+    a, b = one.segmentation, other.segmentation
+    same_opacities = a.standing_findings == b.standing_findings
+    return a.anatomy == b.anatomy and same_opacities and is_same_image(a.labels, b.labels)
 
 
-def _save(
-    opened: OpenCase, result: Result, reader: str, declared: Declared | None = None
-) -> OpenCase:
-    entry, old = opened.entry, opened.result
-    folder, path = entry.folder, find_result(entry.folder) or entry.folder / LABELS
-    changed = old is None or result.labels is not old.labels
-    with _changing(opened, result.labels if changed and result.edited else None):
-        outcome: Record = read_outcome(folder) | {"mended": entry.failure if entry.source else ""}
-        measured = measure_case(folder, result, outcome, opened.maps)
-        if not changed:
-            result.write_record(path)
-        else:
-            # Work that this reader has not seen, or did not do, is not theirs to replace.
-            if holds_work(path) and (old is None or declared or old.reader not in ("", reader)):
-                shutil.copyfile(path, _name_copy(path))
-            replace(result, inputs=()).save(path, overwrite=True)
-        if declared is None and old and result.anatomy != old.anatomy:
-            declared = Declared(result.anatomy.situs, result.anatomy.absent)
-        if declared:
-            outcome["declared"] = digest_declared(declared)
-            stated = {"declared": [declared.situs, sorted(declared.absent)]}
-            outcome["review"] = outcome.get("review", {}) | stated
-        store_numbers(folder, measured, outcome)
-        opened = _show(_refresh(opened), measured)
-    return _update_tables(opened)
+def _signed(analysis: Analysis, reader: str) -> Analysis:
+    lobes = replace(analysis.segmentation, reviewed=bool(reader), reader=reader, inputs=())
+    return replace(analysis, segmentation=lobes)
+
+
+def _save(opened: OpenCase, new: Analysis, reader: str) -> OpenCase:
+    entry, old, said = opened.entry, _get_analysis(opened), list[str]()
+    is_drawn = new.segmentation.edited and not _has_same_lobes(new, old)
+    # Work that this reader has not seen, or did not do, is not theirs to replace.
+    is_theirs = old.is_segmented and old.segmentation.reader in ("", reader.strip())
+    resolved = (entry.failure or old.review.resolved) if entry.reached else ""
+    new = replace(new, review=replace(new.review, resolved=resolved))
+    with _changing(opened, new.segmentation.labels if is_drawn else None):
+        own_draft = is_theirs and new.review.declared == old.review.declared
+        write_folder(new, entry.folder, None, said.append, own_draft=own_draft)
+        opened = _refresh(opened, new)
+    return _update_tables(opened, *said)
 
 
 @contextmanager
 def _changing(opened: OpenCase, unsaved: Volume | None = None) -> Iterator[None]:
-    """Hold a case's lock, provided that nobody has changed the case since it was opened."""
-    entry = opened.entry
-    with locked(entry.folder, wait_seconds=60):
-        if _digest_state(entry.folder) != opened.version:
-            now = read_outcome(entry.folder)
-            who = now.get("reader") or now.get("review", {}).get("by") or "Someone else"
-            kept = ""
+    """Hold a case's folder, provided that nobody has changed the case since it was opened."""
+    folder = opened.entry.folder
+    with holding(folder, wait_seconds=60):
+        if not opened.is_current:
+            who, kept = "Someone else", ""
+            with suppress(InputError):
+                who = _find_entry(opened.entry.output, opened.entry.case.name).reader or who
             if unsaved is not None:
-                path = _name_copy(entry.folder / LABELS)
-                write_volume(unsaved, path, mark_for(_get_image(opened)))
+                names = (folder / f"lobes-kept-{number}.nii.gz" for number in itertools.count(1))
+                path = next(name for name in names if not name.exists())
+                write_volume(unsaved, path, mark_for(_get_analysis(opened).image))
                 kept = f" Your lobes were kept as {path.name} in the case's folder."
             raise ChangedMeanwhile(
-                f"{who} has changed {entry.case.name} since you opened it. Open it again.{kept}"
+                f"{who} has changed {opened.entry.case.name} since you opened it. "
+                f"Open it again.{kept}"
             )
         yield
 
 
 def _digest_state(folder: Path) -> str:
-    outcome: Record = read_outcome(folder)
-    return fingerprint(hash_labels(folder), *map(outcome.get, ("source", "review", "reader")))
+    stored = read_manifest(folder) or Manifest()
+    reader = stored.numbers and stored.numbers.reader
+    about = stored.facts.source, stored.review.to_record(), stored.request.to_record()
+    return fingerprint(hash_lobes(folder), *about, stored.made_from, reader)
 
 
-def _refresh(opened: OpenCase) -> OpenCase:
+def _refresh(opened: OpenCase, analysis: Analysis | None) -> OpenCase:
     entry = _find_entry(opened.entry.output, opened.entry.case.name)
-    return replace(opened, entry=entry, version=_digest_state(entry.folder))
+    return OpenCase(entry, _digest_state(entry.folder), analysis)
 
 
-def _update_tables(opened: OpenCase) -> OpenCase:
-    said: list[str] = []
+def _update_tables(opened: OpenCase, *messages: str) -> OpenCase:
+    said = [*messages]
     try:
         write_tables(opened.entry.output, said.append)
     except (InputError, OSError) as error:
         said.append(f"The case was saved, but the study's tables were not updated. {error}")
     return replace(opened, messages=tuple(said))
-
-
-def _name_copy(path: Path) -> Path:
-    stem, ending = split_ending(path)
-    names = (path.with_name(f"{stem}-kept-{number}{ending}") for number in itertools.count(1))
-    return next(name for name in names if not name.exists())

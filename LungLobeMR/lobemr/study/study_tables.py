@@ -1,18 +1,17 @@
-"""The tidy tables of a whole study."""
+"""The tidy tables of a whole study, derived from its cases' folders."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lobemr.analysis.function_table import FUNCTION_COLUMNS
-from lobemr.analysis.quantify import columns as map_columns
 from lobemr.datasets.batch_folder import CASES, LABELS
-from lobemr.functional.defects import DEFAULT_RULE
 from lobemr.results.lobe_table import COLUMNS
 from lobemr.storage.json_format import Record
 from lobemr.storage.locking import locked
 from lobemr.storage.overwriting import staged_tables
-from lobemr.study.changes import CHANGE_COLUMNS, compare_visits, group_visits, pair_visits
+from lobemr.study.changes import CHANGE_COLUMNS, group_visits, list_changes
 from lobemr.study.entries import Entry, read_entries
+from lobemr.study.trial_data import add_listed_changes
 from lobemr.tables.cells import read_numbers
 from lobemr.tables.csv_writing import write_csv
 from lobemr.tables.workbooks import Table
@@ -20,12 +19,12 @@ from lobemr.version import VERSION
 
 _WHOSE = ("case", "subject", "visit", "date")
 _STATE = ("folder", "edited", "reviewed", "reader", "excluded", "earlier_run")
-# The first release's columns keep their places in lobes.csv.
+# The columns that each table starts with. Other maps bring further ones.
 _COLUMNS = {
-    "function": (*_WHOSE, *FUNCTION_COLUMNS, "covered", *_STATE),
-    "lobes": (*COLUMNS, *_WHOSE, *_STATE),
-    "changes": (*CHANGE_COLUMNS, "folder"),
-    "maps": (*_WHOSE, *map_columns(DEFAULT_RULE), "unit", *_STATE),
+    "function": (*_WHOSE, *FUNCTION_COLUMNS),
+    "lobes": (*_WHOSE, *COLUMNS),
+    "changes": CHANGE_COLUMNS,
+    "maps": (*_WHOSE, "map", "lobe"),
 }
 TABLES = tuple(f"{name}.csv" for name in _COLUMNS)
 
@@ -36,7 +35,7 @@ def write_tables(
     """Write the CSV tables from the cases' folders as they stand. See `staged_tables`."""
     # Of two readers who finish together, the second must see what the first stored.
     with locked(output / CASES, wait_seconds=60):
-        tables = make_tables(read_entries(output))
+        tables, _ = make_tables(read_entries(output))
         if not (output / "maps.csv").exists() and not tables["maps"][1]:
             del tables["maps"]
         with staged_tables([output / f"{name}.csv" for name in tables], say, ours) as staged:
@@ -44,26 +43,34 @@ def write_tables(
                 write_csv(scratch, *table)
 
 
-def make_tables(entries: Sequence[Entry]) -> dict[str, Table]:
-    """Return each table's columns and rows, by its name."""
-    listed = _carry_columns(entries)
+def make_tables(entries: Sequence[Entry]) -> tuple[dict[str, Table], list[str]]:
+    """Return each table's columns and rows by its name, and which columns are the list's."""
+    owned = {
+        name: [(entry.case.name, row) for entry in entries for row in _list_rows(entry, key)]
+        for name, key in (("function", "function_rows"), ("lobes", "lobe_rows"))
+    }
+    owned["changes"] = [
+        (name, row)
+        for visits in group_visits(entries).values()
+        for name, rows in list_changes(visits).items()
+        for row in rows
+    ]
+    owned["maps"] = [(e.case.name, row) for e in entries for row in _list_rows(e, "map_rows")]
+    columns = {name: dict.fromkeys(first) for name, first in _COLUMNS.items()}
+    for name in ("changes", "maps"):
+        columns[name] |= dict.fromkeys(key for _, row in owned[name] for key in row)
+    for name in columns:
+        columns[name] |= dict.fromkeys(_STATE[:1] if name == "changes" else _STATE)
+    listed = _carry_columns(entries, {column for each in columns.values() for column in each})
     facts = {entry.case.name: _describe_case(entry) for entry in entries}
     for column, cells in listed.items():
         for each, cell in zip(facts.values(), cells, strict=True):
             each[column] = cell
-    rows = {
-        name: [row | facts[e.case.name] for e in entries for row in _list_rows(e, key)]
-        for name, key in (("function", "function_rows"), ("lobes", "rows"), ("maps", "map_rows"))
+    tables: dict[str, Table] = {
+        name: ((*columns[name], *listed), [row | facts[case] for case, row in rows])
+        for name, rows in owned.items()
     }
-    rows["changes"] = [
-        facts[after.case.name] | row
-        for visits in group_visits(entries).values()
-        for before, after in pair_visits(visits)
-        for row in compare_visits(before, after)
-    ]
-    return {
-        name: (dict.fromkeys((*columns, *listed)), rows[name]) for name, columns in _COLUMNS.items()
-    }
+    return tables | {"changes": add_listed_changes(tables, list(listed))}, list(listed)
 
 
 def describe_failure(entry: Entry) -> str:
@@ -79,14 +86,13 @@ def _describe_case(entry: Entry) -> Record:
     return {
         **{"case": case.name, "subject": case.subject, "visit": case.visit, "date": case.date},
         "folder": f"{CASES}/{case.folder_name}",
-        "covered": entry.outcome["rows"][0].get("covered") if entry.counts else None,
+        "covered": entry.counted.lobe_rows[0].get("covered") if entry.counted else None,
         **{key: getattr(entry, key) for key in _STATE[1:]},
     }
 
 
-def _carry_columns(entries: Sequence[Entry]) -> dict[str, Iterable[object]]:
+def _carry_columns(entries: Sequence[Entry], taken: Collection[str]) -> dict[str, Iterable[object]]:
     """Gather the list's own columns. One that is named like one of ours becomes list_<name>."""
-    taken = {column for columns in _COLUMNS.values() for column in columns}
     names = dict.fromkeys(name for entry in entries for name in entry.case.columns)
     carried: dict[str, Iterable[object]] = {
         f"list_{name}" if name in taken else name: read_numbers(
@@ -98,10 +104,10 @@ def _carry_columns(entries: Sequence[Entry]) -> dict[str, Iterable[object]]:
 
 
 def _list_rows(entry: Entry, key: str) -> Iterator[Record]:
-    """A case that failed or was excluded has one row, with no numbers."""
+    """List a case's rows. One that failed or was excluded has one row, with no numbers."""
     failure = describe_failure(entry)
-    if entry.counts:
-        for row in entry.outcome.get(key, ()):
+    if entry.counted:
+        for row in getattr(entry.counted, key):
             yield row | {"notes": f"{failure} {row['notes'] or ''}".strip()}
     elif key != "map_rows":
         flags = "excluded" if entry.excluded else "failed"

@@ -6,33 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from lobemr.anatomy.structures import LUNG_OF, LUNGS
-from lobemr.datasets.batch_folder import LABELS, find_result
-from lobemr.errors import InputError
-from lobemr.images.image_files import read_volume
-from lobemr.images.volume import Volume
+from lobemr.analysis.analysis import Analysis
+from lobemr.analysis.folder import is_intact, read_folder
+from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
 from lobemr.jobs.background import ProgressCallback
+from lobemr.reports.report_model import DISCLAIMER
 from lobemr.results.map_figures import BLUES, KEY, REDS, choose_range, draw_map
 from lobemr.results.overlays import draw_overlay, embed_sheet
-from lobemr.results.result import Result
+from lobemr.storage.folder_change import holding
 from lobemr.storage.json_format import Record
-from lobemr.study.case_numbers import hash_labels, read_lobes, rule_of
-from lobemr.study.changes import SCATTER_NOTE, compare_visits, pair_visits
+from lobemr.study.changes import list_changes
 from lobemr.study.entries import Entry
+from lobemr.study.exam_reports import share_colour_ranges
 from lobemr.tables.figures import embed_figure, new_figure
 from lobemr.tables.pages import Html, element, table
-from lobemr.version import VERSION
 
 # By column: the heading of a plot.
 MEASURES = {"vdp_percent": "VDP (%)", "qdp_percent": "QDP (%)", "volume_ml": "Volume (ml)"}
 COLOURS = {part.key: tuple(c / 290 for c in part.colour) for part in (*LUNG_OF, *LUNGS)}
+NAMES = {part.key: part.abbreviation for part in (*LUNG_OF, *LUNGS, WHOLE_LUNG)}
+_CHANGE_NOTE = (
+    "± is what a second scan on the same day would stay within nine times in ten, and a change in "
+    "bold exceeds it. It leaves out day-to-day variation."
+)
 _MAPS = {
     "ventilation": (1, "ml/ml", BLUES),
     "perfusion": (2, "%", REDS),
 }
 # By column of changes.csv: the heading, and the decimals shown.
 _CHANGES = {"vdp_change": ("VDP (points)", 1), "qdp_change": ("QDP (points)", 1)}
-_CHANGES["volume_change_ml"] = ("Volume (ml)", 0)
+_CHANGES |= {
+    "volume_change_ml": ("Volume (ml)", 0),
+    "consolidation_change_ml": ("Consolidation (ml)", 0),
+}
 _MARKERS = dict(zip(COLOURS, "osD^vPos", strict=True))
 _STYLE = """
 @page { size: A4; margin: 10mm; }
@@ -59,28 +65,29 @@ th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
 """
 
 
-def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback) -> list[Html]:
+def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback | None) -> list[Html]:
     """Return the parts of the page for one subject's visits, which are in order."""
-    counted = [entry for entry in visits if entry.counts]
+    counted = [entry for entry in visits if entry.counted]
     across = min(len(counted), 4) or 1
     grid = f"grid-template-columns: repeat({across}, minmax(0, 1fr))"
     parts = [element("style", Html(_STYLE))]
     parts += [
         element("p", f"{_name_visit(entry)} is left out: {reason}", class_="warning")
         for entry in visits
-        if not entry.counts and (reason := entry.excluded or entry.failure)
+        if not entry.counted and (reason := entry.excluded or entry.failure)
     ]
     parts.append(element("div", *_draw_visits(counted), class_="visits", style=grid))
     if counted:
         parts.append(element("div", _plot_lobes(counted), class_="plots"))
     parts += _describe_changes(visits)
     notes = []
-    if rules := {rule_of(e.outcome).describe() for e in counted if e.outcome.get("has_maps")}:
+    mapped = [e.stored for e in counted if e.stored and e.counted and e.counted.has_maps]
+    if rules := {stored.request.rule.describe() for stored in mapped}:
         notes = ["VDP and QDP are the shares with a ventilation and a perfusion defect."]
-        notes += [*sorted(rules), KEY, SCATTER_NOTE]
-    lobes = list_lobes([entry.lobe_numbers() for entry in counted])
-    notes += [f"{lobe.key}: {lobe.name.lower()}." for lobe in LUNG_OF if lobe.key in lobes]
-    notes.append(f"Made with lobemr {VERSION}. Research software, not for diagnosis.")
+        notes += [*sorted(rules), KEY, _CHANGE_NOTE]
+    lobes = list_lobes([entry.counted.by_lobe for entry in counted if entry.counted])
+    notes += [f"{lobe.abbreviation}: {lobe.name.lower()}." for lobe in LUNG_OF if lobe.key in lobes]
+    notes.append(DISCLAIMER)
     return [*parts, element("p", " ".join(notes), class_="note")]
 
 
@@ -89,54 +96,54 @@ def _name_visit(entry: Entry) -> str:
 
 
 def _draw_visits(visits: Sequence[Entry]) -> Iterator[Html]:
-    stored = [_read_visit(entry) for entry in visits]
-    limits = {}
-    for name in _MAPS:
-        if values := [maps[name].voxels.ravel() for _, maps in stored if maps]:
-            pooled = np.concatenate(values)
-            limits[name] = choose_range(pooled[np.isfinite(pooled)])
-    for entry, (result, maps) in zip(visits, stored, strict=True):
+    analyses = [_read_visit(entry) for entry in visits]
+    others = [each for analysis in analyses if analysis for each in analysis.measured_maps]
+    limits = share_colour_ranges(visits)
+    for title in {each.title for each in others if each.values} - limits.keys():
+        maps = [each.values.voxels for each in others if each.title == title and each.values]
+        limits[title] = choose_range(np.concatenate([v[np.isfinite(v) & (v != 0)] for v in maps]))
+    for entry, analysis in zip(visits, analyses, strict=True):
         state = f"Reviewed by {entry.reader or 'a reader'}" if entry.reviewed else "Not reviewed"
         state += ", edited" * entry.edited + ", from an earlier run" * entry.earlier_run
-        parts = [element("h2", _name_visit(entry)), element("p", f"{state}.", class_="note")]
+        quality = f" Quality: {entry.quality}." * bool(entry.quality)
+        parts = [
+            element("h2", _name_visit(entry)),
+            element("p", f"{state}.{quality}", class_="note"),
+        ]
         if entry.flags:
             parts.append(element("p", f"Flags: {entry.flags}", class_="warning"))
-        if result is None:
+        if analysis:
+            parts += _draw_maps(analysis, limits)
+        else:
             parts.append(element("p", "Its files have changed. Run the batch again for pictures."))
-        elif maps:
-            defects = maps["defects"]
-            parts += [
-                draw_map(
-                    result,
-                    maps[name],
-                    defects.with_voxels(defects.voxels & bit),
-                    title=name.capitalize(),
-                    unit=unit,
-                    palette=palette,
-                    limits=limits[name],
-                )
-                for name, (bit, unit, palette) in _MAPS.items()
-            ]
-        elif sheet := draw_overlay(result):
-            parts.append(embed_sheet(sheet, "The lobes on their image"))
         yield element("div", *parts)
 
 
-def _read_visit(entry: Entry) -> tuple[Result | None, dict[str, Volume]]:
-    """Read a visit's lobes and maps, unless they are no longer those that were measured."""
-    folder = entry.folder
-    if entry.outcome["labels"] != hash_labels(folder):
-        return None, {}
-    names = (*_MAPS, "defects") if entry.outcome.get("has_maps") else ()
-    try:
-        result = read_lobes(find_result(folder) or folder / LABELS)
-        return result, {name: read_volume(folder / f"{name}.nii.gz") for name in names}
-    except InputError:
-        return None, {}
+def _draw_maps(analysis: Analysis, limits: dict[str, tuple[float, float]]) -> Iterator[Html]:
+    lobes = analysis.segmentation
+    if analysis.maps and analysis.summary:
+        found = analysis.summary.defects
+        for name, (bit, unit, palette) in _MAPS.items():
+            values, defects = analysis.maps.volume(name), found.with_voxels(found.voxels & bit)
+            style: Record = {"unit": unit, "palette": palette, "limits": limits.get(name)}
+            yield draw_map(lobes, values, defects, title=name.capitalize(), **style)
+    elif sheet := draw_overlay(lobes):
+        yield embed_sheet(sheet, "The lobes on their image")
+    for other in analysis.measured_maps:
+        if other.values:
+            style = {"unit": other.rows[0].get("unit") or "", "limits": limits[other.title]}
+            yield draw_map(lobes, other.values, other.defects, title=other.title, **style)
+
+
+def _read_visit(entry: Entry) -> Analysis | None:
+    """Read a visit's analysis, unless its lobes are no longer those that were measured."""
+    with holding(entry.folder, wait_seconds=60):
+        is_measured = entry.stored and is_intact(entry.folder, entry.stored)
+        return read_folder(entry.folder) if is_measured else None
 
 
 def _plot_lobes(visits: Sequence[Entry]) -> Html:
-    numbers = [entry.lobe_numbers() for entry in visits]
+    numbers = [entry.counted.by_lobe for entry in visits if entry.counted]
     lobes = list_lobes(numbers)
     measures = [key for key in MEASURES if any(get_series(numbers, lobe, key)[0] for lobe in lobes)]
     dates = [entry.case.date for entry in visits]
@@ -165,7 +172,7 @@ def _plot_lobe(
     scatter_key = key.replace("_percent", "_scatter") if key.endswith("percent") else ""
     scatters = [numbers[index][lobe].get(scatter_key) or 0 for index in known]
     style = {"color": COLOURS[lobe], "marker": _MARKERS[lobe], "markersize": 5, "clip_on": False}
-    axes.errorbar(places[known], values, scatters, label=lobe, **style)
+    axes.errorbar(places[known], values, scatters, label=NAMES[lobe], **style)
 
 
 def list_lobes(numbers: Sequence[dict[str, Record]]) -> list[str]:
@@ -184,8 +191,8 @@ def get_series(
 
 def _describe_changes(visits: Sequence[Entry]) -> list[Html]:
     pairs = [
-        (f"{before.case.visit} → {after.case.visit}", compare_visits(before, after))
-        for before, after in pair_visits(visits)
+        (f"{rows[0]['previous_visit']} → {rows[0]['visit']}", rows)
+        for rows in list_changes(visits).values()
     ]
     if not pairs:
         return []
@@ -193,18 +200,24 @@ def _describe_changes(visits: Sequence[Entry]) -> list[Html]:
     lines, warnings = [], []
     for step, rows in pairs:
         by_lobe = {row["lobe"]: row for row in rows}
-        for key, (heading, decimals) in _CHANGES.items():
-            if any(row[key] is not None for row in rows):
+        of_maps = {
+            key: (key.removesuffix("_change").replace("_", " ").capitalize(), 1)
+            for key in rows[0]
+            if key.endswith("_change")
+        }
+        for key, (heading, decimals) in (_CHANGES | of_maps | _CHANGES).items():
+            values = {row.get(key) for row in rows} - {None}
+            if values and (any(values) or not key.startswith("consolidation")):
                 cells = (_format_change(by_lobe.get(lobe, {}), key, decimals) for lobe in lobes)
                 lines.append([step, heading, *cells])
         about: dict[str, list[str]] = {}
         for row in filter(lambda row: row["notes"], rows):
-            about.setdefault(row["notes"], []).append(row["lobe"])
+            about.setdefault(row["notes"], []).append(NAMES[row["lobe"]])
         for note, which in about.items():
             where = "" if len(which) == len(rows) else f", {' '.join(which)}"
             warnings.append(element("p", element("b", f"{step}{where}: "), note, class_="warning"))
     heading = element("h2", "Changes since the visit before")
-    return [heading, *warnings, table(["Visits", "", *lobes], lines)]
+    return [heading, *warnings, table(["Visits", "", *map(NAMES.__getitem__, lobes)], lines)]
 
 
 def _format_change(row: Record, key: str, decimals: int) -> str:
@@ -213,5 +226,7 @@ def _format_change(row: Record, key: str, decimals: int) -> str:
     change = f"{round(row[key], decimals) + 0:+.{decimals}f}".replace("-", "\N{MINUS SIGN}")
     scatter = row.get(f"{key}_scatter")
     text = change if scatter is None else f"{change} ± {max(scatter, 0.1):.1f}"
+    if row.get(f"{key}_real"):
+        return element("b", text)
     # Brackets go with the warning above the table.
     return text if row["comparable"] else f"({text})"

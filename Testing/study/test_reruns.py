@@ -1,0 +1,192 @@
+"""A study that is run again while names, files and drives change around it."""
+
+import os
+import shutil
+import time
+from operator import methodcaller
+
+import numpy as np
+import pydicom
+import pytest
+
+from csv_rows import rows_in
+from lobemr.analysis.exam_numbers import Numbers
+from lobemr.anatomy.anatomy import Declared
+from lobemr.cli.main import main
+from lobemr.datasets import cases
+from lobemr.images.image_files import write_volume
+from lobemr.phantom import chest, write_exam
+from lobemr.study import case_work, review
+from lobemr.study.batch import run_batch
+from lobemr.study.normal_limits import find_limits, is_control
+
+pytestmark = pytest.mark.usefixtures("in_this_process")
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(root, text=None, **options):
+    said = []
+    if text:
+        (root / "list.csv").write_text(text)
+    source = root / ("list.csv" if text else "exams")
+    entries = run_batch(source, root / "out", workers=1, say=said.append, **options)
+    return {entry.case.name: entry for entry in entries}, said
+
+
+def write_stills(root, **sizes):
+    for name, size in sizes.items():
+        write_volume(chest(slices=6, pixels=48, size=size).image, root / f"{name}.nii")
+
+
+def dicom(folder, identifier, **options):
+    edit = methodcaller("update", {"PatientID": identifier, "StudyDate": "20240101"})
+    write_exam(folder, **{"slices": 6, "frames": 3, "pixels": 48} | options, edit=edit)
+
+
+def volumes_by_subject(root):
+    rows = rows_in(root / "out" / "lobes.csv")
+    return {row["subject"]: row["volume_ml"] for row in rows if row["lobe"] in ("LU", "")}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "names"),
+    [
+        (
+            "patient,path\nAnn Lee,a.nii\nBo Kim,b.nii",
+            "patient,path\nBo Kim,b.nii\nAnn Lee,a.nii",
+            None,
+        ),
+        ("subject,path\nS1,a.nii\nS2,b.nii", "subject,path\nS2,a.nii\nS1,b.nii", ["S2", "S1"]),
+    ],
+)
+def test_two_people_are_not_joined_while_a_drive_is_unmounted(tmp_path, first, second, names):
+    write_stills(tmp_path, a=0.7, b=0.9)
+    run(tmp_path, first)
+    before = volumes_by_subject(tmp_path)
+    (tmp_path / "a.nii").rename(tmp_path / "away")
+    for _ in range(2):
+        run(tmp_path, second)
+        assert volumes_by_subject(tmp_path) == dict(
+            zip(names or before, before.values(), strict=True)
+        )
+        assert not rows_in(tmp_path / "out" / "changes.csv")
+
+
+def test_an_exam_that_was_never_in_reach_gets_nobodys_numbers(tmp_path):
+    write_stills(tmp_path, a=0.7)
+    run(tmp_path, "subject,path\nS1,a.nii")
+    entries, _ = run(tmp_path, "subject,path\nS1,b.nii")
+    assert volumes_by_subject(tmp_path) == {"S1": ""}
+    assert review.open_case(tmp_path / "out", "S1").image is None and entries["S1"].failure
+
+
+@pytest.mark.parametrize("change", ["new IDs", "compression", "no hidden files"])
+def test_all_of_a_readers_work_follows_its_exam(tmp_path, change):
+    for number, name in enumerate("AB"):
+        dicom(tmp_path / "exams" / name, f"{name}1", seed=number)
+    excluded, declared = run(tmp_path)[0]
+    review.exclude(review.open_case(tmp_path / "out", excluded), "Reader", "Coughed")
+    opened = review.open_case(tmp_path / "out", declared)
+    review.declare_anatomy(opened, "Reader", Declared.parse("", "RM"))
+    for file in (tmp_path / "exams").rglob("*.dcm"):
+        image = pydicom.dcmread(file)
+        if change == "new IDs":
+            image.PatientID = {"A1": "B1", "B1": "C1"}[image.PatientID]
+        elif change == "compression":
+            image.compress(pydicom.uid.RLELossless)
+        image.save_as(file)
+    for hidden in list((tmp_path / "out").rglob(".*")) if change == "no hidden files" else ():
+        hidden.unlink()
+    one, other = run(tmp_path)[0].values()
+    assert (one.excluded, one.reader, other.excluded) == ("Coughed", "Reader", "")
+    assert other.numbers.by_lobe["RM"]["volume_ml"] is None
+
+
+def test_declaring_anatomy_keeps_the_exams_own_flags(tmp_path):
+    dicom(tmp_path / "exams" / "a", "A1", slices=11, frames=1)
+    for file in (tmp_path / "exams" / "a").iterdir():
+        if pydicom.dcmread(file).SeriesNumber % 11 in (5, 6):
+            file.unlink()
+    [entry] = run(tmp_path)[0].values()
+    opened = review.open_case(tmp_path / "out", entry.case.name)
+    after = review.declare_anatomy(opened, "Reader", Declared.parse("", "RM")).entry
+    assert "wide-gap" in entry.flags and "wide-gap" in after.flags
+    assert not after.numbers.is_covered_whole
+
+
+def test_a_rerun_opens_only_the_files_that_changed(tmp_path, monkeypatch):
+    write_stills(tmp_path / "exams", a=0.7, b=0.9)
+    time.sleep(0.1)
+    run(tmp_path)
+    before, read, sha256_of = volumes_by_subject(tmp_path), [], cases.sha256_of
+    monkeypatch.setattr(cases, "sha256_of", lambda path: read.append(path) or sha256_of(path))
+    page = (tmp_path / "out" / "report.html").stat().st_ino
+    assert all(entry.resumed for entry in run(tmp_path)[0].values()) and not read
+    assert (tmp_path / "out" / "report.html").stat().st_ino == page
+
+    a, b = sorted((tmp_path / "exams").iterdir())
+    for path, content, was in [(a, b.read_bytes(), a.stat()), (b, a.read_bytes(), b.stat())]:
+        path.write_bytes(content)
+        os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+    run(tmp_path)
+    assert volumes_by_subject(tmp_path) == {"a": before["b"], "b": before["a"]}
+
+
+def test_an_exam_that_is_still_arriving_is_left_for_the_next_run(tmp_path, monkeypatch, capsys):
+    dicom(tmp_path / "exams" / "a", "A1")
+    command = ["batch", "exams", "-o", "out"]
+    assert main([*command, "--settle", "5"]) == 0
+    assert "Still arriving: A1_2024-01-01" in capsys.readouterr().out
+
+    late = sorted((tmp_path / "exams" / "a").iterdir())[-1]
+    late.rename(tmp_path / "late")
+    with monkeypatch.context() as patch:
+        patch.setattr(case_work, "_WATCH_SECONDS", 60)
+        patch.setattr(case_work.time, "sleep", lambda seconds: (tmp_path / "late").rename(late))
+        assert main(command) == 0
+    assert not list(tmp_path.glob("out/cases/*/lobes.nii.gz"))
+    capsys.readouterr()
+    assert main(command) == 0
+    assert "New or changed: A1_2024-01-01" in capsys.readouterr().out
+
+
+def test_the_list_excludes_a_case_and_one_exam_under_two_subjects_is_named(tmp_path):
+    write_stills(tmp_path, a=0.7, b=0.9)
+    shutil.copy(tmp_path / "a.nii", tmp_path / "c.nii")
+    _, said = run(tmp_path, "subject,path,exclude\nS1,a.nii,\nS2,b.nii,Withdrew\nS3,c.nii,")
+    assert any("several subjects, as S1, S3" in message for message in said)
+    [row] = [row for row in rows_in(tmp_path / "out" / "lobes.csv") if row["case"] == "S2"]
+    assert (row["excluded"], row["volume_ml"]) == ("Withdrew", "")
+
+
+def test_function_into_a_cases_folder_and_the_batch_agree(visits):
+    def lung(folder):
+        rows = rows_in(folder / "function.csv")
+        row = next(r for r in rows if r["lobe"] == "lung" and r.get("case") in (None, "007_first"))
+        return row["method"], row["vdp_percent"]
+
+    study, folder = visits / "out", visits / "out" / "cases" / "007_first"
+    before = lung(study)
+    assert main(["function", str(visits / "earlier"), "-o", str(folder), "--method", "preful"]) == 0
+    assert lung(folder) != before
+    run_batch(visits / "list.csv", study)
+    assert lung(folder) == lung(study) == before
+
+
+def test_limits_of_normal_come_from_enough_like_controls():
+    def numbers(vdp, rule="a"):
+        return Numbers([], [{"lobe": "lung", "vdp_percent": vdp, "rule": rule}], [])
+
+    controls = [numbers(vdp) for vdp in (1, 2, 3, 4, 5)]
+    # Student's t at 95% with 4 degrees of freedom is 2.132.
+    limit = round(3 + 2.132 * np.std([1, 2, 3, 4, 5], ddof=1) * np.sqrt(1.2), 1)
+    found = find_limits(numbers(30), [*controls, numbers(50, "b")])
+    assert found == ({"lung": {"vdp_percent": limit}}, 5)
+    assert find_limits(numbers(30), controls[:4]) == ({}, 4)
+    groups = [cases.Case("", None, columns={"group": g}) for g in ("Healthy control", "control")]
+    assert [is_control(case, "") for case in groups] == [True, False]
+    assert [is_control(case, "Control") for case in groups] == [False, True]
