@@ -74,15 +74,21 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/analysis/decisions.py
   lobemr/analysis/exam_numbers.py
   lobemr/analysis/facts.py
+  lobemr/analysis/folder.py
   lobemr/analysis/function_table.py
   lobemr/analysis/gas_scans.py
   lobemr/analysis/left_out_slices.py
   lobemr/analysis/lobes_step.py
+  lobemr/analysis/manifest.py
+  lobemr/analysis/map_files.py
+  lobemr/analysis/measure.py
+  lobemr/analysis/migration.py
   lobemr/analysis/other_maps.py
   lobemr/analysis/protocols.py
   lobemr/analysis/quantify.py
   lobemr/analysis/reporting.py
   lobemr/analysis/request.py
+  lobemr/analysis/saving.py
   lobemr/analysis/steps.py
   lobemr/analysis/visit_change.py
   lobemr/anatomy/__init__.py
@@ -189,8 +195,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/function_page.py
   lobemr/functional/intensity.py
   lobemr/functional/lung_window.py
-  lobemr/functional/map_files.py
-  lobemr/functional/measure.py
   lobemr/functional/parametric_maps.py
   lobemr/functional/pulse_choice.py
   lobemr/functional/pulse_signal.py
@@ -299,18 +303,21 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/segmentation/segment.py
   lobemr/segmentation/upright.py
   lobemr/storage/__init__.py
+  lobemr/storage/folder_change.py
   lobemr/storage/json_format.py
   lobemr/storage/locking.py
   lobemr/storage/overwriting.py
   lobemr/storage/staging.py
   lobemr/study/__init__.py
   lobemr/study/batch.py
-  lobemr/study/case_numbers.py
   lobemr/study/case_work.py
   lobemr/study/changes.py
   lobemr/study/earlier_fissures.py
   lobemr/study/entries.py
+  lobemr/study/exam_reports.py
+  lobemr/study/file_memory.py
   lobemr/study/following.py
+  lobemr/study/normal_limits.py
   lobemr/study/review.py
   lobemr/study/study_pages.py
   lobemr/study/study_tables.py

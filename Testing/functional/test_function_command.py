@@ -139,7 +139,9 @@ def test_lung_beyond_the_maps_and_a_slice_without_lung_are_named(result):
 
 
 def test_a_correction_beside_the_lobes_is_never_passed_over(result, tmp_path):
-    result.segmentation.save(tmp_path / "lobes.seg.nrrd")
+    labels = result.segmentation.labels
+    corrected = result.with_lobes(labels.with_voxels(np.uint8([0, 1, 2, 3, 3, 5])[labels.voxels]))
+    corrected.segmentation.save(tmp_path / "lobes.seg.nrrd")
     with pytest.raises(lobemr.InputError, match="--lobes"):
         result.save(tmp_path)
     result.save(tmp_path, overwrite=True)

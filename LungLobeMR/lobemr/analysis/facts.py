@@ -33,6 +33,8 @@ class ExamFacts:
     # Flags for the acquisition, such as a gap between slices.
     flags: tuple[Flag, ...] = ()
     age_years: float | None = None
+    # Which series it is, in known terms and numbers. Empty unless it was read from DICOM.
+    description: str = ""
     # The digest of each slice's DICOM file, and the image's frame number in it.
     dicom_images: tuple[tuple[str, int | None], ...] = ()
 
@@ -48,6 +50,7 @@ class ExamFacts:
             describe_protocol(exam),
             find_exam_flags(exam),
             header.age_years if header else None,
+            exam.description,
             tuple((digests[each.path], each.frame_number) for each in exam.sources),
         )
 

@@ -19,7 +19,7 @@ from lobemr.analysis.lobes_step import read_lobes
 from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.map_files import MAPS_FILE, maps_from_bytes, maps_to_bytes
 from lobemr.analysis.migration import migrate_manifest
-from lobemr.analysis.other_maps import OtherMap
+from lobemr.analysis.other_maps import MAP_COLUMNS, OtherMap
 from lobemr.analysis.reporting import write_reports
 from lobemr.anatomy.anatomy import NOTHING_DECLARED
 from lobemr.datasets.batch_folder import DRAWN_LABELS, IMAGE, LABELS, MANIFEST, MANIFEST_FORMAT
@@ -281,7 +281,7 @@ def _write_tables(analysis: Analysis, folder: Path) -> None:
         write_csv(folder / TABLE, FUNCTION_COLUMNS, analysis.rows)
         write_csv(folder / "slices.csv", SLICE_COLUMNS, analysis.slice_rows)
     if rows := analysis.map_rows:
-        write_csv(folder / "maps.csv", dict.fromkeys(key for row in rows for key in row), rows)
+        write_csv(folder / "maps.csv", MAP_COLUMNS, rows)
 
 
 def _draw(analysis: Analysis, context: Context, folder: Path, *, dicom: bool) -> None:

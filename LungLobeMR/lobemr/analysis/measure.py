@@ -16,6 +16,7 @@ from lobemr.analysis.steps import analyse
 from lobemr.anatomy.anatomy import Declared
 from lobemr.exams.assembly import Frames
 from lobemr.exams.exam import Exam
+from lobemr.exams.series_option import Series
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import METHOD_NAMES, FunctionMaps, Settings
 from lobemr.images.volume import Volume
@@ -71,7 +72,7 @@ def measure_function(
     situs: str | None = "auto",
     absent: str | Iterable[str] = (),
     frames: Frames = None,
-    series: Any = None,
+    series: Series = None,
     models: Models | FileName | Sequence[FileName] = (),
     progress: ProgressCallback | None = None,
 ) -> FunctionResult:

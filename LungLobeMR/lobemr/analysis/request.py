@@ -10,6 +10,7 @@ from lobemr.analysis.other_maps import MapSource
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
 from lobemr.errors import InputError
 from lobemr.exams.assembly import Frames
+from lobemr.exams.series_option import Series
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_maps import DEFAULT_SETTINGS, Settings
 from lobemr.images.volume import Volume
@@ -22,7 +23,7 @@ from lobemr.storage.json_format import Record
 class Request:
     # Which part of an exam's files is meant: see `read_exam`.
     frames: Frames = None
-    series: Any = None
+    series: Series = None
     files: tuple[Path, ...] = field(default=(), repr=False)
 
     # Corrected lobes in place of segmenting, or a lung mask to divide into lobes.

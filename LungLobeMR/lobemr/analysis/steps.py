@@ -271,7 +271,7 @@ class _Steps:
                 continue
             self.progress(0.95, f"Aligning the map {name}")
             try:
-                maps[name] = read_other_map(source, lobes)
+                maps[name] = read_other_map(source, lobes, name)
             except (InputError, OSError) as error:
                 paths = {key: path for key, path in vars(source).items() if isinstance(path, Path)}
                 cause = str(error).partition("\n")[0]

@@ -15,6 +15,7 @@ CHANGE_COLUMNS = (
 )
 # By column of maps.csv: how the column of its change ends, after the map's name.
 _OF_OTHER_MAPS = {"median": "median_change", "defect_percent": "defect_change"}
+_OF_OTHER_MAPS |= {"xenon_vdp_percent": "xenon_vdp_change", "change_percent": "emptying_change"}
 # Between visits, the share of a lobe that has a map may differ by this many points.
 _COVERAGE_LEEWAY = 10
 
@@ -77,7 +78,9 @@ def _compare_other_maps(before: Numbers, after: Numbers, lobe: str) -> Record:
         f"{name}_{ending}": _subtract(new[name], old[name], key)
         for name in new
         for key, ending in _OF_OTHER_MAPS.items()
-        if name in old and key in new[name] and new[name].get("unit") == old[name].get("unit")
+        if name in old
+        and new[name].get(key) is not None
+        and new[name].get("unit") == old[name].get("unit")
     }
 
 

@@ -14,6 +14,7 @@ from lobemr.exams.dicom.walking import is_dicom, is_empty_dicom, walk
 from lobemr.exams.series_option import Series
 from lobemr.exams.slice_files import find_slice_files
 from lobemr.images.formats.nifti import sidecar_path
+from lobemr.images.image_files import image_ending
 from lobemr.storage.staging import sha256_of
 
 MAX_CASES = 100_000
@@ -137,6 +138,9 @@ def files_of(path: Path) -> list[Path]:
         dicom = [file for file in walk(path) if is_dicom(file) or is_empty_dicom(file)]
         slices = [] if dicom else slices_in(path)
         return dicom or [*slices, *filter(Path.is_file, map(sidecar_path, slices))]
+    if image_ending(path) in (".nii", ".nii.gz"):
+        # The converter's sidecar may give the time from frame to frame.
+        return [path, *filter(Path.is_file, [sidecar_path(path)])]
     data = path.parent.glob("*.*raw*") if path.suffix.lower() in (".mhd", ".nhdr") else ()
     return [path, *sorted(file for file in data if file.name.startswith(path.stem))]
 

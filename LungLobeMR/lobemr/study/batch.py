@@ -1,6 +1,7 @@
 """Running a batch from start to finish."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -79,6 +80,7 @@ def run_batch(
         turn = Turn(options, threads, 60 * settle_minutes, dicom, draws=bool(share))
         entries = _run_unfinished(entries, turn, memory, workers, progress, say)
         memory.save(_share_folder(output, share) if share else output)
+        entries = _refuse_other_series(entries, options)
         _name_shared_exams(entries, say)
         if share:
             with staged_file(_share_folder(output, share) / "done.txt") as scratch:
@@ -163,6 +165,26 @@ def _run_unfinished(
             say(f"{entry.case.name} flagged: {entry.flags}")
         progress(len(done), len(entries))
     return [done[entry.case.name] for entry in entries]
+
+
+def _refuse_other_series(entries: list[Entry], options: Request) -> list[Entry]:
+    """Fail each case in which a place in the list of series is another kind of scan than in most."""
+    if not options.series or isinstance(options.series, str):
+        return entries
+    kinds = {
+        entry.case.name: re.sub(r", \d+ slice.*", "", entry.stored.facts.description)
+        for entry in entries
+        if entry.stored and entry.stored.facts.description and not entry.case.series
+    }
+    counts = Counter(kinds.values())
+    failure = (
+        "--series gives a place in a list, which holds another kind of scan here ({}) than in other "
+        "exams. Leave it out, or give a DICOM number as dicom:4, or a part of the description."
+    )
+    odd = {
+        name: failure.format(kind) for name, kind in kinds.items() if 2 * counts[kind] <= len(kinds)
+    }
+    return [replace(e, failure=e.failure or odd.get(e.case.name, "")) for e in entries]
 
 
 def _name_shared_exams(entries: Sequence[Entry], say: Callable[[str], None]) -> None:

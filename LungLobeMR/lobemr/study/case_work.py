@@ -39,6 +39,7 @@ from lobemr.study.file_memory import FileMemory, Survey, survey
 
 # Files that are younger than this are watched for as long, to see whether more are coming.
 _WATCH_SECONDS = 1
+_AWAIT_SECONDS = 600
 _load_models = functools.cache(load_models)
 
 
@@ -84,7 +85,7 @@ def request_for(case: Case, options: Request) -> Request:
         frames=case.frames or options.frames,
         series=case.series or options.series,
         files=case.files,
-        lobes=getattr(case, "corrected_lobes", None),
+        lobes=case.corrected_lobes,
         lung_mask=case.lung_mask,
         declared=Declared(own.situs or given.situs, own.absent or given.absent),
         function=function,
@@ -157,7 +158,9 @@ def _update_folder(turn: Turn, entry: Entry, files: Survey, said: list[str]) -> 
         if not lobes:
             write_folder(refusal.analysis, folder, None, said.append)
         raise
-    if _survey(entry).signature != files.signature:
+    # A scan that was broken off stays incomplete for good, so only a recent one is waited for.
+    is_awaited = analysis.exam and analysis.exam.incomplete and files.age < _AWAIT_SECONDS
+    if is_awaited or _survey(entry).signature != files.signature:
         raise InputError(ARRIVING)
     if hash_lobes(folder) != lobes:
         raise InputError("Its lobes were edited during this run. Run the batch again.")

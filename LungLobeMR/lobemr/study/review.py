@@ -7,13 +7,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lobemr.analysis.analysis import Analysis
-from lobemr.analysis.facts import ExamFacts, fingerprint, is_same_image
+from lobemr.analysis.facts import ExamFacts, digest_pixels, fingerprint, is_same_image
 from lobemr.analysis.folder import has_image, hash_lobes, read_folder, read_manifest, write_folder
 from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.steps import analyse
 from lobemr.anatomy.anatomy import Anatomy, Declared
-from lobemr.datasets.batch_folder import MANIFEST, is_batch_output, read_index, read_study
+from lobemr.datasets.batch_folder import (
+    MANIFEST,
+    is_batch_output,
+    read_index,
+    read_paths,
+    read_study,
+)
+from lobemr.datasets.cases import Case, files_of
 from lobemr.errors import InputError
+from lobemr.exams.exam import Exam
+from lobemr.exams.reading import read_exam
 from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.images.image_files import write_volume
 from lobemr.images.volume import Volume
@@ -157,10 +166,24 @@ def study_models(study: Path) -> tuple[Path, ...]:
     return tuple(map(Path, read_study(study).get("models", ())))
 
 
-def last_visit(opened: OpenCase) -> OpenCase | None:
-    """Open the subject's visit before this one. None if there is none, or none for sure."""
+def find_last_visit(opened: OpenCase) -> Case | None:
+    """Find the subject's visit before this one. None if there is none, or none for sure."""
     earlier, _, is_known = _other_visits(opened.entry)
-    return open_case(opened.entry.output, earlier[0].case.name) if earlier and is_known else None
+    return earlier[0].case if earlier and is_known else None
+
+
+def read_case_exam(opened: OpenCase) -> Exam:
+    """Read the exam that a case was made from, at the frames of its lobes."""
+    entry = opened.entry
+    path, facts = read_paths(entry.output).get(entry.case.name), entry.stored and entry.stored.facts
+    if not (path and facts and path.exists()):
+        raise InputError("The exam's own files are out of reach. Connect their drive.")
+    # Any of its images tells it from the other series and visits in its folder.
+    images = facts.find_dicom_images(files_of(path))
+    exam = read_exam(path, frames=facts.frames, containing=images[0].path if images else None)
+    if {*digest_pixels(exam)}.isdisjoint(facts.pixels):
+        raise InputError("The exam's files have changed since the batch. Run the batch again.")
+    return exam
 
 
 def earlier_fissures(opened: OpenCase) -> tuple[Volume, str] | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lobemr.analysis.function_table import FUNCTION_COLUMNS
+from lobemr.analysis.other_maps import MAP_COLUMNS
 from lobemr.datasets.batch_folder import CASES, LABELS
 from lobemr.results.lobe_table import COLUMNS
 from lobemr.storage.json_format import Record
@@ -19,12 +20,12 @@ from lobemr.version import VERSION
 
 _WHOSE = ("case", "subject", "visit", "date")
 _STATE = ("folder", "edited", "reviewed", "reader", "excluded", "earlier_run")
-# The columns that each table starts with. Other maps bring further ones.
+# The columns that each table starts with. Other maps bring further changes.
 _COLUMNS = {
     "function": (*_WHOSE, *FUNCTION_COLUMNS),
     "lobes": (*_WHOSE, *COLUMNS),
     "changes": CHANGE_COLUMNS,
-    "maps": (*_WHOSE, "map", "lobe"),
+    "maps": (*_WHOSE, *MAP_COLUMNS),
 }
 TABLES = tuple(f"{name}.csv" for name in _COLUMNS)
 
@@ -57,8 +58,7 @@ def make_tables(entries: Sequence[Entry]) -> tuple[dict[str, Table], list[str]]:
     ]
     owned["maps"] = [(e.case.name, row) for e in entries for row in _list_rows(e, "map_rows")]
     columns = {name: dict.fromkeys(first) for name, first in _COLUMNS.items()}
-    for name in ("changes", "maps"):
-        columns[name] |= dict.fromkeys(key for _, row in owned[name] for key in row)
+    columns["changes"] |= dict.fromkeys(key for _, row in owned["changes"] for key in row)
     for name in columns:
         columns[name] |= dict.fromkeys(_STATE[:1] if name == "changes" else _STATE)
     listed = _carry_columns(entries, {column for each in columns.values() for column in each})

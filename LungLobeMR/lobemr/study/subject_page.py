@@ -132,7 +132,9 @@ def _draw_maps(analysis: Analysis, limits: dict[str, tuple[float, float]]) -> It
     for other in analysis.measured_maps:
         if other.values:
             style = {"unit": other.rows[0].get("unit") or "", "limits": limits[other.title]}
-            yield draw_map(lobes, other.values, other.defects, title=other.title, **style)
+            yield draw_map(
+                other.lobes or lobes, other.values, other.defects, title=other.title, **style
+            )
 
 
 def _read_visit(entry: Entry) -> Analysis | None:
