@@ -30,7 +30,7 @@ class Review:
     @classmethod
     def from_record(cls, record: Record) -> "Review":
         declared, skipped = record.get("declared"), record.get("skip_slices")
-        parsed = {
+        parsed: Record = {
             "declared": declared and Declared.parse(**declared),
             "skip_slices": None if skipped is None else tuple(skipped),
         }

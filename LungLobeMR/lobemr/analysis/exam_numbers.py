@@ -1,6 +1,6 @@
 """`Numbers`: all that a study's tables, and a comparison of visits, need of one exam."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lobemr.results.flags import Flag
 from lobemr.storage.json_format import Record
@@ -30,7 +30,7 @@ class Numbers:
 
     @classmethod
     def from_record(cls, record: Record) -> "Numbers":
-        return cls(**record | {"flags": tuple(Flag(**flag) for flag in record["flags"])})
+        return replace(cls(**record), flags=tuple(Flag(**flag) for flag in record["flags"]))
 
     @property
     def has_maps(self) -> bool:

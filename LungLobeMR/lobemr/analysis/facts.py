@@ -56,7 +56,7 @@ class ExamFacts:
 
     @classmethod
     def from_record(cls, record: Record) -> "ExamFacts":
-        parsed = {
+        parsed: Record = {
             "pixels": tuple(record["pixels"]),
             "frames": record["frames"] and tuple(record["frames"]),
             "notes": tuple(record["notes"]),

@@ -43,7 +43,7 @@ class Manifest:
         return replace(self, state=fingerprint(json.dumps(content, sort_keys=True), VERSION))
 
     def write(self, path: Path) -> None:
-        parts = {"review": self.review.to_record(), "request": self.request.to_record()}
+        parts: Record = {"review": self.review.to_record(), "request": self.request.to_record()}
         parts |= {"facts": asdict(self.facts), "numbers": self.numbers and asdict(self.numbers)}
         MANIFEST_FORMAT.write(path, {"lobemr_version": VERSION} | vars(self) | parts)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import SimpleITK as sitk
 
@@ -34,7 +35,7 @@ from lobemr.segmentation.models import Models, load_models
 from lobemr.segmentation.segment import as_exam
 from lobemr.version import VERSION
 
-ExamInput = Path | Exam | Volume | sitk.Image
+ExamInput: TypeAlias = Path | Exam | Volume | sitk.Image
 Digest = Callable[..., str]
 
 

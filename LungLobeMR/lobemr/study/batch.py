@@ -168,7 +168,7 @@ def _run_unfinished(
 
 
 def _refuse_other_series(entries: list[Entry], options: Request) -> list[Entry]:
-    """Fail each case in which a place in the list of series is another kind of scan than in most."""
+    """Fail each case where a place in the list of series is another kind of scan than in most."""
     if not options.series or isinstance(options.series, str):
         return entries
     kinds = {
@@ -178,7 +178,7 @@ def _refuse_other_series(entries: list[Entry], options: Request) -> list[Entry]:
     }
     counts = Counter(kinds.values())
     failure = (
-        "--series gives a place in a list, which holds another kind of scan here ({}) than in other "
+        "--series gives a place in a list, which is another kind of scan here ({}) than in other "
         "exams. Leave it out, or give a DICOM number as dicom:4, or a part of the description."
     )
     odd = {

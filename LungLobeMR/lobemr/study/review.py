@@ -55,7 +55,7 @@ class OpenCase:
 
     @property
     def image(self) -> Volume | None:
-        return self.analysis and self.analysis.image
+        return self.analysis.image if self.analysis else None
 
     @property
     def result(self) -> Result | None:
@@ -64,7 +64,7 @@ class OpenCase:
 
     @property
     def maps(self) -> FunctionMaps | None:
-        return self.analysis and self.analysis.maps
+        return self.analysis.maps if self.analysis else None
 
     @property
     def is_current(self) -> bool:
