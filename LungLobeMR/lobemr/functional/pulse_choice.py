@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from lobemr.functional.breath_signal import Breath
 from lobemr.functional.pulse_signal import Pulse
@@ -14,6 +15,8 @@ SLOWEST_BPM, FASTEST_BPM = 38, 215
 _BY_CHANCE, _EACH_FRAME, _EACH_FRAME_IF_UNLIKELY = 12, 0.25, 0.6
 _SLOW_BPM = 42
 _LEAST_STRENGTH, _LEAST_DISTINCT = 0.1, 0.12
+# In radians; half a turn shows all of the beat.
+_LEAST_SWEEP = 1.9
 # How far a slice's heart rate may lie from the expected one, as a share of it.
 _NEAR = 0.15
 _MOST_LOCKING, _EACH_FRAME_IF_LOCKED = 0.5, 1.3
@@ -87,12 +90,16 @@ def _hindrance(
     """Say why pixels cannot be fitted with this pulse, or return ""."""
     if pulse.hertz * np.ptp(times[used]) < 2:
         return AT_FRAME_RATE
-    if pulse.distinct[0] < _LEAST_DISTINCT:
-        return AT_NYQUIST if 60 * pulse.hertz > 0.45 * frame_rate else ON_HARMONIC
+    # At half the frame rate, every other frame shows the same moment of the beat. Only as the
+    # rate wanders do the others come into view, and until then a small pulse and a late one agree.
+    lead = (pulse.phase - np.pi * times * frame_rate / 60)[used]
+    if np.ptp(ndimage.gaussian_filter1d(lead, 5)) < _LEAST_SWEEP:
+        return AT_NYQUIST
     # The breath's high harmonics are faint, so a pulse that stands far out is none of them.
     faint = not is_clear(pulse, used, _EACH_FRAME_IF_LOCKED)
     locked = breath and faint and _locking(pulse, breath, used) > _MOST_LOCKING
-    return ON_HARMONIC if locked or (breath and pulse.distinct.sum() < 1) else ""
+    absorbed = pulse.distinct[0] < _LEAST_DISTINCT or pulse.distinct.sum() < 1
+    return ON_HARMONIC if locked or (breath and absorbed) else ""
 
 
 def _is_harmonic(pulse: Pulse, of: Pulse, used: np.ndarray) -> bool:

@@ -8,7 +8,8 @@ from lobemr.functional.registered_tissue import Tissue
 from lobemr.functional.slice_quality import GOOD, LIMITED, SliceQuality
 from lobemr.functional.slice_rhythms import SliceRhythms
 
-_LEAST_SNR = 4.0
+# In one frame, any series needs the first. Up to the second, it takes many frames to make up.
+_LEAST_SNR, _ENOUGH_SNR, _ENOUGH_SNR_OF_MEAN = 2.5, 4.0, 30
 # Of the parenchyma over the level that noise alone gives.
 _LEAST_OVER_FLOOR = 1.6
 _ENOUGH_BREATHS = 3.5
@@ -35,7 +36,8 @@ def grade_slice(found: SliceRhythms, tissue: Tissue, noise: float, floor: float)
     """Judge a registered slice. `noise` and `floor` are those of `measure_noise`."""
     rhythms, lung = found.rhythms, tissue.lung
     snr = float(np.median(tissue.signal[lung])) / noise
-    dark = bool(snr < _LEAST_SNR or np.median(tissue.level[lung]) < _LEAST_OVER_FLOOR * floor)
+    least = np.clip(_ENOUGH_SNR_OF_MEAN / np.sqrt(rhythms.used.sum()), _LEAST_SNR, _ENOUGH_SNR)
+    dark = bool(snr < least or np.median(tissue.level[lung]) < _LEAST_OVER_FLOOR * floor)
     quality = SliceQuality(
         frames_used=int(rhythms.used.sum()),
         breaths_per_minute=60 * rhythms.breath.hertz if rhythms.breath else None,
@@ -54,8 +56,12 @@ def grade_slice(found: SliceRhythms, tissue: Tissue, noise: float, floor: float)
         limits.append(f"The frames of {{}} miss the ends of many breaths. {_OTHER_TIMING}")
     if rhythms.used.mean() < 0.6:
         limits.append(f"Many frames of {{}} were left out. {_ADVICE['registration']}")
-    if intensity.clipped_share_of_lung > _HARMLESS_CLIPPING:
-        limits.append(f"Bright parts of the lung are clipped in {{}}. {_UNCLIPPED}")
+    if intensity.clipped is not None and (
+        max(intensity.clipped_share_of_lung, intensity.clipped.mean() / 4) > _HARMLESS_CLIPPING
+    ):
+        limits.append(f"Bright tissue is clipped in {{}}, so check the lung mask. {_UNCLIPPED}")
+    if quality.has_ventilation and not rhythms.pulse:
+        limits.append("Without a pulse, small opacities in {} are set aside with the vessels.")
     undone = ["An offset was taken off the values of {}."] * bool(intensity.offset)
     undone += ["The frames of {} were brought to one gain."] * (intensity.gains is not None)
     grade = LIMITED if limits and quality.quality == GOOD else quality.quality
