@@ -199,6 +199,8 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/pulse_choice.py
   lobemr/functional/pulse_signal.py
   lobemr/functional/registered_tissue.py
+  lobemr/functional/rhythm_amplitudes.py
+  lobemr/functional/rhythm_search.py
   lobemr/functional/signals.py
   lobemr/functional/slice_grading.py
   lobemr/functional/slice_maps.py

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lobemr.functional.pulse_choice import FASTEST_BPM, SLOWEST_BPM, Expected, aliases
-from lobemr.functional.slice_grading import with_advice
+from lobemr.functional.slice_grading import with_advice, with_noise_judged
 from lobemr.functional.slice_maps import SliceMaps
 from lobemr.functional.slice_rhythms import Seen
 
@@ -16,6 +16,8 @@ _STRAY_BPM = 7
 # In logarithms of likelihood: the weight of a wave that runs outwards, and a lead that settles it.
 _OUTWARD, _SETTLED = 4.5, 2
 _FEWEST_WITNESSES = 2
+# How the names of the other maps begin that are made from the same rhythm.
+_MAPS_OF = {"ventilation": "loop", "perfusion": "blood"}
 
 
 def impossible_timing(found: list[SliceMaps]) -> str:
@@ -39,26 +41,35 @@ def settle_rhythms(
     breath = float(np.median(breaths)) if breaths else None
     scores = _score_rates(seen, breath, recorded_bpm)
     usual = float(_RATES[scores.argmax()]) if len(seen) > _FEWEST_WITNESSES else None
-    expected = Expected(recorded_bpm or usual, breath if len(breaths) > _FEWEST_WITNESSES else None)
+    expected = Expected(recorded_bpm or usual)
     settled = []
     for number, each in enumerate(found):
         if expected != Expected(recorded_bpm) and _is_worth_a_second_look(each, expected):
             each = measure_again(number, expected)
         if each.seen and each.seen.pulse_bpm:
             each = _with_true_rate(each, each.seen, scores)
-        settled.append(replace(each, quality=with_advice(each.quality, number + 1)))
-    return settled
+        settled.append(each)
+
+    # A slice that is ill throughout is as faint as a noisy one, so each is held to the best lung.
+    amplitudes = [each.seen.amplitudes for each in settled if each.seen]
+    for name, others in _MAPS_OF.items():
+        best = np.percentile([each[name][0] for each in amplitudes if each[name][0]] or [0], 75)
+        for number, each in enumerate(settled):
+            if each.seen and name in each.maps and not each.quality.too_dark:
+                quality = with_noise_judged(
+                    each.quality, name, best / each.seen.amplitudes[name][1]
+                )
+                lost = (name, others) if getattr(quality, f"no_{name}") else ()
+                maps = {key: value for key, value in each.maps.items() if not key.startswith(lost)}
+                settled[number] = replace(each, maps=maps, quality=quality)
+    return [replace(it, quality=with_advice(it.quality, n)) for n, it in enumerate(settled, 1)]
 
 
 def _is_worth_a_second_look(found: SliceMaps, expected: Expected) -> bool:
     if (seen := found.seen) is None:
         return False
-    if expected.breaths_per_minute and found.quality.breaths_per_minute is None:
-        return True
     if seen.pulse_bpm:
-        return bool(expected.pulse_bpm) and not expected.matches(
-            seen.pulse_bpm, seen.frames_per_minute
-        )
+        return not expected.matches(seen.pulse_bpm, seen.frames_per_minute)
     return any(expected.matches(bpm, seen.frames_per_minute) for bpm in seen.clear_bpm)
 
 
@@ -86,11 +97,12 @@ def _score_rates(seen: list[Seen], breaths: float | None, recorded_bpm: float | 
 
 def _with_true_rate(found: SliceMaps, seen: Seen, exam_scores: np.ndarray) -> SliceMaps:
     rates, scores = _score_aliases(seen, _OUTWARD / 3)
+    chosen = scores[:, exam_scores.argmax()].argmax()
+    bpm, notes = float(rates[chosen]), found.quality.notes
     scores = (exam_scores + scores).max(axis=1)
-    order = np.argsort(-scores)
-    bpm, notes = float(rates[order[0]]), found.quality.notes
-    if len(order) > 1 and scores[order[0]] - scores[order[1]] < _SETTLED:
-        other = abs(rates[order[1]])
+    rivals = np.where(rates == bpm, -np.inf, scores)
+    if rivals.max() > scores[chosen] - _SETTLED:
+        other = abs(rates[rivals.argmax()])
         notes += f" A pulse near {other:.0f} would look the same; --pulse settles it."
     maps = found.maps.copy()
     if "pulse_phase" in maps:

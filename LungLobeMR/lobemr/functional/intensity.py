@@ -55,7 +55,7 @@ def check_intensity(frames: np.ndarray, lung: np.ndarray) -> Intensity:
     # Where much is clipped, what is left may be lung that the mask leaves out.
     if flat.sum() < max(100, 0.85 * bright.sum()):
         return Intensity(offset, None, clipped, share)
-    flat &= steps < np.percentile(steps[flat] / level[flat], 70) * level
+    flat &= steps <= np.percentile(steps[flat] / level[flat], 70) * level + 1e-6
     gains = _find_gains((sample[:, flat] - offset) / level[flat], frames)
     return Intensity(offset, gains, clipped, share)
 

@@ -31,7 +31,6 @@ class Expected:
     """What is known of the patient before a slice is looked at, from a record or other slices."""
 
     pulse_bpm: float | None = None
-    breaths_per_minute: float | None = None
 
     def matches(self, seen_bpm: float, frames_per_minute: float) -> bool:
         """Whether frames at this rate would show the expected pulse as `seen_bpm`."""
@@ -48,9 +47,16 @@ def aliases(seen_bpm: float, frames_per_minute: float) -> np.ndarray:
     return rates[(np.abs(rates) >= SLOWEST_BPM) & (np.abs(rates) <= FASTEST_BPM)]
 
 
-def is_clear(pulse: Pulse, used: np.ndarray, each_frame: float = _EACH_FRAME) -> bool:
+def _is_clear(pulse: Pulse, used: np.ndarray, each_frame: float = _EACH_FRAME) -> bool:
     least = _BY_CHANCE + each_frame * used.sum()
     return bool(pulse.evidence >= least and pulse.strength >= _LEAST_STRENGTH)
+
+
+def keep_clear(rhythms: list[Pulse], used: np.ndarray) -> list[Pulse]:
+    """Keep the rhythms that stand out from the noise, and are no harmonic of another."""
+    clear = [each for each in rhythms if _is_clear(each, used)]
+    # The sharp pulse of an artery can show as strongly at twice its rate.
+    return [each for each in clear if not any(_is_harmonic(each, of, used) for of in clear)]
 
 
 def choose_pulse(
@@ -61,10 +67,7 @@ def choose_pulse(
     expected: Expected,
 ) -> tuple[Pulse | None, str]:
     """Pick the heartbeat among `rhythms`, or say why there is none."""
-    frame_rate = 60 / even_slots(times)[1]
-    clear = [each for each in rhythms if is_clear(each, used)]
-    # The sharp pulse of an artery can show as strongly at twice its rate.
-    clear = [each for each in clear if not any(_is_harmonic(each, of, used) for of in clear)]
+    frame_rate, clear = 60 / even_slots(times)[1], keep_clear(rhythms, used)
     ranked = [
         (expected.matches(60 * each.hertz, frame_rate), each.strength, each) for each in clear
     ]
@@ -72,11 +75,9 @@ def choose_pulse(
     for matches, _, pulse in sorted(ranked, key=lambda entry: entry[:2], reverse=True):
         bpm = 60 * pulse.hertz
         unlikely = bpm < _SLOW_BPM and not matches
-        # Where the other slices breathe and this one seems not to, a slow rhythm is its breath.
-        other = expected.pulse_bpm or (expected.breaths_per_minute and not breath)
-        if unlikely and (other or not len(aliases(bpm, frame_rate))):
+        if unlikely and (expected.pulse_bpm or not len(aliases(bpm, frame_rate))):
             continue
-        if (unlikely or reason) and not is_clear(pulse, used, _EACH_FRAME_IF_UNLIKELY):
+        if (unlikely or reason) and not _is_clear(pulse, used, _EACH_FRAME_IF_UNLIKELY):
             continue
         if not (hindrance := _hindrance(pulse, times, used, breath, frame_rate)):
             return pulse, ""
@@ -96,7 +97,7 @@ def _hindrance(
     if np.ptp(ndimage.gaussian_filter1d(lead, 5)) < _LEAST_SWEEP:
         return AT_NYQUIST
     # The breath's high harmonics are faint, so a pulse that stands far out is none of them.
-    faint = not is_clear(pulse, used, _EACH_FRAME_IF_LOCKED)
+    faint = not _is_clear(pulse, used, _EACH_FRAME_IF_LOCKED)
     locked = breath and faint and _locking(pulse, breath, used) > _MOST_LOCKING
     absorbed = pulse.distinct[0] < _LEAST_DISTINCT or pulse.distinct.sum() < 1
     return ON_HARMONIC if locked or (breath and absorbed) else ""

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from lobemr.functional.registered_tissue import Tissue
-from lobemr.functional.slice_quality import GOOD, LIMITED, SliceQuality
+from lobemr.functional.slice_quality import GOOD, LIMITED, SliceQuality, split_sentences
 from lobemr.functional.slice_rhythms import SliceRhythms
 
 # In one frame, any series needs the first. Up to the second, it takes many frames to make up.
 _LEAST_SNR, _ENOUGH_SNR, _ENOUGH_SNR_OF_MEAN = 2.5, 4.0, 30
 # Of the parenchyma over the level that noise alone gives.
 _LEAST_OVER_FLOOR = 1.6
+# Of the best lung's amplitude over a region's noise. Below the first, noise alone draws defects.
+_LEAST_CONTRAST, _ENOUGH_CONTRAST = 5.0, 9.0
 _ENOUGH_BREATHS = 3.5
 _HARMLESS_CLIPPING = 0.03
 _MORE_SIGNAL = "Repeat {} with more frames, a shorter TE or larger voxels."
@@ -68,6 +70,18 @@ def grade_slice(found: SliceRhythms, tissue: Tissue, noise: float, floor: float)
     return replace(quality, quality=grade, notes=" ".join(limits + undone))
 
 
+def with_noise_judged(quality: SliceQuality, name: str, contrast: float) -> SliceQuality:
+    """Withhold or mark the map `name` if the best lung's amplitude is only `contrast` noises."""
+    if contrast < _LEAST_CONTRAST and name == "ventilation":
+        return replace(quality, quality="", no_ventilation="the breath is too weak for the noise")
+    if contrast < _LEAST_CONTRAST:
+        return replace(quality, quality="", no_perfusion="the pulse is too weak for the noise")
+    if contrast < _ENOUGH_CONTRAST:
+        notes = f"{quality.notes} Noise may add to the {name} defects of {{}}. {_MORE_SIGNAL}"
+        return replace(quality, quality=LIMITED, notes=notes.strip())
+    return quality
+
+
 def with_advice(quality: SliceQuality, number: int) -> SliceQuality:
     """Give the slice its number, and notes that say what is wrong with it and what to do.
 
@@ -77,5 +91,5 @@ def with_advice(quality: SliceQuality, number: int) -> SliceQuality:
     sentences = [f"No {what} in {{}}: {reason}." for what, reason in missing.items()]
     for reason in missing.values():
         sentences.append(next(advice for word, advice in _ADVICE.items() if word in reason))
-    notes = " ".join(filter(None, dict.fromkeys([*sentences, quality.notes])))
+    notes = " ".join(filter(None, dict.fromkeys(sentences + split_sentences(quality.notes))))
     return replace(quality, number=number, notes=notes.replace("{}", f"slice {number}"))

@@ -88,6 +88,10 @@ def grade_exam(slices: Sequence[SliceQuality]) -> ExamQuality:
     return ExamQuality(quality, notes, (Flag(f"function-{quality}", f"{opening} {notes}"),))
 
 
+def split_sentences(notes: str) -> list[str]:
+    return re.split(r"(?<=\.) ", notes)
+
+
 def _joined_notes(slices: Sequence[SliceQuality]) -> str:
     """Say each sentence of the notes once, with all the slices that it holds for."""
     numbers: dict[str, dict[str, None]] = {}
@@ -97,7 +101,7 @@ def _joined_notes(slices: Sequence[SliceQuality]) -> str:
         if own not in notes:
             # Results of the first release hold the reasons alone.
             notes = " ".join(f"No {what} in {own}: {why}." for what, why in each.missing().items())
-        for sentence in re.split(r"(?<=\.) ", notes):
+        for sentence in split_sentences(notes):
             numbers.setdefault(sentence.replace(own, "{}"), {})[str(each.number)] = None
     return " ".join(
         sentence.replace("{}", f"slice{'s' * (len(which) > 1)} {', '.join(which)}")
