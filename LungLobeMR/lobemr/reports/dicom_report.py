@@ -61,7 +61,9 @@ def write_dicom(
         study = copy_patient_and_study(images[0].header)
         study.SOPClassUID = images[0].header.SOPClassUID
         headers = list({image.header.SOPInstanceUID: image.header for image in images}.values())
-        keyed = ([add_key(t, each.key, each.title) for t in each.tiles] for each in report.slices)
+        keyed = (
+            [add_key(t, each.key, 18, each.title) for t in each.tiles] for each in report.slices
+        )
         pictures = {
             folder / f"picture-{number:02}.dcm": _build_capture(study, tiles)
             for number, tiles in enumerate(zip(*keyed, strict=True), 1)

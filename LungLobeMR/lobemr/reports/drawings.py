@@ -65,10 +65,12 @@ def draw_lobe_diagram(anatomy: Anatomy, labels: Mapping[Structure, LobeLabel]) -
     return sheet
 
 
-def add_key(sheet: Image.Image, key: Key, title: str, background: str = "black") -> Image.Image:
-    """Extend a picture by a strip with its title and the key to its colours."""
-    line = int(np.clip(sheet.width / 22, 18, 52))
-    ink = "white" if background == "black" else "black"
+def add_key(sheet: Image.Image, key: Key, line: int = 18, title: str = "") -> Image.Image:
+    """Extend a picture by the key to its colours, in a `line` of this many pixels.
+
+    With a title it is for a screen, and white on black.
+    """
+    ink, background = ("white", "black") if title else ("black", "white")
     size = sheet.width, sheet.height + round(line * (2.8 if title else 1.3))
     longer = Image.new("RGB", size, background)
     longer.paste(sheet)

@@ -51,7 +51,7 @@ class Slices(NamedTuple):
     def to_picture(self, across: int = 0) -> Picture:
         """Join them, by default into a square."""
         sheet = join_tiles(self.tiles, across or math.ceil(math.sqrt(len(self.tiles))))
-        picture = add_key(sheet, self.key, "", "white")
+        picture = add_key(sheet, self.key, max(sheet.width // (44 if across else 22), 18))
         return Picture(picture, f"{self.title or 'The map'} on each slice", self.title)
 
 
