@@ -262,11 +262,11 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/reports/__init__.py
   lobemr/reports/dicom_report.py
   lobemr/reports/drawings.py
-  lobemr/reports/findings.py
   lobemr/reports/html_report.py
   lobemr/reports/pdf_report.py
   lobemr/reports/report_model.py
   lobemr/reports/report_pages.py
+  lobemr/reports/sentences.py
   lobemr/results/__init__.py
   lobemr/results/derived_dicom.py
   lobemr/results/dicom_seg.py

@@ -68,10 +68,8 @@ def main(folder):
         for port in (INBOX_PORT, PACS_PORT):
             run("storescu", "+sd", "+r", HOST, port, scanner)
         found = {"before": list_studies()}
-        run(*batch, results)
+        run(*batch, results, "--settle", "5")
         found["made_while_arriving"] = len(list(results.rglob("*.dcm")))
-        for path in inbox.rglob("*"):
-            os.utime(path, (time.time() - 3600,) * 2)
         run(*batch, results)
         run(*SEND, results)
         found["after"] = list_studies()

@@ -7,11 +7,11 @@ from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.context import Context
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
 from lobemr.functional.slice_quality import FAILED, grade_exam
-from lobemr.reports import findings as sentences
 from lobemr.reports import report_pages as pages
-from lobemr.reports.findings import MEASURES, Findings
+from lobemr.reports import sentences
 from lobemr.reports.html_report import to_html, write_html
 from lobemr.reports.report_model import Block, Pictures, Report, Text
+from lobemr.reports.sentences import MEASURES, Findings
 from lobemr.results.flags import describe_coverage
 from lobemr.results.label_exports import check_dicom_export
 from lobemr.results.map_figures import KEY

@@ -15,8 +15,8 @@ from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG, Structure
 from lobemr.functional.exam_maps import FunctionMaps
 from lobemr.images.volume import Volume
 from lobemr.reports.drawings import LobeLabel, draw_curve, draw_lobe_diagram
-from lobemr.reports.findings import MEASURES, Findings, Row, format_change
 from lobemr.reports.report_model import Block, Picture, Pictures, Slices, Table, Text
+from lobemr.reports.sentences import MEASURES, Findings, Row, format_change
 from lobemr.results.lobe_table import ABSENT
 from lobemr.results.map_figures import (
     BLUES,

@@ -1,7 +1,7 @@
 import pytest
 
 from lobemr.anatomy.anatomy import Anatomy
-from lobemr.reports.findings import (
+from lobemr.reports.sentences import (
     Findings,
     describe_change,
     describe_defects,
