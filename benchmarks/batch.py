@@ -2,11 +2,14 @@
 
     python benchmarks/batch.py [--exams 20 200] [--slices 8] [--frames 150] [--pixels 128]
 
-Each exam is a generated free-breathing film as DICOM, and each subject has two. To spare the disk,
-all subjects' rows lead to the same two exports; every row is still read and computed. Needs Linux.
+Each exam is a synthetic time series as DICOM, and each subject has two. To spare the disk, all
+subjects' files are hard links to the same two exports; every exam is still read and computed. With
+--copy-results only two are, which is enough to time a rerun of a large study. Needs Linux.
 """
 
 import argparse
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -41,7 +44,17 @@ def measure(table: Path, output: Path, count: int, *, again: bool = False) -> No
         raise SystemExit("The second run did not take over every case. Did a model change?")
     label = f"{count}, all done before" if again else f"{count}"
     cpu, main_kb, worker_kb = map(float, lines[-1].split())
-    print(f"| {label} | {wall:.0f} | {cpu:.0f} | {main_kb / 1024:.0f} | {worker_kb / 1024:.0f} |")
+    print(f"| {label} | {wall:.0f} | {cpu:.1f} | {main_kb / 1024:.0f} | {worker_kb / 1024:.0f} |")
+
+
+def write_list(folder: Path, count: int) -> Path:
+    rows = ["subject,date,path"]
+    for n in range(count):
+        if not (exam := folder / "exams" / str(n)).exists():
+            shutil.copytree(folder / f"visit{n % 2}", exam, copy_function=os.link)
+        rows.append(f"S{n // 2},{2024 + n % 2}-01-01,{exam}")
+    (table := folder / f"{count}.csv").write_text("\n".join(rows))
+    return table
 
 
 def time_review(output: Path) -> None:
@@ -64,8 +77,9 @@ def main() -> None:
     for name, default in {"slices": 8, "frames": 150, "pixels": 128}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work here, and leave the files")
+    parser.add_argument("--copy-results", action="store_true", help="analyse only two exams")
     options = vars(parser.parse_args())
-    counts, keep = options.pop("exams"), options.pop("keep")
+    counts, keep, copy = map(options.pop, ("exams", "keep", "copy_results"))
     keep_to_two_cores()
     with TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
@@ -74,9 +88,13 @@ def main() -> None:
         print("| Exams | Wall (s) | CPU (s) | Main process (MB) | Largest worker (MB) |")
         print("|---|---|---|---|---|", flush=True)
         for count in counts:
-            table, output = folder / f"{count}.csv", folder / f"study-{count}"
-            rows = (f"S{n // 2},{2024 + n % 2}-01-01,visit{n % 2}\n" for n in range(count))
-            table.write_text("subject,date,path\n" + "".join(rows))
+            table, output = write_list(folder, count), folder / f"study-{count}"
+            if copy:
+                measure(write_list(folder, 2), output, 2)
+                first = sorted((output / "cases").iterdir())
+                for n in range(2, count):
+                    name = first[n % 2].name.replace("S0", f"S{n // 2}")
+                    shutil.copytree(first[n % 2], output / "cases" / name)
             measure(table, output, count)
         measure(table, output, count, again=True)
         time_review(output)

@@ -11,6 +11,7 @@ import pytest
 
 from csv_rows import rows_in
 from lobemr.analysis.exam_numbers import Numbers
+from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Declared
 from lobemr.cli.main import main
 from lobemr.datasets import cases
@@ -152,6 +153,13 @@ def test_an_exam_that_is_still_arriving_is_left_for_the_next_run(tmp_path, monke
     capsys.readouterr()
     assert main(command) == 0
     assert "New or changed: A1_2024-01-01" in capsys.readouterr().out
+
+
+def test_a_place_in_the_list_of_series_must_be_one_kind_of_scan_in_all_exams(tmp_path):
+    for number, frames in enumerate((3, 3, 1)):
+        dicom(tmp_path / "exams" / str(number), f"A{number}", frames=frames, seed=number)
+    entries, _ = run(tmp_path, options=Request(series=(1,)))
+    assert ["another kind" in entry.failure for entry in entries.values()] == [False, False, True]
 
 
 def test_the_list_excludes_a_case_and_one_exam_under_two_subjects_is_named(tmp_path):

@@ -41,7 +41,8 @@ def compare_numbers(
         for name in ("vdp", "qdp"):
             change = _subtract(new, old, f"{name}_percent")
             both: list[Any] = [each.get(f"{name}_scatter") for each in (old, new)]
-            scatter = None if None in both else math.hypot(*both)
+            # Each is the range of a second scan already, so they are averaged and not added.
+            scatter = None if None in both else math.hypot(*both) / math.sqrt(2)
             real = None if reasons or change is None or scatter is None else abs(change) > scatter
             row |= {f"{name}_change": change, f"{name}_change_scatter": scatter}
             row[f"{name}_change_real"] = real
