@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from csv_rows import rows_in
+from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.decisions import Review
 from lobemr.analysis.folder import pack, read_folder, read_manifest, unpack
 from lobemr.analysis.request import Request
@@ -120,6 +121,13 @@ def test_one_exams_correction_is_never_taken_over_for_another(mapped, still):
     with pytest.raises(OtherExam):
         analyse(still.image, Request(), mapped.with_lobes(without_middle_lobe(mapped)))
     assert analyse(still.image, Request(), mapped).maps is None
+
+
+def test_lobes_with_no_history_are_divided_again_only_for_another_anatomy(still):
+    bare = Analysis(still.segmentation)
+    assert analyse(None, None, bare).segmentation is still.segmentation
+    request = replace(bare.request, declared=Declared.parse("", "RM"))
+    assert 4 not in analyse(None, request, bare).segmentation.labels.voxels
 
 
 def test_a_slice_left_out_is_counted_again_without_the_exam(exam, mapped):

@@ -198,6 +198,14 @@ def check_anatomy(labels: Volume, anatomy: Anatomy) -> None:
         )
 
 
+def agrees(declared: Declared, anatomy: Anatomy) -> bool:
+    """Tell whether an anatomy has all that was declared."""
+    try:
+        return declared.apply_to(anatomy) == anatomy
+    except InputError:
+        return False
+
+
 def describe_declared(declared: Declared) -> str:
     return " ".join([declared.situs or "auto", *sorted(declared.absent)])
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from lobemr.analysis.analysis import Analysis
+from lobemr.analysis.analysis import Analysis, agrees
 from lobemr.analysis.context import Context
 from lobemr.analysis.decisions import Review
 from lobemr.analysis.folder import TABLE, read_manifest, write_folder
@@ -87,11 +87,8 @@ def _with_decisions(analysis: Analysis, folder: Path, *, overwrite: bool) -> Ana
         return analysis
     old, new, anatomy = stored.review, analysis.review, analysis.segmentation.anatomy
     is_same = stored.facts.is_same_exam(analysis.facts) or stored.facts.shows(analysis.image)
-    try:
-        agrees = not old.declared or old.declared.apply_to(anatomy) == anatomy
-    except InputError:
-        agrees = False
-    if not overwrite and not (is_same and (agrees or new.declared)):
+    holds = not old.declared or agrees(old.declared, anatomy)
+    if not overwrite and not (is_same and (holds or new.declared)):
         what = (
             "declared another anatomy for this exam" if is_same else "reviewed another exam there"
         )
@@ -102,5 +99,5 @@ def _with_decisions(analysis: Analysis, folder: Path, *, overwrite: bool) -> Ana
     if not is_same:
         return analysis
     skipped = old.skip_slices if new.skip_slices is None and not overwrite else new.skip_slices
-    declared = new.declared or (old.declared if agrees else None)
+    declared = new.declared or (old.declared if holds else None)
     return replace(analysis, review=Review(old.excluded, old.excluded_by, declared, skipped))

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from lobemr.analysis.analysis import (
     Analysis,
+    agrees,
     check_anatomy,
     describe_declared,
     digest_lung,
@@ -143,7 +144,13 @@ class _Steps:
         inputs = describe_inputs(self.request, review, self.source)
         changed = {step for step in inputs if inputs[step] != before.get(step)}
         # Lobes that come with no history were made for the anatomy that they have.
-        changed -= {"declared"} - before.keys()
+        declared = review.declared or asked.declared
+        if (
+            previous
+            and "declared" not in before
+            and agrees(declared, previous.segmentation.anatomy)
+        ):
+            changed.remove("declared")
 
         lobes, is_new = self._find_lobes(previous, review, changed)
         # Where the lung mask has changed, the maps must not depend on the order of the edits.
