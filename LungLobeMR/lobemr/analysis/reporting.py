@@ -1,6 +1,8 @@
 """From an analysis to its report, and to that report's files."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from lobemr.analysis.analysis import Analysis
@@ -22,7 +24,7 @@ _NO_CONTEXT = Context()
 
 def write_reports(analysis: Analysis, context: Context, folder: Path, *, dicom: bool) -> None:
     """Write the report, and if asked the DICOM objects, into an empty scratch folder."""
-    # Both are slow to import, and a fresh Slicer has neither.
+    # A fresh Slicer lacks reportlab, and it and highdicom are slow to import.
     from lobemr.reports.pdf_report import write_pdf
 
     lobes, maps = analysis.segmentation, analysis.maps
@@ -32,11 +34,15 @@ def write_reports(analysis: Analysis, context: Context, folder: Path, *, dicom: 
     write_html(report, folder / PAGE)
     write_pdf(report, folder / PDF)
     if dicom:
-        from lobemr.reports.dicom_report import write_dicom
-
         values = {name: maps.within(name, lobes.labels) for name in MEASURES} if maps else {}
         pdf = (folder / PDF).read_bytes()
-        write_dicom(folder, report, pdf, lobes, values, _gather_findings(analysis, context))
+        with ExitStack() as stack:
+            # highdicom loads the standard's tables, which the collector would search over and over.
+            stack.callback(gc.enable if gc.isenabled() else gc.disable)
+            gc.disable()
+            from lobemr.reports.dicom_report import write_dicom
+
+            write_dicom(folder, report, pdf, lobes, values, _gather_findings(analysis, context))
 
 
 def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:

@@ -158,7 +158,7 @@ def _make_stand_in(patient: Dataset, plane: Grid) -> Dataset:
 
     lps = (LPS_RAS @ plane.affine)[:3]
     down, across = lps[:, 1] / plane.spacing[1], lps[:, 2] / plane.spacing[2]
-    image = copy.deepcopy(patient)
+    image = Dataset({element.tag: copy.copy(element) for element in patient})
     image.SOPInstanceUID = hd.UID()
     image.Rows, image.Columns = plane.shape[1:]
     image.PixelSpacing = decimals(plane.spacing[1:])
