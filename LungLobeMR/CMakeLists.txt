@@ -186,6 +186,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/whole_fissure.py
   lobemr/functional/__init__.py
   lobemr/functional/breath_signal.py
+  lobemr/functional/coil_slope.py
   lobemr/functional/defects.py
   lobemr/functional/denoising.py
   lobemr/functional/distribution.py
@@ -194,15 +195,19 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/frame_registration.py
   lobemr/functional/function_page.py
   lobemr/functional/intensity.py
+  lobemr/functional/levelling.py
   lobemr/functional/lung_window.py
   lobemr/functional/parametric_maps.py
+  lobemr/functional/parenchyma.py
   lobemr/functional/pulse_choice.py
   lobemr/functional/pulse_signal.py
   lobemr/functional/registered_tissue.py
+  lobemr/functional/repeatability.py
   lobemr/functional/rhythm_amplitudes.py
   lobemr/functional/rhythm_search.py
   lobemr/functional/signals.py
   lobemr/functional/slice_grading.py
+  lobemr/functional/slice_levels.py
   lobemr/functional/slice_maps.py
   lobemr/functional/slice_quality.py
   lobemr/functional/slice_rhythms.py

@@ -89,7 +89,9 @@ class Subject:
         protocol = Protocol(banding=0.6) if self.sequence == "bssfp" else Protocol(snr=10)
         if self.child:
             protocol = replace(protocol, pixel_mm=2.7, pixels=112, thickness_mm=10)
-        protocol = replace(protocol, **changes)
+        # The outer slices of some subjects cut the chest wall.
+        uncovered = 1.5 if zlib.crc32(self.name.encode()) % 2 else 0.2
+        protocol = replace(protocol, uncovered=uncovered, **changes)
         tidal = np.clip(random.normal(1, _TIDAL_SPREAD, protocol.slices), 0.4, 1.8)
         patient = CHILD if self.child else ADULT
         return cached(

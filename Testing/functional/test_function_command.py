@@ -134,8 +134,9 @@ def test_lung_beyond_the_maps_and_a_slice_without_lung_are_named(result):
     before = summarize_function(maps, labels.with_voxels(fewer), anatomy)
     assert before.rows[-1]["notes"].startswith("No maps in slice 2")
     after = summarize_function(maps, labels, anatomy)
-    assert "beyond the outline" in by_lobe(after.rows)["RU"]["notes"]
-    assert after.outgrown and not before.outgrown and not result.summary.outgrown
+    assert "outside the maps" in by_lobe(after.rows)["RU"]["notes"]
+    assert by_lobe(after.rows)["RU"]["vdp_percent"] is None
+    assert by_lobe(after.rows)["RU"]["quality"] == "failed"
 
 
 def test_a_correction_beside_the_lobes_is_never_passed_over(result, tmp_path):

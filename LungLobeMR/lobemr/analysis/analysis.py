@@ -88,7 +88,8 @@ class Analysis:
 
     @cached_property
     def maps(self) -> FunctionMaps | None:
-        return self.computed_maps and without_slices(self.computed_maps, self.skip_slices)
+        kept = self.computed_maps and without_slices(self.computed_maps, self.skip_slices)
+        return kept and kept.for_rule(self.request.rule)
 
     @cached_property
     def flags(self) -> tuple[Flag, ...]:

@@ -1,7 +1,8 @@
 """The fast step: from maps and lobes to defects, and their numbers by lobe and by slice."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,16 @@ from lobemr.errors import InputError
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.distribution import distribution_index
 from lobemr.functional.exam_maps import FunctionMaps
-from lobemr.functional.slice_maps import NO_LUNG, SliceQuality
+from lobemr.functional.levelling import common_level
+from lobemr.functional.repeatability import second_scan_range
+from lobemr.functional.slice_quality import (
+    FAILED,
+    LEAST_MEASURED,
+    LIMITED,
+    NO_LUNG,
+    SliceQuality,
+    grade_exam,
+)
 from lobemr.images.volume import Volume
 from lobemr.results.flags import Flag, describe_coverage, flag_codes
 from lobemr.results.lobe_table import ABSENT
@@ -20,6 +30,7 @@ from lobemr.tables.csv_writing import Cell
 
 # By their number in the map of defects.
 _CLASSES = ("neither_percent", "ventilation_only_percent", "perfusion_only_percent", "both_percent")
+_PERCENTS = {"ventilation": "vdp", "perfusion": "qdp"}
 _MEDIANS = {
     "ventilation_delay_ms": "ventilation_delay",
     "blood_arrival_ms": "blood_arrival",
@@ -32,12 +43,15 @@ _NUMBERS = (
     *("vessels_percent", "ventilation_covered_percent", "perfusion_covered_percent"),
     *("ventilation_threshold", "perfusion_threshold", "method", "rule"),
 )
-FUNCTION_COLUMNS = ("lobe", *_NUMBERS, "covered", "flags", "edited", "notes")
+FUNCTION_COLUMNS = ("lobe", *_NUMBERS, "covered", "flags", "edited", "quality", "notes")
 SLICE_COLUMNS = ("slice", *(field.name for field in fields(SliceQuality)[1:]), *_NUMBERS)
 # PREFUL's limit for a flow-volume loop that is in step with the healthy lung's.
 _LEAST_LOOP_CORRELATION = 0.9
 # Less of a region than this may lie beyond the maps without a word.
 _UNMAPPED_PERCENT = 1
+_NEARLY_ALL = 85
+# How much a slice that is not levelled differs from scan to scan, as a share.
+_UNLEVELLED_ERROR = {"ventilation": 0.6, "perfusion": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +65,8 @@ class FunctionSummary:
     rule: DefectRule
     # On the maps' grid, the lung that is not counted: 1 large vessel, 2 as dark as the noise.
     excluded: Volume
-    # Whether the labels take in lung that was not mapped, and could be.
-    outgrown: bool = False
+    # On the maps' grid: 1 for a ventilation defect, 0 for none, and NaN where it was not judged.
+    ventilation_verdicts: Volume
 
 
 def summarize_function(
@@ -66,6 +80,7 @@ def summarize_function(
 ) -> FunctionSummary:
     """Find the defects within `labels`, and count them. `flags` and `edited` are the labels'."""
     check_rule(rule)
+    maps = maps.for_rule(rule)
     voxels = owners_on(labels, maps.grid)
     if not voxels.any():
         raise InputError("The segmentation is empty, or does not lie on the maps.")
@@ -80,17 +95,8 @@ def summarize_function(
         inside = np.isin(owners, members)
         row: dict[str, Cell] = {"notes": absence}
         if not absence:
-            slices = lung.slices[inside]
-            if key == "lung" and len(slices):
-                # A ruined slice shows no lung to segment, and must be named all the same.
-                slices = np.arange(slices.min(), slices.max() + 1)
-            notes = _notes(maps, slices)
-            if unmapped := lung.unmapped_percent(inside):
-                notes += (
-                    f" {unmapped:.0f}% lies beyond the outline that was mapped, and is not counted."
-                    " The next batch maps it, as does 'lobemr function --lobes'."
-                )
-            row = lung.numbers(inside) | {"notes": notes.strip()}
+            row = lung.numbers(inside)
+            row |= lung.verdict_on(inside, row, whole=key == "lung")
         rows.append(dict.fromkeys(FUNCTION_COLUMNS) | {"lobe": key} | row | settings | about)
     slice_rows = []
     for number, quality in enumerate(maps.slices):
@@ -98,9 +104,9 @@ def summarize_function(
         slice_rows.append(dict.fromkeys(SLICE_COLUMNS) | {"slice": row.pop("number")} | row)
     defects = np.zeros(maps.grid.shape, np.uint8)
     defects[lung.mask] = (lung.ventilation.verdicts == 1) + 2 * (lung.perfusion.verdicts == 1)
-    outgrown = any(lung.unmapped_percent(owners == label) for label in np.unique(owners))
+    verdicts = lung.ventilation.on_grid(lung.ventilation.verdicts, np.nan)
     excluded = Volume(lung.excluded, maps.grid)
-    return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule, excluded, outgrown)
+    return FunctionSummary(Volume(defects, maps.grid), rows, slice_rows, rule, excluded, verdicts)
 
 
 def summary_as_text(summary: FunctionSummary) -> str:
@@ -137,27 +143,6 @@ def _regions(anatomy: Anatomy) -> list[tuple[str, list[int], str]]:
     return [*regions, ("lung", [part.label for part in anatomy.structures], "")]
 
 
-def _notes(maps: FunctionMaps, slices: np.ndarray) -> str:
-    """What is missing in these slices, and why."""
-    if not len(slices):
-        return "Not in the segmentation."
-    missing: dict[str, list[str]] = {}
-    for quality in (maps.slices[number] for number in np.unique(slices)):
-        reasons = {"ventilation": quality.no_ventilation, "perfusion": quality.no_perfusion}
-        if quality.no_ventilation == quality.no_perfusion:
-            reasons = {"maps": quality.no_ventilation}
-        if quality.too_dark and not quality.no_perfusion:
-            reasons["QDP"] = "only the vessels show a pulse"
-        for what, reason in reasons.items():
-            reason = "it had no lung when the maps were made" if reason == NO_LUNG else reason
-            if reason:
-                missing.setdefault(f"No {what} in {{}}: {reason}.", []).append(str(quality.number))
-    return " ".join(
-        text.format(f"slice{'s' * (len(numbers) > 1)} {', '.join(numbers)}")
-        for text, numbers in missing.items()
-    )
-
-
 class _Lung:
     """The lung's voxels in a row, each with its values and verdicts."""
 
@@ -178,45 +163,104 @@ class _Lung:
                 counted.verdicts[out_of_step & (counted.verdicts == 0)] = 1
             return counted
 
-        self.ventilation, self.perfusion = count("ventilation"), count("perfusion")
+        self._rule, self._dark = rule, dark
+        self._judged = {name: count(name) for name in _PERCENTS}
+        for name, counted in self._judged.items():
+            if limit := _limit_from_levels(maps, name, rule, counted):
+                self._judged[name] = count(name, DefectRule("absolute", limits=[limit]))
+        self.ventilation, self.perfusion = self._judged.values()
         self._others = {key: count(name, None) for key, name in _MEDIANS.items()}
-        self._judged = {"ventilation": self.ventilation, "perfusion": self.perfusion}
         self._halves = {n: (count(f"{n}_first"), count(f"{n}_second")) for n in self._judged}
         self._indices = {
             name: _distribution(counted.on_grid(counted.verdicts, np.nan).voxels, maps)[mask]
             for name, counted in self._judged.items()
         }
 
-    def unmapped_percent(self, inside: np.ndarray) -> float:
-        """Give the share that has no values only because it was no lung when it was mapped."""
-        failed = [not {q.no_ventilation, q.no_perfusion} & {"", NO_LUNG} for q in self._maps.slices]
-        empty = ~self.ventilation.has_value & ~self.perfusion.has_value
-        share = percent((empty & ~np.array(failed)[self.slices])[inside]) or 0
-        return share if share >= _UNMAPPED_PERCENT else 0
-
     def numbers(self, inside: np.ndarray) -> dict[str, Cell]:
         row: dict[str, Cell] = {"volume_ml": int(inside.sum()) * self._maps.grid.voxel_ml}
         if not inside.any():
             return row
-        for (name, counted), share in zip(self._judged.items(), ("vdp", "qdp"), strict=True):
-            numbers, index = counted.numbers(inside), self._indices[name]
-            first, second = (percent(half.verdicts[inside]) for half in self._halves[name])
-            clustered = index[inside & (index > 0)]
+        for name, counted in self._judged.items():
+            numbers, measured = counted.numbers(inside), (counted.has_value & ~self._dark)[inside]
             row |= {
                 name: numbers["median"],
-                f"{share}_percent": numbers["defect_percent"],
-                f"{name}_covered_percent": percent(counted.has_value[inside]),
+                f"{name}_covered_percent": percent(measured),
                 f"{name}_threshold": numbers["defect_threshold"],
             }
-            if numbers["defect_percent"] is not None:
+            defect = percent(counted.verdicts[inside])
+            if defect is not None and measured.mean() >= LEAST_MEASURED:
+                clustered = self._indices[name][inside & (self._indices[name] > 0)]
                 row[f"{name}_ddi"] = float(clustered.mean()) if len(clustered) else 0.0
-            if first is not None and second is not None:
-                row[f"{share}_scatter"] = abs(first - second) / 2
-        classes = (self.ventilation.verdicts + 2 * self.perfusion.verdicts)[inside]
-        classes = classes[np.isfinite(classes)]
-        row |= {key: percent(classes == number) for number, key in enumerate(_CLASSES)}
+                row[f"{_PERCENTS[name]}_percent"] = defect
+                row[f"{_PERCENTS[name]}_scatter"] = self._scatter(name, inside, defect)
+        both = self.ventilation.has_value & self.perfusion.has_value & ~self._dark
+        if both[inside].mean() >= LEAST_MEASURED:
+            classes = (self.ventilation.verdicts + 2 * self.perfusion.verdicts)[inside]
+            classes = classes[np.isfinite(classes)]
+            row |= {key: percent(classes == number) for number, key in enumerate(_CLASSES)}
         row |= {key: median(counted.values[inside]) for key, counted in self._others.items()}
         return row | {"vessels_percent": percent(self._vessels[inside & self.perfusion.has_value])}
+
+    def verdict_on(self, inside: np.ndarray, row: dict[str, Any], whole: bool) -> dict[str, Cell]:
+        """Grade a region by the slices that it lies in, and say what is missing and why."""
+        if not inside.any():
+            return {"notes": "Not in the segmentation."}
+        held = np.bincount(self.slices[inside], minlength=len(self._maps.slices))
+        # A ruined slice shows no lung to segment, and must be named all the same.
+        numbers = range(self.slices.min(), self.slices.max() + 1) if whole else held.nonzero()[0]
+        slices = [self._maps.slices[n] for n in numbers]
+        if not whole:
+            slices = [replace(each, lung_cm2=float(held[each.number - 1])) for each in slices]
+        quality, notes, _ = grade_exam(slices)
+        # Slices that are too small to lower the grade are named all the same.
+        gaps = [each for each in slices if each.quality and each.missing()]
+        sentences = [notes or (grade_exam(gaps).notes if gaps else "")]
+        if bare := [str(each.number) for each in slices if each.no_ventilation == NO_LUNG]:
+            which = f"slice{'s' * (len(bare) > 1)} {', '.join(bare)}"
+            sentences.append(
+                f"No maps in {which}: no lung was segmented there when they were made."
+            )
+        failed = np.array([each.quality == FAILED for each in self._maps.slices])[self.slices]
+        empty = ~self.ventilation.has_value & ~self.perfusion.has_value & ~failed
+        if (unmapped := 100 * empty[inside].mean()) >= _UNMAPPED_PERCENT:
+            sentences.append(f"{unmapped:.0f}% lies outside the maps, and is not counted.")
+        if whole and any(row.get(f"{key}_percent", 0) > _NEARLY_ALL for key in _PERCENTS.values()):
+            sentences.append("Little lung is left to serve as a reference, so check the maps.")
+            quality = LIMITED
+        if lacking := [key.upper() for key in _PERCENTS.values() if f"{key}_percent" not in row]:
+            sentences.insert(0, f"No {' or '.join(lacking)}: under two thirds was measured.")
+            quality = FAILED if len(lacking) == len(_PERCENTS) else LIMITED
+        return {"quality": quality, "notes": " ".join(filter(None, sentences))}
+
+    def _scatter(self, name: str, inside: np.ndarray, defect: float) -> float | None:
+        first, second = (percent(half.verdicts[inside]) for half in self._halves[name])
+        if first is None or second is None:
+            return None
+        if not self._maps.is_levelled:
+            return abs(first - second) / 2
+        counted, slices = self._judged[name], self._maps.slices
+        errors = np.array([getattr(each, f"{name}_level_error") or 0 for each in slices])
+        if self._rule.name != DEFAULT_RULE.name and self._rule.reference == "lung":
+            # These rules leave each slice at the depth to which it was breathed.
+            errors = np.hypot(errors, _UNLEVELLED_ERROR[name])
+        judged = inside & np.isfinite(counted.verdicts)
+        values, limits = counted.values[judged], counted.thresholds[judged]
+        near = np.abs(values - limits) < errors[self.slices[judged]] * limits
+        share = inside.mean()
+        return second_scan_range(near, self.slices[judged], defect, share, abs(first - second))
+
+
+def _limit_from_levels(
+    maps: FunctionMaps, name: str, rule: DefectRule, counted: CountedMap
+) -> float | None:
+    """Give the threshold that the slices' levels imply, where the rule's own has gone astray.
+
+    It sinks once nine tenths of the lung are ill, and rises if over a tenth is bright artefact.
+    """
+    if (rule.name, rule.reference) != (DEFAULT_RULE.name, DEFAULT_RULE.reference):
+        return None
+    limit = common_level(maps.slices, name) * (rule.threshold_percent or 0) / 100
+    return None if 0.8 * limit < (median(counted.thresholds) or 0) < 1.25 * limit else limit
 
 
 def _distribution(verdicts: np.ndarray, maps: FunctionMaps) -> np.ndarray:

@@ -13,7 +13,10 @@ _REASON = "left out by the user"
 
 
 def without_slices(maps: FunctionMaps, numbers: Collection[int]) -> FunctionMaps:
-    """Return the maps with nothing measured in these slices, which are counted from 1."""
+    """Return the maps with nothing measured in these slices, which are counted from 1.
+
+    The others are levelled again, so that a spoilt slice has no part in their level.
+    """
     if not numbers:
         return maps
     if unknown := [number for number in numbers if not 1 <= number <= len(maps.slices)]:
@@ -34,4 +37,4 @@ def without_slices(maps: FunctionMaps, numbers: Collection[int]) -> FunctionMaps
         for each in maps.slices
     )
     settings = replace(maps.settings, skip_slices=[*maps.settings.skip_slices, *numbers])
-    return replace(maps, arrays=arrays, slices=slices, settings=settings)
+    return replace(maps, arrays=arrays, slices=slices, settings=settings).levelled()

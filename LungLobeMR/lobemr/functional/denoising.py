@@ -14,10 +14,16 @@ def fill_in(values: np.ndarray, trust: np.ndarray, spread: float) -> np.ndarray:
     """The Gaussian mean of the trusted neighbours, and of farther ones where there are none."""
     total, weight = np.zeros_like(values), np.zeros_like(trust)
     for widening, share in ((1, 1), (2.5, 0.15), (7, 1e-3)):
-        rows, columns = (_gaussian(size, widening * spread) for size in values.shape)
-        total += share * (rows @ (values * trust) @ columns)
-        weight += share * (rows @ trust @ columns)
+        total += share * blur(values * trust, widening * spread)
+        weight += share * blur(trust, widening * spread)
     return total / np.maximum(weight, 1e-20)
+
+
+def blur(picture: np.ndarray, spread: float) -> np.ndarray:
+    """Convolve with a Gaussian of `spread` pixels, taking all beyond the picture as zero."""
+    if np.iscomplexobj(picture):
+        return blur(picture.real.copy(), spread) + 1j * blur(picture.imag.copy(), spread)
+    return _gaussian(picture.shape[-2], spread) @ picture @ _gaussian(picture.shape[-1], spread)
 
 
 @functools.lru_cache(maxsize=64)

@@ -9,7 +9,9 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film
+from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_rhythms import impossible_timing, settle_rhythms
+from lobemr.functional.levelling import level_slices
 from lobemr.functional.slice_maps import SliceMaps, measure_slice
 from lobemr.functional.slice_quality import NO_LUNG, SliceQuality
 from lobemr.functional.slice_rhythms import FEWEST_FRAMES, Expected
@@ -28,7 +30,12 @@ MAP_NAMES = (
     *("ventilation", "perfusion", "ventilation_delay", "blood_arrival", "blood_flow"),
     "loop_correlation",
 )
-_HALF_NAMES = ("ventilation_first", "perfusion_first", "ventilation_second", "perfusion_second")
+_LEVELLED = ("ventilation", "perfusion")
+# From each half of the series, and ready for levelling.
+_WORKING_NAMES = (
+    *(f"{name}_{part}" for name in _LEVELLED for part in ("first", "second", "smooth")),
+    "weight",
+)
 # Slices are worked on side by side only while their frames together hold fewer pixels.
 _PIXELS_AT_ONCE = 45_000_000
 _MOST_FRAMES = 20_000
@@ -84,6 +91,34 @@ class FunctionMaps:
     slice_of_plane: tuple[int, ...]
     # For each acquired slice, or empty in results that were stored without them.
     signals: tuple[SliceSignals | None, ...] = ()
+
+    @property
+    def is_levelled(self) -> bool:
+        """Tell whether slices are brought to a common level, which version 0.2 did not do."""
+        return "weight" in self.arrays
+
+    def levelled(self) -> "FunctionMaps":
+        """Bring ventilation and perfusion to a common tidal volume and height in the body."""
+        if not self.is_levelled:
+            return self
+        shown = np.array(self.slice_of_plane)
+        nearest = np.abs(shown - np.arange(len(self.slices))[:, None]).argmin(axis=1)
+        planes = {
+            name: self.arrays[name].swapaxes(0, self.slice_axis)[nearest]
+            for name in ("weight", "ventilation_smooth", "perfusion_smooth")
+        }
+        back_mm = -nearest * self.grid.affine[1, self.slice_axis]
+        pixel_mm = float(np.delete(self.grid.spacing, self.slice_axis).mean())
+        maps, slices = level_slices(planes, self.slices, back_mm, pixel_mm)
+        maps = {name: each[shown].swapaxes(0, self.slice_axis) for name, each in maps.items()}
+        return replace(self, arrays={**self.arrays, **maps}, slices=slices)
+
+    def for_rule(self, rule: DefectRule) -> "FunctionMaps":
+        """Give the maps that a rule judges: a published rule takes them as they were measured."""
+        if rule.name == DEFAULT_RULE.name or not self.is_levelled:
+            return self
+        measured = {name: self.arrays[f"{name}_measured"] for name in _LEVELLED}
+        return replace(self, arrays={**self.arrays, **measured})
 
     def volume(self, name: str) -> Volume:
         """One of MAP_NAMES, "vessels" or "mean"."""
@@ -161,7 +196,7 @@ def check_film(exam: Exam, settings: Settings) -> None:
             f"There is no slice {strange[0]} to skip: they are numbered 1 to {len(exam.films)}."
         )
     long = [film for film in exam.films if film.frame_count >= FEWEST_FRAMES]
-    if settings.frame_seconds is None and any(film.times is None for film in long):
+    if any(film.times_at(settings.frame_seconds) is None for film in long):
         raise MissingTimesError(
             "The film does not say when its frames were taken. Give the time from one frame to "
             "the next with --frame-seconds, such as 0.3."
@@ -210,7 +245,9 @@ def compute_maps(
             raise MissingTimesError(reason)
         found = settle_rhythms(found, measure, settings.pulse_bpm)
 
-    arrays = {name: np.full(grid.shape, np.nan, np.float32) for name in (*MAP_NAMES, *_HALF_NAMES)}
+    arrays = {
+        name: np.full(grid.shape, np.nan, np.float32) for name in (*MAP_NAMES, *_WORKING_NAMES)
+    }
     arrays["vessels"] = np.zeros(grid.shape, np.uint8)
     arrays["mean"] = exam.stack.voxels.astype(np.float32)
     for plane, number in enumerate(slice_of_plane):
@@ -218,6 +255,7 @@ def compute_maps(
             picture = found[number].maps[name].astype(np.float32, copy=False)
             placed = place_picture(picture, exam.films[number], grid, axis, plane, np.nan)
             arrays[name].swapaxes(0, axis)[plane] = placed == 1 if name == "vessels" else placed
+    arrays |= {f"{name}_measured": arrays[name] for name in _LEVELLED}
     return FunctionMaps(
         grid,
         arrays,
@@ -228,7 +266,7 @@ def compute_maps(
         axis,
         slice_of_plane,
         tuple(each.signals for each in found),
-    )
+    ).levelled()
 
 
 def registered_film(exam: Exam, maps: FunctionMaps) -> TimeSeries:
@@ -248,13 +286,7 @@ def registered_film(exam: Exam, maps: FunctionMaps) -> TimeSeries:
             picture = frames[min(frame, len(frames) - 1)]
             placed = place_picture(picture, film, maps.grid, maps.slice_axis, plane, 0)
             volume.swapaxes(0, maps.slice_axis)[plane] = placed
-    return TimeSeries(voxels, maps.grid, _times(longest, maps.settings))
-
-
-def _times(film: Film, settings: Settings) -> np.ndarray | None:
-    if settings.frame_seconds is None:
-        return film.times
-    return settings.frame_seconds * np.arange(film.frame_count)
+    return TimeSeries(voxels, maps.grid, longest.times_at(maps.settings.frame_seconds))
 
 
 def _measure_film(
@@ -262,7 +294,7 @@ def _measure_film(
 ) -> SliceMaps:
     if not inside.any():
         return SliceMaps.left_out(NO_LUNG)
-    times = _times(film, settings)
+    times = film.times_at(settings.frame_seconds)
     footward = -film.grid.directions[2, 1:]
     return measure_slice(
         film.read_frames(),

@@ -11,6 +11,7 @@ from lobemr.functional.slice_rhythms import SliceRhythms
 _MARGIN_MM = 10
 # By pixels within the outline, from 0 outside it: how far a value there is trusted.
 _TRUST_BY_DEPTH = (0.005, 0.02, 0.15, 0.7, 1)
+_WIDEST_VESSEL_MM = 34
 _CROSS = ndimage.generate_binary_structure(2, 1)
 
 
@@ -102,10 +103,16 @@ def find_vessels(tissue: Tissue, *, pulsing: bool) -> np.ndarray:
     """Large vessels are bright and pulse strongly. Mucus and consolidation are only bright."""
     bright = tissue.level > 1.6 * tissue.shading
     parenchyma = tissue.lung & ~bright
-    if not pulsing or not parenchyma.any():
+    if not parenchyma.any():
         return np.zeros_like(bright)
-    beating = tissue.beating / tissue.shading
-    strong = beating > 1.5 * np.percentile(beating[parenchyma], 80)
+    if pulsing:
+        beating = tissue.beating / tissue.shading
+        strong = beating > 1.5 * np.percentile(beating[parenchyma], 80)
+    else:
+        # With no pulse to tell them apart, only a mass that is wider than any vessel is lung.
+        radius = _WIDEST_VESSEL_MM / 2 / tissue.pixel_mm
+        core = ndimage.distance_transform_edt(bright & tissue.lung) > radius
+        strong = ndimage.distance_transform_edt(~core) > radius + 2 if core.any() else bright
     # The wall's edge is bright too, and moves with the heart; a vessel reaches into the lung.
     found = bright & strong & tissue.covered
     return ndimage.binary_dilation(found & ~tissue.rim, iterations=2, mask=found)

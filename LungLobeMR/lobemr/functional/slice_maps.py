@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from lobemr.functional.coil_slope import coil_darkening
 from lobemr.functional.denoising import denoise, fill_in
 from lobemr.functional.intensity import check_intensity
 from lobemr.functional.lung_window import Window
+from lobemr.functional.parenchyma import Parenchyma
 from lobemr.functional.registered_tissue import Tissue, find_vessels, measure_noise
 from lobemr.functional.slice_grading import grade_slice
 from lobemr.functional.slice_quality import LITTLE_LUNG, NO_LUNG, SliceQuality
@@ -27,6 +29,8 @@ from lobemr.functional.warping import Motion
 _SMALLEST_LUNG_MM2 = 300
 _FRAMES_KEPT = 200
 _SUPPLIED_MM = 4
+# Motion through the slice harms perfusion less, so bright pixels keep more of their weight.
+_PERFUSION_POWER = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +94,8 @@ def measure_slice(
     small = _make_maps(found, tissue, method, quality)
 
     reach = window.enlarge(tissue.covered.astype(np.float32), 0) > 0.5
+    if intensity.clipped is not None:
+        reach &= ~intensity.clipped
     maps = {
         name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()
     }
@@ -123,14 +129,25 @@ def _make_maps(
         return picture.reshape(lung.shape)
 
     maps = {"vessels": find_vessels(tissue, pulsing=rhythms.pulse is not None).astype(np.float32)}
+    parenchyma = Parenchyma(tissue, maps["vessels"] > 0)
+    maps["weight"] = parenchyma.weight
     parts = {"": rhythms, "_first": rhythms.half(False), "_second": rhythms.half(True)}
     for ending, part in parts.items():
         swings: Swings = METHODS[method](series, part, plain)
         error = tissue.noise * np.sqrt(8 / part.used.sum())
         if rhythms.breath and not quality.no_ventilation:
-            size, phase = _ventilation(as_picture(swings.breath), tissue, error)
+            # Noise lifts a magnitude image, and flattens its amplitudes by as much.
+            relative = _in_step(as_picture(swings.breath) * tissue.level / tissue.signal**2, tissue)
+            noise = error / float(np.median(tissue.signal[lung]))
+            size, phase = _ventilation(
+                denoise(relative, tissue.trust, noise, tissue.covered), tissue
+            )
             maps[f"ventilation{ending}"] = size
             if not ending:
+                # A small vessel adds to a pixel's signal, but is not diluted by the air.
+                relative *= np.exp(np.minimum(parenchyma.excess, 0.3))
+                relative -= coil_darkening(found, tissue)
+                maps["ventilation_smooth"] = _ventilation(parenchyma.smooth(relative), tissue)[0]
                 maps["ventilation_delay"] = 1000 * phase / (2 * np.pi * rhythms.breath.hertz)
             if not ending and swings.loop_correlation is not None:
                 loops = as_picture(swings.loop_correlation)
@@ -143,18 +160,17 @@ def _make_maps(
             maps[f"perfusion{ending}"] = 100 * size
             if not ending:
                 maps["pulse_phase"] = turn
+                along = (_in_step(swing, tissue) * np.exp(-1j * np.angle(turn))).real
+                along *= tissue.shading / tissue.level
+                smooth = np.maximum(parenchyma.smooth(along, _PERFUSION_POWER), 0)
+                maps["perfusion_smooth"] = 100 * np.where(maps["vessels"] + dark, size, smooth)
                 if not dark and (blood := _swing_of_blood(np.abs(swing), tissue)):
                     maps["blood_share"] = size / blood
     return maps
 
 
-def _ventilation(swing: np.ndarray, tissue: Tissue, error: float) -> tuple[np.ndarray, np.ndarray]:
-    """Fractional ventilation, and its phase behind the lung as a whole."""
-    # Noise lifts a magnitude image, and flattens its swings by as much.
-    relative = swing * tissue.level / tissue.signal**2
-    relative = _in_step(relative, tissue)
-    noise = error / float(np.median(tissue.signal[tissue.lung]))
-    smooth = denoise(relative, tissue.trust, noise, tissue.covered)
+def _ventilation(smooth: np.ndarray, tissue: Tissue) -> tuple[np.ndarray, np.ndarray]:
+    """Turn relative amplitudes into fractional ventilation, and its phase behind the lung."""
     # A region may fill late. One that empties while the rest fills gets no fresh air.
     phase = np.angle(fill_in(smooth, tissue.trust, 1.5))
     size = np.maximum((smooth * np.exp(-1j * np.clip(phase, -0.8, 1.8))).real, 0)

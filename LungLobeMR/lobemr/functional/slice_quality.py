@@ -9,7 +9,7 @@ from lobemr.results.flags import Flag
 
 GOOD, LIMITED, FAILED = "good", "limited", "failed"
 NO_LUNG, LITTLE_LUNG = "no lung", "too little lung in this slice"
-_LEAST_MEASURED = 2 / 3
+LEAST_MEASURED = 2 / 3
 # Slices that together hold less of the lung do not lower the exam's grade.
 _NEGLIGIBLE = 0.05
 
@@ -36,6 +36,11 @@ class SliceQuality:
     lung_cm2: float | None = None
     # GOOD, LIMITED or FAILED, and "" where there is no lung to measure.
     quality: str = ""
+    # What unaffected lung shows in this slice as measured, and its standard error as a share.
+    ventilation_level: float | None = None
+    ventilation_level_error: float | None = None
+    perfusion_level: float | None = None
+    perfusion_level_error: float | None = None
 
     def __post_init__(self) -> None:
         if not self.quality and self.no_ventilation not in (NO_LUNG, LITTLE_LUNG):
@@ -77,7 +82,7 @@ def grade_exam(slices: Sequence[SliceQuality]) -> ExamQuality:
     ventilated = sum(each.lung_cm2 or 1 for each in graded if each.has_ventilation)
     perfused = sum(each.lung_cm2 or 1 for each in graded if each.has_perfusion)
     poor = [each for each in graded if each.quality != GOOD]
-    if not graded or max(ventilated, perfused) < _LEAST_MEASURED * total:
+    if not graded or max(ventilated, perfused) < LEAST_MEASURED * total:
         quality = FAILED
     elif sum(each.lung_cm2 or 1 for each in poor) > _NEGLIGIBLE * total:
         quality = LIMITED

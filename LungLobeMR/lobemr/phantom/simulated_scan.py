@@ -58,6 +58,8 @@ class Protocol:
     pixels: int = 128
     pixel_mm: float = 3.3
     thickness_mm: float = 12.0
+    # The percentage of the lung that lies before the stack, and behind it.
+    uncovered: float = 1.5
     frame_seconds: float = FRAME_SECONDS
     # Of the parenchyma, in one frame.
     snr: float = 15.0
@@ -130,7 +132,7 @@ class BreathingChest:
     def slice_grid(self, protocol: Protocol) -> Grid:
         """Plan coronal slices that are spread evenly over the depth of the lungs."""
         inside = self.body.grid.to_ras(np.argwhere(self.body.lobes)[::7])
-        low, high = np.percentile(inside, [1.5, 98.5], axis=0)
+        low, high = np.percentile(inside, [protocol.uncovered, 100 - protocol.uncovered], axis=0)
         step = (high - low)[1] / protocol.slices
         shape = (protocol.slices, protocol.pixels, protocol.pixels)
         affine = coronal_grid(shape, (step, protocol.pixel_mm, protocol.pixel_mm)).affine.copy()
