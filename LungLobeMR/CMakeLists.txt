@@ -73,10 +73,12 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/analysis/counting.py
   lobemr/analysis/decisions.py
   lobemr/analysis/exam_numbers.py
+  lobemr/analysis/exhalation.py
   lobemr/analysis/facts.py
   lobemr/analysis/folder.py
   lobemr/analysis/function_table.py
   lobemr/analysis/gas_scans.py
+  lobemr/analysis/inflation.py
   lobemr/analysis/left_out_slices.py
   lobemr/analysis/lobes_step.py
   lobemr/analysis/manifest.py
@@ -105,6 +107,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/cli/demo_command.py
   lobemr/cli/evaluate_command.py
   lobemr/cli/function_command.py
+  lobemr/cli/inflation_command.py
   lobemr/cli/main.py
   lobemr/cli/progress.py
   lobemr/cli/quantify_command.py

@@ -3,10 +3,8 @@ import csv
 import pytest
 
 import lobemr
-from lobemr.analysis.counting import EXCLUDED_FILE
 from lobemr.cli.main import main
 from lobemr.exams.assembly import assemble_exam
-from lobemr.images.image_files import write_volume
 from lobemr.phantom import breathing_exam
 
 
@@ -20,7 +18,6 @@ def test_quantify_on_an_exams_own_maps_repeats_its_function_table(tmp_path, rule
     exam = assemble_exam([known.series], None)
     result = lobemr.measure_function(exam, rule=rule)
     result.save(folder := tmp_path / "exam")
-    write_volume(result.summary.excluded, folder / EXCLUDED_FILE)
     ours = read(folder / "function.csv")
     assert float(ours["lung"]["vessels_percent"]) > 0
     for name, share in (("ventilation", "vdp_percent"), ("perfusion", "qdp_percent")):

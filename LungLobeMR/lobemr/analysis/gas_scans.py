@@ -18,14 +18,17 @@ BIN_EDGES = (0.33, 0.66, 1.0, 1.33, 1.66)
 _BINS = tuple(f"bin{number}_percent" for number in range(1, 7))
 _AGREEMENT = ("proton_vdp_percent", "paired_xenon_vdp_percent", "agreement_percent", "defect_dice")
 GAS_COLUMNS = ("xenon_vdp_percent", *_BINS, "set_aside_percent", *_AGREEMENT)
-APPLIED = "Defects are judged after bias correction, without the main airways and the lung's rim."
+APPLIED = (
+    "Defects are judged after bias correction and a median filter, without the main airways and "
+    "the lung's rim."
+)
 _RIM_MM, _AIRWAY_MM = 3.0, 18.0
 
 
 def prepare_gas(
     values: Volume, lung: LungShape, alignment: Alignment, inside: np.ndarray
 ) -> tuple[Volume, Volume]:
-    """Give the scan without the coil's bias, and what is set aside: 1 rim, 2 main airways.
+    """Give the scan without speckle or the coil's bias, and what is set aside: 1 rim, 2 airways.
 
     `inside` marks the lung on the scan's grid.
     """
@@ -39,18 +42,17 @@ def prepare_gas(
     bright = voxels > np.nanmean(voxels[inside])
     # Airways are bright, and too narrow to hold a box that fits into ventilated lung.
     box = np.maximum(np.rint(_AIRWAY_MM / grid.spacing), 1).astype(int)
-    broad = ndimage.grey_opening(np.nan_to_num(voxels), box) > 0.4 * np.nanmean(voxels[inside])
-    airways = (
-        (bright & ~broad)[inside]
-        & lung.near_main_airways(placed)
-        & (placed[:, 2] < lung.ends[1, 2])
-    )
+    narrow = voxels > 2 * ndimage.grey_opening(np.nan_to_num(voxels), box)
+    central = lung.near_main_airways(placed) & (placed[:, 2] < lung.ends[1, 2])
+    airways = (bright & narrow)[inside] & central
     aside = np.zeros(grid.shape, np.uint8)
     aside[inside] = np.where(airways, 2, rim)
     fitted = inside & (aside == 0) & (voxels > 0)
+    smooth = ndimage.median_filter(voxels, np.where(np.arange(3) == grid.slice_axis, 1, 3))
+    smooth = np.where(np.isfinite(voxels + smooth), smooth, voxels)
     if fitted.sum() < 200:
-        return values.with_voxels(voxels), values.with_voxels(aside)
-    return values.with_voxels(voxels / _bias(values, fitted)), values.with_voxels(aside)
+        return values.with_voxels(smooth), values.with_voxels(aside)
+    return values.with_voxels(smooth / _bias(values, fitted)), values.with_voxels(aside)
 
 
 def _bias(values: Volume, fitted: np.ndarray) -> np.ndarray:
@@ -71,7 +73,7 @@ def _bias(values: Volume, fitted: np.ndarray) -> np.ndarray:
     design = np.column_stack([np.broadcast_to(term, fitted.shape)[some] for term in terms])
     logs = np.log(values.voxels[some].astype(float))
     weights = np.eye(len(terms))[0] * np.percentile(logs, 80)
-    ridge = np.diag([0, *[0.01] * (len(terms) - 1)])
+    ridge = np.diag([0, *[0.01] * 3, *[0.05] * 6])
     for _ in range(20):
         trust = np.clip(1 - (np.minimum(logs - design @ weights, 0) / np.log(0.6)) ** 2, 0, 1) ** 2
         trusted = design.T * trust / trust.sum()

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lobemr.analysis.counting import CountedMap, owners_on
+from lobemr.analysis.exhalation import INFLATION_COLUMNS, add_changes, map_exhaled
 from lobemr.analysis.function_table import FunctionSummary
 from lobemr.analysis.gas_scans import APPLIED, GAS_COLUMNS, XENON_RULE, GasCounts, prepare_gas
 from lobemr.analysis.quantify import (
@@ -35,7 +36,6 @@ from lobemr.results.result import Result
 from lobemr.segmentation.segment import segment
 from lobemr.storage.json_format import Record
 
-INFLATION_COLUMNS = ("inspiration_ml", "expiration_ml", "change_ml", "change_percent")
 # Every key that a row can have.
 MAP_COLUMNS = (*columns(DEFAULT_RULE), "alignment", "moved_mm", *GAS_COLUMNS, *INFLATION_COLUMNS)
 _GAS_NAME = re.compile(r"(xe(non)?|gas|helium)[ _-]?(129)?[ _-]?(vent[a-z]*)?[ _-]?(map)?", re.I)
@@ -142,7 +142,10 @@ def read_other_map(source: MapSource, segmentation: Result, name: str = "") -> O
         other = replace(other, volumes={"": exam.stack, "-excluded": excluded})
         source = replace(source, gas=False)
     said_gas = bool(_GAS_NAME.fullmatch(name)) or source.rule == XENON_RULE
-    other, alignment = _align(other, source, segmentation, said_gas)
+    if source.expiration:
+        other, alignment = _align_expiration(other, segmentation)
+    else:
+        other, alignment = _align(other, source, segmentation, said_gas)
     volumes = {**other.volumes, **dict(zip(_SHIFTS, alignment.shifts, strict=False))}
     return replace(
         other, volumes=volumes, method=alignment.method, matrix=alignment.matrix.tolist()
@@ -153,7 +156,7 @@ def _align(
     other: OtherMap, source: MapSource, lobes: Result, said_gas: bool
 ) -> tuple[OtherMap, Alignment]:
     values, volumes, labels = other.volumes[""], dict(other.volumes), lobes.labels
-    lung = there = LungShape(labels)
+    lung = LungShape(labels)
     signal, is_mask, alignment = placing.Signal(values, lung), holds_classes(values), Alignment()
     said_gas &= bool(np.isfinite(values.voxels).all())
     gas = signal.is_lung_sized and (said_gas or (signal.has_noise_floor and not other.unit))
@@ -162,8 +165,7 @@ def _align(
         anatomy = segment(source.anatomy, lung_only=True)
         volumes["-anatomy"] = anatomy.image or values
         alignment = placing.align_by_anatomy(anatomy.labels, lung)
-        there = LungShape(anatomy.labels)
-        if gas and rate_fit(signal.outline, there).outside > 0.2:
+        if gas and rate_fit(signal.outline, there := LungShape(anatomy.labels)).outside > 0.2:
             # The two were not taken in one breath-hold after all.
             alignment = placing.align_by_outline(signal, there).then(alignment)
     elif source.register:
@@ -183,6 +185,19 @@ def _align(
     return replace(
         other, volumes=volumes, kind="gas" if "-corrected" in volumes else "map"
     ), alignment
+
+
+def _align_expiration(other: OtherMap, lobes: Result) -> tuple[OtherMap, Alignment]:
+    """Turn an expiration image into a map of ventilation that was taken with that image."""
+    if lobes.image is None:
+        raise InputError("The image of the lobes is needed beside the expiration image.")
+    image, found = other.volumes[""], segment(other.volumes[""], lung_only=True)
+    lung = LungShape(lobes.labels)
+    alignment = placing.align_by_anatomy(found.labels, lung, (image, lobes.image))
+    exhaled, note = map_exhaled(image, lobes.image, lobes.labels, alignment)
+    notes = [other.notes, note, *(f"In expiration: {flag.message}" for flag in found.flags)]
+    volumes, said = {"": exhaled, "-anatomy": image}, " ".join(filter(None, notes))
+    return OtherMap(volumes, "ml/ml", said, kind="expiration", rule=None), alignment
 
 
 def _check_same_patient(source: MapSource, segmentation: Result) -> None:
@@ -230,23 +245,29 @@ def measure_map(
         gas = GasCounts(corrected, moved, excluded)
         if rule and not rule.limits:
             judged = CountedMap(corrected, owners_on(moved, values.grid), rule, excluded.voxels)
-    points = counted.grid.to_ras(np.argwhere(counted.lung))
+    some = slice(None, None, len(counted.owners) // 20_000 + 1)
+    at = np.unravel_index(np.flatnonzero(counted.lung)[some], counted.grid.shape)
+    points = counted.grid.to_ras(np.column_stack(at))
     sizes = np.bincount(lobes.labels.voxels.ravel(), minlength=256) * lobes.labels.grid.voxel_ml
     for row, members in zip(rows, regions_of(lobes.anatomy).values(), strict=True):
         row |= {"flags": flag_codes(lobes.flags), "unit": other.unit, "alignment": alignment.method}
         if members:
             row["notes"] = f"{other.notes} {row['notes']}".strip()
             row["volume_ml"] = float(sizes[members].sum())
-            inside = counted.within(members)
+            inside = np.isin(counted.owners[some], members)
             row["moved_mm"] = alignment.moved_mm(points[inside]) if inside.any() else None
         if members and gas:
             numbers = judged.numbers(judged.within(members))
             row |= gas.numbers(members) | {k: numbers[k] for k in numbers if "defect" in k and rule}
             row["notes"] = f"{APPLIED} {row['notes']}".strip()
+    if other.kind == "expiration":
+        add_changes(rows, list(regions_of(lobes.anatomy).values()), counted)
     shown, said = (judged, rule) if rule or not gas else (gas.counted, XENON_RULE)
     defects = shown.on_grid((shown.verdicts == 1).view(np.uint8)) if said else None
     # On the scan itself, whatever lies outside the lobes shows.
     image = other.volumes.get("-anatomy") or (None if alignment.moves else lobes.image)
     overlay = replace(lobes, labels=moved, image=values if gas else image or values)
     words = f"{_HOW[alignment.method]} {said.describe() if said else ''}".strip()
+    if other.kind == "expiration":
+        words = "Ventilation is the share of its volume in inspiration that the lung has lost."
     return MeasuredMap(name, rows, values, defects, words, overlay)

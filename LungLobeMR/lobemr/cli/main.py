@@ -1,6 +1,8 @@
 """Picks the subcommand, and turns the errors that users can put right into messages."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -18,6 +20,7 @@ COMMANDS = {
     "stack": "write the 3D stack that 'segment' would work on",
     "batch": "segment a folder or a list of exams",
     "quantify": "align any map to the lobes, and give its statistics by lobe",
+    "inflation": "give each lobe's volume in inspiration and expiration, and its change",
     "split": "divide a lung mask into lobes along drawn fissures",
     "evaluate": "compare segmentations with references",
     "synth": "make pseudo-MR from a CT, or a training set from many",
@@ -31,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # On Windows, redirected output is in a code page that lacks many letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Python would search every object for cycles as it exits, which takes half a second.
+    atexit.register(gc.freeze)
     name = " ".join(["lobemr", *words[:1]])
     try:
         return _run(words)

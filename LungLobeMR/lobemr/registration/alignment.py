@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
+from lobemr.images.separable import axis_weights, resample_axes
 from lobemr.images.volume import Volume
 
 
@@ -44,10 +45,17 @@ class Alignment:
         affine = grid.affine.copy()
         affine[:3, 3] = grid.to_ras(first)
         wider = Grid(tuple(last - first + 1), affine)
-        # Plane by plane, so that a fine grid needs little memory.
-        planes = (centres(wider.plane(0, index)) for index in range(wider.shape[0]))
-        moved = [sample(labels, self.to_exam(plane), 0, "grid-constant") for plane in planes]
-        return Volume(np.reshape(moved, wider.shape), wider)
+        # The alignment is smooth, so a fine grid is filled in from points some millimetres apart.
+        strides = np.maximum(4 // grid.spacing, 1)
+        nodes = Grid(tuple(np.ceil(wider.shape / strides) + 1), affine * [*strides, 1])
+        places = labels.grid.to_indices(self.to_exam(centres(nodes))).T.reshape(3, *nodes.shape)
+        axes = zip(nodes.shape, wider.shape, strides, strict=True)
+        between = [axis_weights(few, np.arange(many) / stride, 1) for few, many, stride in axes]
+        padded, index = np.pad(labels.voxels, 1), np.zeros(wider.shape, np.int32)
+        for place, size in zip(places, padded.shape, strict=True):
+            nearest = np.clip(resample_axes(place + 1.5, between), 0, size - 1).astype(np.int32)
+            index = index * size + nearest
+        return Volume(padded.take(index), wider)
 
     def then(self, second: "Alignment") -> "Alignment":
         """Chain this alignment, which leads to another scan, with that scan's own."""
@@ -62,14 +70,13 @@ class Alignment:
 
     def moved_mm(self, points: np.ndarray) -> float:
         """Measure how far the exam's lung moved to reach these points, on average."""
-        points = points[:: len(points) // 2000 + 1]
         return float(np.linalg.norm(self.to_exam(points) - points, axis=1).mean())
 
 
-def sample(volume: Volume, points: np.ndarray, order: int = 1, mode: str = "nearest") -> np.ndarray:
+def sample(volume: Volume, points: np.ndarray, order: int = 1) -> np.ndarray:
     """Read a volume at (n, 3) RAS points."""
     indices = volume.grid.to_indices(points).T
-    return ndimage.map_coordinates(volume.voxels, indices, order=order, mode=mode)
+    return ndimage.map_coordinates(volume.voxels, indices, order=order, mode="nearest")
 
 
 def centres(grid: Grid) -> np.ndarray:

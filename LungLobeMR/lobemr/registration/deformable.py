@@ -22,7 +22,7 @@ def deform(
     """
     size = max(np.ptp(scan.ends, axis=0).max() / 260, 0.5)
     affine = alignment = Alignment("anatomy", matrix)
-    for step_mm, pair in [(8, ()), (6, images), (4.5, images)]:
+    for step_mm, pair in [(8, ()), *[(6, images)] * bool(images), (4.5, images)]:
         grid = grid_around(scan.points, step_mm * size, 20)
         here = centres(grid)
         there = affine.to_exam(here)

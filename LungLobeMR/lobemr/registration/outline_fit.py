@@ -1,9 +1,11 @@
 """Fitting a scan's outline to the lung mask, where part of the lung may be missing from it."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from lobemr.images.grid import Grid
 from lobemr.images.masks import bounding_box
@@ -24,6 +26,10 @@ _STIFFNESS = np.array(
         [100, 10, 100, 1e-3, 1e4, 20, 100],
         [100, 100, 10, 1e-3, 100, 20, 300],
     ]
+)
+# The centres of smooth local bends, as shares of the lung's size from its middle.
+_BUMPS = np.array(
+    list(itertools.product((-0.45, -0.15, 0.15, 0.45), (-0.3, 0, 0.3), (-0.45, -0.15, 0.15, 0.45)))
 )
 
 
@@ -82,36 +88,35 @@ def find_outline(values: Volume, level: float) -> np.ndarray:
     return values.grid.to_ras(np.concatenate(points)[chosen])
 
 
-def fit_outline(outline: np.ndarray, lung: LungShape, view: Grid) -> Alignment:
-    """Find the shift, turn and stretch that leave least of the outline outside the lung.
+def fit_outline(outline: np.ndarray, lung: LungShape, view: Grid) -> tuple[Alignment, OutlineFit]:
+    """Find the alignment that leaves least of the outline outside the lung. `view` is the scan's.
 
     An outline outside the lung costs, and lung without an outline does not, so that the lobes do
-    not slide away from a defect. `view` is the grid of the scan.
+    not slide away from a defect. The fit is rated after shifting, turning and stretching: the
+    bends that follow would make any person's lungs fit.
     """
-    middle, fits = outline.mean(0), []
-    basis = _terms(outline - middle)
-    free = np.eye(3)
+    middle, free, fits = outline.mean(0), np.eye(3), []
     for grid in (view, lung.view):
         # A few slices would fit at many depths, so their header decides that.
         if (grid.spacing * grid.shape)[grid.slice_axis] < _SLAB_MM:
             free = np.eye(3) - np.outer(*[grid.directions[:, grid.slice_axis]] * 2)
+    extent = np.ptp(lung.ends, axis=0)
+    basis = _terms(outline - middle, extent)
     for place in (middle, middle + free @ (lung.centre - middle)):
         for stretch in (0.85, 1, 1.15):
             start = np.eye(3, 7)
             start[2, 2], start[:, 3] = stretch, place
-            fits.append(_refine(basis[::5], lung, start, free))
-    weights = _refine(basis, lung, min(fits, key=lambda fit: fit[0])[1], free)[1]
+            fits.append(_refine(basis[::5, :7], lung, start, free))
+    weights = _refine(basis[:, :7], lung, min(fits, key=lambda fit: fit[0])[1], free)[1]
+    fit = rate_fit(basis[:, :7] @ weights.T, lung)
+    weights = _refine(basis, lung, np.pad(weights, [(0, 0), (0, len(_BUMPS))]), free)[1]
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([weights[:, :3], weights[:, 3] - weights[:, :3] @ middle])
-    grid = grid_around(np.linalg.solve(matrix[:3, :3], (lung.ends - matrix[:3, 3]).T).T, 20)
-    bends = np.linalg.solve(
-        matrix[:3, :3], weights[:, 4:] @ _terms(centres(grid) - middle)[:, 4:].T
-    )
-    return Alignment(
-        "outline",
-        matrix,
-        tuple(Volume(b.reshape(grid.shape), grid) for b in bends.astype(np.float32)),
-    )
+    back = np.linalg.inv(matrix[:3, :3])
+    grid = grid_around((lung.ends - matrix[:3, 3]) @ back.T, 12)
+    bends = back @ weights[:, 4:] @ _terms(centres(grid) - middle, extent)[:, 4:].T
+    shifts = tuple(Volume(bend.reshape(grid.shape), grid) for bend in bends.astype(np.float32))
+    return Alignment("outline", matrix, shifts), fit
 
 
 def rate_fit(points: np.ndarray, lung: LungShape) -> OutlineFit:
@@ -144,16 +149,18 @@ def _judged(points: np.ndarray, distance: np.ndarray, lung: LungShape) -> np.nda
     return in_view(lung.view, points) & ~((distance > 0) & lung.near_main_airways(points))
 
 
-def _terms(points: np.ndarray) -> np.ndarray:
-    return np.column_stack([points, np.ones(len(points)), points * points[:, 2:] / 100])
+def _terms(points: np.ndarray, extent: np.ndarray) -> np.ndarray:
+    bumps = np.exp(-cdist(points / max(extent), _BUMPS, "sqeuclidean") / (2 * 0.18**2))
+    return np.column_stack([points, np.ones(len(points)), points * points[:, 2:] / 100, bumps])
 
 
 def _refine(
     basis: np.ndarray, lung: LungShape, weights: np.ndarray, free: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Take reweighted Gauss-Newton steps on the cost of `rate_fit`, and give the cost reached."""
-    rest = np.eye(3, 7)
-    for _ in range(30):
+    rest = np.eye(*weights.shape)
+    stiffness = np.pad(_STIFFNESS, [(0, 0), (0, basis.shape[1] - 7)], constant_values=0.003)
+    for _ in range(25):
         points = basis @ weights.T
         distance = sample(lung.distance, points)
         slopes = lung.slopes(points, distance)
@@ -163,7 +170,7 @@ def _refine(
         trusted = design.T * trust / max(judged.sum(), 1)
         rest[:, 3] = weights[:, 3]
         strain = weights - rest
-        pull = trusted @ distance + (_STIFFNESS * strain).ravel()
-        step = np.linalg.solve(trusted @ design + np.diag(_STIFFNESS.ravel()), pull)
+        pull = trusted @ distance + (stiffness * strain).ravel()
+        step = np.linalg.solve(trusted @ design + np.diag(stiffness.ravel()), pull)
         weights = weights - step.reshape(weights.shape)
-    return rate_fit(basis @ weights.T, lung).cost + (_STIFFNESS * strain**2).sum(), weights
+    return rate_fit(basis @ weights.T, lung).cost + (stiffness * strain**2).sum(), weights
