@@ -14,7 +14,6 @@ set(MODULE_PYTHON_SCRIPTS
   LobeEvaluationLib/result_nodes.py
   LobeEvaluationLib/results_panel.py
   LobeEvaluationLib/scene_study.py
-  LobeEvaluationLib/screen_tables.py
   )
 
 set(MODULE_PYTHON_RESOURCES

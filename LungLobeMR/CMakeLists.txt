@@ -6,7 +6,6 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/__init__.py
   LungLobeMRLib/bridge/__init__.py
   LungLobeMRLib/bridge/dicom_database.py
-  LungLobeMRLib/bridge/exam_slices.py
   LungLobeMRLib/bridge/node_frames.py
   LungLobeMRLib/bridge/node_records.py
   LungLobeMRLib/bridge/segment_reading.py
@@ -27,44 +26,51 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/fissures/options.py
   LungLobeMRLib/fissures/tool.py
   LungLobeMRLib/logic/__init__.py
+  LungLobeMRLib/logic/analysing.py
   LungLobeMRLib/logic/case_in_scene.py
   LungLobeMRLib/logic/child_work.py
-  LungLobeMRLib/logic/doubt.py
+  LungLobeMRLib/logic/derived_nodes.py
   LungLobeMRLib/logic/exam_nodes.py
   LungLobeMRLib/logic/exam_sources.py
+  LungLobeMRLib/logic/exam_state.py
   LungLobeMRLib/logic/exporting.py
   LungLobeMRLib/logic/installing.py
-  LungLobeMRLib/logic/map_nodes.py
-  LungLobeMRLib/logic/map_numbers.py
+  LungLobeMRLib/logic/loose_nodes.py
   LungLobeMRLib/logic/module_logic.py
-  LungLobeMRLib/logic/node_results.py
+  LungLobeMRLib/logic/node_analysis.py
   LungLobeMRLib/logic/opening.py
   LungLobeMRLib/logic/parameters.py
   LungLobeMRLib/logic/scene_job.py
-  LungLobeMRLib/logic/segmenting.py
+  LungLobeMRLib/logic/slice_match.py
   LungLobeMRLib/logic/study_review.py
   LungLobeMRLib/panel/__init__.py
   LungLobeMRLib/panel/advanced.py
+  LungLobeMRLib/panel/aiming.py
   LungLobeMRLib/panel/binding.py
+  LungLobeMRLib/panel/captions.py
   LungLobeMRLib/panel/case_list.py
   LungLobeMRLib/panel/controls.py
   LungLobeMRLib/panel/dialogs.py
-  LungLobeMRLib/panel/exam_display.py
   LungLobeMRLib/panel/exam_section.py
   LungLobeMRLib/panel/file_reader.py
   LungLobeMRLib/panel/function_section.py
   LungLobeMRLib/panel/job_progress.py
+  LungLobeMRLib/panel/layouts.py
   LungLobeMRLib/panel/lobes_panel.py
-  LungLobeMRLib/panel/map_layouts.py
-  LungLobeMRLib/panel/map_views.py
-  LungLobeMRLib/panel/numbers_section.py
+  LungLobeMRLib/panel/lobes_tab.py
   LungLobeMRLib/panel/page_updater.py
+  LungLobeMRLib/panel/pictures.py
+  LungLobeMRLib/panel/reader_row.py
   LungLobeMRLib/panel/result_section.py
   LungLobeMRLib/panel/result_watcher.py
   LungLobeMRLib/panel/sample_data.py
+  LungLobeMRLib/panel/saving_section.py
+  LungLobeMRLib/panel/scans_tab.py
+  LungLobeMRLib/panel/slices_tab.py
   LungLobeMRLib/panel/study_section.py
   LungLobeMRLib/panel/value_table.py
   LungLobeMRLib/panel/views.py
+  LungLobeMRLib/panel/visit_tab.py
   lobemr/__init__.py
   lobemr/__main__.py
   lobemr/analysis/__init__.py
@@ -196,7 +202,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/exam_maps.py
   lobemr/functional/exam_rhythms.py
   lobemr/functional/frame_registration.py
-  lobemr/functional/function_page.py
   lobemr/functional/intensity.py
   lobemr/functional/levelling.py
   lobemr/functional/lung_window.py
@@ -285,7 +290,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/results/measures.py
   lobemr/results/opacities.py
   lobemr/results/overlays.py
-  lobemr/results/page.py
   lobemr/results/result.py
   lobemr/results/stored_results.py
   lobemr/segmentation/__init__.py

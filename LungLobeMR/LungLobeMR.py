@@ -26,9 +26,9 @@ class LungLobeMR(ScriptedLoadableModule):
         parent.dependencies = ["Segmentations", "SegmentEditor", "Markups", "Sequences", "Tables"]
         parent.contributors = ["The LungLobeMR contributors"]
         parent.helpText = _(
-            "Segments the lungs and their lobes on chest MRI. Click <b>Open exam</b>, then "
-            "<b>Segment lobes</b>; a free-breathing film gives ventilation and perfusion too. "
-            "Check the result, correct a fissure if need be, and save the report. "
+            "Segments the lungs and their lobes on chest MRI. Click <b>Open exam</b>; a "
+            "free-breathing time series gives ventilation and perfusion too. Check the result, "
+            "correct a fissure if need be, and click <b>Accept and save</b>. "
             "Nothing leaves this computer.<p>Research software, "
             "not for diagnosis. It is not yet validated on real ufSSFP exams or on children."
         )
@@ -47,7 +47,7 @@ class LungLobeMR(ScriptedLoadableModule):
 def start_services() -> None:
     """What must work even if the panel is never opened, as after loading a saved scene."""
     from LungLobeMRLib.fissures.effect_setup import register_effect
-    from LungLobeMRLib.panel.map_layouts import add_layouts
+    from LungLobeMRLib.panel.layouts import add_layouts
     from LungLobeMRLib.panel.result_watcher import edit_watcher
     from LungLobeMRLib.panel.sample_data import register_sample
 

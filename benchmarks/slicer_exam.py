@@ -1,4 +1,4 @@
-"""A DICOM exam of 8 series × 160 frames at 256² through the panel, beside `lobemr segment`.
+"""A DICOM exam of 8 series × 160 frames at 256² through the panel, beside `lobemr function`.
 
     python benchmarks/slicer_exam.py
 
@@ -18,41 +18,39 @@ sys.path[:0] = [str(ROOT / "Testing"), str(ROOT / "Testing" / "in_slicer")]
 
 def measure() -> bool:
     import qt
-    from driving import wait_until
     from panel_driving import DicomTest
 
     from lobemr.images.image_files import read_volume
     from lobemr.phantom import write_exam
-    from LungLobeMRLib.logic.map_nodes import has_maps
 
     class FullExam(DicomTest):
         def runTest(self) -> None:
             write_exam(self.exam, slices=8, frames=160, pixels=256)
-            labels = self.folder / "command.nii.gz"
-            command = [sys.executable, "-m", "lobemr", "segment", self.exam, "-o", labels]
+            labels = self.folder / "command" / "lobes.nii.gz"
+            command = [sys.executable, "-m", "lobemr", "function", self.exam, "-o", labels.parent]
             ticks = [time.perf_counter()]
             subprocess.run(command, cwd=ROOT / "LungLobeMR", check=True, capture_output=True)
-            print(f"\nlobemr segment               {time.perf_counter() - ticks[0]:7.1f} s")
+            print(f"\nlobemr function              {time.perf_counter() - ticks[0]:7.1f} s")
 
             ticks = [time.perf_counter()]
             timer = qt.QTimer()
             timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
             timer.start(20)
             self.open(self.exam)
-            print(f"From the folder to the image {time.perf_counter() - ticks[0]:7.1f} s")
-            self.click("segmentLobes")
-            wait_until(lambda: self.settings.result, 900)
-            print(f"             ... to the lobes {time.perf_counter() - ticks[0]:6.1f} s")
-            wait_until(lambda: has_maps(self.settings.result), 900)
-            print(f"              ... to the maps {time.perf_counter() - ticks[0]:6.1f} s")
+            print(f"From the folder to the maps  {time.perf_counter() - ticks[0]:7.1f} s")
+            self.assertTrue(self.analysis.maps)
             timer.stop()
             stall = max(after - before for before, after in pairwise(ticks))
             print(f"Longest pause of the window  {stall:7.1f} s")
 
             node = self.settings.result
             self.assert_labels(node, read_volume(labels))
+            self.widget.logic.export_folder(node, self.folder / "panel")
+            for name in ("lobes.csv", "function.csv", "slices.csv"):
+                ours, theirs = (self.folder / each / name for each in ("panel", "command"))
+                self.assertEqual(ours.read_text("utf-8"), theirs.read_text("utf-8"))
             self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
-            print("The stack and the lobes are the command's, and the DICOM SEG loads back.")
+            print("The lobes and the tables are the command's, and the DICOM SEG loads back.")
 
     return unittest.TextTestRunner(stream=sys.stdout).run(FullExam()).wasSuccessful()
 

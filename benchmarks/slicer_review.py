@@ -2,9 +2,10 @@
 
     python benchmarks/slicer_review.py [ACCEPTS [FOLDER]]
 
-Two generated films of 8 slices × 160 frames at 256² are run once, and their case folders copied.
-Every case is corrected before it is accepted. The pages, which another process draws, are left
-out. A FOLDER keeps the two films' results for the next run. It starts the Slicer that `SLICER`
+Two synthetic exams of 8 slices × 160 frames at 256² are run once, and their case folders copied.
+Every case is corrected before it is accepted, and each of those timed opens beside its last visit.
+ The pages, which another process draws, are left
+out. A FOLDER keeps the two exams' results for the next run. It starts the Slicer that `SLICER`
 names or that is on PATH. Needs Linux.
 """
 
@@ -23,7 +24,7 @@ sys.path[:0] = [str(TESTING), str(TESTING / "in_slicer")]
 CASES = 200
 
 
-def run_two_films(folder: Path) -> None:
+def run_two_exams(folder: Path) -> None:
     from lobemr.phantom import write_exam
     from lobemr.study.batch import run_batch
 
@@ -54,29 +55,38 @@ def measure(accepts: int, folder: Path) -> bool:
     import test_study_panel
     from driving import click_with_mouse, pause
     from fissure_driving import drag, options
+    from panel_driving import views_on_show
 
     from fissure_drawing import raised
     from lobemr.fissures.kinds import LEFT_OBLIQUE
     from LungLobeMRLib.bridge.segment_reading import labels_of
+    from LungLobeMRLib.logic import study_review
 
     class Morning(test_study_panel.StudyTest):
         def runTest(self) -> None:
             self.enterContext(mock.patch.object(self.section.pages, "update_soon"))
             copy_cases(folder / "two", study := self.folder / "study")
             self.section.open(study)
+            # Only the later visits wait, so that each has one before it to show.
+            waits = study_review.is_waiting
+            later = lambda entry: waits(entry) and entry.case.date > "2025"  # noqa: E731
+            self.enterContext(mock.patch.object(study_review, "is_waiting", later))
+            self.click_case("case001")
+            self.tab("Last visit")
             rows = []
             for _ in range(accepts):
-                self.press("correctCase")
+                self.press("correctFissures")
                 drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 4, 15))
                 options().back.click()
                 self.look()
                 pause(0.5)
                 clocks = time.perf_counter, time.process_time, time.thread_time
                 starts = [clock() for clock in clocks]
-                click_with_mouse(self.control("acceptCase"))
+                click_with_mouse(self.control("accept"))
                 pause(0.06)  # The views are aimed once they have their size.
                 slicer.util.forceRenderAllViews()
                 rows.append([c() - s for c, s in zip(clocks, starts, strict=True)] + [megabytes()])
+                self.assertIn("LobeEarlier1", views_on_show())
             self.assertEqual(self.text("studyTally"), f"{accepts} of {CASES} done")
             self.assertEqual(sum(entry.edited for entry in self.section.review.entries), accepts)
             *times, memory = zip(*rows, strict=True)
@@ -94,5 +104,5 @@ if __name__ == "__main__":
         sys.modules["slicer"].util.exit(0 if measure(int(sys.argv[1]), Path(sys.argv[2])) else 1)
     else:
         with TemporaryDirectory() as scratch:
-            run_two_films(kept := Path([*sys.argv[2:], scratch][0]).absolute())
+            run_two_exams(kept := Path([*sys.argv[2:], scratch][0]).absolute())
             sys.exit(launch(Path(__file__), [*sys.argv[1:], "40"][0], str(kept)))

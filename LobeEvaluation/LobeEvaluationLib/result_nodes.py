@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import slicer
 
-from LobeEvaluationLib.screen_tables import for_screen, title_of
 from lobemr.anatomy.structures import Structure
 from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.metric_tables import ASTLEY, Row, agreement
 from lobemr.evaluation.plots import colour_of
 from lobemr.evaluation.report import TABLES, Tables
+from lobemr.evaluation.table_words import for_screen, title_of
 from LungLobeMRLib.bridge.table_nodes import fill_table
 
 _Series = slicer.vtkMRMLPlotSeriesNode

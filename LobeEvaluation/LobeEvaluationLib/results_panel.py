@@ -10,7 +10,6 @@ from slicer.i18n import tr as _
 
 from LobeEvaluationLib.disagreement_view import KINDS, DisagreementView
 from LobeEvaluationLib.result_nodes import ResultNodes
-from LobeEvaluationLib.screen_tables import MAIN_COLUMNS
 from lobemr.evaluation.comparison import find_disagreement
 from lobemr.evaluation.evaluating import Evaluation
 from lobemr.evaluation.lobe_masks import STRUCTURES
@@ -18,6 +17,9 @@ from lobemr.evaluation.report import Tables, write_outputs
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.panel.controls import Message, button, describe, row, section, table_view
 from LungLobeMRLib.panel.dialogs import ask_for_file, confirm
+
+# What the narrow panel shows of the metrics by case.
+_MAIN_COLUMNS = ("case", "method", "structure", "dice", "avg_hd_mm")
 
 
 class ResultsPanel:
@@ -116,7 +118,7 @@ class ResultsPanel:
         if self.nodes and (node := self._chosen(self.nodes.tables, self.table_choice)):
             self.table.setMRMLTableNode(node)
             # The panel is narrow, and a scene has just the one case.
-            main = MAIN_COLUMNS[1:] if self._shown and self._shown[1] else MAIN_COLUMNS
+            main = _MAIN_COLUMNS[1:] if self._shown and self._shown[1] else _MAIN_COLUMNS
             for column in range(node.GetNumberOfColumns()):
                 is_minor = node is self.nodes.metrics and node.GetColumnName(column) not in main
                 self.table.setColumnHidden(column, is_minor)

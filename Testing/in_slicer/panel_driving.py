@@ -5,7 +5,7 @@ import pydicom
 import qt
 import slicer
 from DICOMLib import DICOMUtils
-from driving import SlicerTest, click_with_mouse, is_in_view, open_module, wait_until
+from driving import SlicerTest, click_with_mouse, is_in_view, open_module, pause, wait_until
 
 from lobemr.evaluation.metrics import dice
 from lobemr.exams.reading import read_exam
@@ -14,16 +14,40 @@ from lobemr.phantom import chest
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic.exam_nodes import stack_of
+from LungLobeMRLib.panel.reader_row import READER_SETTING
 
 
 class PanelTest(SlicerTest):
     def setUp(self):
         super().setUp()
         self.widget = open_module("LungLobeMR")
+        self.panel = self.widget.panel
+        self.panel._last_tab = "maps"
+        qt.QSettings().setValue(READER_SETTING, "Dr A")
 
     @property
     def settings(self):
         return self.widget.logic.getParameterNode()
+
+    @property
+    def analysis(self):
+        return self.widget.logic.analysis(self.settings.result)
+
+    def tab(self, text):
+        tabs = self.control("modes")
+        number = [tabs.tabText(n) for n in range(tabs.count)].index(text)
+        click_with_mouse(tabs, tabs.tabRect(number).center())
+        pause(0.1)
+
+    def choose(self, name, key):
+        """Pick an entry of a list, as a person does."""
+        choices = self.control(name)
+        choices.currentIndex = choices.findData(key)
+        choices.activated(choices.currentIndex)
+
+    def offered(self, name):
+        nodes = self.control(name)
+        return [nodes.nodeFromIndex(number).GetName() for number in range(nodes.nodeCount())]
 
     def control(self, name):
         return slicer.util.findChild(self.widget.parent, name)
@@ -35,6 +59,15 @@ class PanelTest(SlicerTest):
         self.chest = chest(pixels=96, **options)
         volume = add_volume(slicer.mrmlScene, self.chest.image, "MR")
         self.control("inputVolume").setCurrentNode(volume)
+        return volume
+
+    def add_map(self, values, name, kind="map"):
+        volume = add_volume(slicer.mrmlScene, values, name)
+        self.tab("Other scans")
+        self.choose("scanKind", kind)
+        self.control("mapVolume").nodeActivated(volume)
+        self.finish()
+        self.assertEqual(self.text("runMessage"), "")
         return volume
 
     def click(self, name):
@@ -70,12 +103,12 @@ class PanelTest(SlicerTest):
         return self.settings.inputVolume
 
     def finish(self):
-        wait_until(lambda: self.widget.panel.exam.activity.job is None)
+        wait_until(lambda: self.panel.activity.job is None)
 
     def segment(self, button="segmentLobes", answer=lambda dialog: None):
         answer_next_dialog(answer)
         self.click(button)
-        started = self.widget.panel.exam.activity.job
+        started = self.panel.activity.job
         self.finish()
         self.assertEqual(self.text("runMessage"), "")
         self.assertTrue(started, "The panel asked a question.")
@@ -155,6 +188,40 @@ def import_and_load(folder, database):
     DICOMUtils.importDicom(str(folder), database)
     after = DICOMUtils.allSeriesUIDsInDatabase(database)
     DICOMUtils.loadSeriesByUID([uid for uid in after if uid not in before])
+
+
+def slice_widget(name):
+    return slicer.app.layoutManager().sliceWidget(name)
+
+
+def layer_nodes(view):
+    logic = slice_widget(view).sliceLogic()
+    layers = logic.GetBackgroundLayer(), logic.GetForegroundLayer(), logic.GetLabelLayer()
+    return [layer.GetVolumeNode() for layer in layers]
+
+
+def layers(view):
+    """The names of the background, the foreground and the label map."""
+    return [each and each.GetName() for each in layer_nodes(view)]
+
+
+def views_on_show():
+    names = slicer.app.layoutManager().sliceViewNames()
+    return sorted(name for name in names if slice_widget(name).visible)
+
+
+def drawn_on(view):
+    """The texts, and the ranges of the colour bars, that any of a view's renderers draws."""
+    renderers = slice_widget(view).sliceView().renderWindow().GetRenderers()
+    props = [prop for each in renderers for prop in each.GetViewProps() if prop.GetVisibility()]
+    texts = [(prop.GetInput() or "").strip() for prop in props if prop.IsA("vtkTextActor")]
+    bars = [prop.GetLookupTable().GetRange() for prop in props if prop.IsA("vtkScalarBarActor")]
+    return [*filter(None, texts)], [tuple(np.round(bar, 4).tolist()) for bar in bars]
+
+
+def visible_segmentations():
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    return [node.GetName() for node in nodes if node.GetDisplayVisibility()]
 
 
 def lung_dice(labels, truth):

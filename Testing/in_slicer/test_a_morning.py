@@ -6,9 +6,27 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from driving import is_in_view, logged_errors, open_module, pause, screenshot, wait_until
-from fissure_driving import drag, options
-from panel_driving import PanelTest, answer_next_dialog
+from driving import (
+    click_with_mouse,
+    is_in_view,
+    logged_errors,
+    open_module,
+    pause,
+    screenshot,
+    wait_until,
+)
+from fissure_driving import drag, editor, options
+from panel_driving import (
+    PanelTest,
+    answer_next_dialog,
+    drawn_on,
+    layer_nodes,
+    layers,
+    slice_widget,
+    type_path,
+    views_on_show,
+    visible_segmentations,
+)
 
 from fissure_drawing import raised
 from lobemr.fissures.kinds import LEFT_OBLIQUE
@@ -20,19 +38,22 @@ from LungLobeMRLib.bridge.node_frames import add_sequence, browser_of
 from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of
 from LungLobeMRLib.bridge.volume_nodes import add_volume
-from LungLobeMRLib.logic import map_nodes
+from LungLobeMRLib.logic import node_analysis
+from LungLobeMRLib.logic.derived_nodes import CINE
+from LungLobeMRLib.logic.exam_nodes import stack_of
+from LungLobeMRLib.panel.reader_row import READER_SETTING
 
 
-def layers(view):
-    """The names of the background, the foreground and the label map."""
-    node = slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode")
-    ids = node.GetBackgroundVolumeID(), node.GetForegroundVolumeID(), node.GetLabelVolumeID()
-    return [each and slicer.mrmlScene.GetNodeByID(each).GetName() for each in ids]
+class ClickCounter(qt.QObject):
+    """Counts presses of the mouse button, and each dialog as one more for its own button."""
 
+    count = 0
 
-def visible_segmentations():
-    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-    return [node.GetName() for node in nodes if node.GetDisplayVisibility()]
+    def eventFilter(self, target, event):
+        is_dialog = event.type() == qt.QEvent.Show and target.inherits("QDialog")
+        is_control = any(map(target.inherits, ("QAbstractButton", "QTabBar", "QOpenGLWidget")))
+        self.count += is_dialog or (is_control and event.type() == qt.QEvent.MouseButtonPress)
+        return False
 
 
 def drop(path, widget):
@@ -43,97 +64,133 @@ def drop(path, widget):
     slicer.app.sendEvent(widget, qt.QDropEvent(qt.QPointF(20, 20), *keys))
 
 
-class Films(PanelTest):
-    def test_a_folder_goes_to_maps_a_correction_a_report_and_dicom_without_scrolling(self):
+class TimeSeriesExams(PanelTest):
+    def test_a_folder_goes_to_a_corrected_reviewed_report_and_dicom_in_eight_clicks(self):
         write_exam(self.folder / "exam", slices=6, frames=60, pixels=96)
+        (self.folder / "results").mkdir()
+        slicer.app.installEventFilter(clicks := ClickCounter())
+        self.addCleanup(slicer.app.removeEventFilter, clicks)
         name = self.open(self.folder / "exam").GetName()
-        screenshot("film-opened")
-        self.press("segmentLobes")
-        self.finish()
-        screenshot("film-maps")
-        self.assertEqual(layers("LobeMap1"), [name, f"{name} ventilation", None])
-        self.assertEqual(layers("LobeMap2"), [name, f"{name} perfusion", None])
-        self.assertEqual(layers("LobeDefects"), [name, None, f"{name} defects"])
-        before = self.cells("volumes")
+        screenshot("maps")
+        self.assertEqual(layers("LobeMap1"), [name, f"{name} ventilation", "lobes"])
+        self.assertEqual(layers("LobeMap2"), [name, f"{name} perfusion", "lobes"])
+        self.assertEqual(layers("LobeDefects"), [name, f"{name} defects", "lobes"])
+        for view in views_on_show():
+            self.assertRegex(" ".join(drawn_on(view)[0]), rf"slice \d of 6: \w+ {name} R L")
+        before, bars = self.cells("volumes"), drawn_on("LobeMap2")[1]
+        self.assertEqual(bars, [self.analysis.colour_ranges["perfusion"]])
         self.assertGreater(
             float(before["Right upper"]["QDP %"]), float(before["Left upper"]["QDP %"]) + 10
         )
-        self.assertTrue(is_in_view(self.control("volumes")))
+        self.assertIn("Quality:", self.text("summary"))
+        for control in ("summary", "volumes"):
+            self.assertTrue(is_in_view(self.control(control)), control)
 
-        self.press("playFilm")
-        self.finish()
-        film = self.settings.result.GetNodeReference(map_nodes.FILM)
-        self.assertEqual(layers("LobeAnatomy")[0], film.GetName())
-        wait_until(lambda: browser_of(film).GetSelectedItemNumber() > 1, seconds=30)
-        screenshot("film-playing")
-
-        self.press("reviewed")
         self.press("correctFissures")
-        self.assertFalse(browser_of(film).GetPlaybackActive())
-        screenshot("film-correcting")
+        pause(0.2)
+        screenshot("correcting")
+        self.assertEqual(views_on_show(), ["Green"])
+        view = slice_widget("Green").mrmlSliceNode()
+        self.assertGreater(view.GetDimensions()[0] / view.GetFieldOfView()[0], 1.5, "pixels a mm")
         drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 25))
-        options().back.click()
+        self.assertTrue(is_in_view(options().back))
+        click_with_mouse(options().back)
         after = self.cells("volumes")
         self.assertNotEqual(after["Left lower"]["VDP %"], before["Left lower"]["VDP %"])
         self.assertEqual(after["Whole lung"]["VDP %"], before["Whole lung"]["VDP %"])
-        self.assertFalse(self.control("reviewed").checked)
-        self.assertEqual(layers("LobeMap1"), [name, f"{name} ventilation", None])
+        self.assertEqual(drawn_on("LobeMap2")[1], bars)
 
-        self.control("readerName").text = "A. Reader"
-        self.press("reviewed")
-        self.assertTrue(is_in_view(self.control("saveReport")))
-        self.save("saveReport", "report.html")
-        page = (self.folder / "report.html").read_text("utf-8")
-        self.assertEqual([text for text in (name, "A. Reader") if text not in page], [])
-        (self.folder / "dicom").mkdir()
-        self.save("export dicom", "dicom")
-        self.assertEqual(len(list(self.folder.glob("dicom/*.dcm"))), 3, self.text("resultMessage"))
-        self.press("showLobes")
+        self.press("accept", type_path(self.folder / "results"))
+        self.assertEqual(self.text("resultMessage"), "Saved results. It holds DICOM.")
+        # The eighth is for the reader's name, the first time.
+        self.assertEqual(clicks.count, 7)
+        page = (self.folder / "results" / "report.html").read_text("utf-8")
+        self.assertEqual([text for text in (name, "by Dr A") if text not in page], [])
+        saved = {path.name for path in (self.folder / "results").iterdir()}
+        self.assertLess({"report.pdf", "report.dcm", "segmentation.dcm", "perfusion.dcm"}, saved)
+        self.tab("Lobes")
         pause(0.5)
         self.assertTrue(
             self.settings.result.GetSegmentation().ContainsRepresentation("Closed surface")
         )
-        screenshot("film-lobes")
+        screenshot("lobes")
         self.assertEqual(logged_errors(), [])
+
+    def test_the_slice_in_view_is_named_followed_left_out_and_played(self):
+        write_exam(self.folder / "exam", slices=5, frames=48, pixels=64)
+        self.open(self.folder / "exam")
+        self.tab("Slices")
+        table = self.control("sliceQuality")
+        click_with_mouse(table.viewport(), table.visualItemRect(table.item(1, 1)).center())
+        self.assertIn("slice 2 of 5", drawn_on("LobeDefects")[0][0])
+        canvas = slice_widget("LobeMap1").sliceView().VTKWidget()
+        key = qt.QKeyEvent(qt.QEvent.KeyPress, qt.Qt.Key_B, qt.Qt.NoModifier, "b")
+        slicer.app.sendEvent(canvas, key)
+        pause(0.2)
+        number = table.selectedItems()[0].row() + 1
+        self.assertIn(number, (1, 3))
+        for view in views_on_show():
+            self.assertIn(f"slice {number} of 5", drawn_on(view)[0][0])
+
+        before = self.cells("volumes")
+        self.press("leaveOut")
+        screenshot("slices")
+        self.assertEqual(self.cells("sliceQuality")[str(number)]["Quality"], "left out")
+        self.assertIn(f"slice {number} of 5: left out", drawn_on("LobeMap1")[0][0])
+        shown = slicer.util.arrayFromVolume(layer_nodes("LobeMap1")[1])
+        self.assertTrue(np.isnan(shown[number - 1]).all())
+        self.assertNotEqual(self.cells("volumes"), before)
+        self.press("leaveOut")
+        self.assertEqual(self.cells("volumes"), before)
+
+        self.press("playCine")
+        self.finish()
+        cine = self.settings.result.GetNodeReference(CINE)
+        self.assertEqual(layers("LobeAnatomy")[0], cine.GetName())
+        wait_until(lambda: browser_of(cine).GetSelectedItemNumber() > 1, seconds=30)
+        screenshot("cine")
+        self.press("correctFissures")
+        self.assertFalse(browser_of(cine).GetPlaybackActive())
+        self.assertIn(f"slice {number} of 5", drawn_on("Green")[0][0])
+        drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 2, 25))
+        self.assertIn("fissure.", options().message.label.text.replace("a fissure.", ""))
+        editor().undo()
+        self.assertIn("Hold the mouse button", options().message.label.text)
 
     def test_maps_survive_a_saved_scene_and_leave_with_their_exam(self):
         series = breathing_exam(slices=4, frames=48, pixels=64).series
         untimed = add_sequence(slicer.mrmlScene, TimeSeries(series.frames, series.grid), "A")
         self.control("inputVolume").setCurrentNode(untimed)
-        self.press("segmentLobes")
-        wait_until(lambda: self.settings.result)
         asked = qt.QTimer()
         asked.timeout.connect(
             lambda: (dialog := qt.QApplication.activeModalWidget()) and dialog.accept()
         )
         asked.start(100)
-        wait_until(lambda: map_nodes.has_maps(self.settings.result))
+        self.press("segmentLobes")
+        wait_until(lambda: self.settings.result and self.analysis.maps)
         asked.stop()
         self.assertEqual(self.control("frameSeconds").value, 0.3)
-        before = self.cells("volumes")
+        before, drawn = self.cells("volumes"), drawn_on("LobeMap1")
 
         self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
         slicer.mrmlScene.Clear()
-        map_nodes._unpacked.clear()
+        node_analysis._held.clear()
         slicer.util.loadScene(str(self.folder / "scene.mrb"))
         pause(0.6)
-        self.assertEqual(self.cells("volumes"), before)
-        self.assertEqual(layers("LobeMap1")[1], "A ventilation")
-        rules = self.control("functionRule")
-        rules.currentText = "median"
-        rules.activated(rules.currentIndex)
+        self.assertEqual((self.cells("volumes"), drawn_on("LobeMap1")), (before, drawn))
+        self.choose("functionRule", "median")
         self.assertNotEqual(self.cells("volumes"), before)
         self.control("Ventilation and perfusion").collapsed = False
-        screenshot("film-settings", self.widget.parent)
+        screenshot("settings", self.widget.parent)
         self.control("Ventilation and perfusion").collapsed = True
-        rules.currentText = "healthy"
+        self.choose("functionRule", "reference")
 
         write_volume(chest(pixels=64).image, self.folder / "B.nii.gz")
         slicer.util.loadVolume(str(self.folder / "B.nii.gz"))
         wait_until(lambda: self.settings.result is None, seconds=20)
         self.assertEqual(layers("LobeMap1"), [None] * 3)
         self.assertEqual(self.control("frameSeconds").value, 0)
-        self.assertTrue(slicer.app.layoutManager().sliceWidget("Green").visible)
+        self.assertIn("Green", views_on_show())
 
 
 class SeveralPatients(PanelTest):
@@ -147,36 +204,30 @@ class SeveralPatients(PanelTest):
         self.load("A")
         first = self.segment()
         self.press("reviewed")
-        first_map = add_volume(slicer.mrmlScene, chest(pixels=64).image, "Map of A")
-        self.control("mapVolume").setCurrentNode(first_map)
-        self.click("compute")
-        self.press("showLobes")
+        self.add_map(chest(pixels=64).image, "Map of A")
+        self.tab("Lobes")
         yellow = slicer.app.layoutManager().sliceWidget("Yellow").mrmlSliceNode()
         yellow.SlabReconstructionEnabledOn()
 
         second_volume = self.load("B", size=0.8, seed=1)
         self.assertIs(self.settings.inputVolume, second_volume)
-        self.assertEqual(
-            (self.settings.result, self.settings.mapVolume, visible_segmentations()),
-            (None, None, []),
-        )
+        self.assertEqual((self.settings.result, visible_segmentations()), (None, []))
         self.assertFalse(self.control("volumes").visible or yellow.GetSlabReconstructionEnabled())
         self.segment()
         self.assertEqual(visible_segmentations(), ["B lobes"])
         self.assertFalse(self.control("reviewed").checked)
-        self.control("mapVolume").setCurrentNode(
-            add_volume(slicer.mrmlScene, chest(pixels=64).image, "Map of B")
-        )
-        self.click("compute")
-        second_map = self.settings.mapVolume
+        add_volume(slicer.mrmlScene, chest(pixels=64).image, "Loose map")
+        pause(0.4)
+        self.assertEqual(self.offered("mapVolume"), ["B", "Loose map"])
+        for selector in ("result", "lungSegmentation"):
+            self.assertEqual(self.offered(selector), ["B lobes"])
+        self.assertEqual(self.offered("inputVolume"), ["A", "B", "Loose map"])
 
-        self.control("result").setCurrentNode(first)
+        self.control("inputVolume").setCurrentNode(stack_of(first))
         self.assertEqual((layers("Green")[0], visible_segmentations()), ("A", ["A lobes"]))
-        self.assertIs(self.settings.mapVolume, first_map)
+        self.assertEqual([*self.analysis.other_maps], ["map"])
         self.assertTrue(self.control("reviewed").checked)
         screenshot("still-lobes")
-        self.control("mapVolume").setCurrentNode(second_map)
-        self.assertEqual((layers("Green")[0], visible_segmentations()), ("B", ["B lobes"]))
 
         open_module("Data")
         self.load("C", seed=2)
@@ -200,15 +251,43 @@ class SeveralPatients(PanelTest):
         self.assertEqual(set(np.unique(labels_of(self.settings.result).voxels)), {0, 1, 2, 3, 5})
         screenshot("absent")
         self.load("B")
-        self.assertEqual(self.text("absent"), "Nothing absent")
-        self.control("situs").currentIndex = 2
-        self.control("situs").activated(2)
+        self.assertEqual(self.text("absent"), "Absent: nothing")
+        self.choose("situs", "inversus")
         self.segment()
         self.assertIn("Left middle", self.cells("volumes"))
         screenshot("inversus")
         self.assertTrue(is_in_view(self.control("flags")))
         self.control("inputVolume").setCurrentNode(first)
-        self.assertEqual(self.text("absent"), "Absent: RM")
+        self.assertEqual(self.text("absent"), "Absent: RML")
+
+    def test_a_lobectomy_that_is_declared_afterwards_applies_at_once_or_not_at_all(self):
+        self.load("A")
+        self.segment()
+        self.pick("absentRL")
+        self.assertFalse(self.control("reviewed").enabled or self.control("accept").enabled)
+        self.click("runCancel")
+        self.assertEqual(self.text("absent"), "Absent: nothing")
+        self.pick("absentRL")
+        self.finish()
+        self.assertEqual(self.cells("volumes")["Right lower"]["ml"], "absent")
+        self.assertEqual(
+            (self.text("absent"), self.offered("result")), ("Absent: RLL", ["A lobes"])
+        )
+
+    def test_nothing_is_reviewed_without_a_name_and_a_typed_case_names_the_exam(self):
+        self.load("image")
+        self.segment()
+        qt.QSettings().setValue(READER_SETTING, "")
+        for control in ("reviewed", "accept"):
+            self.press(control)
+            self.assertIn("your name", self.text("resultMessage"))
+            self.assertFalse(self.control("reviewed").checked)
+        for letter in "C7":
+            key = qt.QKeyEvent(qt.QEvent.KeyPress, 0, qt.Qt.NoModifier, letter)
+            slicer.app.sendEvent(self.control("caseName"), key)
+        self.assertEqual(
+            (self.offered("inputVolume"), visible_segmentations()), (["C7"], ["C7 lobes"])
+        )
 
 
 class StoredResults(PanelTest):
@@ -227,7 +306,7 @@ class StoredResults(PanelTest):
         self.assert_labels(node, self.truth.lobes)
 
     def test_a_dropped_folder_is_corrected_and_exported_over_its_file_as_edited(self):
-        drop(self.case, self.widget.panel.steps)
+        drop(self.case, self.panel.steps)
         self.assert_named_lobes_on_their_image()
         self.press("correctFissures")
         drag(raised(self.truth.lobes, LEFT_OBLIQUE, 4, 20))
@@ -275,7 +354,7 @@ class StoredResults(PanelTest):
         asked.timeout.connect(pick_four_slices)
         asked.start(500)
         self.addCleanup(asked.stop)
-        self.widget.panel.exam.open(self.folder / "two")
+        self.panel.exam.open(self.folder / "two")
         wait_until(lambda: self.settings.inputVolume)
         self.assertEqual(self.settings.inputVolume.GetImageData().GetDimensions()[2], 4)
 
@@ -284,6 +363,16 @@ class StoredResults(PanelTest):
         pause(0.6)
         self.assertEqual(self.settings.inputVolume.GetName(), "Exam")
         self.assertEqual(self.cells("volumes")["Left upper"]["ml"], "871")
-        self.assertEqual(self.cells("numbers")["Left lower"]["Defect %"], "6.9")
+        self.tab("Other scans")
+        self.assertEqual(self.cells("numbers")["LLL"]["Defect %"], "6.9")
         self.assertTrue(self.control("reviewed").checked)
-        self.assertEqual((self.settings.defectRule, self.settings.defectThreshold), ("median", 50))
+        self.assertEqual(self.text("defectThreshold"), "50")
+
+    def test_a_scene_of_the_second_version_opens_with_its_maps_and_one_bar_for_each(self):
+        slicer.util.loadScene(str(Path(__file__).parents[1] / "mrml" / "scene-0.2.0.mrb"))
+        pause(0.6)
+        screenshot("released-scene")
+        self.assertEqual(self.cells("volumes")["Left lower"]["VDP %"], "49.5")
+        self.assertIn("Reviewed by A. Reader", self.text("summary"))
+        self.assertEqual([len(drawn_on(view)[1]) for view in views_on_show()], [0, 0, 1, 1])
+        self.assertEqual(self.control("functionRule").currentData, "median")

@@ -2,11 +2,10 @@ import zlib
 
 import numpy as np
 import pydicom
-import qt
 import slicer
 from DICOMLib import DICOMUtils
 from driving import open_module, screenshot, wait_until
-from panel_driving import DicomTest, answer_next_dialog, import_and_load
+from panel_driving import DicomTest, import_and_load
 
 import lobemr
 from lobemr.phantom import write_exam
@@ -77,8 +76,11 @@ class DicomExams(DicomTest):
         for each in (node, stack_of(node)):
             each.HardenTransform()
         self.save("export .dcm", "hardened")
-        self.assertIn("would not lie on its DICOM images", self.text("resultMessage"))
-        self.save("saveReport", "report")
+        hardened, edited = (
+            pydicom.dcmread(*self.folder.glob(f)) for f in ("hard*.dcm", "edited a*/*")
+        )
+        self.assertEqual(hardened.PixelData, edited.PixelData)
+        self.save("export .html", "report")
         family_name = PATIENT_NAME.split("^")[0]
         self.assertNotIn(family_name, (self.folder / "report.html").read_text("utf-8"))
 
@@ -100,7 +102,7 @@ class DicomExams(DicomTest):
         node = self.segment()
         self.assert_seg_loads_back(node, self.assert_stack_of_the_command_line(node))
 
-    def test_a_film_from_the_database_is_mapped_with_the_times_in_its_headers(self):
+    def test_a_time_series_from_the_database_is_mapped_with_the_times_in_its_headers(self):
         self.load(frames=40, slices=3, edit=in_one_series)
         self.segment()
         rows = lobemr.measure_function(self.exam).rows
@@ -132,9 +134,13 @@ class DicomExams(DicomTest):
         self.load(frames=1, edit=doubled)
         loaded = self.settings.inputVolume
         self.segment()
-        self.control("mapVolume").setCurrentNode(loaded)
-        self.click("compute")
-        measured, raw = map(slicer.util.arrayFromVolume, (self.settings.mapVolume, loaded))
+        self.choose("scanKind", "map")
+        self.control("mapVolume").nodeActivated(loaded)
+        self.finish()
+        measured, raw = (
+            self.analysis.other_maps["map"].values.voxels,
+            slicer.util.arrayFromVolume(loaded),
+        )
         np.testing.assert_allclose(measured, 2.0 * raw)
 
     def test_frames_without_times_are_not_taken_for_slices(self):
@@ -153,7 +159,7 @@ class DicomExams(DicomTest):
         self.load(frames=1, study=1, edit=of_another_patient)
         self.assertNotIn(self.settings.inputVolume, (first, None))
 
-    def test_a_slice_scanned_twice_is_asked_about(self):
+    def test_of_a_slice_that_was_scanned_twice_the_chosen_scan_is_used(self):
         def scanned_again(image):
             image.SOPInstanceUID = pydicom.uid.generate_uid()
             image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
@@ -163,18 +169,9 @@ class DicomExams(DicomTest):
         self.load(frames=3)
         self.exam = self.folder / "again"
         self.load(frames=3, edit=scanned_again, keep=lambda image: image.SeriesNumber == 24)
-        ticks = []
-
-        def look(dialog):
-            choices = dialog.findChild(qt.QListWidget)
-            ticks.extend(
-                choices.item(n).checkState() == qt.Qt.Checked for n in range(choices.count)
-            )
-            screenshot("question", dialog)
-
-        answer_next_dialog(look)
-        self.click("segmentLobes")
-        self.assertEqual((len(ticks), sum(ticks)), (9, 8))
-        self.assertIsNone(self.widget.panel.exam.activity.job)
-        node = self.segment(answer=lambda dialog: dialog.accept())
-        self.assertEqual(len(record_of(node)["frames"]), 8)
+        again = {path.name for path in self.exam.iterdir()}
+        self.segment()
+        used = [source.path.name for source in self.analysis.segmentation.sources]
+        folders = [source.path.parent.name for source in self.analysis.segmentation.sources]
+        self.assertEqual((len(used), folders.count("again")), (8, 1))
+        self.assertIn(used[folders.index("again")], again)

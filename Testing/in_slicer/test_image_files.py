@@ -9,7 +9,7 @@ from lobemr.images.image_files import write_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import breathing_exam
-from LungLobeMRLib.bridge.node_frames import read_frames
+from LungLobeMRLib.bridge.node_frames import frames_of
 from LungLobeMRLib.bridge.volume_nodes import volume_of
 from LungLobeMRLib.logic.exam_nodes import stack_of
 
@@ -39,7 +39,7 @@ class ImageFiles(PanelTest):
 
     def test_4d_nrrd_and_metaimage_load_with_all_their_frames(self):
         for name in ("exam.nrrd", "exam.mha"):
-            (series,) = read_frames(add_data(self.write_4d(name))).in_world()
+            series = frames_of(add_data(self.write_4d(name)))
             self.assertTrue(series.grid.matches(self.series.grid))
             np.testing.assert_array_equal(series.frames, self.series.frames)
 

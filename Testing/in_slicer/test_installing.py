@@ -15,7 +15,7 @@ class Installing(PanelTest):
         self.enterContext(mock.patch.dict(os.environ, PIP_NO_INDEX="1"))
         self.click("segmentLobes")
         self.assertIn("absent_package", confirm.call_args.args[0])
-        self.assertIsNone(self.widget.panel.exam.activity.job)
+        self.assertIsNone(self.panel.activity.job)
         self.assertTrue(self.control("segmentLobes").enabled)
 
     def test_declining_says_how_to_go_on(self):

@@ -5,23 +5,20 @@ import slicer
 from driving import is_in_view, open_module, pause, screenshot, wait_until
 from panel_driving import PanelTest
 
-from lobemr.anatomy.structures import LOBES, RIGHT_MIDDLE
-from lobemr.results.result import Result
-from LungLobeMRLib.bridge.node_records import record_of, store_record
+from lobemr.anatomy.structures import RIGHT_MIDDLE
+from lobemr.phantom import chest
+from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import segment_ids
-from LungLobeMRLib.bridge.segment_writing import add_segmentation
-from LungLobeMRLib.bridge.volume_nodes import add_volume
+from scene_results import add_true_lobes
 
 
 class Reviewing(PanelTest):
     def setUp(self):
         """The true lobes stand in for a run's."""
         super().setUp()
-        volume = self.add_chest()
-        self.node = add_segmentation(slicer.mrmlScene, self.chest.lobes, LOBES, "Lobes", volume)
-        result = Result(self.chest.lobes, model_hashes={"lobes": "ab" * 32})
-        store_record(self.node, result.to_record())
-        self.control("result").setCurrentNode(self.node)
+        self.chest = chest(pixels=96)
+        self.node = add_true_lobes(slicer.mrmlScene, self.chest, "MR")
+        self.panel.choose(self.node)
 
     def column(self, table, heading):
         return [row[heading] for row in self.cells(table).values()][:5]
@@ -31,22 +28,20 @@ class Reviewing(PanelTest):
 
     def compute_numbers(self):
         values = self.chest.lobes.with_voxels(self.chest.lobes.voxels * 10.0)
-        self.control("mapVolume").setCurrentNode(add_volume(slicer.mrmlScene, values, "Map"))
-        self.control("mapLabel").text = "perfusion"
-        self.control("countDefects").checked = True
-        self.control("defectRule").currentText = "median"
-        self.control("defectDirection").currentText = "above"
-        self.control("defectThreshold").value = 140
-        self.click("compute")
+        self.add_map(values, "Map")
+        self.choose("defectRule", "median")
+        self.choose("defectDirection", "above")
+        self.control("defectThreshold").text = "140"
+        self.control("defectThreshold").editingFinished()
 
     def test_the_threshold_follows_the_rule_and_the_direction(self):
-        def choose(name, text):
-            self.control(name).currentText = text
-            self.control(name).activated(self.control(name).currentIndex)
-            return self.control("defectThreshold").value
-
-        self.assertEqual(choose("defectRule", "median"), 75)
-        self.assertEqual(choose("defectDirection", "above"), 125)
+        self.compute_numbers()
+        self.choose("defectDirection", "below")
+        self.assertEqual(self.text("defectThreshold"), "75")
+        self.choose("defectRule", "xenon")
+        self.assertEqual(self.text("defectThreshold"), "60")
+        self.choose("defectRule", "none")
+        self.assertNotIn("Defect %", self.cells("numbers")["LUL"])
 
     def clear_middle_lobe(self):
         """With one of Slicer's own effects."""
@@ -82,10 +77,8 @@ class Reviewing(PanelTest):
         editor.redo()
         wait_until(lambda: self.middle_ml() == 0, seconds=20)
         open_module("LungLobeMR")
-        self.control("Numbers by lobe").collapsed = False
-        wait_until(lambda: is_in_view(self.control("numbers")), seconds=10)
         screenshot("edited")
-        self.control("Numbers by lobe").collapsed = True
+        self.assertTrue(is_in_view(self.control("numbers")))
 
     def test_numbers_use_the_panels_rule_and_are_shown_reported_and_saved(self):
         self.compute_numbers()
@@ -99,18 +92,20 @@ class Reviewing(PanelTest):
             shown, np.where(self.chest.lobes.voxels, 10.0 * self.chest.lobes.voxels, np.nan)
         )
         layers = slicer.app.layoutManager().sliceWidget("LobeDefects").mrmlSliceCompositeNode()
-        marks = slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(layers.GetLabelVolumeID()))
+        marks = slicer.util.arrayFromVolume(
+            slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID())
+        )
         np.testing.assert_array_equal(marks > 0, self.chest.lobes.voxels == 5)
         screenshot("other-map")
-        self.save("saveReport", "report.html")
+        self.save("export .html", "report.html")
         self.assertIn("above 140% of the lung", (self.folder / "report.html").read_text("utf-8"))
-        self.save("saveNumbers", "numbers")
-        self.assertIn("above,140,whole lung", (self.folder / "numbers.csv").read_text())
+        self.save("export folder", "")
+        self.assertIn("above,140,whole lung", (self.folder / "exam" / "maps.csv").read_text())
 
     def test_the_report_and_the_exports_are_saved_and_load_back(self):
         self.click("reviewed")
-        self.save("saveReport", "report.html")
-        self.assertIn("Marked as reviewed", (self.folder / "report.html").read_text("utf-8"))
+        self.save("export .html", "report.html")
+        self.assertIn("reviewed by Dr A", (self.folder / "report.html").read_text("utf-8"))
 
         labels = slicer.util.loadLabelVolume(str(self.export(".nii.gz")))
         self.assertEqual(np.unique(slicer.util.arrayFromVolume(labels)).tolist(), [*range(6)])
@@ -128,21 +123,16 @@ class Reviewing(PanelTest):
         self.control("lungSegmentation").setCurrentNode(self.node)
         self.control("frames").text = "1, 2"
         self.control("modelFolder").text = "C:/Müller; 100%"
-        self.control("alwaysAskForSlices").checked = True
-        self.control("defectReference").currentText = "slice"
 
         def shown():
             return [
                 [self.control(name).currentNode().GetName() for name in selectors],
-                [self.text(name) for name in ("frames", "modelFolder", "mapLabel")],
-                [self.control(name).checked for name in boxes],
-                [self.control(name).currentText for name in ("defectDirection", "defectReference")],
-                self.control("defectThreshold").value,
-                self.middle_ml(),
+                [self.text(name) for name in ("frames", "modelFolder", "defectThreshold")],
+                [self.control(name).currentText for name in ("defectDirection", "scanName")],
+                (self.control("reviewed").checked, self.cells("numbers"), self.middle_ml()),
             ]
 
-        selectors = ("inputVolume", "lungSegmentation", "result", "mapVolume")
-        boxes = ("reviewed", "countDefects", "alwaysAskForSlices")
+        selectors = ("inputVolume", "lungSegmentation", "result")
         before = shown()
         self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
         slicer.mrmlScene.Clear()

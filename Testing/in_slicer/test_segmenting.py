@@ -21,9 +21,9 @@ def segmentations():
     return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 
-def label_layer():
+def uncertainty_layer():
     view = slicer.app.layoutManager().sliceWidget("Green").sliceLogic()
-    return view.GetLabelLayer().GetVolumeNode()
+    return view.GetForegroundLayer().GetVolumeNode()
 
 
 def is_alive(pid):
@@ -40,7 +40,7 @@ class Segmenting(PanelTest):
     def start(self):
         """Click, and return the job and its worker's PID once it is at work."""
         self.click("segmentLobes")
-        job = self.widget.panel.exam.activity.job.job
+        job = self.panel.activity.job.job
         wait_until(lambda: job.pid)
         return job, job.pid
 
@@ -49,7 +49,7 @@ class Segmenting(PanelTest):
         screenshot("empty")
         slicer.util.findChild(open_module("SampleData").parent, f"{SAMPLE_NAME}PushButton").click()
         open_module("LungLobeMR")
-        self.assertEqual(self.settings.inputVolume.GetName(), "Generated exam")
+        self.assertEqual(self.settings.inputVolume.GetName(), "Synthetic exam")
         node = self.segment()
         terminologies = slicer.modules.terminologies.logic()
         for segment, lobe in zip(all_segments(node).values(), LOBES, strict=True):
@@ -61,7 +61,7 @@ class Segmenting(PanelTest):
         self.assertIn("Frames used", self.text("facts"))
         view = slicer.app.layoutManager().sliceWidget("Green").sliceLogic()
         self.assertEqual(
-            view.GetBackgroundLayer().GetVolumeNode().GetName(), "Generated exam stack"
+            view.GetBackgroundLayer().GetVolumeNode().GetName(), "Synthetic exam stack"
         )
         screenshot("module")
         self.assertEqual(logged_errors(), [])
@@ -81,28 +81,28 @@ class Segmenting(PanelTest):
         )
         np.testing.assert_array_equal(slicer.util.arrayFromVolume(exported), expected.labels.voxels)
 
-        self.assertIsNone(label_layer())
+        self.assertIsNone(uncertainty_layer())
         self.click("showDoubt")
-        doubt = volume_of(label_layer())
+        doubt = volume_of(uncertainty_layer())
         self.assertTrue(doubt.grid.matches(expected.doubt.grid))
         np.testing.assert_array_equal(doubt.voxels, expected.doubt.voxels)
-        self.assertIs(label_layer().GetParentTransformNode(), transform)
+        self.assertIs(uncertainty_layer().GetParentTransformNode(), transform)
         self.click("showDoubt")
-        self.assertIsNone(label_layer())
+        self.assertIsNone(uncertainty_layer())
 
-    def test_doubt_stays_in_view_while_correcting_and_in_a_saved_scene(self):
+    def test_uncertainty_stays_in_view_while_correcting_and_in_a_saved_scene(self):
         self.add_chest()
         self.segment()
         self.click("showDoubt")
         screenshot("doubt")
         self.click("correctFissures")
-        before = volume_of(label_layer()).voxels
+        before = volume_of(uncertainty_layer()).voxels
         open_module("LungLobeMR")
         self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
         slicer.mrmlScene.Clear()
         slicer.util.loadScene(str(self.folder / "scene.mrb"))
-        np.testing.assert_array_equal(volume_of(label_layer()).voxels, before)
-        colours = label_layer().GetDisplayNode().GetColorNode().GetLookupTable()
+        np.testing.assert_array_equal(volume_of(uncertainty_layer()).voxels, before)
+        colours = uncertainty_layer().GetDisplayNode().GetColorNode().GetLookupTable()
         self.assertEqual([colours.GetTableValue(n)[3] > 0 for n in (5, 30)], [False, True])
 
     def test_fuzzy_c_means_gives_the_librarys_lungs(self):
@@ -114,7 +114,7 @@ class Segmenting(PanelTest):
         self.assert_labels(node, expected.labels)
         self.assertIn("sfcm-4", self.text("facts"))
         self.assertEqual(record_of(node)["confidence"], {})
-        self.assertFalse(self.control("showDoubt").enabled)
+        self.assertFalse(self.control("showDoubt").visible)
 
     def test_edited_lungs_keep_their_outline_and_survive_a_second_run(self):
         first = self.add_chest()

@@ -18,14 +18,13 @@ from driving import (
     wait_until,
 )
 from fissure_driving import drag, options
-from panel_driving import PanelTest, type_path
-from test_a_morning import layers
+from panel_driving import PanelTest, drawn_on, layer_nodes, layers, type_path, views_on_show
 
 from fissure_drawing import raised
 from lobemr.fissures.kinds import LEFT_OBLIQUE
 from lobemr.study import review
 from LungLobeMRLib.bridge.segment_reading import labels_of
-from LungLobeMRLib.panel.result_section import READER_SETTING
+from LungLobeMRLib.panel.reader_row import READER_SETTING
 from LungLobeMRLib.panel.views import shown_volume
 from review_study import BROKEN, FIRST, LATER, STILL, lower_fissure, row_of, write_study
 
@@ -42,7 +41,6 @@ class StudyTest(PanelTest):
         self.section = self.widget.panel.study
         self.addCleanup(self.section.pages.finish)
         self.addCleanup(lambda: self.control("closeStudy").click())
-        qt.QSettings().setValue(READER_SETTING, "Dr A")
 
     def open_study(self):
         self.press("openStudy", type_path(self.study))
@@ -66,7 +64,7 @@ class StudyTest(PanelTest):
 
     def accept(self):
         self.look()
-        self.press("acceptCase")
+        self.press("accept")
 
     def voxels(self):
         return labels_of(self.settings.result).voxels
@@ -84,7 +82,7 @@ class Reviewing(StudyTest):
 
     def test_a_study_is_gone_through_without_scrolling(self):
         self.assertEqual(next(iter(self.states())), BROKEN)
-        self.assertFalse(self.control("acceptCase").enabled)
+        self.assertFalse(self.control("accept").enabled)
         screenshot("study-failed")
         self.press("excludeCase", choose_first_reason)
         self.assertEqual(row_of(self.study, BROKEN)["excluded"], "Motion or artefacts")
@@ -95,7 +93,7 @@ class Reviewing(StudyTest):
             self.assertTrue(is_in_view(self.control(name)), name)
         screenshot("study-case")
         before = row_of(self.study, FIRST, "function", "LL")["volume_ml"]
-        self.press("correctCase")
+        self.press("correctFissures")
         drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 25))
         screenshot("study-correcting")
         options().back.click()
@@ -113,7 +111,7 @@ class Reviewing(StudyTest):
         self.assertGreater(np.sum(self.voxels() == 2), before)
         screenshot("study-later-visit")
         shown = [layers(view)[1] for view in ("LobeMap1", "LobeMap2", "LobeDefects")]
-        self.assertRegex(str(shown), r"A2 ventilation.*A2 perfusion.*None")
+        self.assertRegex(str(shown), r"A2 ventilation.*A2 perfusion.*A2 defects")
         self.accept()
         self.assertEqual(shown_volume().GetName(), STILL)
         screenshot("study-still")
@@ -124,6 +122,37 @@ class Reviewing(StudyTest):
         self.assertIn("Reviewed by Dr A", (self.study / "subjects" / "A.html").read_text("utf-8"))
         self.assertEqual(logged_errors(), [])
 
+    def test_the_last_visit_lies_beside_this_one_on_one_scale(self):
+        self.click_case(FIRST)
+        scale = drawn_on("LobeMap1")[1]
+        first = slicer.util.arrayFromVolume(layer_nodes("LobeMap1")[1]).copy()
+        self.click_case(LATER)
+        self.tab("Last visit")
+        screenshot("study-last-visit")
+        self.assertEqual(views_on_show(), ["LobeEarlier1", "LobeEarlier2", "LobeMap1", "LobeMap2"])
+        (then, then_scale), (now, now_scale) = map(drawn_on, ("LobeEarlier1", "LobeMap1"))
+        self.assertEqual((then_scale, now_scale), (scale, scale))
+        self.assertRegex(then[0] + now[0], r"(?s)2024-02-12.*(slice \d of 6).*2024-08-19.*\1")
+        shown = slicer.util.arrayFromVolume(layer_nodes("LobeEarlier1")[1])
+        np.testing.assert_array_equal(shown, first)
+        change = float(row_of(self.study, LATER, "changes")["vdp_change"])
+        cell = self.cells("changes")["RML"]["VDP change"]
+        self.assertRegex(cell, r", (better|worse|within error)$")
+        self.assertEqual(cell.split()[0], f"{change:+.1f}")
+        self.assertTrue(is_in_view(self.control("changes")))
+
+    def test_a_slice_is_left_out_and_played_in_a_study(self):
+        self.click_case(FIRST)
+        self.tab("Slices")
+        self.press("leaveOut")
+        self.press("playCine")
+        self.finish()
+        self.assertIn("cine", layers("LobeAnatomy")[0], self.text("runMessage"))
+        screenshot("study-slices")
+        self.accept()
+        row = row_of(self.study, FIRST, "function", "lung")
+        self.assertLess(float(row["ventilation_covered_percent"]), 90)
+
     def test_nothing_is_accepted_without_a_name(self):
         qt.QSettings().setValue(READER_SETTING, "")
         self.click_case(STILL)
@@ -131,7 +160,7 @@ class Reviewing(StudyTest):
         self.assertIn("your name", self.text("studyMessage"))
         self.assertEqual(row_of(self.study, STILL)["reviewed"], "no")
         key = qt.QKeyEvent(qt.QEvent.KeyPress, qt.Qt.Key_Z, qt.Qt.NoModifier, "Z")
-        slicer.app.sendEvent(self.control("studyReader"), key)
+        slicer.app.sendEvent(self.control("readerName"), key)
         self.accept()
         self.assertEqual(row_of(self.study, STILL)["reader"], "Z")
 
@@ -140,7 +169,7 @@ class Reviewing(StudyTest):
         self.accept()
         time.sleep(0.7)
         slicer.app.processEvents()
-        click_with_mouse(self.control("acceptCase"))
+        click_with_mouse(self.control("accept"))
         self.assertEqual(self.text("studyTally"), "1 of 4 done")
 
     def test_corrections_come_back_however_the_case_was_left(self):
@@ -163,7 +192,7 @@ class Reviewing(StudyTest):
         slicer.util.loadVolume(str(self.study / "cases" / STILL / "image.nii.gz"))
         wait_until(lambda: "not on show" in self.text("caseNote"), seconds=20)
         self.look()
-        self.assertFalse(self.control("acceptCase").enabled or self.control("excludeCase").enabled)
+        self.assertFalse(self.control("accept").enabled or self.control("excludeCase").enabled)
         screenshot("study-other-exam")
         self.click_case(FIRST)
         self.assertEqual(shown_volume().GetName(), FIRST)
@@ -186,19 +215,17 @@ class Reviewing(StudyTest):
     def test_a_lobe_is_declared_absent(self):
         self.click_case(FIRST)
         self.pick("absentRM")
-        self.assertEqual(self.text("acceptCase"), "Apply anatomy")
-        screenshot("study-declaring")
-        self.accept()
+        self.assertFalse(self.control("accept").enabled)
         self.finish()
         self.assertEqual(self.cells("volumes")["Right middle"]["ml"], "absent")
         self.assertEqual((self.states()[FIRST], self.text("studyMessage")), ("To review", ""))
-        self.assertEqual(self.text("acceptCase"), "Accept and next")
+        self.assertEqual(self.text("accept"), "Accept and next")
 
     def test_cases_leave_no_nodes_behind(self):
         counts = []
         for name in (FIRST, STILL) * 2 + (FIRST,):
             self.click_case(name)
-            self.press("correctCase")
+            self.press("correctFissures")
             drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, 10 + 2 * len(counts)))
             options().back.click()
             self.look()
@@ -208,11 +235,11 @@ class Reviewing(StudyTest):
 
 
 class SampleStudy(StudyTest):
-    def test_sample_data_opens_the_generated_study(self):
+    def test_sample_data_opens_the_synthetic_study(self):
         self.addCleanup(setattr, slicer.app, "cachePath", slicer.app.cachePath)
         slicer.app.cachePath = str(self.folder)
-        slicer.util.findChild(open_module("SampleData").parent, "Generated studyPushButton").click()
-        wait_until(lambda: self.section.review or not self.widget.panel.exam.activity.job, 900)
+        slicer.util.findChild(open_module("SampleData").parent, "Synthetic studyPushButton").click()
+        wait_until(lambda: self.section.review or not self.panel.activity.job, 900)
         self.assertEqual(len(self.states()), 6, self.text("runMessage"))
         self.click_case("CHILD1_2024-02-12")
         self.assertGreater(float(self.cells("volumes")["Right upper"]["QDP %"]), 10)

@@ -11,7 +11,7 @@ from lobemr.anatomy.structures import LOBES, LUNGS
 from lobemr.errors import InputError
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.volume import Volume
-from LungLobeMRLib.bridge.node_records import is_edited, record_of, store_record
+from LungLobeMRLib.bridge.node_records import is_edited, mark_lobes, record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import (
     all_segments,
     label_map_of,
@@ -210,6 +210,7 @@ def test_writing_keeps_ids_other_segments_and_surfaces_and_can_be_undone(scene, 
 def test_only_a_change_of_voxels_counts_as_an_edit(scene, lobes, tmp_path):
     node = add_segmentation(scene, lobes, LOBES, "Lobes")
     store_record(node, {"note": 'a; "b" 100%'})
+    mark_lobes(node, edited=False)
     node.GetSegmentation().GetNthSegment(0).SetColor(0, 0, 0)
     put_under(node, TURN_AND_SHIFT)
     node.HardenTransform()

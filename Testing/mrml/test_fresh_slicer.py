@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 NOT_IN_SLICER = {"onnxruntime", "matplotlib", "openpyxl", "threadpoolctl", "tqdm", "highdicom"}
+NOT_IN_SLICER |= {"nibabel", "reportlab"}
 
 
 def test_what_the_panels_import_on_opening_needs_only_what_slicer_has():

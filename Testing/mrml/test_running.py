@@ -15,17 +15,18 @@ import runpy
 from packaging.requirements import Requirement
 
 import lobemr
+from lobemr.analysis.request import Request
 from lobemr.errors import InputError
 from lobemr.exams.assembly import assemble_exam
 from lobemr.phantom import breathing_exam, chest
-from LungLobeMRLib.bridge.node_frames import add_sequence, read_frames
+from LungLobeMRLib.bridge.node_frames import add_sequence
 from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import labels_of
 from LungLobeMRLib.bridge.transforms import as_matrix
 from LungLobeMRLib.bridge.volume_nodes import add_volume, volume_of
 from LungLobeMRLib.logic import installing
+from LungLobeMRLib.logic.analysing import parse_frames, start_analysis
 from LungLobeMRLib.logic.exam_nodes import stack_of
-from LungLobeMRLib.logic.segmenting import parse_frames, start_segmenting
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def volume(scene):
 def test_a_sequence_gives_the_librarys_voxels_and_follows_a_move_during_the_run(scene):
     series = breathing_exam(frames=12, pixels=64).series
     proxy = add_sequence(scene, series, "MR")
-    run = start_segmenting([read_frames(proxy)])
+    run = start_analysis(proxy)
     shift = np.eye(4)
     shift[0, 3] = 40
     transform = scene.AddNewNodeByClass("vtkMRMLTransformNode")
@@ -56,7 +57,7 @@ def test_a_sequence_gives_the_librarys_voxels_and_follows_a_move_during_the_run(
 
 def test_the_workers_refusal_reaches_the_user_and_adds_no_node(scene, volume):
     with pytest.raises(InputError, match="no frame 3"):
-        start_segmenting([read_frames(volume)], frames=3).result()
+        start_analysis(volume, Request(frames=3)).result()
     assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 0
 
 
@@ -64,11 +65,11 @@ def test_a_crash_names_its_cause(volume, tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text("raise ImportError('DLL load failed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(InputError, match="DLL load failed"):
-        start_segmenting([read_frames(volume)]).result()
+        start_analysis(volume).result()
 
 
 def test_removing_the_volume_ends_the_run(scene, volume):
-    run = start_segmenting([read_frames(volume)])
+    run = start_analysis(volume)
     scene.RemoveNode(volume)
     with pytest.raises(InputError, match="removed"):
         run.result()
@@ -81,7 +82,7 @@ def test_cancel_ends_the_python_behind_a_launcher(volume, tmp_path, monkeypatch)
     launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     launcher.chmod(stat.S_IRWXU)
     monkeypatch.setattr(sys, "executable", str(launcher))
-    run = start_segmenting([read_frames(volume)])
+    run = start_analysis(volume)
     while (pid := run.job.pid) is None and run.job.running:
         time.sleep(0.02)
     run.close()

@@ -1,6 +1,7 @@
 """Going through a study's cases in a scene, alone and beside another reader."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,11 +16,10 @@ from lobemr.errors import InputError
 from lobemr.images.image_files import read_volume
 from lobemr.study.review import ChangedMeanwhile
 from LungLobeMRLib.bridge.segment_reading import all_segments, labels_of, segment_ids
-from LungLobeMRLib.bridge.segment_writing import add_segmentation
 from LungLobeMRLib.bridge.volume_nodes import volume_of
-from LungLobeMRLib.logic.exam_nodes import case_of, declare, measured_maps, stack_of
-from LungLobeMRLib.logic.map_nodes import has_maps
-from LungLobeMRLib.logic.node_results import keep_result, result_of
+from LungLobeMRLib.logic.exam_nodes import case_of, stack_of
+from LungLobeMRLib.logic.exam_state import state_of
+from LungLobeMRLib.logic.node_analysis import add_result, analysis_of, decide
 from LungLobeMRLib.logic.study_review import StudyReview
 from review_study import BROKEN, FIRST, LATER, STILL, lower_fissure, row_of, write_study
 
@@ -68,7 +68,7 @@ def test_each_case_comes_with_its_own_image_and_maps_and_leaves_nothing(scene, s
         image = stack_of(node := review.case.node)
         stored = read_volume(study / "cases" / name / "image.nii.gz")
         assert case_of(image) == name and np.array_equal(volume_of(image).voxels, stored.voxels)
-        assert (has_maps(node), len(measured_maps(node))) == (name != STILL, name == STILL)
+        assert bool(analysis_of(node).maps) == (name != STILL) != bool(analysis_of(node).other_maps)
     review.open(BROKEN)
     review.tidy()
     assert scene.GetNumberOfNodesByClass("vtkMRMLStorableNode") == empty
@@ -193,17 +193,40 @@ def test_a_reviewed_visit_gives_the_next_its_fissures(study, reading):
     assert np.array_equal(voxels(review), before) and not review.save_draft()
 
 
-def test_a_declared_anatomy_must_be_applied_before_the_case_is_accepted(study, reading):
+def test_a_declared_anatomy_divides_the_lungs_again(study, reading):
     review = reading(STILL)
-    declare(review.case.image, Declared.parse("usual", "RM"))
-    with pytest.raises(InputError, match="Apply the anatomy"):
-        review.case.accept("Dr A")
-    job = review.case.start_declaring("Dr A")
+    job = review.case.start_declaring("Dr A", Declared.parse("usual", "RM"))
     job.result()
     job.close()
     review.open(STILL)
-    assert RIGHT_MIDDLE not in segment_ids(review.case.node) and not review.case.has_new_anatomy
+    assert RIGHT_MIDDLE not in segment_ids(review.case.node)
     review.case.accept("Dr A")
+
+
+def test_a_slice_that_is_left_out_leaves_the_studys_numbers(study, reading):
+    review = reading(FIRST)
+    decide(review.case.node, lambda a: replace(a, review=replace(a.review, skip_slices=(3,))))
+    shown = analysis_of(review.case.node).rows[-1]
+    review.open(LATER)
+    row = row_of(study, FIRST, "function", "lung")
+    assert float(row["ventilation_covered_percent"]) < 90
+    assert float(row["vdp_percent"]) == pytest.approx(shown["vdp_percent"], abs=0.01)
+
+
+def test_the_last_visit_is_shown_as_it_was_just_accepted_and_on_one_scale(study, reading):
+    review = reading(FIRST)
+    first = state_of(review.case.node)
+    review.read_ahead()
+    drawn = lower_fissure(review.case.node)
+    review.case.accept("Dr A")
+    review.read_list()
+    review.open(LATER)
+    later = state_of(review.case.node)
+    assert first.last is None and later.last.date == "2024-02-12"
+    assert np.array_equal(later.last.analysis.segmentation.labels.voxels, drawn)
+    assert later.context.colour_ranges == first.context.colour_ranges
+    change = next(row for row in later.context.changes if row["lobe"] == "RM")["vdp_change"]
+    assert change == pytest.approx(float(row_of(study, LATER, "changes")["vdp_change"]), abs=0.01)
 
 
 def test_moving_image_and_lobes_together_is_no_correction(scene, study, reading):
@@ -219,8 +242,7 @@ def test_moving_image_and_lobes_together_is_no_correction(scene, study, reading)
 
 def test_further_lobes_on_a_cases_image_stay_in_the_scene(scene, reading):
     review = reading(STILL)
-    image, result = review.case.image, result_of(review.case.node)
-    keep_result(own := add_segmentation(scene, result.labels, result.anatomy, "Own", image), result)
+    own = add_result(scene, analysis_of(review.case.node), image := review.case.image, "Own")
     review.open(FIRST)
     review.tidy()
     assert scene.IsNodePresent(own) and stack_of(own) is image

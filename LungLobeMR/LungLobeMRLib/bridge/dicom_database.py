@@ -1,36 +1,14 @@
 """What the subject hierarchy and Slicer's DICOM database know of a node."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import slicer
 
 from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import date_digits
 
 INSTANCE_UIDS = "DICOM.instanceUIDs"
-_POSITION, _INSTANCE_NUMBER, _PATIENT_ID = "0020,0032", "0020,0013", "0010,0020"
-
-
-@dataclass(frozen=True)
-class Series:
-    """A node's DICOM series. All fields are empty for a node from elsewhere."""
-
-    study_uid: str = ""
-    frame_of_reference_uid: str = ""
-    description: str = ""
-
-
-def series_of(node: slicer.vtkMRMLNode) -> Series:
-    tree, item = _place(node)
-    if not item or not tree.GetItemUID(item, "DICOM"):
-        return Series()
-    return Series(
-        tree.GetItemUID(tree.GetItemParent(item), "DICOM"),
-        tree.GetItemAttribute(item, "DICOM.FrameOfReferenceUID"),
-        tree.GetItemAttribute(item, "DICOM.SeriesDescription"),
-    )
+_PATIENT_ID = "0010,0020"
 
 
 def of_different_patients(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -> bool:
@@ -86,23 +64,12 @@ def file_of(instance: str) -> Path | None:
     return Path(path) if path else None
 
 
-def is_alone_in_study(instance: str) -> bool:
-    if not (database := _database()) or not (file := file_of(instance)):
-        return False
-    study = database.studyForSeries(database.seriesForFile(str(file)))
-    return (
-        sum(len(database.instancesForSeries(each)) for each in database.seriesForStudy(study)) == 1
-    )
-
-
-def position_of(instance: str) -> np.ndarray | None:
-    """Return the first pixel's RAS, or None if the image is unknown or has many frames."""
-    numbers = _value(instance, _POSITION).split("\\")
-    return np.array(numbers, float) * [-1, -1, 1] if len(numbers) == 3 else None
-
-
-def instance_number(instance: str) -> int:
-    return int(_value(instance, _INSTANCE_NUMBER) or 0)
+def list_study_files(file: Path) -> list[Path]:
+    """List the files of the study that a file of the database is in."""
+    database = slicer.dicomDatabase
+    study = database.studyForSeries(database.seriesForFile(file.as_posix()))
+    series = database.seriesForStudy(study)
+    return [Path(name) for each in series for name in database.filesForSeries(each)]
 
 
 def _value(instance: str, tag: str) -> str:

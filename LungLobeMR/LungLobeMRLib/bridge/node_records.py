@@ -20,11 +20,12 @@ def record_of(node: slicer.vtkMRMLSegmentationNode) -> dict[str, Any] | None:
 
 
 def store_record(node: slicer.vtkMRMLSegmentationNode, record: dict[str, Any]) -> None:
-    """Keep the record on the node. The first call also hashes the segments for `is_edited`."""
-    if not node.GetAttribute(_AS_SEGMENTED):
-        # What the models gave for a result that arrives edited is not known.
-        node.SetAttribute(_AS_SEGMENTED, "unknown" if record.get("edited") else hash_segments(node))
     node.SetAttribute(RECORD, json.dumps(record))
+
+
+def mark_lobes(node: slicer.vtkMRMLSegmentationNode, *, edited: bool) -> None:
+    """Note for `is_edited` whether the segments are now as the models gave them."""
+    node.SetAttribute(_AS_SEGMENTED, "unknown" if edited else hash_segments(node))
 
 
 def is_edited(node: slicer.vtkMRMLSegmentationNode) -> bool:

@@ -17,6 +17,7 @@ from LungLobeMRLib.bridge.segment_reading import (
     label_map_of,
     masks_of,
     segment_ids,
+    structure_of,
 )
 from LungLobeMRLib.bridge.transforms import as_matrix, fill_image, linear_to_world, voxels_of
 
@@ -122,6 +123,18 @@ def write_labels(
         segmentation.InvokeEvent(slicer.vtkSegmentation.SourceRepresentationModified)
         segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified)
     return ids
+
+
+def replace_lobes(node: slicer.vtkMRMLSegmentationNode, labels: Volume, anatomy: Anatomy) -> None:
+    """Make the node's lungs and lobes exactly those of `anatomy`. Other segments stay."""
+    wanted = set(anatomy.structures)
+    for key, segment in all_segments(node).items():
+        if (structure := structure_of(segment)) in wanted:
+            wanted.remove(structure)
+        elif structure:
+            node.RemoveSegment(key)
+    store_anatomy(node, anatomy)
+    write_labels(node, labels, anatomy.structures)
 
 
 def _describe(segment: slicer.vtkSegment, structure: Structure) -> slicer.vtkSegment:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
 
 import slicer
 import vtk
@@ -28,15 +27,3 @@ def fill_table(node: slicer.vtkMRMLTableNode, rows: Sequence[Mapping[str, object
         node.SetAndObserveTable(table)
         node.SetUseColumnTitleAsColumnHeader(True)
         node.SetLocked(True)
-
-
-def read_table(node: slicer.vtkMRMLTableNode | None) -> list[dict[str, Any]]:
-    """Return a table's rows as `fill_table` takes them, or none if there is no table."""
-    if node is None:
-        return []
-    table = node.GetTable()
-    columns = [table.GetColumn(number) for number in range(table.GetNumberOfColumns())]
-    return [
-        {column.GetName(): column.GetValue(row) for column in columns}
-        for row in range(table.GetNumberOfRows())
-    ]

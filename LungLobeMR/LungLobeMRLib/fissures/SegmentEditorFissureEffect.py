@@ -33,7 +33,7 @@ class SegmentEditorFissureEffect(AbstractScriptedSegmentEditorEffect):
  A lung without lobes is divided by strokes on a few slices.
 <ul style="margin: 0">
 <li><b>Drag a point</b> of a stroke to move it; <b>right-click</b> it to delete the stroke.
-<li>The lung's outline never changes, and the Masking settings do not apply.
+<li>The lung mask never changes, and the Masking settings do not apply.
 </ul></html>"""
 
     def setupOptionsFrame(self) -> None:

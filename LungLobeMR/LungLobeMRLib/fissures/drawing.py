@@ -1,6 +1,7 @@
 """What the Fissure effect does to a segmentation. Each function is one step for Undo."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import slicer
@@ -14,11 +15,15 @@ from lobemr.fissures.kinds import Fissure, any_of, fissures_of, is_undivided
 from lobemr.fissures.placement import check_side, labels_at, trace_stroke
 from lobemr.fissures.reach import means_whole_fissure
 from lobemr.fissures.strokes import evenly_spaced
+from LungLobeMRLib.bridge.node_records import record_of
 from LungLobeMRLib.bridge.segment_reading import all_segments, segment_ids
 from LungLobeMRLib.bridge.segment_writing import name_segments
+from LungLobeMRLib.bridge.volume_nodes import move_volume
 from LungLobeMRLib.fissures.curves import changed_strokes, show_strokes
 from LungLobeMRLib.fissures.journal import load_history, revision_of, save_history
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
+from LungLobeMRLib.logic.derived_nodes import to_world
+from LungLobeMRLib.logic.node_analysis import analysis_of
 
 # Called just before the segments change, for the Segment Editor to save its state.
 SaveForUndo = Callable[[], None]
@@ -74,7 +79,12 @@ def add_lung(
     segments = _open(node)
     history = _present(node, segments)
     path, normal = segments.to_own_coordinates(path, normal)
-    added = find_enclosed_lung(history.labels, path, normal, one_slice=one_slice)
+    left_out = None
+    with suppress(InputError):
+        if record_of(node) and (analysis := analysis_of(node)).segmentation.opacities:
+            to_own = segments.from_world @ to_world(node, analysis)
+            left_out = move_volume(analysis.segmentation.left_out_lobes(), to_own)
+    added = find_enclosed_lung(history.labels, path, normal, one_slice=one_slice, left_out=left_out)
     _commit(node, segments, history.with_lung_added(added), save_for_undo)
     return np.count_nonzero(added.voxels) * segments.grid.voxel_ml
 

@@ -12,6 +12,7 @@ from lobemr.images.masks import centre_and_spread
 from LungLobeMRLib.bridge.segment_reading import segmentation_grid
 from LungLobeMRLib.bridge.volume_nodes import world_grid
 from LungLobeMRLib.fissures.lobe_segments import LungSegments
+from LungLobeMRLib.panel.layouts import CORONAL, CORONAL_AND_SAGITTAL
 
 SLAB_MM = 15.0
 _SLAB_VIEW = "Yellow"
@@ -53,9 +54,9 @@ class Slab:
         if lung and lung not in centres:
             raise InputError(f"There is no {lung.name.lower()} here. Choose another fissure.")
         layout = slicer.app.layoutManager()
-        widget = layout.sliceWidget(_SLAB_VIEW)
+        widget, self._was_alone = layout.sliceWidget(_SLAB_VIEW), layout.layout == CORONAL
         if widget is None or not widget.mrmlSliceNode().IsMappedInLayout():
-            layout.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+            layout.setLayout(CORONAL_AND_SAGITTAL)
         self._logic = layout.sliceWidget(_SLAB_VIEW).sliceLogic()
         view, layers = self._logic.GetSliceNode(), self._logic.GetSliceCompositeNode()
         across = view.GetSliceToRAS().GetElement(0, 3)
@@ -73,6 +74,8 @@ class Slab:
     def hide(self) -> None:
         """Give the view its plain slices back, and its image unless another has been chosen."""
         self._logic.GetSliceNode().SlabReconstructionEnabledOff()
+        if self._was_alone and slicer.app.layoutManager().layout == CORONAL_AND_SAGITTAL:
+            slicer.app.layoutManager().setLayout(CORONAL)
         if self._logic.GetBackgroundLayer().GetVolumeNode() is self._volume:
             is_there = self._before is not None and self._before.GetScene()
             layers = self._logic.GetSliceCompositeNode()

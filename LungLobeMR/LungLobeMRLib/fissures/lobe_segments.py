@@ -43,8 +43,8 @@ class LungSegments:
             )
         keep_own_grid(node)
         self._node, self._world = node, segmentation_grid(node)
-        self._from_world = np.linalg.inv(to_world)
-        self.grid = Grid(self._world.shape, self._from_world @ self._world.affine)
+        self.from_world = np.linalg.inv(to_world)
+        self.grid = Grid(self._world.shape, self.from_world @ self._world.affine)
         self.anatomy = anatomy_of(node)
         self._taken: list[str] = []
 
@@ -52,7 +52,7 @@ class LungSegments:
         self, path: np.ndarray, normal: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Convert a world path, and the normal of its plane."""
-        turn, shift = self._from_world[:3, :3], self._from_world[:3, 3]
+        turn, shift = self.from_world[:3, :3], self.from_world[:3, 3]
         normal = np.linalg.solve(turn.T, normal)
         return path @ turn.T + shift, normal / np.linalg.norm(normal)
 

@@ -17,7 +17,7 @@ _MODES = {
     AUTOMATIC: ("Nearest fissure", "A stroke moves the fissure that it lies nearest to."),
     ADD_LUNG: (
         "Add missed lung",
-        "Draw around lung that the outline missed, on one or two of its slices.",
+        "Draw around lung that the lung mask missed, on one or two of its slices.",
     ),
     "left-oblique": ("Left oblique", "Between the left lower lobe and the lung in front of it."),
     "right-oblique": ("Right oblique", "Between the right lower lobe and the lung in front of it."),
@@ -45,7 +45,7 @@ class FissureOptions:
         self.slab = describe(
             qt.QPushButton("Sagittal slab"),
             "slab",
-            "Show a maximum-intensity slab through the lung in the yellow view. "
+            "Show a maximum-intensity slab through the lung in the sagittal view. "
             "The fissure is the gap between the vessel trees.",
         )
         self.slab.checkable = True
@@ -58,7 +58,7 @@ class FissureOptions:
         self.hand_over = describe(
             qt.QPushButton("Hand added lung to its lobes"),
             "handOver",
-            "Lung that was painted on to the outline, or into the selected segment if that is no "
+            "Lung that was painted on to the lung mask, or into the selected segment if that is no "
             "lobe, goes to the lobe on whose side of the fissures it lies.",
         )
         self.back = button("", "back", "Go back to where you came from. Edits stay.", self._go_back)

@@ -14,10 +14,12 @@ from LungLobeMRLib.bridge.transforms import as_array
 from LungLobeMRLib.fissures import drawing, drawing_views
 from LungLobeMRLib.fissures.curves import is_hovering
 from LungLobeMRLib.fissures.effect_setup import watch_strokes
+from LungLobeMRLib.fissures.journal import revision_of
 from LungLobeMRLib.fissures.options import ADD_LUNG, FissureOptions
 from LungLobeMRLib.panel.controls import making_room
 
 _PRESS, _RELEASE = vtk.vtkCommand.LeftButtonPressEvent, vtk.vtkCommand.LeftButtonReleaseEvent
+_PROMPT = "Hold the mouse button and draw along a fissure."
 
 
 class Pen:
@@ -71,6 +73,8 @@ class FissureTool:
         self._room = ExitStack()
         self._opened: slicer.vtkMRMLSegmentationNode | None = None
         self._slab: drawing_views.Slab | None = None
+        # The steps that the line under the controls speaks of.
+        self._said_of = ""
         for choice in options.mode_buttons.values():
             choice.connect("clicked()", self._follow_with_slab)
         options.slab.connect("clicked()", self._update_slab)
@@ -86,10 +90,12 @@ class FissureTool:
         if node is not None:
             self._room.enter_context(making_room())
             watch_strokes().unlock(node, self._effect.saveStateForUndo)
+            tag = node.AddObserver(slicer.vtkSegmentation.SegmentModified, self._follow_undo)
+            self._room.callback(node.RemoveObserver, tag)
             with self._reporting():
                 drawing.remember_lobes(node)
                 self._options.offer(fissures_of(anatomy_of(node)))
-                self._options.message.say("Hold the mouse button and draw along a fissure.")
+                self._options.message.say(_PROMPT)
 
     def end(self) -> None:
         """Leave nothing of this patient behind for the next one."""
@@ -151,6 +157,11 @@ class FissureTool:
             self._options.message.say(note)
             self._keep_a_segment_selected()
 
+    def _follow_undo(self, node: slicer.vtkMRMLSegmentationNode, _event: str) -> None:
+        """Stop describing a stroke once Undo, or a change to a curve, has overtaken it."""
+        if revision_of(node) != self._said_of:
+            self._options.message.say(_PROMPT)
+
     def _keep_a_segment_selected(self) -> None:
         """Select a segment if lobes replaced the selected lung, as Paint needs one."""
         settings, segmentation = self._effect.parameterSetNode(), self._node.GetSegmentation()
@@ -185,3 +196,4 @@ class FissureTool:
         """Show what the user can put right under the controls, since a dialog would interrupt."""
         with self._options.message.reporting(), slicer.util.RenderBlocker():
             yield
+        self._said_of = revision_of(self._opened) if self._opened else ""

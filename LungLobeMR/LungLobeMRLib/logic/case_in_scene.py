@@ -10,34 +10,29 @@ import numpy as np
 import slicer
 
 from lobemr.anatomy.anatomy import Anatomy, Declared
-from lobemr.anatomy.structures import LUNG_OF
-from lobemr.datasets.batch_folder import LABELS, MARKER
+from lobemr.datasets.batch_folder import LABELS, is_batch_output
 from lobemr.errors import InputError
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import BackgroundJob
 from lobemr.labels.image_tie import digest_image, read_mark
-from lobemr.labels.label_maps import LabelMap
 from lobemr.labels.sidecar import record_path
-from lobemr.results.result import Result
 from lobemr.results.stored_results import check_lies_on, read_result
 from lobemr.storage.staging import staged_file
 from lobemr.study import review
-from LungLobeMRLib.bridge.segment_reading import all_segments, label_map_of, masks_of, structure_of
-from LungLobeMRLib.bridge.segment_writing import add_segmentation, store_anatomy, write_labels
+from LungLobeMRLib.bridge.segment_reading import all_segments, masks_of, structure_of
+from LungLobeMRLib.bridge.segment_writing import replace_lobes
 from LungLobeMRLib.bridge.volume_nodes import add_volume, world_grid
-from LungLobeMRLib.logic import map_nodes
-from LungLobeMRLib.logic.exam_nodes import (
-    CASE,
-    DATE,
-    declare,
-    declared_of,
-    name_node,
-    remove_exam,
-    results_of,
+from LungLobeMRLib.logic.analysing import remove_cine
+from LungLobeMRLib.logic.exam_nodes import CASE, DATE, declare, remove_result, results_of
+from LungLobeMRLib.logic.exam_state import from_study
+from LungLobeMRLib.logic.node_analysis import (
+    add_result,
+    analysis_of,
+    name_revision,
+    restore,
+    set_reviewed,
 )
-from LungLobeMRLib.logic.map_numbers import quantify_map
-from LungLobeMRLib.logic.node_results import keep_result
 
 
 class CaseInScene:
@@ -54,23 +49,26 @@ class CaseInScene:
         self.image: slicer.vtkMRMLScalarVolumeNode = None
         self.node: slicer.vtkMRMLSegmentationNode = None
         self._scene, self._say, self._folders = scene, say, (opened.entry.folder, spare)
-        self._other_maps: list[slicer.vtkMRMLScalarVolumeNode] = []
         # Whether corrections were set aside since the case was last saved.
         self.has_unused_work = False
-        if (image := opened.image) is None:
+        self._go_on_with(opened)
+        if (analysis := opened.analysis) is None:
             return
         # Files that are set aside carry the image's digest, so no other exam is offered them.
-        self._stack, self._digest = image, digest_image(image)
+        self._first, self._digest = analysis, digest_image(analysis.image)
         self._drawings = f"drawing-{self._digest}"
+        self.image = add_volume(scene, analysis.image, self.name)
+        self.image.SetAttribute(CASE, self.name)
+        self.image.SetAttribute(DATE, opened.entry.case.date or None)
+        declare(self.image, analysis.declared)
         # A case that was refused gets empty lobes to draw in.
-        result = opened.result or Result(image.with_voxels(np.zeros(image.grid.shape, np.uint8)))
-        result = replace(result, labels=resample(result.labels, image.grid, linear=False))
-        self._first = LabelMap(result.labels, result.anatomy)
-        self._declared = Declared(result.anatomy.situs, result.anatomy.absent)
-        self._add_nodes(result)
+        self.node = add_result(scene, analysis, self.image)
+        # Slicer would number a case that is opened a second time.
+        self.image.SetName(self.name)
+        self.node.SetName(f"{self.name} lobes")
         self._saved = self._as_opened = self._hash()
         # Lobes that can be made again, and so need no copy before they are replaced.
-        self._plain = "" if result.edited else self._saved
+        self._plain = "" if analysis.segmentation.edited else self._saved
         record = record_path(opened.entry.folder / LABELS)
         saved_at = record.stat().st_mtime if record.exists() else 0
         self.has_unused_work = any(file.stat().st_mtime > saved_at for file in self.list_kept())
@@ -84,17 +82,10 @@ class CaseInScene:
     def has_unsaved_work(self) -> bool:
         return self.is_whole and self._hash() != self._saved
 
-    @property
-    def has_new_anatomy(self) -> bool:
-        """Whether an anatomy was declared on the image that the lobes do not have yet."""
-        return self.is_whole and declared_of(self.image) != self._declared
-
     def accept(self, reader: str) -> None:
         """Save the lobes as they are shown, as reviewed. Raises ChangedMeanwhile."""
         if not self.is_whole:
             raise InputError("This case's image and lobes are not open. Open it, or exclude it.")
-        if self.has_new_anatomy:
-            raise InputError("Apply the anatomy that you chose, and check the new lobes first.")
         self._save(review.accept, reader)
 
     def save_draft(self, reader: str) -> bool:
@@ -103,6 +94,10 @@ class CaseInScene:
             return False
         try:
             self._save(review.save_draft, reader)
+            if self._first.segmentation.reviewed and not self.opened.entry.reviewed:
+                # Undo must not bring back a mark that the study no longer has.
+                set_reviewed(self.node, None)
+                self._saved = self._hash()
         except review.ChangedMeanwhile:
             self._say(
                 f"Another reader changed {self.name} while you corrected it. Theirs stands, and "
@@ -123,10 +118,9 @@ class CaseInScene:
         self._check_reachable()
         self._go_on_with(review.exclude(self.opened, reader, reason))
 
-    def start_declaring(self, reader: str) -> BackgroundJob:
-        """Divide the lungs for the anatomy that is declared on the image. Open the case after."""
+    def start_declaring(self, reader: str, declared: Declared) -> BackgroundJob:
+        """Divide the lungs for another anatomy, and save that. Open the case again after."""
         self.save_draft(reader)
-        declared = declared_of(self.image)
         return BackgroundJob("Segmenting", review.declare_anatomy, self.opened, reader, declared)
 
     def list_kept(self) -> list[Path]:
@@ -143,13 +137,13 @@ class CaseInScene:
 
     def start_from_visit(self) -> str:
         """Move the fissures to where a reviewed visit has them, and return that visit."""
-        now = Result(*self._read_lobes())
-        if (found := review.earlier_fissures(replace(self.opened, result=now))) is None:
+        now = analysis_of(self.node)
+        if (found := review.earlier_fissures(replace(self.opened, analysis=now))) is None:
             raise InputError(
                 "The reviewed visit's lungs are too unlike these, or covered only in part. "
                 "The fissures were left as they are."
             )
-        self._replace_lobes(found[0], now.anatomy)
+        self._replace_lobes(found[0], now.segmentation.anatomy)
         return found[1]
 
     def start_from_file(self, file: Path) -> None:
@@ -158,7 +152,7 @@ class CaseInScene:
         if not file.name.startswith(self._drawings):
             kept = read_result(file)
             if read_mark(file) != self._digest:
-                check_lies_on(kept.labels, self._stack, file)
+                check_lies_on(kept.labels, self._first.image, file)
             self._replace_lobes(kept.labels, kept.anatomy)
             return
         self._keep_corrections()
@@ -170,7 +164,9 @@ class CaseInScene:
 
     def start_again(self) -> None:
         """Go back to the lobes as they were when the case was opened."""
-        self._replace_lobes(*self._first)
+        self._keep_corrections()
+        restore(self.node, self._first)
+        self._plain = self._hash()
 
     def remove(self) -> None:
         """Take the case out of the scene, unless the user has given its image further lobes."""
@@ -178,42 +174,18 @@ class CaseInScene:
             # Else it takes another volume for lobes that have gone, and logs an error.
             if self.node and editor.GetSegmentationNode() is self.node:
                 editor.SetAndObserveSourceVolumeNode(None)
-        has_image = self.image and self._scene.IsNodePresent(self.image)
-        if has_image and results_of(self.image) in ([], [self.node]):
-            remove_exam(self.image)
-            rest = self._other_maps + [each.GetDisplayNode() for each in self._other_maps]
-        else:
-            rest = []
-        for node in filter(None, [self.node, *rest]):
-            if self._scene.IsNodePresent(node):
-                self._scene.RemoveNode(node)
-
-    def _add_nodes(self, result: Result) -> None:
-        opened, scene = self.opened, self._scene
-        self.image = image = add_volume(scene, self._stack, self.name)
-        # Slicer would number a case that is opened a second time.
-        image.SetName(self.name)
-        image.SetAttribute(CASE, self.name)
-        image.SetAttribute(DATE, opened.entry.case.date or None)
-        declare(image, self._declared)
-        name = name_node(image, "lobes")
-        self.node = node = add_segmentation(scene, result.labels, result.anatomy, name, image)
-        node.SetName(name)
-        # Empty lobes cannot be measured, which their table then says.
-        with suppress(InputError):
-            keep_result(node, result)
-        if opened.maps:
-            map_nodes.open_maps(node, opened.entry.folder, opened.maps)
-        for title, values in opened.other_maps.items():
-            self._other_maps.append(add_volume(scene, values, name_node(image, title)))
-            rule = None if opened.rule.limits else opened.rule
-            quantify_map(node, self._other_maps[-1], title, rule)
+        from_study.pop(self.node, None)
+        if self.node and self._scene.IsNodePresent(self.node):
+            remove_cine(self.node)
+            remove_result(self.node)
+        if self.image and self._scene.IsNodePresent(self.image) and not results_of(self.image):
+            self._scene.RemoveNode(self.image)
 
     def _save(self, save: Callable[..., review.OpenCase], reader: str) -> None:
         self._check_reachable()
-        state, (labels, anatomy) = self._hash(), self._read_lobes()
+        state, analysis = self._hash(), analysis_of(self.node)
         try:
-            self._go_on_with(save(self.opened, reader, labels, anatomy))
+            self._go_on_with(save(self.opened, reader, analysis))
         except review.ChangedMeanwhile:
             # Newer corrections are kept by `save`, but a draft may have been drawn over since.
             if self._saved == state != self._as_opened:
@@ -223,7 +195,7 @@ class CaseInScene:
         self._keep_other_segments(state)
 
     def _check_reachable(self) -> None:
-        if not (self.opened.entry.output / MARKER).exists():
+        if not is_batch_output(self.opened.entry.output):
             raise InputError("The study's folder was moved, or its drive is not connected.")
 
     def _go_on_with(self, opened: review.OpenCase) -> None:
@@ -231,28 +203,10 @@ class CaseInScene:
         for message in opened.messages:
             self._say(message)
 
-    def _read_lobes(self) -> LabelMap:
-        """Read the lobes as they lie on the image, even if someone has moved the two."""
-        grid = world_grid(self.image)
-        if grid.shape != self._stack.grid.shape:
-            raise InputError("The image was resampled, so the lobes no longer fit the study's.")
-        labels, anatomy = label_map_of(self.node, grid)
-        has_lobes = any(structure_of(s) in LUNG_OF for s in all_segments(self.node).values())
-        if has_lobes and labels.voxels.any() and not anatomy.has_lobes:
-            raise InputError("Some of the lung is in no lobe yet. Draw its fissures.")
-        return LabelMap(self._stack.with_voxels(labels.voxels), anatomy)
-
     def _replace_lobes(self, labels: Volume, anatomy: Anatomy) -> None:
         self._keep_corrections()
-        wanted = set(anatomy.structures)
-        for key, segment in all_segments(self.node).items():
-            if (structure := structure_of(segment)) in wanted:
-                wanted.remove(structure)
-            elif structure:
-                self.node.RemoveSegment(key)
-        store_anatomy(self.node, anatomy)
-        voxels = resample(labels, self._stack.grid, linear=False).voxels
-        write_labels(self.node, Volume(voxels, world_grid(self.image)), anatomy.structures)
+        voxels = resample(labels, self._first.image.grid, linear=False).voxels
+        replace_lobes(self.node, Volume(voxels, world_grid(self.image)), anatomy)
         self._plain = self._hash()
 
     def _keep_corrections(self) -> None:
@@ -282,8 +236,9 @@ class CaseInScene:
         raise InputError(f"Your corrections to {self.name} could not be saved. Save the scene.")
 
     def _hash(self) -> str:
-        """Hash all segments, also where they are no valid lobes."""
-        segments, digest = all_segments(self.node), hashlib.sha256()
+        """Hash the decisions and all segments, also where they are no valid lobes."""
+        segments = all_segments(self.node)
+        digest = hashlib.sha256(name_revision(self.node).encode())
         masks = masks_of(self.node, segments, world_grid(self.image))
         for key in sorted(segments, key=lambda key: segments[key].GetName()):
             digest.update(segments[key].GetName().encode() + np.packbits(masks[key]).tobytes())

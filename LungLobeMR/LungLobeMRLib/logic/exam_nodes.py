@@ -16,10 +16,11 @@ from lobemr.errors import InputError
 from LungLobeMRLib.bridge.dicom_database import identity_of, of_different_patients
 from LungLobeMRLib.bridge.node_records import RECORD
 
-# Roles by which a result refers to what it was made from, and a table to the map it measures.
-INPUTS, NUMBERS, MAP = "LungLobeMR.Inputs", "LungLobeMR.Numbers", "LungLobeMR.Map"
+# Roles by which a result refers to what it was made from, and to other scans that it measured.
+INPUTS, MAP = "LungLobeMR.Inputs", "LungLobeMR.Map"
 # Attributes of the exam's volume.
 CASE, DATE, _DECLARED = "LungLobeMR.Case", "LungLobeMR.Date", "LungLobeMR.Declared"
+PATIENT = "LungLobeMR.PatientID"
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 
 
@@ -64,18 +65,11 @@ def owner_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLSegmentationNode | None:
     if node.IsA(_SEGMENTATION):
         return node
     results = reversed(results_in(node.GetScene()))
-    return next((each for each in results if node in (*_parts(each), *measured_maps(each))), None)
-
-
-def measured_maps(node: slicer.vtkMRMLSegmentationNode) -> list[slicer.vtkMRMLScalarVolumeNode]:
-    """List the maps from elsewhere that were measured with this result."""
-    return [
-        *filter(None, (table.GetNodeReference(MAP) for table in referenced_nodes(node, NUMBERS)))
-    ]
+    return next((each for each in results if node in _parts(each)), None)
 
 
 def derived_volumes(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLVolumeNode]:
-    """List the stacks, maps and films that were made for results, and are no exams themselves."""
+    """List the stacks, maps and cines that were made for results, and are no exams themselves."""
     return [
         part
         for node in results_in(scene)
@@ -85,22 +79,48 @@ def derived_volumes(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLVolumeNode
     ]
 
 
-def check_same_exam(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what: str) -> None:
-    """Refuse `other` if it is another patient's, or went with the results of another exam.
+def find_conflict(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -> str:
+    """Tell why `other` cannot go with the node's exam, if it cannot.
 
     All chests lie at about the same coordinates, so geometry would not show such a mix-up.
     """
     ours, theirs = exam_of(node), exam_of(other)
-    if of_different_patients(ours or node, theirs or other):
-        raise InputError(
-            f"{what} belongs to another patient. Choose this patient's, or move it to this "
-            "patient in the Data module."
+    people = {patient_of(each) for each in (ours, theirs)} - {""}
+    if len(people) > 1 or of_different_patients(ours or node, theirs or other):
+        return (
+            "belongs to another patient. Choose this patient's, or move it to this patient in the "
+            "Data module."
         )
     is_one_visit = ours and theirs and case_of(ours) and case_of(ours) == case_of(theirs)
-    if theirs not in (None, ours) and results_of(theirs) and not is_one_visit:
-        raise InputError(
-            f"{what} belongs to another exam. Choose this exam's, or load it again for this one."
-        )
+    is_exam = theirs and (results_of(theirs) or theirs.GetAttribute(CASE) is not None)
+    if is_exam and theirs is not ours and not is_one_visit:
+        return "belongs to another exam. Choose this exam's, or load it again for this one."
+    return ""
+
+
+def list_strangers(
+    scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLScalarVolumeNode | None
+) -> list[slicer.vtkMRMLNode]:
+    """List the volumes and segmentations that cannot go with the volume's exam."""
+    nodes = [
+        *scene.GetNodesByClass("vtkMRMLScalarVolumeNode"),
+        *scene.GetNodesByClass(_SEGMENTATION),
+    ]
+    nodes = [node for node in nodes if not node.GetHideFromEditors()]
+    if volume is None or volume.GetScene() is None:
+        return []
+    others = [each for each in results_in(scene) if exam_of(each) not in (None, exam_of(volume))]
+    return [node for node in nodes if node in others or find_conflict(volume, node)]
+
+
+def check_same_exam(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode, what: str) -> None:
+    if conflict := find_conflict(node, other):
+        raise InputError(f"{what} {conflict}")
+
+
+def patient_of(volume: slicer.vtkMRMLScalarVolumeNode | None) -> str:
+    """Return the patient ID of an exam from DICOM, and else nothing."""
+    return (volume and (volume.GetAttribute(PATIENT) or identity_of(volume)[0])) or ""
 
 
 def name_case(patient_id: str, date: str) -> str:
@@ -122,10 +142,21 @@ def date_of(volume: slicer.vtkMRMLScalarVolumeNode | None) -> str:
     return re.sub(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$", r"\1-\2-\3", day)
 
 
-def name_node(volume: slicer.vtkMRMLScalarVolumeNode, what: str) -> str:
+def name_node(node: slicer.vtkMRMLNode, what: str) -> str:
     """Name a node after its exam, as in "CF012_2024-01-31 lobes". No export holds such a name."""
-    exam = exam_of(volume) or volume
+    exam = exam_of(node) or node
     return f"{case_of(exam) or exam.GetName()} {what}"
+
+
+def rename_exam(exam: slicer.vtkMRMLScalarVolumeNode, case: str) -> None:
+    """Give an exam another case, and its nodes that name."""
+    old = name_node(exam, "")
+    exam.SetAttribute(CASE, case)
+    for node in {part for each in results_of(exam) for part in (each, *_parts(each))} - {exam}:
+        if case and node.GetName().startswith(old):
+            node.SetName(f"{case} {node.GetName().removeprefix(old)}")
+    if case:
+        exam.SetName(case)
 
 
 def declared_of(volume: slicer.vtkMRMLScalarVolumeNode) -> Declared:
@@ -140,15 +171,14 @@ def declare(volume: slicer.vtkMRMLScalarVolumeNode, declared: Declared) -> None:
     )
 
 
-def remove_exam(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
-    """Take an exam out of the scene with its results, their maps and their tables."""
-    scene, exam = volume.GetScene(), exam_of(volume)
-    nodes = [part for node in results_of(exam) for part in (node, *_parts(node))]
-    # Slicer leaves a display node that had a colour bar, and with it the voxels.
-    displays = [node.GetDisplayNode() for node in nodes if node.IsA("vtkMRMLVolumeNode")]
-    for node in dict.fromkeys([*nodes, exam, *filter(None, displays)]):
-        if scene.IsNodePresent(node):
-            scene.RemoveNode(node)
+def remove_result(node: slicer.vtkMRMLSegmentationNode) -> None:
+    """Take a result out of the scene, with its maps and tables."""
+    scene = node.GetScene()
+    given = [stack_of(node), *referenced_nodes(node, INPUTS), *referenced_nodes(node, MAP)]
+    others = [part for each in results_in(scene) if each is not node for part in _parts(each)]
+    for each in [node, *(part for part in _parts(node) if part not in (*given, *others))]:
+        if scene.IsNodePresent(each):
+            scene.RemoveNode(each)
 
 
 def _source_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
@@ -158,10 +188,8 @@ def _source_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
         if source := next(iter(images), None) or stack_of(node):
             return source
     results = [each for each in results_in(node.GetScene()) if each is not node]
-    for members in (_parts, measured_maps):
-        if owner := next((each for each in results if node in members(each)), None):
-            return _source_of(owner) if stack_of(owner) else None
-    return None
+    owner = next((each for each in results if node in _parts(each)), None)
+    return _source_of(owner) if owner and stack_of(owner) else None
 
 
 def _parts(node: slicer.vtkMRMLSegmentationNode) -> Iterator[slicer.vtkMRMLNode]:

@@ -1,9 +1,9 @@
 """The module for scripts. It imports late, so that Slicer starts quickly."""
 
-import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -11,20 +11,19 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from lobemr.errors import InputError
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 
+if TYPE_CHECKING:
+    from lobemr.analysis.analysis import Analysis
+
 
 class LungLobeMRLogic(ScriptedLoadableModuleLogic):
     def getParameterNode(self) -> LungLobeMRParameterNode:
-        node = super().getParameterNode()
-        # A scene of version 0.1 has a threshold for the one rule that there was.
-        if node.HasParameter("defectThreshold") and not node.HasParameter("defectRule"):
-            node.SetParameter("defectRule", "median")
-        return LungLobeMRParameterNode(node)  # type: ignore[call-arg]
+        return LungLobeMRParameterNode(super().getParameterNode())  # type: ignore[call-arg]
 
     def open_exam(self, path: Path | str, **choice: Any) -> slicer.vtkMRMLScalarVolumeNode:
         """Read a DICOM folder or an image file as the command does, for `segment`.
 
-        Among several exams in a folder, choose with `series` or `study`. Of a result folder, the
-        lobes and maps are opened too.
+        Among several exams in a folder, choose with `series`. Of a result folder, the lobes and
+        maps are opened too.
         """
         from LungLobeMRLib.logic import opening
         from LungLobeMRLib.logic.exam_nodes import exam_of
@@ -52,69 +51,70 @@ class LungLobeMRLogic(ScriptedLoadableModuleLogic):
         situs: str | None = None,
         absent: str | Iterable[str] = (),
         maps: bool = True,
+        model_folders: Iterable[Path | str] = (),
         **options: Any,
     ) -> slicer.vtkMRMLSegmentationNode:
         """Do what "Segment lobes" does, and wait for the result.
 
-        `volume` is any one node of the exam, or a list of exactly the slices to stack.
-        `options` are `lung_only`, `frames` and `model_folders`. A film that gives no maps still
-        gives lobes; `compute_maps` then tells why.
+        `volume` is any one node of the exam, or a list of exactly the slices to stack. `options`
+        are `lung_only` and `frames`. A time series that gives no maps still gives lobes, and
+        `analysis(node).no_maps` tells why.
         """
+        from lobemr.analysis.request import Request
         from lobemr.anatomy.anatomy import Declared
-        from LungLobeMRLib.bridge.exam_slices import find_siblings, read_slices
-        from LungLobeMRLib.logic.map_nodes import can_be_mapped
-        from LungLobeMRLib.logic.segmenting import start_segmenting
+        from LungLobeMRLib.logic.analysing import start_analysis
 
-        if isinstance(volume, Sequence):
-            parts = [part for node in volume for part in read_slices(node)]
-        elif (siblings := find_siblings(volume)).ambiguous:
-            raise InputError("It is not clear which slices make up the exam. Give a list of them.")
-        else:
-            parts = siblings.likely
-        declared = Declared.parse(situs, absent) if situs or absent else None
-        node = start_segmenting(parts, lungs, declared=declared, **options).result()
-        if maps and can_be_mapped(node):
-            try:
-                self.compute_maps(node)
-            except InputError:
-                logging.warning("The film gave lobes but no maps. compute_maps() tells why.")
-        return node
+        options |= {} if maps else {"function": None}
+        models = tuple(map(Path, model_folders))
+        request = Request(declared=Declared.parse(situs, absent), models=models, **options)
+        return start_analysis(volume, request, lungs).result()
+
+    def analysis(self, node: slicer.vtkMRMLSegmentationNode) -> "Analysis":
+        """Return the result as the library has it, with the segments as they are now."""
+        from LungLobeMRLib.logic.node_analysis import analysis_of
+
+        return analysis_of(node)
 
     def compute_maps(
-        self, node: slicer.vtkMRMLSegmentationNode, rule: Any = "healthy", **options: Any
+        self, node: slicer.vtkMRMLSegmentationNode, rule: Any = "reference", **options: Any
     ) -> None:
-        """Add ventilation, perfusion and their table to a film's result.
+        """Compute the ventilation and perfusion of a time series anew.
 
-         `rule` is a name or a DefectRule. `options` are `method`,
-        , `skip_slices`, `frame_seconds` and `pulse_bpm`.
+        `rule` is a name or a DefectRule. `options` are `method`, `skip_slices`, `frame_seconds`
+        and `pulse_bpm`.
         """
         from lobemr.functional.defects import DefectRule
         from lobemr.functional.exam_maps import Settings
-        from LungLobeMRLib.logic.map_nodes import start_mapping
+        from LungLobeMRLib.logic.analysing import start_mapping
+        from LungLobeMRLib.logic.node_analysis import revise
 
-        answer = start_mapping(
-            node, Settings(**options), DefectRule.named(rule) if isinstance(rule, str) else rule
-        ).result()
-        if isinstance(answer, InputError):
+        rule, settings = (
+            DefectRule.named(rule) if isinstance(rule, str) else rule,
+            Settings(**options),
+        )
+        if isinstance(answer := start_mapping(node, settings).result(), InputError):
             raise answer
+        revise(
+            node,
+            lambda now: replace(
+                now,
+                request=replace(now.request, rule=rule),
+                review=replace(now.review, skip_slices=tuple(settings.skip_slices) or None),
+            ),
+        )
 
     def export(
-        self,
-        node: slicer.vtkMRMLSegmentationNode,
-        path: Path | str,
-        *,
-        overwrite: bool = False,
-        reader: str = "",
+        self, node: slicer.vtkMRMLSegmentationNode, path: Path | str, *, overwrite: bool = False
     ) -> None:
-        """Write .nii.gz, .nrrd, .mha, .seg.nrrd, .dcm, .csv or .html, by the path's ending."""
+        """Write .nii.gz, .nrrd, .mha, .seg.nrrd, .dcm, .csv, .html or .pdf, by the ending."""
         from LungLobeMRLib.logic.exporting import export
 
-        export(node, Path(path), overwrite=overwrite, reader=reader)
+        export(node, Path(path), overwrite=overwrite)
 
     def export_folder(
         self, node: slicer.vtkMRMLSegmentationNode, folder: Path | str, *, dicom: bool = False
     ) -> None:
-        """Write the files of `lobemr function`, or with `dicom` a SEG and Parametric Maps."""
-        from LungLobeMRLib.logic.exporting import export_dicom, export_folder
+        """Write the files of `lobemr function`, and with `dicom` those for the PACS too."""
+        from LungLobeMRLib.logic.exporting import export_folder
 
-        (export_dicom if dicom else export_folder)(node, Path(folder))
+        export_folder(node, Path(folder), dicom=dicom)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import slicer
 
-from lobemr.datasets.batch_folder import IMAGE, LABELS, find_result, read_index, read_outcome
-from lobemr.datasets.cases import to_folder_name
+from lobemr.analysis.folder import read_folder
+from lobemr.datasets.batch_folder import IMAGE, LABELS, find_result
 from lobemr.errors import InputError
 from lobemr.exams.dicom.choice import SeveralExamsError
 from lobemr.exams.dicom.identity import identify
 from lobemr.exams.reading import read_map
-from lobemr.images.image_files import image_ending, is_image_file, read_volume
+from lobemr.images.image_files import image_ending
 from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import BackgroundJob
@@ -23,23 +23,27 @@ from lobemr.labels.label_maps import holds_labels
 from lobemr.labels.sidecar import find_record, split_ending
 from lobemr.results.result import Result
 from lobemr.results.stored_results import check_lies_on, read_result
-from LungLobeMRLib.bridge.dicom_database import (
-    file_beside,
-    file_of,
-    instances_of,
-    of_different_patients,
-)
+from lobemr.storage.folder_change import holding
+from lobemr.study.entries import read_entries
+from LungLobeMRLib.bridge.dicom_database import file_of, instances_of, of_different_patients
 from LungLobeMRLib.bridge.node_frames import count_frames
-from LungLobeMRLib.bridge.node_records import record_of
+from LungLobeMRLib.bridge.node_records import mark_lobes, record_of, store_record
 from LungLobeMRLib.bridge.segment_reading import label_map_of, segment_ids
-from LungLobeMRLib.bridge.segment_writing import add_segmentation, name_segments, set_stack
-from LungLobeMRLib.bridge.volume_nodes import add_volume, add_volume_like, local_grid, volume_of
+from LungLobeMRLib.bridge.segment_writing import (
+    add_segmentation,
+    name_segments,
+    set_stack,
+    store_anatomy,
+)
+from LungLobeMRLib.bridge.volume_nodes import add_volume, local_grid, volume_of
 from LungLobeMRLib.logic.child_work import ExamOnDisk, open_files
-from LungLobeMRLib.logic.exam_nodes import CASE, DATE, name_case, name_node, stack_of
-from LungLobeMRLib.logic.exam_sources import remember_files
-from LungLobeMRLib.logic.map_nodes import open_maps
-from LungLobeMRLib.logic.node_results import READ_FROM, keep_result
+from LungLobeMRLib.logic.exam_nodes import CASE, DATE, PATIENT, name_case, stack_of
+from LungLobeMRLib.logic.exam_sources import loaded_file, remember_files
+from LungLobeMRLib.logic.node_analysis import add_result, knows_its_image, refresh, regather
 from LungLobeMRLib.logic.scene_job import SceneJob
+
+# The attribute with the file that a node was opened from, or last saved to.
+READ_FROM = "LungLobeMR.ReadFrom"
 
 
 def is_result(path: Path) -> bool:
@@ -70,42 +74,31 @@ def open_result(
     file = find_result(path) if path.is_dir() else path
     if file is None:
         raise InputError(f"The folder holds no {LABELS}. Open the exam itself, and segment it.")
-    result, folder = read_result(file), file.parent
-    in_result_folder = split_ending(file)[0] == split_ending(Path(LABELS))[0]
-    if in_result_folder and (folder / IMAGE).is_file():
-        stack = read_volume(folder / IMAGE)
-        check_lies_on(result.labels, stack, file)
-        image = _add_result_image(scene, stack, folder)
-        # The Segment Editor crops what it saves, and a correction may reach beyond that.
-        result = replace(result, labels=_on_same_voxels(result.labels, stack))
-    elif image is not None and not _lies_on(result.labels, image):
-        image = None
-    what = "lobes" if result.anatomy.has_lobes else "lungs"
-    name = name_node(image, what) if image else split_ending(file)[0]
-    node = add_segmentation(scene, result.labels, result.anatomy, name, image)
+    folder = file.parent
+    if split_ending(file)[0] == split_ending(Path(LABELS))[0] and (folder / IMAGE).is_file():
+        with holding(folder):
+            analysis = read_folder(folder)
+        if file != find_result(folder):
+            lobes = read_result(file)
+            check_lies_on(lobes.labels, analysis.image, file)
+            analysis = analysis.with_lobes(lobes.labels, lobes.anatomy)
+        node = add_result(scene, analysis, _add_result_image(scene, analysis.image, folder))
+    else:
+        lobes = read_result(file)
+        node = add_segmentation(scene, lobes.labels, lobes.anatomy, split_ending(file)[0])
+        _take_record(node, lobes)
+        adopt_segmentation(node, image)
     node.SetAttribute(READ_FROM, str(file.resolve()))
-    keep_result(node, result)
-    if in_result_folder and image is not None:
-        open_maps(node, folder)
     return node
 
 
-def open_map(scene: slicer.vtkMRMLScene, path: Path) -> slicer.vtkMRMLScalarVolumeNode:
-    """Add a map that was made elsewhere, as `lobemr quantify` reads it, without showing it."""
-    header = None if is_image_file(path) else identify(path)
-    # One DICOM picture stands for the series in its folder.
-    source = path.parent if header and header.frame_count == 1 else path
-    volume = add_volume(scene, read_map(source).stack, split_ending(path)[0])
-    volume.SetAttribute(READ_FROM, str(path.resolve()))
-    return volume
-
-
-def reread_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVolumeNode:
-    """Return a map with the values that the command would read: itself, or else a new copy.
+def read_map_node(volume: slicer.vtkMRMLScalarVolumeNode) -> Volume:
+    """Read a map with the values that the command would read from its files.
 
     Slicer leaves out a DICOM map's real-world scale, and turns a NIfTI map's NaN into 0.
     """
     files, file = [*filter(None, map(file_of, instances_of(volume)))], loaded_file(volume)
+    shown = volume_of(volume)
     if files and count_frames(volume) == 1:
         from lobemr.exams.dicom.dicom_exam import read_dicom
 
@@ -113,25 +106,17 @@ def reread_map(volume: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVo
     elif file and image_ending(file).startswith(".nii"):
         stored = read_map(file).stack
     else:
-        return volume
-    shown, wanted = volume_of(volume), same_voxels_on(stored, local_grid(volume))
-    if (
-        not wanted
-        or wanted.grid.shape != shown.grid.shape
-        or np.allclose(wanted.voxels, shown.voxels)
-    ):
-        return volume
+        return shown
+    wanted = same_voxels_on(stored, local_grid(volume))
+    if not wanted or wanted.grid.shape != shown.grid.shape:
+        return shown
     # Values that the user has changed since loading are theirs to measure.
     for ours, theirs in zip(np.nan_to_num(wanted.voxels), shown.voxels, strict=True):
         if len(np.unique(theirs + 1j * ours)) > len(np.unique(theirs)) or not (
             files or np.allclose(ours, theirs)
         ):
-            return volume
-    copy = add_volume_like(
-        volume, shown.with_voxels(wanted.voxels), f"{volume.GetName()} as stored"
-    )
-    file_beside(copy, volume)
-    return copy
+            return shown
+    return shown.with_voxels(wanted.voxels)
 
 
 def adopt_segmentation(
@@ -143,12 +128,12 @@ def adopt_segmentation(
     """
     if record_of(node) is None:
         name_segments(node)
-        keep_result(node, _result_as_loaded(node))
-    is_free = (
-        stack_of(node) is None and image is not None and not of_different_patients(node, image)
-    )
-    if is_free and _lies_on(label_map_of(node).labels, image):
+        _take_record(node, _result_as_loaded(node))
+    is_free = image is not None and stack_of(node) is None and not knows_its_image(node)
+    if is_free and not of_different_patients(node, image) and _lies_on(node, image):
         set_stack(node, image)
+        regather(node)
+    refresh(node)
 
 
 def holds_stored_lobes(node: slicer.vtkMRMLSegmentationNode) -> bool:
@@ -159,11 +144,10 @@ def holds_stored_lobes(node: slicer.vtkMRMLSegmentationNode) -> bool:
     return False
 
 
-def loaded_file(node: slicer.vtkMRMLStorableNode) -> Path | None:
-    """Return the file that Slicer loaded a node from, if it is still there."""
-    store = node.GetStorageNode()
-    path = store and store.GetFileName() and Path(store.GetFileName())
-    return path if path and path.is_file() else None
+def _take_record(node: slicer.vtkMRMLSegmentationNode, lobes: Result) -> None:
+    store_anatomy(node, lobes.anatomy)
+    store_record(node, lobes.to_record())
+    mark_lobes(node, edited=lobes.edited)
 
 
 def _result_as_loaded(node: slicer.vtkMRMLSegmentationNode) -> Result:
@@ -180,21 +164,12 @@ def _result_as_loaded(node: slicer.vtkMRMLSegmentationNode) -> Result:
     return Result(labels, anatomy, edited=True)
 
 
-def _lies_on(labels: Volume, image: slicer.vtkMRMLScalarVolumeNode) -> bool:
+def _lies_on(node: slicer.vtkMRMLSegmentationNode, image: slicer.vtkMRMLScalarVolumeNode) -> bool:
     try:
-        check_lies_on(labels, volume_of(image))
+        check_lies_on(label_map_of(node).labels, volume_of(image))
     except InputError:
         return False
     return True
-
-
-def _on_same_voxels(labels: Volume, stack: Volume) -> Volume:
-    """Put labels on the whole of the stack's grid if they share its voxels, else leave them."""
-    to_stack = np.linalg.inv(stack.grid.affine) @ labels.grid.affine
-    is_same = np.allclose(to_stack, np.rint(to_stack), atol=0.01)
-    whole = resample(labels, stack.grid, linear=False)
-    keeps_all = np.count_nonzero(whole.voxels) == np.count_nonzero(labels.voxels)
-    return whole if is_same and keeps_all else labels
 
 
 def _add_exam(scene: slicer.vtkMRMLScene, opened: ExamOnDisk) -> slicer.vtkMRMLScalarVolumeNode:
@@ -202,13 +177,13 @@ def _add_exam(scene: slicer.vtkMRMLScene, opened: ExamOnDisk) -> slicer.vtkMRMLS
     sources, path = opened.exam.sources, Path(opened.path)
     header = identify(sources[0].path) if sources else None
     case = name_case(header.patient_id, header.study_date) if header else ""
-    volume = add_volume(
-        scene,
-        opened.exam.stack,
-        case or (f"Exam {header.study_date}".strip() if header else split_ending(path)[0]),
-    )
+    name = case or (f"Exam {header.study_date}".strip() if header else split_ending(path)[0])
+    # Files are often called alike, and told apart by their folders.
+    name = f"{path.parent.name} {name}" if path.is_file() and not header else name
+    volume = add_volume(scene, opened.exam.stack, name)
     volume.SetAttribute(CASE, case)
     volume.SetAttribute(DATE, header.study_date if header else None)
+    volume.SetAttribute(PATIENT, header.patient_id if header else None)
     remember_files(volume, opened)
     return volume
 
@@ -217,12 +192,11 @@ def _add_result_image(
     scene: slicer.vtkMRMLScene, stack: Volume, folder: Path
 ) -> slicer.vtkMRMLScalarVolumeNode:
     """Add a result folder's image, with the case and date that a batch gave it."""
-    folder, source = folder.resolve(), read_outcome(folder).get("source")
+    folder = folder.resolve()
     # The folder may still hold an earlier exam than the one that the batch lists under its name.
-    listed = [each for each in read_index(folder.parent.parent) if each.get("source") == source]
-    case = next((each for each in listed if to_folder_name(each["name"]) == folder.name), {})
-    volume = add_volume(scene, stack, case.get("name") or folder.name)
+    listed = [e.case for e in read_entries(folder.parent.parent) if e.folder == folder and e.stored]
+    volume = add_volume(scene, stack, listed[0].name if listed else folder.name)
     volume.SetAttribute(READ_FROM, str(folder / IMAGE))
-    volume.SetAttribute(CASE, case.get("name", ""))
-    volume.SetAttribute(DATE, case.get("date") or None)
+    volume.SetAttribute(CASE, listed[0].name if listed else "")
+    volume.SetAttribute(DATE, listed[0].date or None if listed else None)
     return volume

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode
-from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 from lobemr.segmentation.models import DEFAULT_CLUSTERS, SFCM_CLUSTERS
 
@@ -16,18 +16,10 @@ class LungLobeMRParameterNode:
     lungSegmentation: vtkMRMLSegmentationNode
     result: vtkMRMLSegmentationNode
     showDoubt: bool = False
-
-    mapVolume: vtkMRMLScalarVolumeNode
+    # The tab that is open, and which of the result's other scans it shows.
+    mode: str = "maps"
     mapLabel: str = ""
-    countDefects: bool = False
-    defectRule: Annotated[
-        str, Choice(["healthy", "median", "basel", "preful", "xenon", "absolute"])
-    ] = "healthy"
-    defectDirection: Annotated[str, Choice(["below", "above"])] = "below"
-    defectThreshold: Annotated[float, WithinRange(-1e6, 1e6)] = 60.0
-    defectReference: Annotated[str, Choice(["lung", "slice"])] = "lung"
 
-    alwaysAskForSlices: bool = False
     modelFolder: str = ""
     useFuzzyCMeans: bool = False
     clusters: Annotated[int, WithinRange(SFCM_CLUSTERS[0], SFCM_CLUSTERS[-1])] = DEFAULT_CLUSTERS

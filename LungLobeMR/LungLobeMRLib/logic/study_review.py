@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import slicer
 
-from lobemr.datasets.batch_folder import MARKER, read_outcome
+from lobemr.analysis.context import Context
+from lobemr.datasets.batch_folder import is_batch_output, read_study
 from lobemr.errors import InputError
 from lobemr.storage.locking import locked
 from lobemr.study import review
-from lobemr.study.entries import UNFINISHED, Entry
+from lobemr.study.entries import ARRIVING, UNFINISHED, Entry
+from lobemr.study.exam_reports import make_contexts
+from lobemr.study.normal_limits import is_control
 from LungLobeMRLib.logic.case_in_scene import CaseInScene
+from LungLobeMRLib.logic.exam_state import Visit, from_study
+from LungLobeMRLib.logic.node_analysis import pack_as_text
 
 # In the study's folder: a lock for each case that someone has open.
 _READING = ".reading"
@@ -34,24 +40,20 @@ class StudyReview:
         self.is_shared = False
         self._scene, self._spare, self._say, self._claim = scene, spare, say, ExitStack()
         self._former: CaseInScene | None = None
-        self._ahead: review.OpenCase | None = None
+        # Cases that were read ahead.
+        self._ready: list[review.OpenCase] = []
 
     def open(self, name: str) -> None:
         """Save the open case's corrections, and open this one. Show it, and then call `tidy`."""
         self.save_draft()
         self.tidy()
-        opened, self._ahead = self._ahead, None
-        # What was read ahead will do only if nobody has touched that case since.
-        if not (
-            opened
-            and opened.entry.case.name == name
-            and opened.entry.stored == read_outcome(opened.entry.folder)
-        ):
-            opened = review.open_case(self.study, name)
-        self._former, self.case = (
-            self.case,
-            CaseInScene(self._scene, opened, self._spare, self._say),
-        )
+        self._ready += [self.case.opened] if self.case else []
+        opened = self._read(name)
+        last, self._ready = self._read_last_visit(opened), []
+        case = CaseInScene(self._scene, opened, self._spare, self._say)
+        self._former, self.case = self.case, case
+        if case.node:
+            from_study[case.node] = self._make_context(opened.entry), last
         self._claim.close()
         self.is_shared = not self._take(opened.entry, self._claim)
 
@@ -73,11 +75,18 @@ class StudyReview:
         return None
 
     def read_ahead(self) -> None:
-        """Read the next case's files while the reader looks at this one."""
+        """Read and measure the next case and its last visit while the reader looks at this one."""
         # Whatever is wrong with that case is said when it is opened.
         with suppress(InputError, OSError):
-            if (self.study / MARKER).exists() and (name := self.find_next()):
-                self._ahead = review.open_case(self.study, name)
+            if is_batch_output(self.study) and (name := self.find_next()):
+                self._ready = [self.case.opened] if self.case else []
+                opened = self._read(name)
+                for each in (opened, self._read_last_visit(opened)):
+                    # The numbers are cached.
+                    if each and each.analysis and each.analysis.is_segmented:
+                        assert each.analysis.numbers
+                if opened.analysis:
+                    pack_as_text(opened.analysis)
 
     def read_list(self) -> None:
         """Read what all readers have done. The rows keep their places under the mouse."""
@@ -93,7 +102,7 @@ class StudyReview:
             return False
         own = self.case.opened.entry.case
         return any(
-            e.reviewed and e.counts and e.outcome.get("anatomy") == result.anatomy.describe()
+            e.reviewed and e.counted and e.counted.anatomy == result.anatomy.describe()
             for e in self.entries
             if e.case.subject == own.subject and e.case.name != own.name
         )
@@ -106,11 +115,33 @@ class StudyReview:
         self.save_draft()
         case, self.case = self.case, None
         self._claim.close()
-        self._ahead = None
+        self._ready = []
         if remove:
             self.tidy()
         if case and remove:
             case.remove()
+
+    def _read(self, name: str) -> review.OpenCase:
+        """Read a case, unless that was done and nobody has touched it since."""
+        ready = (each for each in reversed(self._ready) if each.entry.case.name == name)
+        if (opened := next(ready, None)) is None or not opened.is_current:
+            self._ready.append(opened := review.open_case(self.study, name))
+        return replace(opened, messages=()) if self.case and opened is self.case.opened else opened
+
+    def _read_last_visit(self, opened: review.OpenCase) -> Visit | None:
+        case = review.find_last_visit(opened)
+        last = case and self._read(case.name)
+        return (
+            Visit(last.analysis, case.date, case.visit) if case and last and last.result else None
+        )
+
+    def _make_context(self, own: Entry) -> Context:
+        named, subject = read_study(self.study).get("controls", ""), own.case.subject
+        entries = [
+            e for e in self.entries if e.case.subject == subject or is_control(e.case, named)
+        ]
+        alone = Context(own.case.name, date=own.case.date)
+        return make_contexts(self.study, entries).get(own.case.name, alone)
 
     def _take(self, entry: Entry, claim: ExitStack) -> bool:
         """Mark a case as open, if nobody else has. This only keeps readers from working twice."""
@@ -123,4 +154,4 @@ class StudyReview:
 
 def is_waiting(entry: Entry) -> bool:
     """Tell whether a case is ready for a reader, and nobody has dealt with it."""
-    return not (entry.reviewed or entry.excluded or entry.failure == UNFINISHED)
+    return not (entry.reviewed or entry.excluded or entry.failure in (UNFINISHED, ARRIVING))

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import qt
 from slicer.i18n import tr as _
 
-from lobemr.study.entries import UNFINISHED, Entry
+from lobemr.study.entries import ARRIVING, UNFINISHED, Entry
 from LungLobeMRLib.panel.controls import describe
 
-_ROWS = 5
+_ROWS = 4
 
 
 def make_case_list() -> qt.QTreeWidget:
     cases = describe(
-        qt.QTreeWidget(), "studyCases", _("The doubtful exams come first. Click one to open it.")
+        qt.QTreeWidget(), "studyCases", _("The uncertain exams come first. Click one to open it.")
     )
-    cases.setHeaderLabels([_("Case"), _("Doubt"), _("State")])
+    cases.setHeaderLabels([_("Case"), _("Warnings"), _("State")])
     cases.rootIsDecorated, cases.uniformRowHeights = False, True
     cases.selectionMode = qt.QAbstractItemView.NoSelection
     cases.horizontalScrollBarPolicy = qt.Qt.ScrollBarAlwaysOff
@@ -52,8 +52,8 @@ def fill_case_list(cases: qt.QTreeWidget, entries: Sequence[Entry], open_name: s
 
 def _describe_entry(entry: Entry) -> tuple[str, str, str]:
     """Return a case's name, its flags or else its least sure lobe's confidence, and its state."""
-    sureness = _("Conf. {dice:.2f}").format(dice=entry.confidence) if entry.confidence else ""
-    if entry.failure == UNFINISHED:
+    sureness = _("Confidence {dice:.2f}").format(dice=entry.confidence) if entry.confidence else ""
+    if entry.failure in (UNFINISHED, ARRIVING):
         return entry.case.name, "", _("Not yet run")
     if entry.excluded:
         state = _("Excluded: {reason}").format(reason=entry.excluded)

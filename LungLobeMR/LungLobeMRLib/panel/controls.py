@@ -1,6 +1,6 @@
 """Building blocks. Each control gets a tooltip and a name that tests and scripts can find."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -62,6 +62,31 @@ def row(*widgets: qt.QWidget, stretch: Sequence[int] = ()) -> qt.QWidget:
     for number, share in enumerate(stretch):
         layout.setStretch(number, share)
     return holder
+
+
+def column(*widgets: qt.QWidget) -> qt.QWidget:
+    holder = qt.QWidget()
+    layout = qt.QVBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return holder
+
+
+def choice(name: str, tip: str, texts: Mapping[str, str]) -> qt.QComboBox:
+    """Make a list that shows `texts`, and has the chosen one's key as its `currentData`."""
+    widget = describe(qt.QComboBox(), name, tip)
+    for key, text in texts.items():
+        widget.addItem(text, key)
+    return widget
+
+
+def hide_nodes(widget: slicer.qMRMLNodeComboBox, nodes: Sequence[slicer.vtkMRMLNode]) -> None:
+    """Keep exactly these nodes out of a selector, but for the one that it has."""
+    hidden = tuple(node.GetID() for node in nodes if node is not widget.currentNode())
+    if hidden != tuple((model := widget.sortFilterProxyModel()).hiddenNodeIDs):
+        model.hiddenNodeIDs = hidden
 
 
 def selector(name: str, tip: str, kind: str, *, none: str) -> slicer.qMRMLNodeComboBox:

@@ -8,47 +8,13 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LungLobeMRLib.bridge.exam_slices import Siblings, offset_mm
-from LungLobeMRLib.bridge.node_frames import NodeFrames, sequence_of
-
 # Where the last file or folder was opened. It is not stored, as it may name a patient.
 _last_folders: list[Path] = []
+_last_results: list[str] = [""]
 
 
 def confirm(question: str) -> bool:
     return slicer.util.confirmOkCancelDisplay(question, windowTitle="LungLobeMR")
-
-
-def ask_for_slices(siblings: Siblings) -> list[NodeFrames] | None:
-    """Ask which slices to stack. Returns None if the user cancels."""
-    dialog = qt.QDialog(slicer.util.mainWindow())
-    dialog.windowTitle = _("Which slices make up the exam?")
-    choices = qt.QListWidget()
-    choices.toolTip = _("Every series that could be a slice of this exam, by position.")
-    for one in siblings.candidates:
-        text = _("{position:.1f} mm, {count} frames: {name}").format(
-            position=offset_mm(one, siblings.candidates[0]),
-            count=len(one.voxels),
-            name=(sequence_of(one.node) or one.node).GetName(),
-        )
-        item = qt.QListWidgetItem(text, choices)
-        item.setCheckState(qt.Qt.Checked if one in siblings.likely else qt.Qt.Unchecked)
-    buttons = qt.QDialogButtonBox()
-    buttons.standardButtons = qt.QDialogButtonBox.Ok | qt.QDialogButtonBox.Cancel
-    buttons.connect("accepted()", dialog, "accept()")
-    buttons.connect("rejected()", dialog, "reject()")
-    layout = qt.QVBoxLayout(dialog)
-    for widget in (qt.QLabel(_("Tick one series for each position.")), choices, buttons):
-        layout.addWidget(widget)
-    dialog.resize(720, 420)
-    accepted = dialog.exec_()
-    ticked = [
-        one
-        for number, one in enumerate(siblings.candidates)
-        if choices.item(number).checkState() == qt.Qt.Checked
-    ]
-    dialog.deleteLater()
-    return ticked if accepted and ticked else None
 
 
 def ask_for_file(stem: str, ending: str, kind: str) -> Path | None:
@@ -73,6 +39,14 @@ def ask_for_folder(title: str) -> Path | None:
     )
 
 
+def ask_for_results_folder() -> Path | None:
+    """Ask where to save, starting where the last result went."""
+    title = _("Save into this folder, or if it is not empty into a new one inside it")
+    chosen = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, _last_results[-1])
+    _last_results.extend([chosen] if chosen else [])
+    return Path(chosen) if chosen else None
+
+
 def ask_for_image(title: str) -> Path | None:
     kinds = _("Images and lobes (*.nii *.nii.gz *.nrrd *.nhdr *.mha *.mhd *.dcm);;All files (*)")
     return _remember(
@@ -84,7 +58,7 @@ def ask_for_exam(choices: Sequence[tuple[dict[str, Any], str]]) -> dict[str, Any
     """Ask which of a folder's exams to open, and return its keywords for `read_exam`."""
     dialog = qt.QInputDialog(slicer.util.mainWindow())
     dialog.windowTitle = _("Open exam")
-    dialog.setLabelText(_("The folder holds several exams. Which one?"))
+    dialog.setLabelText(_("The folder holds several exams that would do. Which one?"))
     lines = [f"{number}. {text}" for number, (_choice, text) in enumerate(choices, start=1)]
     dialog.setOption(qt.QInputDialog.UseListViewForComboBoxItems)
     dialog.setComboBoxItems(lines)
@@ -98,7 +72,7 @@ def ask_for_frame_seconds() -> float | None:
     dialog = qt.QInputDialog(slicer.util.mainWindow())
     dialog.windowTitle = _("Ventilation and perfusion")
     dialog.setLabelText(
-        _("The film does not say when its frames were taken.\nSeconds from one frame to the next:")
+        _("The files give no usable frame time.\nSeconds from one frame to the next:")
     )
     dialog.setInputMode(qt.QInputDialog.DoubleInput)
     dialog.setDoubleDecimals(3)

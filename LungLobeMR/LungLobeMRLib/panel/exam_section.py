@@ -1,79 +1,77 @@
 """The first two steps: opening or choosing an exam, and segmenting it."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
+from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Declared
 from lobemr.anatomy.structures import LUNG_OF, LUNGS
 from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.exams.dicom.choice import SeveralExamsError
-from LungLobeMRLib.bridge.exam_slices import find_siblings
-from LungLobeMRLib.logic.exam_nodes import declare, declared_of, derived_volumes
+from LungLobeMRLib.logic.analysing import parse_frames, start_analysis
+from LungLobeMRLib.logic.exam_nodes import declare, declared_of, derived_volumes, list_strangers
+from LungLobeMRLib.logic.exam_state import ExamState
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.logic.opening import is_result, open_result, start_opening
-from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.logic.scene_job import SceneJob
-from LungLobeMRLib.logic.segmenting import parse_frames, start_segmenting
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.advanced import chosen_models
-from LungLobeMRLib.panel.controls import button, describe, row, selector, show_row
+from LungLobeMRLib.panel.controls import (
+    button,
+    choice,
+    describe,
+    hide_nodes,
+    row,
+    selector,
+    show_row,
+)
 from LungLobeMRLib.panel.job_progress import JobProgress
 from LungLobeMRLib.panel.sample_data import load_sample
 
+if TYPE_CHECKING:
+    from LungLobeMRLib.panel.lobes_panel import Panel
+
+_PARTS = (*LUNG_OF, *LUNGS)
+
 
 class ExamSection:
-    """`choose` is given each opened node, `segmented` each new result, `open_study` a study."""
-
-    def __init__(
-        self,
-        form: qt.QFormLayout,
-        settings: Callable[[], LungLobeMRParameterNode],
-        choose: Callable[[slicer.vtkMRMLNode], None],
-        segmented: Callable[[slicer.vtkMRMLSegmentationNode], None],
-        changed: Callable[[], None],
-        open_study: Callable[[Path | None], None],
-    ) -> None:
-        self._form, self._settings, self._choose, self._segmented = (
-            form,
-            settings,
-            choose,
-            segmented,
-        )
-        self._changed, self._open_study = changed, open_study
-        self._open = button(
-            _("Open exam…"),
-            "openExam",
-            _(
-                "Open the scanner's DICOM folder, or a folder of results. You can also drop a "
-                "folder or a file on this panel."
+    def __init__(self, form: qt.QFormLayout, panel: "Panel") -> None:
+        self._form, self._panel = form, panel
+        self._opening = row(
+            button(
+                _("Open exam…"),
+                "openExam",
+                _(
+                    "Open and analyse the scanner's DICOM folder, or open a folder of results. You "
+                    "can also drop a folder or a file on this panel."
+                ),
+                lambda: self.open(dialogs.ask_for_folder(_("Open an exam's or a result's folder"))),
             ),
-            lambda: self.open(dialogs.ask_for_folder(_("Open an exam's or a result's folder"))),
-        )
-        self._open_file = button(
-            _("Open file…"),
-            "openFile",
-            _("Open a NIfTI, NRRD, MetaImage or DICOM file: an image, a film or lobes."),
-            lambda: self.open(dialogs.ask_for_image(_("Open an image, a film or lobes"))),
-        )
-        self._study = button(
-            _("Open study…"),
-            "openStudy",
-            _("Review the cases in the output folder of lobemr batch, the doubtful ones first."),
-            lambda: open_study(dialogs.ask_for_folder(_("Open a batch's output folder"))),
+            button(
+                _("Open file…"),
+                "openFile",
+                _("Open a NIfTI, NRRD, MetaImage or DICOM file: an image, a time series or lobes."),
+                lambda: self.open(dialogs.ask_for_image(_("Open an image or lobes"))),
+            ),
+            button(
+                _("Open study…"),
+                "openStudy",
+                _("Review the cases in the output folder of lobemr batch, the uncertain first."),
+                lambda: panel.study.open(dialogs.ask_for_folder(_("Open a batch's output folder"))),
+            ),
         )
         self._sample = button(
-            _("Load a generated exam"),
+            _("Load a synthetic exam"),
             "loadSample",
             _("A drawn, breathing chest to practise on. Nothing is downloaded."),
-            lambda: choose(load_sample()),
+            lambda: self._take_up(load_sample()),
         )
-        self.volume = selector(
+        self._volume = selector(
             "inputVolume",
             _(
                 "The exam to work on. Only its lobes and maps are shown. If Slicer loaded each "
@@ -82,17 +80,26 @@ class ExamSection:
             "vtkMRMLScalarVolumeNode",
             none=_("Open or choose a chest MR"),
         )
-        self._situs = describe(
-            qt.QComboBox(),
+        self._volume.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+        self._segment = button(
+            _("Segment lobes"),
+            "segmentLobes",
+            _(
+                "Find the lungs and their lobes, and in a free-breathing time series ventilation "
+                "and perfusion too. The result is always a new one."
+            ),
+            partial(self._analyse, lung_only=False),
+        )
+        self.segment_lungs = partial(self._analyse, lung_only=True)
+        self._situs = choice(
             "situs",
             _("Which lung has three lobes. Left and right always follow the image's header."),
+            {
+                "auto": _("Find the situs"),
+                "usual": _("Situs solitus"),
+                "inversus": _("Situs inversus"),
+            },
         )
-        for key, text in {
-            "auto": _("Situs: automatic"),
-            "usual": _("Situs: usual"),
-            "inversus": _("Situs inversus"),
-        }.items():
-            self._situs.addItem(text, key)
         self._situs.connect("activated(int)", lambda _index: self._declare())
         self._absent = describe(
             qt.QPushButton(),
@@ -101,100 +108,104 @@ class ExamSection:
         )
         self._absent.setMenu(qt.QMenu(self._absent))
         self._removed = {}
-        for part in (*LUNG_OF, *LUNGS):
+        for part in _PARTS:
             action = self._removed[part.key] = self._absent.menu().addAction(part.name)
             action.checkable, action.objectName = True, f"absent{part.key}"
             action.connect("triggered()", self._declare)
-        self._lobes = button(
-            _("Segment lobes"),
-            "segmentLobes",
-            _(
-                "Find the lungs and their lobes, and in a free-breathing film ventilation and "
-                "perfusion too. The result is always a new one."
-            ),
-            partial(self._segment, lung_only=False),
+        self._result = selector(
+            "result",
+            _("Which of this exam's results to work on. One that you loaded or drew will do too."),
+            "vtkMRMLSegmentationNode",
+            none=_("None yet"),
         )
-        self._lobes.styleSheet = "QPushButton { font-weight: bold; padding: 5px }"
-        self._lungs = button(
-            _("Segment lungs"),
-            "segmentLungs",
-            _("Find only the left and the right lung."),
-            partial(self._segment, lung_only=True),
-        )
-        self._lungs.styleSheet = "QPushButton { padding: 5px }"
-        self._opening = row(self._open, self._open_file, self._study)
-        self._segmenting = row(self._lobes, self._lungs, stretch=(2, 1))
+        self._exam = row(self._volume, self._segment, stretch=(1,))
+        self._anatomy = row(self._situs, self._absent)
         form.addRow(self._opening)
         form.addRow(self._sample)
-        form.addRow(_("Exam:"), self.volume)
-        form.addRow(_("Anatomy:"), row(self._situs, self._absent))
-        form.addRow(self._segmenting)
-        self.activity = JobProgress(form, "run", changed)
+        form.addRow(_("Exam:"), self._exam)
+        form.addRow(_("Anatomy:"), self._anatomy)
+        form.addRow(_("Result:"), self._result)
+        self.activity = JobProgress(form, "run", panel.update_controls)
+        self.bound = {"inputVolume": self._volume, "result": self._result}
 
-    def update(self, *, in_study: bool = False) -> None:
-        volume, idle = self._settings().inputVolume, self.activity.job is None
+    def update(self, state: ExamState, *, in_study: bool) -> None:
+        volume, idle = self._panel.settings().inputVolume, self.activity.job is None
         self._opening.enabled = self._sample.enabled = idle
         self._sample.visible = volume is None and not in_study
-        for field in (self._opening, self.volume, self._segmenting):
+        for field in (self._opening, self._exam):
             show_row(self._form, field, not in_study)
-        ready = idle and volume is not None
-        self._lobes.enabled = self._lungs.enabled = self._situs.enabled = self._absent.enabled = (
-            ready
-        )
+        self._segment.enabled = self._anatomy.enabled = idle and volume is not None
         declared = declared_of(volume) if volume else Declared()
+        if state.analysis:
+            # What is shown is what the lobes have, also after a run that was cancelled.
+            absent = state.analysis.segmentation.anatomy.absent
+            declared = Declared(state.analysis.declared.situs, absent)
         self._situs.currentIndex = self._situs.findData(declared.situs or "auto")
         for key, action in self._removed.items():
             action.checked = key in declared.absent
-        keys = ", ".join(key for key in self._removed if key in declared.absent)
-        self._absent.text = _("Absent: {parts}").format(parts=keys) if keys else _("Nothing absent")
+        names = ", ".join(part.abbreviation for part in _PARTS if part.key in declared.absent)
+        self._absent.text = _("Absent: {parts}").format(parts=names or _("nothing"))
 
-    def list_exams(self) -> None:
-        """Keep the stacks and maps that were made for results out of the list of exams."""
-        hidden = tuple(volume.GetID() for volume in derived_volumes(slicer.mrmlScene))
-        if hidden != tuple((model := self.volume.sortFilterProxyModel()).hiddenNodeIDs):
-            model.hiddenNodeIDs = hidden
+    def list_choices(self, volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+        """Offer as exams no stack or map of a result, and elsewhere nothing of another exam."""
+        scene, strangers = slicer.mrmlScene, list_strangers(slicer.mrmlScene, volume)
+        hide_nodes(self._volume, derived := derived_volumes(scene))
+        for each in (self._result, self._panel.advanced.lungs):
+            hide_nodes(each, strangers)
+        hide_nodes(self._panel.scans.volume, [*strangers, *derived])
+        is_choice = self._result.nodeCount() > (self._result.currentNode() is not None)
+        show_row(self._form, self._result, is_choice and not self._panel.study.shows_case)
 
     def open(self, path: Path | None, **choice: Any) -> None:
-        """Open an exam in the background, or a result at once."""
+        """Open and analyse an exam in the background, or open a result at once."""
 
         def begin() -> SceneJob | None:
             assert path is not None
+            ensure_installed(REQUIREMENTS, _("LungLobeMR needs"), dialogs.confirm)
             if path.is_dir() and is_batch_output(path):
-                return self._open_study(path)
+                self._panel.study.open(path)
+                return None
             if not is_result(path):
                 return start_opening(slicer.mrmlScene, path, **choice)
             with slicer.util.WaitCursor():
-                self._choose(open_result(slicer.mrmlScene, path, self._settings().inputVolume))
+                image = self._panel.settings().inputVolume
+                self._panel.choose(open_result(slicer.mrmlScene, path, image))
             return None
 
         def done(opened: slicer.vtkMRMLScalarVolumeNode | SeveralExamsError) -> None:
             if not isinstance(opened, SeveralExamsError):
-                self._choose(opened)
+                self._take_up(opened)
             elif picked := dialogs.ask_for_exam(opened.choices):
                 self.open(path, **picked)
 
         if path is not None and self.activity.job is None:
             self.activity.start(begin, done)
 
+    def _take_up(self, volume: slicer.vtkMRMLScalarVolumeNode) -> None:
+        self._panel.choose(volume)
+        self._analyse(lung_only=False)
+
     def _declare(self) -> None:
-        settings, message = self._settings(), self.activity.message
-        with message.reporting():
+        with self.activity.message.reporting():
             absent = [key for key, action in self._removed.items() if action.checked]
-            declare(settings.inputVolume, Declared.parse(self._situs.currentData, absent))
-        self._changed()
+            declared = Declared.parse(self._situs.currentData, absent)
+            if self._panel.state.node is None:
+                declare(self._panel.settings().inputVolume, declared)
+            else:
+                self._panel.declare(declared)
+        self._panel.update_controls()
 
-    def _segment(self, *, lung_only: bool) -> None:
-        def begin() -> SceneJob | None:
-            settings = self._settings()
-            frames = parse_frames(settings.frames)
-            siblings = find_siblings(settings.inputVolume)
-            ask = siblings.ambiguous or (settings.alwaysAskForSlices and siblings.candidates[1:])
-            if (parts := dialogs.ask_for_slices(siblings) if ask else siblings.likely) is None:
-                return None
-            ensure_installed(REQUIREMENTS, _("Segmenting needs"), dialogs.confirm)
-            lungs, models = settings.lungSegmentation, chosen_models(settings)
-            return start_segmenting(
-                parts, lungs, lung_only=lung_only, frames=frames, model_folders=models
+    def _analyse(self, *, lung_only: bool) -> None:
+        def begin() -> SceneJob:
+            ensure_installed(REQUIREMENTS, _("LungLobeMR needs"), dialogs.confirm)
+            settings, function = self._panel.settings(), self._panel.function
+            request = Request(
+                frames=parse_frames(settings.frames),
+                lung_only=lung_only,
+                models=chosen_models(settings),
+                function=function.read_settings(),
+                rule=function.read_rule(),
             )
+            return start_analysis(settings.inputVolume, request, settings.lungSegmentation)
 
-        self.activity.start(begin, self._segmented)
+        self.activity.start(begin, self._panel.show_result)

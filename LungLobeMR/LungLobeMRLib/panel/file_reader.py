@@ -21,7 +21,7 @@ class LungLobeMRFileReader:
         self.parent = parent
 
     def description(self) -> str:
-        return _("Film or lobes (LungLobeMR)")
+        return _("Time series or lobes (LungLobeMR)")
 
     def fileType(self) -> str:
         return "LungLobeMRTimeSeries"
@@ -37,6 +37,9 @@ class LungLobeMRFileReader:
 
         try:
             return _CONFIDENCE if find_record(Path(name)) or slicer_misreads(Path(name)) else 0.0
+        except ImportError:
+            # The panel has yet to install what reads them.
+            return 0.0
         except (InputError, OSError) as error:
             # Slicer would fill a cut file with zeros. What else we refuse may suit other modules.
             return _CONFIDENCE if "truncated" in str(error) else 0.0
@@ -47,14 +50,16 @@ class LungLobeMRFileReader:
         from LungLobeMRLib.bridge.node_frames import add_sequence
         from LungLobeMRLib.bridge.volume_nodes import add_volume
         from LungLobeMRLib.logic.exam_nodes import exam_of
+        from LungLobeMRLib.logic.exam_state import state_of
         from LungLobeMRLib.logic.opening import open_result
-        from LungLobeMRLib.panel.views import show_exam, show_volume, shown_volume
+        from LungLobeMRLib.panel.pictures import Look
+        from LungLobeMRLib.panel.views import show, shown_volume
 
         path = Path(properties["fileName"])
         try:
             if find_record(path):
                 node = open_result(slicer.mrmlScene, path, shown_volume())
-                show_exam(exam_of(node), node)
+                show(exam_of(node), state_of(node), Look())
             else:
                 series, name = read_series(path), split_ending(path)[0]
                 node = (
@@ -62,7 +67,7 @@ class LungLobeMRFileReader:
                     if series.frame_count > 1
                     else add_volume(slicer.mrmlScene, series.frame(0), name)
                 )
-                show_volume(node)
+                show(node, state_of(None), Look())
         except Exception as error:
             if (text := user_message(error)) is None:
                 raise

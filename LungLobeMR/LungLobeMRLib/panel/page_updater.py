@@ -8,9 +8,9 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
+from lobemr.analysis.reporting import PAGE
 from lobemr.errors import InputError
 from lobemr.jobs.background import BackgroundJob
-from lobemr.study.case_numbers import PAGE
 from lobemr.study.study_pages import update_pages
 from LungLobeMRLib.panel.controls import delay
 

@@ -7,6 +7,8 @@ import slicer
 import vtk
 
 from LungLobeMRLib.logic import RESULT_MARK
+from LungLobeMRLib.logic.installing import is_installed
+from LungLobeMRLib.logic.module_logic import LungLobeMRLogic
 from LungLobeMRLib.panel.controls import delay
 
 _CHANGES = (
@@ -27,7 +29,9 @@ class EditWatcher:
         self._scene = scene
         self._changed: set[slicer.vtkMRMLSegmentationNode] = set()
         self._timer = delay(_QUIET_MS, self.catch_up)
-        self._shown_id, self._hide_soon = "", delay(0, _hide_other_exams)
+        self._shown_id, self._hide_soon = "", delay(0, _withdraw)
+        self._show_soon = delay(0, _show_saved_result)
+        scene.AddObserver(scene.EndImportEvent, lambda *_: self._show_soon.start())
         scene.AddObserver(scene.NodeAddedEvent, self._on_added)
         if coronal := scene.GetSingletonNode("Green", "vtkMRMLSliceCompositeNode"):
             coronal.AddObserver(vtk.vtkCommand.ModifiedEvent, self._on_view)
@@ -36,12 +40,14 @@ class EditWatcher:
 
     def catch_up(self) -> None:
         changed = [node for node in self._changed if self._scene.IsNodePresent(node)]
-        for node in changed:
+        for node in changed if _has_results() else ():
+            from LungLobeMRLib.logic.node_analysis import refresh
+
             refresh(node)
         # Refreshing sends events of its own.
         self._changed.clear()
         self._timer.stop()
-        for listener in self.listeners if changed else ():
+        for listener in (self.listeners or [_show_saved_result]) if changed else ():
             listener()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
@@ -66,26 +72,27 @@ def edit_watcher() -> EditWatcher:
     return EditWatcher(slicer.mrmlScene)
 
 
-# These import late, so that Slicer's start-up does not wait for scipy and SimpleITK.
-def refresh(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Bring all of a result's tables, its record and its defects up to date with its segments."""
-    from lobemr.errors import InputError
-    from LungLobeMRLib.logic.map_nodes import refresh_function
-    from LungLobeMRLib.logic.map_numbers import refresh_numbers
-    from LungLobeMRLib.logic.node_results import refresh_result
+def _show_saved_result() -> None:
+    """Do the panel's part while it has never been opened, as after loading a scene."""
+    if _has_results() and not edit_watcher().listeners:
+        from LungLobeMRLib.logic.exam_nodes import exam_of
+        from LungLobeMRLib.logic.exam_state import state_of
+        from LungLobeMRLib.panel import pictures, views
 
-    try:
-        result = refresh_result(node)
-    except InputError:
-        # The table of volumes now states the problem.
-        result = None
-    refresh_numbers(node, result)
-    refresh_function(node, result)
+        settings = LungLobeMRLogic().getParameterNode()
+        if (node := settings.result) and exam_of(node) is exam_of(views.shown_volume()):
+            state = state_of(node)
+            views.show(exam_of(node), state, pictures.choose_look(state, settings))
 
 
-def _hide_other_exams() -> None:
+def _withdraw() -> None:
+    if _has_results():
+        from LungLobeMRLib.panel.views import withdraw
+
+        withdraw()
+
+
+def _has_results() -> bool:
+    """Tell whether to import the rest, for which Slicer's start-up must not wait."""
     nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-    if any(node.GetAttribute(RESULT_MARK) for node in nodes):
-        from LungLobeMRLib.panel.views import hide_other_exams
-
-        hide_other_exams()
+    return any(node.GetAttribute(RESULT_MARK) for node in nodes) and is_installed("nibabel")

@@ -1,10 +1,10 @@
-"""The generated exam and study as entries in Slicer's Sample Data module. Nothing is downloaded."""
+"""The synthetic exam and study as entries in Slicer's Sample Data module. Nothing is downloaded."""
 
 from pathlib import Path
 
 import slicer
 
-SAMPLE_NAME, STUDY_NAME = "Generated chest MR", "Generated study"
+SAMPLE_NAME, STUDY_NAME = "Synthetic chest MR", "Synthetic study"
 _THUMBNAIL = Path(__file__).parents[2] / "Resources" / "Icons" / "LungLobeMR.png"
 
 
@@ -30,15 +30,18 @@ def _open_sample_study() -> None:
 
 
 def load_sample() -> slicer.vtkMRMLScalarVolumeNode:
-    """Add the generated film and its true perfusion, and show the film."""
+    """Add the synthetic time series and its true perfusion, and show the first."""
     # Imported late, so that Slicer's start-up does not wait for scipy.
     from lobemr.phantom.breathing import breathing_exam
     from LungLobeMRLib.bridge.node_frames import add_sequence
     from LungLobeMRLib.bridge.volume_nodes import add_volume
-    from LungLobeMRLib.panel.views import show_volume
+    from LungLobeMRLib.logic.exam_state import ExamState
+    from LungLobeMRLib.panel.pictures import Look
+    from LungLobeMRLib.panel.views import show
 
     with slicer.util.WaitCursor():
         exam = breathing_exam(pixels=128, frames=80)
-        add_volume(slicer.mrmlScene, exam.perfusion, "Generated perfusion")
-        show_volume(volume := add_sequence(slicer.mrmlScene, exam.series, "Generated exam"))
+        add_volume(slicer.mrmlScene, exam.perfusion, "Synthetic perfusion")
+        volume = add_sequence(slicer.mrmlScene, exam.series, "Synthetic exam")
+        show(volume, ExamState(), Look())
     return volume

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import qt
 import slicer
@@ -12,23 +14,23 @@ import vtk
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
-from lobemr.datasets.batch_folder import MARKER
-from lobemr.errors import InputError
+from lobemr.analysis.reporting import PAGE
+from lobemr.anatomy.anatomy import Declared
+from lobemr.datasets.batch_folder import CASES, is_batch_output
 from lobemr.jobs.background import BackgroundJob
-from lobemr.study.case_numbers import PAGE
 from lobemr.study.review import ChangedMeanwhile
 from LungLobeMRLib.logic.case_in_scene import CaseInScene
-from LungLobeMRLib.logic.child_work import make_sample_study
+from LungLobeMRLib.logic.child_work import ExamOfCase, make_sample_study
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
-from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.logic.study_review import StudyReview, is_waiting
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.case_list import fill_case_list, make_case_list
-from LungLobeMRLib.panel.controls import Message, button, delay, describe, row
-from LungLobeMRLib.panel.job_progress import JobProgress
+from LungLobeMRLib.panel.controls import Message, button, column, delay, describe, row
 from LungLobeMRLib.panel.page_updater import PageUpdater
-from LungLobeMRLib.panel.result_section import READER_SETTING
 from LungLobeMRLib.panel.result_watcher import edit_watcher
+
+if TYPE_CHECKING:
+    from LungLobeMRLib.panel.lobes_panel import Panel
 
 # Corrections are saved this long after the last stroke, in case Slicer crashes.
 _DRAFT_MS = 30_000
@@ -38,19 +40,11 @@ _UNSEEN_TICKS = 5
 
 
 class StudySection(VTKObservationMixin):
-    """`choose` shows a node's exam, `correct` opens the editor, and `changed` updates the panel."""
-
-    def __init__(
-        self,
-        settings: Callable[[], LungLobeMRParameterNode],
-        activity: JobProgress,
-        choose: Callable[[slicer.vtkMRMLNode | None], None],
-        correct: Callable[[], None],
-        changed: Callable[[], None],
-    ) -> None:
+    def __init__(self, panel: "Panel") -> None:
         super().__init__()
-        self._settings, self._activity = settings, activity
-        self._choose, self._changed = choose, changed
+        self._settings, self._activity = panel.settings, panel.activity
+        self._choose, self._changed, self._reader = panel.choose, panel.refresh, panel.reader
+        self._update_controls = panel.update_controls
         self.review: StudyReview | None = None
         self._said: list[str] = []
         self.message, self._note = Message("studyMessage"), Message("caseNote")
@@ -59,8 +53,7 @@ class StudySection(VTKObservationMixin):
             delay(_DRAFT_MS, self._autosave),
             delay(100, self._count_down),
         )
-        self._unseen = 0
-
+        self._unseen, self.can_accept = 0, False
         self._ahead_soon = delay(200, self._read_ahead)
 
         self._tally = describe(qt.QLabel(), "studyTally", _("What all readers have done."))
@@ -89,42 +82,17 @@ class StudySection(VTKObservationMixin):
         )
         self._others.setMenu(qt.QMenu(self._others))
         self._others.menu().connect("aboutToShow()", self._list_starts)
-        self._correct = button(
-            _("Correct fissures"),
-            "correctCase",
-            _("Open the Segment Editor, ready to draw a fissure. Your corrections are kept."),
-            correct,
-        )
-        self._reader = describe(qt.QLineEdit(), "studyReader", _("Your name, for the tables."))
-        self._reader.placeholderText, self._reader.maxLength = _("Your name"), 100
-        self._reader.connect("textEdited(QString)", self._keep_reader)
-        self._accept = button(
-            "",
-            "acceptCase",
-            _("Save these lobes as reviewed, update the study's tables, and open the next case."),
-            self._go_on,
-        )
-        self._accept.styleSheet = "QPushButton { font-weight: bold; padding: 5px }"
-        self._correct.styleSheet = "QPushButton { padding: 5px }"
-
-        self.widget = qt.QWidget()
-        column = qt.QVBoxLayout(self.widget)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(4)
         self._rows = [
             row(self._tally, report, close, stretch=(1,)),
             self._list,
-            row(self._correct, self._reader, self._accept, stretch=(3, 2, 3)),
             row(self._exclude, self._others, self._visit),
         ]
-        for widget in (*self._rows, self.message.label, self._note.label):
-            column.addWidget(widget)
+        self.widget = column(*self._rows, self.message.label, self._note.label)
 
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing, priority=1.0)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._on_removing, priority=1.0)
         slicer.app.connect("aboutToQuit()", self._on_quitting)
-        edit_watcher().listeners.append(self._draft_soon.start)
 
     @property
     def shows_case(self) -> bool:
@@ -139,20 +107,22 @@ class StudySection(VTKObservationMixin):
         if folder is None:
             return
         # A reader may well choose the folder of cases, or one case's.
-        study = next((p for p in (folder, *folder.parents[:2]) if (p / MARKER).exists()), folder)
+        study = next(
+            (p for p in (folder, *folder.parents[:2]) if is_batch_output(p) and p.name != CASES),
+            folder,
+        )
         spare = Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.AppLocalDataLocation))
         with self._working():
             review = StudyReview(slicer.mrmlScene, study, spare / "LungLobeMR", self._said.append)
             ensure_installed(REQUIREMENTS, _("A study's pages need"), dialogs.confirm)
             self._close()
             self.review = review
-            self._keep_reader(qt.QSettings().value(READER_SETTING, ""))
             self._list.clear()
             self._open_next()
             self.pages.update_if_behind(review.study)
 
     def open_sample(self) -> None:
-        """Open the generated study, which is made the first time."""
+        """Open the synthetic study, which is made the first time."""
         folder = Path(slicer.app.cachePath) / "LungLobeMR study"
 
         def begin() -> BackgroundJob:
@@ -166,7 +136,6 @@ class StudySection(VTKObservationMixin):
         self._on_quitting()
         self.removeObservers()
         slicer.app.disconnect("aboutToQuit()", self._on_quitting)
-        edit_watcher().listeners.remove(self._draft_soon.start)
 
     def update(self) -> None:
         for each in self._rows:
@@ -178,15 +147,12 @@ class StudySection(VTKObservationMixin):
         entry = case and case.opened.entry
         is_shown = bool(case and self.shows_case and idle)
         can_edit = bool(case and is_shown and case.is_whole and self._settings().result)
-        is_excluded, is_declared = bool(entry and entry.excluded), case and case.has_new_anatomy
+        is_excluded = bool(entry and entry.excluded)
         self._rows[0].enabled, self._list.enabled, self._exclude.enabled = idle, idle, is_shown
         self._exclude.text = _("Include again") if is_excluded else _("Exclude…")
-        self._correct.enabled = self._others.enabled = self._visit.enabled = can_edit
+        self._others.enabled = self._visit.enabled = can_edit
         self._visit.visible = review.has_reviewed_visit() and not (entry and entry.reviewed)
-        self._accept.text = _("Apply anatomy") if is_declared else _("Accept and next")
-        self._accept.enabled = can_edit and not is_excluded and not self._unseen
-        if not self._reader.hasFocus():
-            self._keep_reader(qt.QSettings().value(READER_SETTING, ""))
+        self.can_accept = can_edit and not is_excluded and not self._unseen
         self._note.say(self._describe_case(review))
 
     @contextmanager
@@ -210,7 +176,7 @@ class StudySection(VTKObservationMixin):
 
     def _open_case(self, name: str | None) -> None:
         assert self.review
-        self._unseen, self._accept.enabled = _UNSEEN_TICKS, False
+        self._unseen, self._reader.accept.enabled = _UNSEEN_TICKS, False
         self._tick.start()
         self._save_draft()
         if name is None:
@@ -227,7 +193,7 @@ class StudySection(VTKObservationMixin):
         else:
             if self.review:
                 self.review.tidy()
-            self.update()
+            self._update_controls()
             self._ahead_soon.start()
 
     def _open_row(self, item: qt.QTreeWidgetItem, _column: int) -> None:
@@ -243,17 +209,25 @@ class StudySection(VTKObservationMixin):
         self.review.read_list()
         self._open_case(self.review.find_next())
 
-    def _go_on(self) -> None:
+    def accept(self) -> None:
         with self._working():
             review, case = self._get_case()
-            if case.has_new_anatomy:
-                begin = partial(case.start_declaring, review.reader)
-                self._activity.start(begin, lambda _opened: self._reopen(case.name))
-                return
-            self._require_reader()
-            case.accept(review.reader)
+            case.accept(self._reader.require_name())
             self.pages.update_soon(review.study)
             self._open_next()
+
+    def declare(self, declared: Declared) -> None:
+        _review, case = self._get_case()
+        begin = partial(case.start_declaring, self._reader.name, declared)
+        self._activity.start(begin, lambda _opened: self._reopen(case.name))
+
+    @property
+    def exam_source(self) -> ExamOfCase:
+        return ExamOfCase(replace(self._get_case()[1].opened, analysis=None))
+
+    def note_work(self) -> None:
+        """Save what the reader has drawn or decided, once they pause."""
+        self._draft_soon.start()
 
     def _reopen(self, name: str) -> None:
         with self._working():
@@ -265,7 +239,7 @@ class StudySection(VTKObservationMixin):
     def _toggle_case(self) -> None:
         reason: str | None = None
         with self._working():
-            self._require_reader()
+            self._reader.require_name()
             reason = ""
         review, case = self._get_case()
         if reason is None or not (
@@ -273,7 +247,7 @@ class StudySection(VTKObservationMixin):
         ):
             return
         with self._working():
-            case.exclude(review.reader, reason)
+            case.exclude(self._reader.name, reason)
             self.pages.update_soon(review.study)
             if reason:
                 self._open_next()
@@ -325,8 +299,6 @@ class StudySection(VTKObservationMixin):
             )
         if entry.excluded:
             notes.append(_("Excluded: {reason}").format(reason=entry.excluded))
-        if case.has_new_anatomy:
-            notes.append(_("Click Apply anatomy to divide the lungs again."))
         if review.is_shared:
             notes.append(_("Another reader has this case open."))
         if case.has_unused_work:
@@ -343,19 +315,6 @@ class StudySection(VTKObservationMixin):
         assert self.review and self.review.case
         return self.review, self.review.case
 
-    def _keep_reader(self, name: str) -> None:
-        if self._reader.text != name:
-            self._reader.text = name
-        if self._reader.hasFocus() or self._reader.modified:
-            qt.QSettings().setValue(READER_SETTING, name.strip())
-        if self.review:
-            self.review.reader = name.strip()
-
-    def _require_reader(self) -> None:
-        if not self._reader.text.strip():
-            self._reader.setFocus()
-            raise InputError(_("Type your name first. It goes into the study's tables."))
-
     def _show_page(self) -> None:
         with self._working():
             assert self.review
@@ -364,6 +323,8 @@ class StudySection(VTKObservationMixin):
             qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.review.study / PAGE)))
 
     def _save_draft(self) -> None:
+        if self.review:
+            self.review.reader = self._reader.name
         if self.review and self.review.save_draft():
             self.pages.update_soon(self.review.study)
 

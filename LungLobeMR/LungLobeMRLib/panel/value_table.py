@@ -36,9 +36,10 @@ class ValueTable:
         table.visible = False
 
     def show(self, columns: Sequence[Column], rows: Sequence[Mapping[str, Any]]) -> None:
-        """Show those `columns` that some row has. The column "lobe" becomes a colour key."""
+        """Show the `columns` that some row has. "lobe" and "abbreviation" name a row's lobe."""
         table = self.widget
-        columns = [column for column in columns if any(column.key in row for row in rows)]
+        keys = {"abbreviation", *(key for row in rows for key in row)}
+        columns = [column for column in columns if column.key in keys]
         table.clear()
         table.rowCount, table.columnCount = len(rows), len(columns)
         for across, column in enumerate(columns):
@@ -49,8 +50,10 @@ class ValueTable:
                 table.setItem(down, across, _make_cell(column, row))
         header = table.horizontalHeader()
         header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)
-        if columns:
+        if columns and columns[0].key in ("lobe", "abbreviation"):
             header.setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        else:
+            header.setSectionResizeMode(qt.QHeaderView.Stretch)
         table.setFixedHeight(
             table.verticalHeader().length() + header.sizeHint.height() + 2 * table.frameWidth
         )
@@ -60,8 +63,9 @@ class ValueTable:
 def _make_cell(column: Column, row: Mapping[str, Any]) -> qt.QTableWidgetItem:
     value, structure = row.get(column.key), _STRUCTURES.get(row.get("lobe", ""))
     cell = qt.QTableWidgetItem()
-    if column.key == "lobe" and structure:
-        cell.setText(structure.name.removesuffix(" lobe"))
+    if column.key in ("lobe", "abbreviation") and structure:
+        is_short = column.key == "abbreviation"
+        cell.setText(structure.abbreviation if is_short else structure.name.removesuffix(" lobe"))
         if row.get("is_drawn", structure in LUNG_OF):
             cell.setData(qt.Qt.DecorationRole, qt.QColor(*structure.colour))
     else:

@@ -1,18 +1,81 @@
-"""What Slicer's usual views show: one exam, and nothing of another."""
+"""`show`: the one function that sets every view, layer and legend, from the exam and the mode."""
 
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack
 
-import numpy as np
 import slicer
 
-from lobemr.errors import InputError
 from LungLobeMRLib.bridge.node_frames import browser_of
-from LungLobeMRLib.bridge.segment_reading import label_map_of
 from LungLobeMRLib.bridge.segment_writing import FILL_OPACITY
-from LungLobeMRLib.logic.doubt import doubt_of, is_doubt
+from LungLobeMRLib.fissures.curves import curves_of
+from LungLobeMRLib.logic.derived_nodes import CINE
 from LungLobeMRLib.logic.exam_nodes import exam_of, results_in, stack_of
-from LungLobeMRLib.panel.map_layouts import DEFECT_VIEW, MAP_VIEWS, VIEWS
-from LungLobeMRLib.panel.map_views import fit_to_lung, hide_maps
+from LungLobeMRLib.logic.exam_state import ExamState
+from LungLobeMRLib.panel import aiming
+from LungLobeMRLib.panel.captions import caption_views
+from LungLobeMRLib.panel.controls import delay
+from LungLobeMRLib.panel.layouts import ANATOMY, LAYOUTS, OWN_VIEWS
+from LungLobeMRLib.panel.pictures import Layers, Look, Pictures, is_picture
+
+_MAP_OPACITY = 0.85
+_SEGMENTATION = "vtkMRMLSegmentationNode"
+# The image, result, layout and map that the views were last aimed at.
+_aimed: list[object] = [None, None]
+# Views take their size in a new layout only once the event loop has run.
+_aim_soon = delay(50, aiming.aim_again)
+
+
+def show(volume: slicer.vtkMRMLScalarVolumeNode | None, state: ExamState, look: Look) -> None:
+    """Show a result in one way, or without one the volume alone, and nothing of any other exam.
+
+    What was shown before counts for one thing only: the same result stays at its slice.
+    """
+    if (layouts := slicer.app.layoutManager()) is None:
+        return
+    node = state.node
+    image = (node and stack_of(node)) or volume
+    pictures = Pictures(image, state, look)
+    is_new = image is not _aimed[0]
+    is_same = not is_new and is_showing(node) and pictures.image is image
+    place = aiming.find_place(image, pictures.axis) if is_same else None
+    with slicer.util.RenderBlocker():
+        aim = [image, node, pictures.layout, look.other_map]
+        # While drawing, the layout is the user's and the slab's to change.
+        if (pictures.layout or layouts.layout in LAYOUTS) and not (look.drawing and aim == _aimed):
+            layouts.setLayout(pictures.layout or slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        if image is not None:
+            slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(image.GetID())
+        for name, logic in _list_views():
+            default = Layers() if name in OWN_VIEWS else pictures.anatomy
+            _set_layers(logic, pictures.by_view.get(name, default), keep_foreign=not is_new)
+        _show_lobes(image, node, bool(pictures.anatomy.colours), restricted=bool(pictures.by_view))
+        _show_browser(image, node, playing=look.cine)
+        if aim != _aimed:
+            _aimed[:] = aim
+            aiming.aim(node, pictures, place)
+            _aim_soon.start()
+        pictures.remove_unused()
+        caption_views()
+
+
+def withdraw() -> None:
+    """Take away all that does not belong to the image which another module has put on show."""
+    exam = exam_of(shown_volume())
+    if exam is None or exam is exam_of(_aimed[0]):
+        return
+    _aimed[:] = [None, None]
+    for node in results_in(slicer.mrmlScene):
+        if exam_of(node) not in (None, exam):
+            node.SetDisplayVisibility(False)
+    for name, logic in _list_views():
+        own = logic.GetBackgroundLayer().GetVolumeNode()
+        _set_layers(logic, Layers(None if name in OWN_VIEWS else own), keep_foreign=True)
+    if (layouts := slicer.app.layoutManager()).layout in LAYOUTS:
+        layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def is_showing(node: slicer.vtkMRMLSegmentationNode | None) -> bool:
+    return node is not None and node is _aimed[1]
 
 
 def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
@@ -21,112 +84,75 @@ def shown_volume() -> slicer.vtkMRMLScalarVolumeNode | None:
     return slicer.mrmlScene.GetNodeByID((layers and layers.GetBackgroundVolumeID()) or "")
 
 
-def show_volume(volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
-    """Fit the views to a volume. Overlays of other exams go, and so does a slab."""
-    slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(volume and volume.GetID())
+def _list_views() -> Iterator[tuple[str, slicer.vtkMRMLSliceLogic]]:
     for logic in slicer.app.applicationLogic().GetSliceLogics():
-        view, layers = logic.GetSliceNode(), logic.GetSliceCompositeNode()
-        if view.GetLayoutName() in VIEWS:
-            continue
-        view.SlabReconstructionEnabledOff()
-        layers.SetBackgroundVolumeID(volume and volume.GetID())
-        layers.SetForegroundVolumeID(None)
-        layers.SetLabelVolumeID(None)
-        if volume is not None:
-            # Loading a lone slice turns every view into its plane, and one of them upside down.
-            view.SetOrientationToDefault()
-            view.RotateToVolumePlane(volume, False)
-            logic.FitSliceToAll()
-            # The middle of an even number of slices lies between two of them.
-            logic.SnapSliceOffsetToIJK()
-    if browser := volume and browser_of(volume):
-        slicer.modules.sequences.showSequenceBrowser(browser)
-    elif slicer.util.mainWindow():
-        # It would play another exam's film, and takes a row of a small screen.
-        slicer.modules.sequences.setToolBarVisible(False)
+        yield logic.GetSliceNode().GetLayoutName(), logic
 
 
-def show_exam(
-    volume: slicer.vtkMRMLScalarVolumeNode | None,
+def _set_layers(logic: slicer.vtkMRMLSliceLogic, wanted: Layers, *, keep_foreign: bool) -> None:
+    """`keep_foreign` leaves in a usual view what the user has laid over the image."""
+    view, layers = logic.GetSliceNode(), logic.GetSliceCompositeNode()
+    is_own = view.GetLayoutName() in OWN_VIEWS
+    if keep_foreign and view.GetSlabReconstructionEnabled():
+        return
+    with slicer.util.NodeModify(layers):
+        if wanted.image or is_own:
+            layers.SetBackgroundVolumeID(wanted.image and wanted.image.GetID())
+        for layer, volume in (("Foreground", wanted.colours), ("Label", wanted.outlines)):
+            there = slicer.mrmlScene.GetNodeByID(getattr(layers, f"Get{layer}VolumeID")() or "")
+            if volume or is_own or not (keep_foreign and there) or is_picture(there):
+                getattr(layers, f"Set{layer}VolumeID")(volume and volume.GetID())
+                if layer == "Label":
+                    view.SetUseLabelOutline(bool(volume))
+            if volume:
+                getattr(layers, f"Set{layer}Opacity")(_MAP_OPACITY)
+        if is_own:
+            layers.SetLinkedControl(True)
+            layers.SetHotLinkedControl(True)
+            # Else deleting any volume makes Slicer copy one view's map into all of them.
+            layers.SetInteractionFlagsModifier(0)
+            # Else the next volume to be loaded would appear under this exam's maps.
+            layers.SetDoPropagateVolumeSelection(False)
+
+
+def _show_lobes(
+    image: slicer.vtkMRMLScalarVolumeNode | None,
     node: slicer.vtkMRMLSegmentationNode | None,
+    is_uncertain: bool,
     *,
-    keep_layout: bool = False,
-) -> None:
-    """Show a result on the stack that was segmented, or without a result the volume alone."""
-    hide_maps(keep_layout=keep_layout)
-    if node or volume:
-        show_volume((node and stack_of(node)) or volume)
-    show_only(volume, node)
-    if node:
-        # Segments that cannot be read are reported under the table.
-        with suppress(InputError):
-            _close_in_on_lungs(node)
-
-
-def show_only(
-    volume: slicer.vtkMRMLScalarVolumeNode | None, node: slicer.vtkMRMLSegmentationNode | None
+    restricted: bool,
 ) -> None:
     """Hide every result but `node`, and every segmentation of another exam."""
-    results, exam = results_in(slicer.mrmlScene), exam_of(volume)
-    for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+    results, exam = results_in(slicer.mrmlScene), exam_of(image)
+    for other in slicer.util.getNodesByClass(_SEGMENTATION):
         if other is node or other in results or exam_of(other) not in (None, exam):
             other.SetDisplayVisibility(other is node)
-
-
-def hide_other_exams() -> None:
-    """Hide the lobes, doubt and maps that do not belong to the image on show."""
-    if (exam := exam_of(shown_volume())) is None:
+    if node is None or node.GetDisplayNode() is None:
         return
-    for node in results_in(slicer.mrmlScene):
-        if exam_of(node) not in (None, exam) and node.GetDisplayVisibility():
-            node.SetDisplayVisibility(False)
-            hide_maps()
-            show_doubt(None)
+    # Segments are drawn over the layers, and their fill would hide the uncertainty.
+    node.GetDisplayNode().SetOpacity2DFill(0 if is_uncertain else FILL_OPACITY)
+    # Their fill would change the colours of a map, and they are not the last visit's.
+    views = slicer.util.getNodesByClass("vtkMRMLAbstractViewNode") if restricted else []
+    ids = [v.GetID() for v in views if v.GetLayoutName() not in {*OWN_VIEWS} - {ANATOMY}]
+    for each in (node, *curves_of(node).values()):
+        if (display := each.GetDisplayNode()) and [*display.GetViewNodeIDs()] != ids:
+            display.SetViewNodeIDs(ids)
 
 
-def show_in_3d(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Give the lobes surfaces, and face them from the front, if a 3D view is on show."""
-    layouts = slicer.app.layoutManager()
-    widgets = [layouts.threeDWidget(n) for n in range(layouts.threeDViewCount)] if layouts else []
-    for widget in (each for each in widgets if each.mrmlViewNode().IsMappedInLayout()):
-        node.CreateClosedSurfaceRepresentation()
-        widget.mrmlViewNode().SetBoxVisible(False)
-        widget.mrmlViewNode().SetAxisLabelsVisible(False)
-        widget.mrmlViewNode().SetOrientationMarkerType(
-            slicer.vtkMRMLViewNode.OrientationMarkerTypeHuman
-        )
-        widget.threeDView().resetFocalPoint()
-        widget.threeDView().resetCamera()
-
-
-def show_doubt(node: slicer.vtkMRMLSegmentationNode | None) -> None:
-    """Show the doubt of `node`, or none. Any other label map stays in place."""
-    doubt = node and doubt_of(node)
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-        if view.GetLayoutName() in (*MAP_VIEWS, DEFECT_VIEW):
-            continue
-        if doubt or is_doubt(slicer.mrmlScene.GetNodeByID(view.GetLabelVolumeID() or "")):
-            view.SetLabelVolumeID(doubt and doubt.GetID())
-    # Segments are drawn over the label layer, and their fill would hide it.
-    for result in filter(doubt_of, results_in(slicer.mrmlScene)):
-        display = result.GetDisplayNode()
-        if display and (result is node or not display.GetOpacity2DFill()):
-            display.SetOpacity2DFill(0 if result is node else FILL_OPACITY)
-
-
-def _close_in_on_lungs(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Fill the views with the lungs, and move sagittal ones from the midline into a lung."""
-    labels, anatomy = label_map_of(node)
-    sides = anatomy.sides(labels).voxels
-    if not sides.any():
-        return
-    # The right lung has the higher label.
-    centre = labels.grid.to_ras(np.argwhere(sides == sides.max()).mean(axis=0))
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        if view.GetLayoutName() not in VIEWS:
-            fit_to_lung(view, labels, (1.3, 1.3))
-            if abs(view.GetSliceToRAS().GetElement(0, 2)) > 0.8:
-                view.JumpSliceByOffsetting(*centre)
+def _show_browser(
+    image: slicer.vtkMRMLScalarVolumeNode | None,
+    node: slicer.vtkMRMLSegmentationNode | None,
+    *,
+    playing: bool,
+) -> None:
+    for each in results_in(slicer.mrmlScene):
+        if (cine := each.GetNodeReference(CINE)) and (browser := browser_of(cine)):
+            browser.SetPlaybackActive(playing and each is node)
+    if browser := image and browser_of(image):
+        slicer.modules.sequences.showSequenceBrowser(browser)
+    elif image and slicer.util.mainWindow():
+        # It would play another exam's frames, and takes a row of a small screen.
+        slicer.modules.sequences.setToolBarVisible(False)
 
 
 class TemporaryChanges(ExitStack):

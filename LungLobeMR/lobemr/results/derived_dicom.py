@@ -308,6 +308,3 @@ def _match_to_slices(grid: Grid, images: Sequence[SourceImage]) -> list[list[Sou
         distances = np.abs(indices[:, 0] - index)
         nearest.append([images[int(n)] for n in np.flatnonzero(distances < distances.min() + 0.01)])
     return nearest
-
-
-_read_sources = read_sources

@@ -66,7 +66,7 @@ class CollectingSection:
             "ctList",
             _("Optional. A name on each line, or a table with the columns path, subject and use."),
             _("All CTs in the folder"),
-            _("Lists (*.csv *.tsv *.txt)"),
+            _("Lists (*.csv *.tsv *.txt *.xlsx)"),
         )
         self._lobes = PathField(
             "lobesFolder",

@@ -15,7 +15,7 @@ from lobemr.errors import InputError
 from lobemr.exams.dicom.identity import find_scattered_studies
 from lobemr.exams.dicom.image import DicomImage
 from lobemr.exams.dicom.pixels import read_pictures
-from lobemr.exams.dicom.timing import read_moments, read_timing, sort_by_time
+from lobemr.exams.dicom.timing import read_moments, sort_by_time
 from lobemr.exams.stacking import PARALLEL
 
 Item = TypeVar("Item")
@@ -167,10 +167,6 @@ def _sort_into_slices(images: list[DicomImage]) -> list[list[DicomImage]]:
     if any(np.ptp(heights[numbers]) > jitter for numbers in slices):
         slices = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_SLICE_MM) + 1)
     return [sort_by_time([images[n] for n in sorted(numbers)]) for numbers in slices]
-
-
-def frame_times(images: list[DicomImage]) -> np.ndarray | None:
-    return read_timing(images)[0]
 
 
 def _join_split_frames(runs: list[Run]) -> list[Run]:

@@ -1,0 +1,52 @@
+"""Each lobe's change since the last visit, and whether it exceeds the error."""
+
+from collections.abc import Callable
+
+from slicer.i18n import tr as _
+
+from lobemr.storage.json_format import Record
+from LungLobeMRLib.logic.exam_state import ExamState
+from LungLobeMRLib.panel.controls import Message, button, column
+from LungLobeMRLib.panel.value_table import Column, ValueTable
+
+_TIP = _("In percentage points, ± the error of measurement. A fall is better.")
+_COLUMNS = [
+    Column("abbreviation", _("Lobe"), ""),
+    Column("vdp", _("VDP change"), "", _TIP),
+    Column("qdp", _("QDP change"), "", _TIP),
+    Column("volume_change_ml", _("ml"), "+.0f", _("The change in volume.")),
+]
+
+
+class VisitTab:
+    def __init__(self, open_visit: Callable[[], None]) -> None:
+        self._table = ValueTable("changes", _("This visit minus the last. It follows your edits."))
+        self._notes = Message("changeNotes")
+        self._open = button(
+            _("Open the last visit…"),
+            "openLastVisit",
+            _("Choose the folder in which this patient's earlier result was saved."),
+            open_visit,
+        )
+        self.widget = column(self._table.widget, self._notes.label, self._open)
+
+    def update(self, state: ExamState, *, in_study: bool) -> None:
+        changes = state.context.changes
+        rows = [each | _put_into_words(each) for each in changes]
+        self._table.show(_COLUMNS, rows)
+        notes = changes[-1]["notes"] if changes else _("No earlier visit of this patient is known.")
+        is_comparable = not changes or changes[-1]["comparable"]
+        self._notes.say(notes if is_comparable else _("Not comparable. ") + notes)
+        self._open.visible = not in_study
+
+
+def _put_into_words(change: Record) -> Record:
+    words = {}
+    for name in ("vdp", "qdp"):
+        points, error, is_real = (change[f"{name}_change{e}"] for e in ("", "_scatter", "_real"))
+        if points is not None:
+            verdict = _("better") if points < 0 else _("worse")
+            verdict = {True: verdict, False: _("within error"), None: ""}[is_real]
+            words[name] = f"{points:+.1f}" + (f" ± {error:.1f}" if error is not None else "")
+            words[name] += f", {verdict}" * bool(verdict)
+    return words
