@@ -158,7 +158,7 @@ def _register_bins(
     fields = np.zeros((2, 2, *flow.shape), np.float32)
     # Far bins join once the near ones tell where to look for them.
     distance = np.abs(depths)
-    blurred = {blur: ndimage.gaussian_filter(means, (0, blur, blur)) for blur, _ in _ROUNDS}
+    blurred = {blur: ndimage.gaussian_filter(means, (0, blur, blur)) for blur in dict(_ROUNDS)}
     for blur, reach in _ROUNDS:
         taken = distance <= max(reach * distance.max(), np.sort(distance)[:3][-1])
         terms = 2 if reach == 1 and taken.sum() > 3 else 1

@@ -114,6 +114,9 @@ def _follow(
     alone = signals.T @ signals / free
     ridge = 1e-4 * np.eye(len(alone))
     noise, beating = alone - 0.4 * pattern.T @ pattern + ridge, signals
+    without = ((signals @ np.linalg.inv(alone + ridge)) * signals).sum() / 2
+    without += free / 2 * np.linalg.slogdet(alone + ridge)[1]
+    evidence = -np.inf
     for _ in range(_ROUNDS):
         precision = np.linalg.pinv(noise, hermitian=True)
         phases = np.exp(2j * np.pi * hertz * seconds)[:, None] * _PHASES
@@ -121,10 +124,9 @@ def _follow(
         x, y = phases.real, phases.imag
         fit = x * (pull[:, :1] - cost[0, 0] / 2 * x - cost[0, 1] * y)
         fit += y * (pull[:, 1:] - cost[1, 1] / 2 * y)
-        chances, evidence = _posterior(fit, slots, _WANDER * np.sqrt(step))
-        evidence += ((signals @ np.linalg.inv(alone + ridge)) * signals).sum() / 2
-        evidence -= ((beating @ precision) * beating).sum() / 2
-        evidence += free / 2 * (np.linalg.slogdet(alone + ridge)[1] - np.linalg.slogdet(noise)[1])
+        chances, total = _posterior(fit, slots, _WANDER * np.sqrt(step))
+        total -= ((beating @ precision) * beating).sum() / 2 + free / 2 * np.linalg.slogdet(noise)[1]
+        gain, evidence = total + without - evidence, total + without
 
         mean, twice = (chances * phases).sum(axis=1), (chances * phases**2).sum()
         waves = np.column_stack([mean.real, mean.imag])
@@ -139,6 +141,8 @@ def _follow(
         stray = chances @ _PHASES
         turn = (stray[1:] * stray[:-1].conj())[np.diff(slots) == 1].sum()
         hertz += float(np.angle(turn)) / (2 * np.pi * step)
+        if abs(gain) < 0.01 * free:
+            break
 
     if np.sin(2 * np.pi * hertz * step) < 0:
         mean, hertz = mean.conj(), -hertz

@@ -162,7 +162,11 @@ class RhythmSearch:
 def breath_of_parenchyma(
     signal: np.ndarray, times: np.ndarray, used: np.ndarray, others: np.ndarray, moving: Breath
 ) -> Breath:
-    """Take the lung's own signal where it is clear: it fills not quite as its diaphragm moves."""
+    """Take the lung's own signal where it is clear: it fills not quite as its diaphragm moves.
+
+    `others` has the columns for the drift, and last the two for the pulse.
+    """
+    moving = _without_push(moving, times, used, others)
     design = np.column_stack([moving.depth, moving.lagging, moving.overtones(2), others])
     known = others.shape[1]
     filling = others @ fit_columns(design, signal, used)[-known:] - signal
@@ -170,3 +174,15 @@ def breath_of_parenchyma(
         return moving
     own = find_breath(filling, times, used)
     return own if own and abs(own.hertz / moving.hertz - 1) < 0.1 else moving
+
+
+def _without_push(
+    breath: Breath, times: np.ndarray, used: np.ndarray, others: np.ndarray
+) -> Breath:
+    """Take the heart's push out of the breath, as far as it exceeds what rates beside it show."""
+    fitted, waves = fit_columns(others, breath.depth, used), others[:, -2:]
+    rest = (breath.depth - others @ fitted) * (waves @ [1, 1j]) * used
+    beside = np.exp(2j * np.pi * np.outer([-4, -3, -2, -1, 1, 2, 3, 4], times / np.ptp(times)))
+    chance = np.mean(np.abs(2 * beside @ rest / used.sum()) ** 2)
+    push = fitted[-2:] * max(0, 1 - 2 * chance / (fitted[-2:] @ fitted[-2:] + 1e-12))
+    return (push.any() and find_breath(breath.depth - waves @ push, times, used)) or breath
