@@ -61,18 +61,23 @@ def register_frames(
     near = ndimage.binary_dilation(lung, iterations=2)
     nuisance = np.column_stack([np.ones(len(frames)), decay]).astype(np.float32)
 
-    step = np.inf
+    step, softened = np.inf, np.empty(frames.shape, np.float32)
+    differences = softened.reshape(len(frames), -1)
+    # A few frames at a time stay in the processor's cache.
+    parts = [np.s_[start : start + 32] for start in range(0, len(frames), 32)]
     for done in range(_MOST_PASSES):
         warped = warp_frames(frames, weights, flow.spread(fields), still)
-        differences = _soften(warped, bright).reshape(len(frames), -1)
+        for part in parts:
+            softened[part] = _soften(warped[part], bright)
         levels = fit_columns(nuisance, differences, steady)
-        differences -= nuisance @ levels
+        for part in parts:
+            differences[part] -= nuisance[part] @ levels
         picture = levels[0].reshape(lung.shape)
         if step < _SETTLED_PIXELS or done == _MOST_PASSES - 1:
             break
         still = bright * picture**2
         flow.look_at(picture, _FAINT, stiffness=3)
-        forces = flow.forces(differences.reshape(frames.shape))
+        forces = np.concatenate([flow.forces(softened[part]) for part in parts])
         forces[~steady] = 0
         flat = forces.reshape(len(frames), -1)
         courses = leading_courses(_smoothed_forces(forces, flow), _FURTHER_FIELDS)
@@ -89,7 +94,7 @@ def register_frames(
 
 def _soften(pictures: np.ndarray, bright: np.floating) -> np.ndarray:
     """The root lets the lung's faint vessels count beside the bright wall."""
-    softened = np.maximum(pictures, 0)
+    softened = np.clip(pictures, 0, np.inf)
     softened /= bright
     return np.sqrt(softened, out=softened)
 

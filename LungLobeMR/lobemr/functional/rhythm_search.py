@@ -151,11 +151,11 @@ class RhythmSearch:
         if rhythms is None:
             rhythms = find_pulses(self.regions, times, used, known, overtones)
         pulse, no_pulse = choose_pulse(rhythms, times, used, breath, self.expected)
+        clear = [60 * each.hertz for each in keep_clear(rhythms, used) if no_pulse == NO_PULSE]
         if breath and no_pulse == NO_PULSE:
             # Taking out the breath's harmonics also takes out a pulse that lies on one.
             hidden = find_pulses(self.regions, times, used, known, overtones[:, :0])
             no_pulse = ON_HARMONIC if keep_clear(hidden, used) else NO_PULSE
-        clear = [60 * each.hertz for each in keep_clear(rhythms, used)]
         return RhythmPair(breath, pulse, no_pulse, used, clear)
 
 

@@ -37,7 +37,7 @@ class Seen:
 
     frames_per_minute: float
     pulse_bpm: float | None
-    # The rates of all rhythms that stood out from the noise, the pulse among them.
+    # If there is no pulse, the rates of the rhythms that were too unlikely to be taken for it.
     clear_bpm: list[float]
     # The correlation of the pulse's delay with the distance from the middle of the lungs.
     outward: float
