@@ -125,7 +125,7 @@ def _follow(
         fit = x * (pull[:, :1] - cost[0, 0] / 2 * x - cost[0, 1] * y)
         fit += y * (pull[:, 1:] - cost[1, 1] / 2 * y)
         chances, total = _posterior(fit, slots, _WANDER * np.sqrt(step))
-        total -= ((beating @ precision) * beating).sum() / 2 + free / 2 * np.linalg.slogdet(noise)[1]
+        total -= (((beating @ precision) * beating).sum() + free * np.linalg.slogdet(noise)[1]) / 2
         gain, evidence = total + without - evidence, total + without
 
         mean, twice = (chances * phases).sum(axis=1), (chances * phases**2).sum()

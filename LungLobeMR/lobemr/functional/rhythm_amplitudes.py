@@ -35,11 +35,14 @@ def measure_amplitudes(
     }, beating
 
 
-def measure_outwardness(smooth: np.ndarray, lung: np.ndarray) -> float:
+def measure_outwardness(smooth: np.ndarray, lung: np.ndarray, push_mm: np.ndarray) -> float:
     """Correlate the pulse's delay in the lung's pixels with their distance from its middle."""
+    # Where the heart pushes the lung, the delay is that of the push.
+    smooth = smooth / (1 + (push_mm / 0.5) ** 2)
+    trust = 1 / (1 + (np.median(push_mm) / 2.5) ** 2)
     points = np.argwhere(lung)
     distance = np.linalg.norm(points - points.mean(axis=0), axis=1)
     delay = np.angle(smooth * smooth.sum().conj())
     spread = np.cov(distance, delay, aweights=np.abs(smooth) ** 2 + 1e-20)
     # A delay that varies by less than a tenth of a radian tells nothing.
-    return float(spread[0, 1] / np.sqrt(spread[0, 0] * (spread[1, 1] + 0.1**2)))
+    return float(trust * spread[0, 1] / np.sqrt(spread[0, 0] * (spread[1, 1] + 0.1**2)))

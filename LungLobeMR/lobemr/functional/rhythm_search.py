@@ -21,11 +21,11 @@ _FASTEST_DARKENING_HERTZ = 0.7
 
 
 class Movement(NamedTuple):
-    """What a rhythm does to the lung: two medians, and the excursion where it moves most."""
+    """What a rhythm does to the lung: two medians, and how far each of its pixels moves."""
 
     descent_mm: float
     spreading: float
-    travel_mm: float
+    lengths_mm: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +97,8 @@ class RhythmSearch:
             float(np.linalg.norm(np.median(fitted @ each, axis=1)))
             for each in (self.descent, self.spreading)
         )
-        lengths = np.linalg.norm(np.tensordot(fitted[0], self.shifts, 1), axis=0)
-        return Movement(descent, spreading, float(np.percentile(lengths, 95)))
+        squares = np.tensordot(fitted, self.shifts, 1) ** 2
+        return Movement(descent, spreading, np.sqrt(squares.sum(axis=(0, 1))))
 
     def _amplitudes(self, curves: np.ndarray, signals: np.ndarray) -> np.ndarray:
         design = np.column_stack([curves, self.drift])

@@ -94,7 +94,7 @@ def find_rhythms(
     search = RhythmSearch(registered, lung, start, pixel_mm, footward, expected)
     found = search.best_pair()
     breath, pulse, used = found.breath, found.pulse, found.used
-    travel = search.movement(breath.depth).travel_mm if breath else 0.0
+    travel = float(np.percentile(search.movement(breath.depth).lengths_mm, 95)) if breath else 0.0
     excursion = travel * breath.depth if breath else search.excursion
     no_breath = "" if breath else "no breathing was found, as when the breath is held"
     if breath and breath.count < _FEWEST_BREATHS:
@@ -107,7 +107,8 @@ def find_rhythms(
 
     inside = registered.frames[:, lung]
     amplitudes, beating = measure_amplitudes(inside, lung, rhythms, pixel_mm)
-    outward = measure_outwardness(beating, lung) if pulse else 0.0
+    push = search.movement(rhythms.design[:, 2:4]).lengths_mm
+    outward = measure_outwardness(beating, lung, push) if pulse else 0.0
     step = even_slots(times)[1]
     pulse_bpm = 60 * pulse.hertz if pulse else None
     impossible = _impossible(breath, pulse, step)
