@@ -83,7 +83,8 @@ def test_each_lobes_measurements_are_the_tables_and_refer_to_its_segment(analysi
         assert segment.referenced_sop_instance_uid == files["segmentation"].SOPInstanceUID
         described = files["segmentation"].SegmentSequence[segment.referenced_segment_numbers[0] - 1]
         assert described.SegmentLabel == group.tracking_identifier == lobe.name
-    assert "Quality: good" in str(files["measurements"])
+    remarks = files["measurements"].ContentSequence[-1].ContentSequence
+    assert f"Quality: {rows['lung']['quality']}." in [each.TextValue for each in remarks]
 
 
 def test_uids_change_only_with_the_content(analysis, files, folder, tmp_path):

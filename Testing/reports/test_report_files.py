@@ -154,6 +154,12 @@ def test_slices_that_are_left_out_lower_the_share_and_end_the_summary(analysis):
     assert "%" not in " ".join(summarise(without(2, 3, 4)))
 
 
+def test_a_lobe_whose_numbers_are_withheld_is_named_on_the_first_page(analysis):
+    report = make_report(replace(analysis, review=replace(analysis.review, skip_slices=(1, 2))))
+    assert table_of(report)["Right middle lobe"]["VDP (%)"].text == "\N{EN DASH}"
+    assert [text for text in report.remarks if re.match(r".*RML.*: No VDP or QDP", text)]
+
+
 def test_a_still_image_has_volumes_and_any_other_maps(analysis, tmp_path):
     lobes = replace(analysis.segmentation, confidence={"RU": 0.871}, reviewed=True, reader="Dr Ö")
     values = lobes.labels.with_voxels(lobes.labels.voxels * 111.0)
@@ -168,7 +174,8 @@ def test_a_still_image_has_volumes_and_any_other_maps(analysis, tmp_path):
 
 
 def test_an_exam_without_lobes_or_maps_says_so(analysis, tmp_path):
-    empty = Analysis.without_lobes(analysis.image, analysis.facts)
+    lobes = analysis.segmentation
+    empty = Analysis(replace(lobes, labels=lobes.labels.with_voxels(0 * lobes.labels.voxels)))
     assert "No lung was segmented" in written(empty, tmp_path)[1]
     unmapped = replace(analysis, computed_maps=None, no_maps="It has no frame times.")
     assert "not measured. It has no frame times." in written(unmapped, tmp_path)[1]

@@ -35,6 +35,11 @@ def test_without_limits_the_worst_lobes_are_named_and_nothing_is_called_abnormal
     assert describe_yardsticks(findings).startswith("There are no normal limits")
 
 
+def test_no_lobe_is_singled_out_by_less_than_its_uncertainty():
+    rows = {key: row | {"vdp_scatter": 40} for key, row in ROWS.items()}
+    assert "lobe" not in describe_defects(Findings(Anatomy(), rows), "ventilation")
+
+
 def test_each_lobe_is_held_against_its_own_limit():
     findings = with_limits(LU=3, LL=45, RU=70, RM=1, RL=8, lung=30)
     assert describe_defects(findings, "ventilation").endswith(

@@ -3,12 +3,14 @@
 import gc
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.context import Context
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
-from lobemr.functional.slice_quality import FAILED, grade_exam
+from lobemr.functional.defects import DEFAULT_RULE
+from lobemr.functional.slice_quality import FAILED, GOOD
 from lobemr.reports import report_pages as pages
 from lobemr.reports import sentences
 from lobemr.reports.html_report import to_html, write_html
@@ -54,16 +56,18 @@ def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:
         first.append(Text(sentences.describe_yardsticks(findings)))
     first += (Text(text, "warning") for text in _list_warnings(analysis))
     origin = Text(pages.describe_origin(lobes), "note")
+    ranges = {**analysis.colour_ranges, **context.colour_ranges}
     later: list[list[Block]] = []
     if maps and summary:
-        ranges = {**analysis.colour_ranges, **context.colour_ranges}
-        too_dark = summary.excluded.voxels == 2
-        sheets = pages.draw_function_maps(lobes, maps, summary.defects, too_dark, ranges)
-        on_lobes, *drawn = sheets
+        drawn = pages.draw_function_maps(lobes, maps, summary.defects, summary.excluded, ranges)
+        on_lobes = pages.draw_lobes(replace(lobes, image=maps.mean), planes=maps.slice_of_plane)
+        sheets = [on_lobes, *drawn]
         if lobes.anatomy.parts != "lung":
             first.append(pages.draw_defect_diagrams(findings))
         first += [Pictures([each.to_picture() for each in drawn], 100)]
-        notes = [sentences.DEFINITIONS, summary.rule.describe(), KEY]
+        notes = [sentences.DEFINITIONS, sentences.UNCERTAINTY, summary.rule.describe(), KEY]
+        if maps.is_levelled and summary.rule.name == DEFAULT_RULE.name:
+            notes.append("The maps are corrected for each slice's tidal volume and for gravity.")
         first += [pages.tabulate_lobes(findings), Text(" ".join(notes), "note")]
         overlay = Pictures([on_lobes.to_picture(across=max(4, -(-len(on_lobes.tiles) // 2)))], 80)
         details = [*pages.list_slice_details(maps, summary.slice_rows), overlay]
@@ -75,7 +79,7 @@ def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:
         if analysis.is_segmented:
             first += [pages.tabulate_lobes(findings), origin]
     if others := analysis.measured_maps if analysis.is_segmented else []:
-        later.append([b for each in others for b in pages.list_map_details(lobes, each)])
+        later.append([b for each in others for b in pages.list_map_details(lobes, each, ranges)])
     title = "Lung ventilation and perfusion" if analysis.rows else "Lung lobes"
     return Report(title, _list_facts(analysis, context), [first, *later], sheets)
 
@@ -127,9 +131,7 @@ def _gather_findings(analysis: Analysis, context: Context) -> Findings:
 
 
 def _grade(analysis: Analysis) -> str:
-    if analysis.maps:
-        return grade_exam(analysis.maps.slices).quality
-    return FAILED if analysis.no_maps else ""
+    return analysis.rows[-1]["quality"] or "" if analysis.rows else ""
 
 
 def _list_facts(analysis: Analysis, context: Context) -> dict[str, str]:
@@ -149,11 +151,7 @@ def _list_facts(analysis: Analysis, context: Context) -> dict[str, str]:
 
 def _describe_share(analysis: Analysis) -> str:
     """Give the share of the segmented lung in which defects could be counted."""
-    rows, shares = analysis.slice_rows, {}
-    for name, measure in MEASURES.items():
-        judged = [row for row in rows if row[f"{measure}_percent"] is not None]
-        covered = sum(row["volume_ml"] * row[f"{name}_covered_percent"] for row in judged)
-        shares[name] = f"{covered / sum(row['volume_ml'] for row in rows):.0f}%"
+    shares = {n: f"{analysis.rows[-1][f'{n}_covered_percent'] or 0:.0f}%" for n in MEASURES}
     text = ", ".join(f"{share} for {name}" for name, share in shares.items())
     text = text if len({*shares.values()}) > 1 else shares["perfusion"]
     whole = describe_coverage(analysis.segmentation.flags) == "whole"
@@ -165,4 +163,13 @@ def _list_warnings(analysis: Analysis) -> Iterator[str]:
         yield f"This exam is excluded from its study: {analysis.review.excluded}"
     if analysis.no_maps:
         yield f"Ventilation and perfusion were not measured. {analysis.no_maps}"
-    yield from dict.fromkeys(flag.message for flag in analysis.flags)
+    if analysis.summary and _grade(analysis) != GOOD:
+        yield analysis.rows[-1]["notes"]
+    # A lobe with no number must not pass for one with no defect. Its notes begin with the reason.
+    withheld = [
+        row | {"notes": row["notes"].partition(". ")[0].rstrip(".") + "."}
+        for row in analysis.rows[:-3]
+        if None in (row["vdp_percent"], row["qdp_percent"]) and _grade(analysis) != FAILED
+    ]
+    yield from (note.text for note in pages.list_notes(withheld, always_named=True))
+    yield from dict.fromkeys(flag.message for flag in analysis.segmentation.flags)

@@ -30,7 +30,8 @@ from lobemr.results.map_figures import (
 from lobemr.results.overlays import draw_lobe_tiles
 from lobemr.results.result import Result
 
-_TILE_PIXELS = 300
+# By map, the values that its colours span.
+Ranges = Mapping[str, tuple[float, float]]
 DASH = "\N{EN DASH}"
 # By map: its bit in the map of defects, its unit and its colours.
 _MAPS = {"ventilation": (1, "ml/ml", BLUES), "perfusion": (2, "% of the lung's signal", REDS)}
@@ -76,30 +77,32 @@ _SLICE_COLUMNS = {
 }
 
 
-def draw_lobes(result: Result, margin_mm: float = MARGIN_MM, **options: Any) -> Slices:
-    tiles = draw_lobe_tiles(result, margin_mm, side=_TILE_PIXELS, **options)
+def draw_lobes(result: Result, margin_mm: float = MARGIN_MM, planes: Sequence[int] = ()) -> Slices:
     key = {part.abbreviation: part.colour for part in result.structures}
-    return Slices("Lobes" if result.anatomy.has_lobes else "Lung mask", tiles, key)
+    title = "Lobes" if result.anatomy.has_lobes else "Lung mask"
+    return Slices(title, draw_lobe_tiles(result, margin_mm, planes), key)
 
 
 def draw_function_maps(
-    result: Result,
-    maps: FunctionMaps,
-    defects: Volume,
-    too_dark: np.ndarray,
-    ranges: Mapping[str, tuple[float, float]],
+    result: Result, maps: FunctionMaps, defects: Volume, excluded: Volume, ranges: Ranges
 ) -> list[Slices]:
-    """Draw the lobes, the ventilation and the perfusion on the mean of the registered frames."""
-    result, planes = replace(result, image=maps.mean), maps.slice_of_plane
-    drawn = [draw_lobes(result, slice_of_plane=planes)]
+    """Draw the ventilation and the perfusion on the mean of the registered frames."""
+    result, planes, drawn = replace(result, image=maps.mean), maps.slice_of_plane, []
     for name, (bit, unit, palette) in _MAPS.items():
         own = defects.with_voxels(defects.voxels & bit)
         # Shown in colour, lung that is as dark as the noise would pass for a defect.
-        values = Volume(np.where(too_dark, np.nan, maps.arrays[name]), maps.grid)
-        options: dict[str, Any] = {"slice_of_plane": planes, "side": _TILE_PIXELS}
-        tiles, limits = draw_map_tiles(result, values, own, palette, ranges.get(name), **options)
+        values = Volume(np.where(excluded.voxels == 2, np.nan, maps.arrays[name]), maps.grid)
+        tiles, limits = draw_map_tiles(result, values, own, palette, ranges.get(name), planes)
         drawn.append(Slices(f"{name.capitalize()} ({unit})", tiles, limits and (palette, limits)))
     return drawn
+
+
+def draw_other_map(result: Result, measured: Any, ranges: Ranges) -> Slices:
+    """Draw a `MeasuredMap`, which was made elsewhere."""
+    lobes, limits = measured.lobes or result, ranges.get(measured.title)
+    tiles, limits = draw_map_tiles(lobes, measured.values, measured.defects, REDS, limits)
+    unit = next((f" ({row['unit']})" for row in measured.rows if row.get("unit")), "")
+    return Slices(measured.title + unit, tiles, limits and (REDS, limits))
 
 
 def draw_defect_diagrams(findings: Findings) -> Pictures:
@@ -199,15 +202,15 @@ def list_slice_details(maps: FunctionMaps, rows: Sequence[Row]) -> Iterator[Bloc
     )
 
 
-def list_map_details(result: Result, measured: Any) -> Iterator[Block]:
+def list_map_details(
+    result: Result, measured: Any, ranges: Ranges | None = None
+) -> Iterator[Block]:
     """Show a map that was made elsewhere: a `MeasuredMap`, with its tables and notes."""
     rows = {row.get("lobe"): row for row in measured.rows}
-    unit = next((f" ({row['unit']})" for row in measured.rows if row.get("unit")), "")
-    yield Text(measured.title + unit, "heading")
     if measured.values:
-        lobes = measured.lobes or result
-        tiles, limits = draw_map_tiles(lobes, measured.values, measured.defects, REDS)
-        yield Pictures([Slices("", tiles, limits and (REDS, limits)).to_picture(across=4)], 130)
+        yield Pictures([draw_other_map(result, measured, ranges or {}).to_picture(across=4)], 130)
+    else:
+        yield Text(measured.title, "heading")
     # The largest mean gets three digits.
     largest = max(abs(row.get("mean") or 0) for row in measured.rows)
     decimals = max(2 - math.floor(math.log10(largest or 1)), 0)
@@ -225,7 +228,7 @@ def list_map_details(result: Result, measured: Any) -> Iterator[Block]:
     yield Text(f"{measured.rule} {KEY}" if measured.defects else measured.rule, "note")
 
 
-def list_notes(rows: Sequence[Row]) -> Iterator[Text]:
+def list_notes(rows: Sequence[Row], always_named: bool = False) -> Iterator[Text]:
     """Give each note of a table's rows once, with the lobes that it holds for unless with all."""
     rows = [row for row in rows if row.get("notes") != ABSENT]
     names = {part.key: part.abbreviation for part in (*LUNG_OF, *LUNGS, WHOLE_LUNG)}
@@ -235,7 +238,11 @@ def list_notes(rows: Sequence[Row]) -> Iterator[Text]:
             groups[sentence].append(names.get(row.get("lobe", ""), ""))
     for where, group in groupby(groups, groups.get):
         text = " ".join(group)
-        yield Text(f"{', '.join(where)}: {text}" if where and len(where) < len(rows) else text)
+        yield Text(
+            f"{', '.join(where)}: {text}"
+            if where and (always_named or len(where) < len(rows))
+            else text
+        )
 
 
 def describe_origin(result: Result) -> str:

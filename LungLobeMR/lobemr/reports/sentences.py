@@ -6,17 +6,18 @@ from typing import Any
 
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LUNGS, WHOLE_LUNG, Structure
+from lobemr.functional.repeatability import PUBLISHED_REPEATABILITY
 
 Row = Mapping[str, Any]
 # By map: the prefix of its defect columns.
 MEASURES = {"ventilation": "vdp", "perfusion": "qdp"}
 DEFINITIONS = (
     "VDP and QDP are the percentages of the measured lung with a ventilation and a perfusion "
-    "defect, ± their uncertainty. Ventilation and perfusion are medians. A dash is no value."
+    "defect. Ventilation and perfusion are medians. A dash is no value."
 )
-_REPEATABILITY = (
-    "In children with cystic fibrosis, repeated VDP has differed by up to 3.4 points on one day, "
-    "and by 15 to 16 after a month (Munidasa 2023)."
+UNCERTAINTY = (
+    "± estimates, from simulations, what a second scan on the same day stays within nine times in "
+    "ten; a change in bold exceeds it. It leaves out day-to-day variation."
 )
 
 
@@ -76,7 +77,9 @@ def describe_defects(findings: Findings, name: str) -> str:
 
     if findings.limit(WHOLE_LUNG, measure) is None:
         worst = [part for part in ranked if round(shares[part]) > round(whole)][:3]
-        return sentence + (f", with the highest share in {name_parts(worst)}." if worst else ".")
+        if all(shares[p] - whole <= (findings.value(p, f"{measure}_scatter") or 0) for p in worst):
+            return f"{sentence}."
+        return f"{sentence}, with the highest share in {name_parts(worst)}."
     high = findings.is_above_limit(WHOLE_LUNG, measure)
     sentence += f", which is {'above' if high else 'within'} this site's normal limit."
     if above := [part for part in ranked if findings.is_above_limit(part, measure)]:
@@ -151,7 +154,7 @@ def describe_yardsticks(findings: Findings) -> str:
         few = f" (too few controls: {findings.controls})" if findings.controls else ""
         text = f"There are no normal limits from this site{few}, so no value is called abnormal."
     compared = any(findings.change(r, "vdp_change") is not None for r in findings.regions)
-    return f"{text} {_REPEATABILITY}" if compared else text
+    return f"{text} {PUBLISHED_REPEATABILITY.in_words()}" if compared else text
 
 
 def format_change(change: float, spread: float | None, decimals: int = 1) -> str:

@@ -1,6 +1,6 @@
 """A map in colour over its image, with hatched defects, lobe borders and a colour bar."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -55,11 +55,11 @@ def draw_map_tiles(
     defects: Volume | None,
     palette: Palette,
     limits: tuple[float, float] | None = None,
-    **options: Any,
+    slice_of_plane: Sequence[int] = (),
 ) -> tuple[list[Image.Image], tuple[float, float] | None]:
     """Draw a map within a result's lungs, and return each slice and the range of the colours.
 
-    There is no range if nothing was measured. The options are those of `draw_tiles`.
+    There is no range if nothing was measured.
     """
     image = result.image or result.labels.with_voxels(np.zeros(result.labels.grid.shape))
     values = values.with_voxels(values.voxels.astype(np.float32))
@@ -85,7 +85,7 @@ def draw_map_tiles(
         pixels[outline(marks)] = _BORDER
 
     image, *layers = stand_up_as_read(result, image, labels, values, defects)
-    tiles = draw_tiles(image, layers, paint, MARGIN_MM, **options)
+    tiles = draw_tiles(image, layers, paint, MARGIN_MM, slice_of_plane)
     return tiles, limits if measured.size else None
 
 

@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -16,7 +15,7 @@ from lobemr.images.volume import Volume
 from lobemr.results.result import Result
 from lobemr.tables.pages import Html, picture
 
-_TILE_PIXELS = 280
+_TILE_PIXELS = 300
 # A stack of thick slices is shown whole, as far as this allows.
 _MOST_TILES, _MOST_THIN_TILES = 20, 12
 GAP_PIXELS = 8
@@ -31,8 +30,10 @@ def draw_overlay(result: Result) -> Image.Image | None:
     return join_tiles(tiles, 4) if (tiles := draw_lobe_tiles(result)) else None
 
 
-def draw_lobe_tiles(result: Result, margin_mm: float = 30, **options: Any) -> list[Image.Image]:
-    """Draw the lobes on each slice. The options are those of `draw_tiles`."""
+def draw_lobe_tiles(
+    result: Result, margin_mm: float = 30, slice_of_plane: Sequence[int] = ()
+) -> list[Image.Image]:
+    """Draw the lobes on each slice, as `draw_tiles` chooses them."""
     if result.image is None:
         return []
 
@@ -43,7 +44,7 @@ def draw_lobe_tiles(result: Result, margin_mm: float = 30, **options: Any) -> li
             pixels[outline(inside)] = colour
 
     image, labels = stand_up_as_read(result, result.image, result.labels)
-    return draw_tiles(image, [labels], paint, margin_mm, **options)
+    return draw_tiles(image, [labels], paint, margin_mm, slice_of_plane)
 
 
 def stand_up_as_read(result: Result, *volumes: Volume) -> list[Volume]:
@@ -67,7 +68,6 @@ def draw_tiles(
     paint: Callable[..., None],
     margin_mm: float,
     slice_of_plane: Sequence[int] = (),
-    side: int = _TILE_PIXELS,
 ) -> list[Image.Image]:
     """Draw the slices through the lung, in the plane they were acquired in.
 
@@ -89,7 +89,7 @@ def draw_tiles(
     planes = np.rint(centres[:, stored.slice_axis]).astype(int)
     numbers = 1 + (np.take(slice_of_plane, planes) if slice_of_plane else planes)
     extent = (grid.spacing * grid.shape)[[sideways, down]]
-    scale = side * (2 if shown < 3 else 1) / extent.max()
+    scale = _TILE_PIXELS * (2 if shown < 3 else 1) / extent.max()
     width, height = (max(round(mm * scale), 1) for mm in extent)
 
     tiles = []

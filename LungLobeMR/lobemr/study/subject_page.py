@@ -9,10 +9,13 @@ import numpy as np
 from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.folder import is_intact, read_folder
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
+from lobemr.functional.repeatability import PUBLISHED_REPEATABILITY
 from lobemr.jobs.background import ProgressCallback
-from lobemr.reports.report_model import DISCLAIMER
-from lobemr.results.map_figures import BLUES, KEY, REDS, choose_range, draw_map
-from lobemr.results.overlays import draw_overlay, embed_sheet
+from lobemr.reports.html_report import to_html
+from lobemr.reports.report_model import DISCLAIMER, Pictures
+from lobemr.reports.report_pages import DASH, Ranges, draw_function_maps, draw_lobes, draw_other_map
+from lobemr.reports.sentences import UNCERTAINTY, format_change
+from lobemr.results.map_figures import KEY, choose_range
 from lobemr.storage.folder_change import holding
 from lobemr.storage.json_format import Record
 from lobemr.study.changes import list_changes
@@ -25,14 +28,6 @@ from lobemr.tables.pages import Html, element, table
 MEASURES = {"vdp_percent": "VDP (%)", "qdp_percent": "QDP (%)", "volume_ml": "Volume (ml)"}
 COLOURS = {part.key: tuple(c / 290 for c in part.colour) for part in (*LUNG_OF, *LUNGS)}
 NAMES = {part.key: part.abbreviation for part in (*LUNG_OF, *LUNGS, WHOLE_LUNG)}
-_CHANGE_NOTE = (
-    "± is what a second scan on the same day would stay within nine times in ten, and a change in "
-    "bold exceeds it. It leaves out day-to-day variation."
-)
-_MAPS = {
-    "ventilation": (1, "ml/ml", BLUES),
-    "perfusion": (2, "%", REDS),
-}
 # By column of changes.csv: the heading, and the decimals shown.
 _CHANGES = {"vdp_change": ("VDP (points)", 1), "qdp_change": ("QDP (points)", 1)}
 _CHANGES |= {
@@ -49,7 +44,7 @@ _STYLE = """
 .visits img, .plots img { display: block; width: 100%; }
 .visits img { max-height: 24em; object-fit: contain; object-position: left top; }
 .visits figcaption { font-size: 0.85em; white-space: nowrap; }
-.visits figcaption i { width: 25% !important; }
+.visits figure { flex: 1; min-width: 0; margin: 0.2em 0; }
 table { width: 100%; }
 td:nth-child(2) { white-space: nowrap; }
 th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
@@ -59,7 +54,7 @@ th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
   h1, h2, p, table { margin: 0.3em 0; }
   table { font-size: 7pt; }
   th, td { padding: 0.05em 0.4em 0.05em 0; }
-  .visits img { max-height: 42mm; }
+  .visits img { max-height: 58mm; }
   .plots img { max-height: 55mm; }
 }
 """
@@ -84,7 +79,7 @@ def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback | None) ->
     mapped = [e.stored for e in counted if e.stored and e.counted and e.counted.has_maps]
     if rules := {stored.request.rule.describe() for stored in mapped}:
         notes = ["VDP and QDP are the shares with a ventilation and a perfusion defect."]
-        notes += [*sorted(rules), KEY, _CHANGE_NOTE]
+        notes += [*sorted(rules), KEY, UNCERTAINTY, PUBLISHED_REPEATABILITY.in_words()]
     lobes = list_lobes([entry.counted.by_lobe for entry in counted if entry.counted])
     notes += [f"{lobe.abbreviation}: {lobe.name.lower()}." for lobe in LUNG_OF if lobe.key in lobes]
     notes.append(DISCLAIMER)
@@ -119,22 +114,14 @@ def _draw_visits(visits: Sequence[Entry]) -> Iterator[Html]:
         yield element("div", *parts)
 
 
-def _draw_maps(analysis: Analysis, limits: dict[str, tuple[float, float]]) -> Iterator[Html]:
-    lobes = analysis.segmentation
-    if analysis.maps and analysis.summary:
-        found = analysis.summary.defects
-        for name, (bit, unit, palette) in _MAPS.items():
-            values, defects = analysis.maps.volume(name), found.with_voxels(found.voxels & bit)
-            style: Record = {"unit": unit, "palette": palette, "limits": limits.get(name)}
-            yield draw_map(lobes, values, defects, title=name.capitalize(), **style)
-    elif sheet := draw_overlay(lobes):
-        yield embed_sheet(sheet, "The lobes on their image")
-    for other in analysis.measured_maps:
-        if other.values:
-            style = {"unit": other.rows[0].get("unit") or "", "limits": limits[other.title]}
-            yield draw_map(
-                other.lobes or lobes, other.values, other.defects, title=other.title, **style
-            )
+def _draw_maps(analysis: Analysis, limits: Ranges) -> list[Html]:
+    lobes, maps, summary = analysis.segmentation, analysis.maps, analysis.summary
+    if maps and summary:
+        drawn = draw_function_maps(lobes, maps, summary.defects, summary.excluded, limits)
+    else:
+        drawn = [draw_lobes(lobes)]
+    drawn += [draw_other_map(lobes, each, limits) for each in analysis.measured_maps if each.values]
+    return [to_html(Pictures([each.to_picture()], 0)) for each in drawn]
 
 
 def _read_visit(entry: Entry) -> Analysis | None:
@@ -224,10 +211,8 @@ def _describe_changes(visits: Sequence[Entry]) -> list[Html]:
 
 def _format_change(row: Record, key: str, decimals: int) -> str:
     if row.get(key) is None:
-        return "\N{EN DASH}"
-    change = f"{round(row[key], decimals) + 0:+.{decimals}f}".replace("-", "\N{MINUS SIGN}")
-    scatter = row.get(f"{key}_scatter")
-    text = change if scatter is None else f"{change} ± {max(scatter, 0.1):.1f}"
+        return DASH
+    text = format_change(row[key], row.get(f"{key}_scatter"), decimals)
     if row.get(f"{key}_real"):
         return element("b", text)
     # Brackets go with the warning above the table.
