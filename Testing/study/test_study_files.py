@@ -83,7 +83,7 @@ def test_a_subjects_page_shows_both_visits_on_one_scale_and_says_what_the_scatte
 ):
     page = (finished_study / "out" / "subjects" / "007.html").read_text("utf-8")
     assert re.findall("<h2>Visit (.*?),", page) == ["first", "3-4"]
-    scales = re.findall("<figcaption>.*?</figcaption>", page)
+    scales = re.findall('on each slice, from (.*?)"', page)
     assert len(scales) == 4 and scales[:2] == scales[2:]
     assert "day-to-day" in page
     cohort = (finished_study / "out" / "report.html").read_text("utf-8")

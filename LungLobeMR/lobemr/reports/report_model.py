@@ -52,7 +52,8 @@ class Slices(NamedTuple):
         """Join them, by default into a square."""
         sheet = join_tiles(self.tiles, across or math.ceil(math.sqrt(len(self.tiles))))
         picture = add_key(sheet, self.key, max(sheet.width // (44 if across else 22), 18))
-        return Picture(picture, f"{self.title or 'The map'} on each slice", self.title)
+        span = ", from {:g} to {:g}".format(*self.key[1]) if isinstance(self.key, tuple) else ""
+        return Picture(picture, f"{self.title} on each slice{span}", self.title)
 
 
 class Table(NamedTuple):

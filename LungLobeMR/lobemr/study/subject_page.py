@@ -45,7 +45,7 @@ _STYLE = """
 .visits img { max-height: 24em; object-fit: contain; object-position: left top; }
 .visits figcaption { font-size: 0.85em; white-space: nowrap; }
 .visits figure { flex: 1; min-width: 0; margin: 0.2em 0; }
-table { width: 100%; }
+table { width: 100%; font-size: 0.85em; }
 td:nth-child(2) { white-space: nowrap; }
 th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
   font-variant-numeric: tabular-nums; }
@@ -54,7 +54,7 @@ th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
   h1, h2, p, table { margin: 0.3em 0; }
   table { font-size: 7pt; }
   th, td { padding: 0.05em 0.4em 0.05em 0; }
-  .visits img { max-height: 58mm; }
+  .visits img { max-height: 42mm; }
   .plots img { max-height: 55mm; }
 }
 """
