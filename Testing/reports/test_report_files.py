@@ -164,13 +164,25 @@ def test_a_still_image_has_volumes_and_any_other_maps(analysis, tmp_path):
     lobes = replace(analysis.segmentation, confidence={"RU": 0.871}, reviewed=True, reader="Dr Ö")
     values = lobes.labels.with_voxels(lobes.labels.voxels * 111.0)
     maps = {"T1": OtherMap({"": values}, "ms"), "T2": OtherMap(problem="It is cut short.")}
-    _, first, second = written(Analysis(lobes, other_maps=maps), tmp_path)
+    _, first, *later = written(Analysis(lobes, other_maps=maps), tmp_path)
     assert f"holds {sum(each.ml for each in lobes.volumes):.0f} ml" in first
     for text in ("0.87", "reviewed by Dr Ö"):
         assert text in first
     assert "VDP" not in first
     for text in ("T1 (ms)", "Right middle lobe 444", "Not measured: It is cut short."):
-        assert text in second
+        assert text in " ".join(later)
+
+
+def test_an_expiration_leads_the_report_of_a_still_image(analysis, tmp_path):
+    lobes = analysis.segmentation
+    exhaled = lobes.labels.with_voxels(np.where(lobes.labels.voxels == 2, 0.05, 0.4))
+    still = Analysis(lobes, other_maps={"expiration": OtherMap({"": exhaled}, kind="expiration")})
+    _, first, second = written(still, tmp_path)
+    lost = sum(each.ml * (0.05 if each.structure.key == "LL" else 0.4) for each in lobes.volumes)
+    assert f"The lungs lose {lost:.0f} ml" in first
+    assert "expiration. LLL: It empties less than half" in first
+    assert "Inspiration (ml)" in first
+    assert "Share (%)" in second
 
 
 def test_an_exam_without_lobes_or_maps_says_so(analysis, tmp_path):

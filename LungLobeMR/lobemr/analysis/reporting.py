@@ -8,6 +8,8 @@ from pathlib import Path
 
 from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.context import Context
+from lobemr.analysis.exhalation import TRAPPING
+from lobemr.analysis.other_maps import MeasuredMap
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
 from lobemr.functional.defects import DEFAULT_RULE
 from lobemr.functional.slice_quality import FAILED, GOOD
@@ -48,7 +50,7 @@ def write_reports(analysis: Analysis, context: Context, folder: Path, *, dicom: 
 
 
 def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:
-    """Compose the clinician's page, the physicist's, and one for any other maps."""
+    """Compose the clinician's page, the physicist's, and one for each other map."""
     lobes, maps, summary = analysis.segmentation, analysis.maps, analysis.summary
     findings = _gather_findings(analysis, context)
     first: list[Block] = [Text(sentence, "lead") for sentence in summarise(analysis, context)]
@@ -57,6 +59,8 @@ def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:
     first += (Text(text, "warning") for text in _list_warnings(analysis))
     origin = Text(pages.describe_origin(lobes), "note")
     ranges = {**analysis.colour_ranges, **context.colour_ranges}
+    measured = analysis.measured_maps if analysis.is_segmented else []
+    others = [[*pages.list_map_details(lobes, each, ranges)] for each in measured]
     later: list[list[Block]] = []
     if maps and summary:
         drawn = pages.draw_function_maps(lobes, maps, summary.defects, summary.excluded, ranges)
@@ -75,11 +79,13 @@ def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:
         later.append([*details, *pages.list_notes(summary.rows), method])
     else:
         sheets = [pages.draw_lobes(lobes, margin_mm=30)] if lobes.image else []
-        first += [Pictures([each.to_picture(across=4)], 150) for each in sheets]
-        if analysis.is_segmented:
-            first += [pages.tabulate_lobes(findings), origin]
-    if others := analysis.measured_maps if analysis.is_segmented else []:
-        later.append([b for each in others for b in pages.list_map_details(lobes, each, ranges)])
+        volumes: list[Block] = [Pictures([each.to_picture(across=4)], 150) for each in sheets]
+        volumes += [pages.tabulate_lobes(findings), origin] if analysis.is_segmented else []
+        # Without maps of function, a gas scan or an expiration is what the exam was for.
+        if len(others) == 1 and _describe_other_map(measured[0]):
+            volumes, others = others[0], [volumes]
+        first += volumes
+    later += others
     title = "Lung ventilation and perfusion" if analysis.rows else "Lung lobes"
     return Report(title, _list_facts(analysis, context), [first, *later], sheets)
 
@@ -96,7 +102,20 @@ def summarise(analysis: Analysis, context: Context = _NO_CONTEXT) -> list[str]:
     else:
         said = [sentences.describe_defects(findings, name) for name in MEASURES]
     said = [analysis.segmentation.anatomy.describe(), *said, sentences.describe_change(findings)]
-    return list(filter(None, said))
+    return list(filter(None, [*said, *map(_describe_other_map, analysis.measured_maps)]))
+
+
+def _describe_other_map(measured: MeasuredMap) -> str:
+    """Sum up a gas scan or an expiration. What any other map means is not known."""
+    lung = measured.rows[-1]
+    if lung.get("xenon_vdp_percent") is not None:
+        return f"The gas scan's VDP is {lung['xenon_vdp_percent']:.0f}% by the 60% rule."
+    if lung.get("change_ml") is None:
+        return ""
+    trapping = [row | {"notes": TRAPPING} for row in measured.rows if TRAPPING in row["notes"]]
+    lobes = "".join(f" {note.text}" for note in pages.list_notes(trapping, always_named=True))
+    amount = f"{lung['change_ml']:.0f} ml ({lung['change_percent']:.0f}%)"
+    return f"The lungs lose {amount} from inspiration to expiration.{lobes}"
 
 
 def describe_quality(analysis: Analysis) -> str:

@@ -202,13 +202,11 @@ def list_slice_details(maps: FunctionMaps, rows: Sequence[Row]) -> Iterator[Bloc
     )
 
 
-def list_map_details(
-    result: Result, measured: Any, ranges: Ranges | None = None
-) -> Iterator[Block]:
+def list_map_details(result: Result, measured: Any, ranges: Ranges) -> Iterator[Block]:
     """Show a map that was made elsewhere: a `MeasuredMap`, with its tables and notes."""
     rows = {row.get("lobe"): row for row in measured.rows}
     if measured.values:
-        yield Pictures([draw_other_map(result, measured, ranges or {}).to_picture(across=4)], 130)
+        yield Pictures([draw_other_map(result, measured, ranges).to_picture(across=4)], 130)
     else:
         yield Text(measured.title, "heading")
     # The largest mean gets three digits.

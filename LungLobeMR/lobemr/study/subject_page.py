@@ -54,7 +54,7 @@ th:nth-child(n+3), td:nth-child(n+3) { text-align: right; white-space: nowrap;
   h1, h2, p, table { margin: 0.3em 0; }
   table { font-size: 7pt; }
   th, td { padding: 0.05em 0.4em 0.05em 0; }
-  .visits img { max-height: 42mm; }
+  .visits img { max-height: var(--most); }
   .plots img { max-height: 55mm; }
 }
 """
@@ -65,6 +65,7 @@ def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback | None) ->
     counted = [entry for entry in visits if entry.counted]
     across = min(len(counted), 4) or 1
     grid = f"grid-template-columns: repeat({across}, minmax(0, 1fr))"
+    grid += f"; --most: {44 if len(counted) <= across else 24}mm"
     parts = [element("style", Html(_STYLE))]
     parts += [
         element("p", f"{_name_visit(entry)} is left out: {reason}", class_="warning")
