@@ -84,7 +84,7 @@ class RandomMoves(StudyTest):
 
     def test_the_screen_is_always_that_of_the_exam_freshly_opened(self):
         self.study = shutil.copytree(self.finished, self.folder / "study")
-        self.random, self.made, self.states = random.Random(SEED), [], defaultdict(dict)
+        self.random, self.made, self.screens = random.Random(SEED), [], defaultdict(dict)
         self.open_case()
         while len(self.made) < MOVES:
             moves = self.list_moves()
@@ -94,8 +94,8 @@ class RandomMoves(StudyTest):
             self.settle()
             self.note_screen()
         self.assertEqual(logged_errors(), [])
-        print(dict(Counter(self.made)), len(self.states), "states")
-        for state, screens in self.states.items():
+        print(dict(Counter(self.made)), len(self.screens), "states")
+        for state, screens in self.screens.items():
             self.open_afresh(*state)
             for (tab, plane, uncertainty, drawing), seen in screens.items():
                 self.look_again(tab, plane, uncertainty, drawing)
@@ -235,7 +235,7 @@ class RandomMoves(StudyTest):
             self.settings.showDoubt,
             self.is_drawing,
         )
-        seen = self.states[kept, case, date_of(image)].setdefault(look, [])
+        seen = self.screens[kept, case, date_of(image)].setdefault(look, [])
         seen.append((len(self.made), self.describe_screen()))
 
     def save_into(self, study, case, analysis):

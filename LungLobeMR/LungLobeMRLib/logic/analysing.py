@@ -161,11 +161,14 @@ def start_mapping(
     return SceneJob(job, [node], add, questions=(MissingTimesError,))
 
 
+def has_new_lung_mask(analysis: Analysis) -> bool:
+    lung = digest_lung(analysis.segmentation.labels)
+    return analysis.made_from.get("lung", lung) != lung
+
+
 def needs_mapping_again(node: slicer.vtkMRMLSegmentationNode, analysis: Analysis) -> bool:
     """Tell whether the lung mask has changed since the maps, and the frames are at hand."""
-    lung = digest_lung(analysis.segmentation.labels)
-    is_behind = analysis.maps and analysis.made_from.get("lung", lung) != lung
-    return bool(is_behind and frames_behind(node))
+    return bool(analysis.maps and has_new_lung_mask(analysis) and frames_behind(node))
 
 
 def start_adding_map(

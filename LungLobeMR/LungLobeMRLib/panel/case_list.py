@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from lobemr.study.entries import ARRIVING, UNFINISHED, Entry
 from LungLobeMRLib.panel.controls import describe
 
-_ROWS = 4
+_ROWS = 3
 
 
 def make_case_list() -> qt.QTreeWidget:

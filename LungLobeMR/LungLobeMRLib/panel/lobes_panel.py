@@ -56,7 +56,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self.steps.minimumWidth = self.steps.fontMetrics().width("0" * 55)
         form = qt.QFormLayout(self.steps)
         form.setContentsMargins(0, 0, 0, 0)
-        form.setVerticalSpacing(4)
+        form.setVerticalSpacing(2)
         layout.addWidget(self.steps)
         self.message = Message("resultMessage")
         self.exam = ExamSection(form, self)

@@ -16,6 +16,7 @@ from lobemr.images.volume import Volume
 from lobemr.results.map_figures import choose_range
 from LungLobeMRLib.bridge.volume_nodes import move_volume, world_grid
 from LungLobeMRLib.logic import derived_nodes as derived
+from LungLobeMRLib.logic.exam_nodes import name_node
 from LungLobeMRLib.logic.exam_state import ExamState
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.logic.slice_match import SliceMatch
@@ -222,6 +223,7 @@ class Pictures:
         if lobes.image and lobes.image is not analysis.image:
             # The lobes were moved to the scan, which the exam's own image then does not fit.
             image, axis = self._draw("scan", lobes.image), find_slice_axis(lobes.image.grid)
+            image.SetName(name_node(self._state.node, name))
             count = lobes.image.grid.shape[axis]
             name_slices(
                 image, axis, [_name_slice(n + 1, count) for n in range(count)], self._midline

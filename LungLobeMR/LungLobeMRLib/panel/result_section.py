@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.reporting import describe_quality, summarise
 from lobemr.results.opacities import Kind, Opacity
+from LungLobeMRLib.logic.analysing import has_new_lung_mask
 from LungLobeMRLib.logic.exam_nodes import stack_of
 from LungLobeMRLib.logic.exam_state import ExamState, link_last_visit
 from LungLobeMRLib.logic.node_analysis import decide
@@ -44,10 +45,14 @@ class ResultSection:
     ) -> None:
         self._message, self._changed, self._state = message, changed, ExamState()
         self._summary, self._flags = Message("summary"), Message("flags")
+        # On a laptop, the table has to fit below them.
+        for label in (self._summary.label, self._flags.label):
+            font = label.font
+            font.setPointSizeF(0.88 * qt.QFontInfo(font).pointSizeF())
+            label.font = font
         self._tabs = describe(qt.QTabBar(), "modes", _("Each tab changes the views too."))
         self._tabs.expanding, self._tabs.usesScrollButtons = True, False
         self._tabs.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
-        self._tabs.styleSheet = "QTabBar::tab { padding: 4px 6px }"
         for text, tip in _TABS.values():
             self._tabs.setTabToolTip(self._tabs.addTab(text), tip)
         self._tabs.connect(
@@ -74,8 +79,8 @@ class ResultSection:
             if lobes.reviewed and lobes.reader:
                 sentences.append(_("Reviewed by {reader}.").format(reader=lobes.reader))
             warnings = [analysis.no_maps, *(flag.message for flag in analysis.flags)]
-            if analysis.summary and analysis.summary.outgrown:
-                warnings.append(_("Lung that was added has no maps yet, and is not counted."))
+            if analysis.maps and has_new_lung_mask(analysis):
+                warnings.append(_("Any lung that was added has no maps yet, and is not counted."))
         if state.node and stack_of(state.node) is None:
             warnings.insert(0, _("These lobes lie on no image that is open. Open their exam."))
         self._summary.say(" ".join(filter(None, sentences)))

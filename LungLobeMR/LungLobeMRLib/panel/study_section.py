@@ -43,8 +43,8 @@ class StudySection(VTKObservationMixin):
     def __init__(self, panel: "Panel") -> None:
         super().__init__()
         self._settings, self._activity = panel.settings, panel.activity
-        self._choose, self._changed, self._reader = panel.choose, panel.refresh, panel.reader
-        self._update_controls = panel.update_controls
+        self._choose, self._refresh, self._reader = panel.choose, panel.refresh, panel.reader
+        self._changed = panel.update_controls
         self.review: StudyReview | None = None
         self._said: list[str] = []
         self.message, self._note = Message("studyMessage"), Message("caseNote")
@@ -61,7 +61,7 @@ class StudySection(VTKObservationMixin):
             _("Report"), "studyReport", _("Open the study's page in a browser."), self._show_page
         )
         close = button(
-            _("Close study"), "closeStudy", _("Your corrections are kept."), self._close_by_hand
+            _("Close"), "closeStudy", _("Close the study. Your work is kept."), self._close_by_hand
         )
         self._list = make_case_list()
         for signal in ("itemClicked", "itemActivated"):
@@ -83,11 +83,10 @@ class StudySection(VTKObservationMixin):
         self._others.setMenu(qt.QMenu(self._others))
         self._others.menu().connect("aboutToShow()", self._list_starts)
         self._rows = [
-            row(self._tally, report, close, stretch=(1,)),
+            row(self._tally, self._exclude, self._others, report, close, stretch=(1,)),
             self._list,
-            row(self._exclude, self._others, self._visit),
         ]
-        self.widget = column(*self._rows, self.message.label, self._note.label)
+        self.widget = column(*self._rows, self._visit, self.message.label, self._note.label)
 
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing, priority=1.0)
@@ -142,6 +141,7 @@ class StudySection(VTKObservationMixin):
             each.visible = self.review is not None
         if (review := self.review) is None:
             self._note.say("")
+            self._visit.visible = False
             return
         case, idle = review.case, self._activity.job is None
         entry = case and case.opened.entry
@@ -149,7 +149,7 @@ class StudySection(VTKObservationMixin):
         can_edit = bool(case and is_shown and case.is_whole and self._settings().result)
         is_excluded = bool(entry and entry.excluded)
         self._rows[0].enabled, self._list.enabled, self._exclude.enabled = idle, idle, is_shown
-        self._exclude.text = _("Include again") if is_excluded else _("Exclude…")
+        self._exclude.text = _("Include") if is_excluded else _("Exclude…")
         self._others.enabled = self._visit.enabled = can_edit
         self._visit.visible = review.has_reviewed_visit() and not (entry and entry.reviewed)
         self.can_accept = can_edit and not is_excluded and not self._unseen
@@ -193,7 +193,7 @@ class StudySection(VTKObservationMixin):
         else:
             if self.review:
                 self.review.tidy()
-            self._update_controls()
+            self._changed()
             self._ahead_soon.start()
 
     def _open_row(self, item: qt.QTreeWidgetItem, _column: int) -> None:
@@ -336,6 +336,7 @@ class StudySection(VTKObservationMixin):
             with self._working():
                 self._save_draft()
                 self.review.read_list()
+            self._refresh()
 
     def _read_ahead(self) -> None:
         if int(qt.QApplication.mouseButtons()):

@@ -73,7 +73,7 @@ def _make_cell(column: Column, row: Mapping[str, Any]) -> qt.QTableWidgetItem:
         text = value if isinstance(value, str) and value else "–"
         cell.setText(format(value, column.style) if is_number else text)
         cell.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
-    if structure is WHOLE_LUNG:
+    if structure is WHOLE_LUNG or column.key in row.get("in_bold", ()):
         font = cell.font()
         font.setBold(True)
         cell.setFont(font)

@@ -41,7 +41,7 @@ class VisitTab:
 
 
 def _put_into_words(change: Record) -> Record:
-    words = {}
+    words: Record = {"in_bold": [name for name in ("vdp", "qdp") if change[f"{name}_change_real"]]}
     for name in ("vdp", "qdp"):
         points, error, is_real = (change[f"{name}_change{e}"] for e in ("", "_scatter", "_real"))
         if points is not None:
