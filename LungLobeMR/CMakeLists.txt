@@ -78,6 +78,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/analysis/context.py
   lobemr/analysis/counting.py
   lobemr/analysis/decisions.py
+  lobemr/analysis/exam_manifest.py
   lobemr/analysis/exam_numbers.py
   lobemr/analysis/exhalation.py
   lobemr/analysis/facts.py
@@ -87,7 +88,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/analysis/inflation.py
   lobemr/analysis/left_out_slices.py
   lobemr/analysis/lobes_step.py
-  lobemr/analysis/manifest.py
   lobemr/analysis/map_files.py
   lobemr/analysis/measure.py
   lobemr/analysis/migration.py
@@ -180,6 +180,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/borders.py
   lobemr/fissures/correction.py
   lobemr/fissures/dividing.py
+  lobemr/fissures/edit_steps.py
   lobemr/fissures/guessing.py
   lobemr/fissures/history.py
   lobemr/fissures/kinds.py
@@ -189,7 +190,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/present.py
   lobemr/fissures/reach.py
   lobemr/fissures/splitting.py
-  lobemr/fissures/steps.py
   lobemr/fissures/strokes.py
   lobemr/fissures/surface.py
   lobemr/fissures/whole_fissure.py

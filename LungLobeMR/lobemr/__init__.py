@@ -12,6 +12,7 @@ from lobemr.errors import InputError
 from lobemr.version import VERSION
 
 if TYPE_CHECKING:
+    from lobemr.analysis.inflation import measure_inflation
     from lobemr.analysis.measure import measure_function
     from lobemr.analysis.quantify import quantify
     from lobemr.functional.defects import DefectRule
@@ -34,6 +35,7 @@ __all__ = [
     "Volume",
     "load_models",
     "measure_function",
+    "measure_inflation",
     "quantify",
     "segment",
 ]
@@ -45,6 +47,7 @@ _HOMES = {
     "Result": "results.result",
     "Volume": "images.volume",
     "load_models": "segmentation.models",
+    "measure_inflation": "analysis.inflation",
     "measure_function": "analysis.measure",
     "quantify": "analysis.quantify",
     "segment": "segmentation.segment",

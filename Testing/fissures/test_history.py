@@ -15,10 +15,10 @@ from fissure_drawing import (
     worst_dice,
 )
 from lobemr.fissures.added import find_enclosed_lung
+from lobemr.fissures.edit_steps import step_from_text, step_to_text
 from lobemr.fissures.history import History
 from lobemr.fissures.kinds import HORIZONTAL, LEFT_OBLIQUE, mark_undivided
 from lobemr.fissures.placement import trace_stroke
-from lobemr.fissures.steps import step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 
 LOBES = stack().lobes

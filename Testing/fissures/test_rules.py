@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from fissure_drawing import sides_in
 from lobemr.errors import InputError
+from lobemr.fissures.edit_steps import step_from_text, step_to_text
 from lobemr.fissures.history import History
 from lobemr.fissures.kinds import (
     FISSURES,
@@ -19,7 +20,6 @@ from lobemr.fissures.kinds import (
 )
 from lobemr.fissures.placement import trace_stroke
 from lobemr.fissures.splitting import positions_of
-from lobemr.fissures.steps import step_from_text, step_to_text
 from lobemr.images.orientation import coronal_grid
 from lobemr.phantom import chest
 

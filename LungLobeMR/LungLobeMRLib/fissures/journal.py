@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 import slicer
 import vtk
 
+from lobemr.fissures.edit_steps import Patch, Step, step_from_text, step_to_text
 from lobemr.fissures.history import History
-from lobemr.fissures.steps import Patch, Step, step_from_text, step_to_text
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from LungLobeMRLib.bridge.segment_reading import all_segments

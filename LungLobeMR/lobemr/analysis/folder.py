@@ -7,16 +7,17 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lobemr.analysis.analysis import Analysis, no_lobes
 from lobemr.analysis.context import Context
 from lobemr.analysis.counting import EXCLUDED_FILE
+from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.facts import fingerprint
 from lobemr.analysis.function_table import FUNCTION_COLUMNS, SLICE_COLUMNS
 from lobemr.analysis.lobes_step import read_lobes
-from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.map_files import MAPS_FILE, maps_from_bytes, maps_to_bytes
 from lobemr.analysis.migration import migrate_manifest
 from lobemr.analysis.other_maps import MAP_COLUMNS, OtherMap
@@ -102,10 +103,7 @@ def read_folder(folder: Path, image: Volume | None = None, *, lobes: bool = True
             raise InputError(f"The folder's {IMAGE} is missing or changed. Analyse the exam again.")
         image = read_volume(folder / IMAGE)
     result = _read_lobes(folder, manifest, image) if lobes else None
-    if result:
-        beside = {key: name for key, name in _BESIDE_THE_LOBES.items() if is_sound(name)}
-        volumes = {key: _read_on(folder / name, image) for key, name in beside.items()}
-        result = replace(result, **volumes)  # type: ignore[arg-type]
+    result = result and with_stored_volumes(result, folder, manifest)
     maps, no_maps, made_from = None, manifest.no_maps, dict(manifest.made_from)
     if is_sound(MAPS_FILE):
         maps = maps_from_bytes((folder / MAPS_FILE).read_bytes())
@@ -149,8 +147,14 @@ def _read_lobes(folder: Path, manifest: Manifest, image: Volume) -> Result | Non
     )
 
 
-def _read_on(path: Path, image: Volume) -> Volume:
-    return resample(read_volume(path), image.grid, linear=False)
+def with_stored_volumes(result: Result, folder: Path, manifest: Manifest) -> Result:
+    """Give lobes of the folder's image the uncertainty and opacities that no label map holds."""
+    volumes: dict[str, Any] = {
+        key: resample(read_volume(folder / name), result.labels.grid, linear=False)
+        for key, name in _BESIDE_THE_LOBES.items()
+        if getattr(result, key) is None and _is_sound(folder, manifest, name)
+    }
+    return replace(result, **volumes)
 
 
 def write_folder(

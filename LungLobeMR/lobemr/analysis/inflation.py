@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobemr.analysis.analysis import Analysis
-from lobemr.analysis.measure import _as_path as as_path
+from lobemr.analysis.measure import as_path as as_path
 from lobemr.analysis.other_maps import MapSource
 from lobemr.analysis.request import Request
 from lobemr.analysis.saving import save_analysis

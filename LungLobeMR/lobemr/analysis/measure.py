@@ -95,16 +95,16 @@ def measure_function(
     request = Request(
         exam.frames if isinstance(exam, Exam) and frames is None else frames,
         series,
-        lobes=_as_path(lobes),
-        lung_mask=_as_path(lung_mask),
+        lobes=as_path(lobes),
+        lung_mask=as_path(lung_mask),
         declared=Declared.parse(situs, absent),
         models=models if isinstance(models, Models) else tuple(map(Path, models)),
         function=Settings(method, skip_slices, frame_seconds, pulse),
         needs_maps=True,
         rule=DefectRule.named(rule) if isinstance(rule, str) else rule,
     )
-    return FunctionResult(**vars(analyse(_as_path(exam), request, progress=progress)))
+    return FunctionResult(**vars(analyse(as_path(exam), request, progress=progress)))
 
 
-def _as_path(given: Any) -> Any:
+def as_path(given: Any) -> Any:
     return Path(given) if isinstance(given, str | PathLike) else given

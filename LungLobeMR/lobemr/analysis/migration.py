@@ -5,9 +5,9 @@ from pathlib import Path
 
 from lobemr.analysis.analysis import describe_declared
 from lobemr.analysis.decisions import Review
+from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.exam_numbers import Numbers
 from lobemr.analysis.facts import ExamFacts, digest_stack
-from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.map_files import MAPS_FILE
 from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Anatomy, Declared

@@ -7,7 +7,8 @@ from pathlib import Path
 from lobemr.analysis.analysis import Analysis, agrees
 from lobemr.analysis.context import Context
 from lobemr.analysis.decisions import Review
-from lobemr.analysis.folder import TABLE, read_manifest, write_folder
+from lobemr.analysis.exam_manifest import Manifest
+from lobemr.analysis.folder import TABLE, read_manifest, with_stored_volumes, write_folder
 from lobemr.analysis.map_files import MAPS_FILE
 from lobemr.analysis.reporting import PAGE
 from lobemr.datasets.batch_folder import DRAWN_LABELS, IMAGE, LABELS, MANIFEST
@@ -45,7 +46,11 @@ def save_analysis(
     check_folder(folder, inputs, lobes_given=given, overwrite=overwrite)
     with holding(folder):
         check_locks(folder, say)
-        analysis = _with_decisions(analysis, folder, overwrite=overwrite)
+        if stored := read_manifest(folder):
+            analysis = _with_decisions(analysis, folder, stored, overwrite=overwrite)
+            if given and stored.facts.shows(analysis.image):
+                lobes = with_stored_volumes(analysis.segmentation, folder, stored)
+                analysis = replace(analysis, segmentation=lobes)
         write_folder(analysis, folder, context or Context.of(analysis), say, dicom=dicom)
     return folder / PAGE
 
@@ -80,10 +85,11 @@ def check_folder(
             )
 
 
-def _with_decisions(analysis: Analysis, folder: Path, *, overwrite: bool) -> Analysis:
+def _with_decisions(
+    analysis: Analysis, folder: Path, stored: Manifest, *, overwrite: bool
+) -> Analysis:
     """Carry on what a reader of this exam decided. Refuse to drop a decision unasked."""
-    stored = read_manifest(folder)
-    if not (stored and stored.review.holds_work):
+    if not stored.review.holds_work:
         return analysis
     old, new, anatomy = stored.review, analysis.review, analysis.segmentation.anatomy
     is_same = stored.facts.is_same_exam(analysis.facts) or stored.facts.shows(analysis.image)

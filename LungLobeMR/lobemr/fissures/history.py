@@ -12,9 +12,9 @@ import numpy as np
 from lobemr.anatomy.structures import LUNGS, Structure
 from lobemr.fissures.added import with_added_lung_undivided
 from lobemr.fissures.correction import correct_fissure
+from lobemr.fissures.edit_steps import KEEP, Patch, Step, find_paint
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lung_labels
 from lobemr.fissures.playback import apply_patch, replay
-from lobemr.fissures.steps import KEEP, Patch, Step, find_paint
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume

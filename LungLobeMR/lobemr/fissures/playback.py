@@ -7,9 +7,9 @@ import numpy as np
 from lobemr.anatomy.structures import LUNGS, Structure
 from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.correction import correct_fissure
+from lobemr.fissures.edit_steps import KEEP, Patch, Step, find_paint
 from lobemr.fissures.kinds import UNDIVIDED, any_of, is_undivided, lobe_labels
 from lobemr.fissures.splitting import positions_of, split_lung
-from lobemr.fissures.steps import KEEP, Patch, Step, find_paint
 from lobemr.fissures.strokes import Stroke
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from lobemr.analysis.analysis import Analysis
 from lobemr.analysis.context import Context
+from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.folder import (
     has_image,
     hash_lobes,
@@ -15,7 +16,6 @@ from lobemr.analysis.folder import (
     read_manifest,
     write_folder,
 )
-from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.other_maps import MapSource
 from lobemr.analysis.request import Request
 from lobemr.analysis.steps import (

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.exam_numbers import Numbers
 from lobemr.analysis.folder import read_manifest
-from lobemr.analysis.manifest import Manifest
 from lobemr.datasets.batch_folder import CASES, INDEX, INDEX_FORMAT, OLDER_INDEX, read_index
 from lobemr.datasets.cases import Case
 from lobemr.errors import InputError

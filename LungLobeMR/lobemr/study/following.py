@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.facts import digest_pixels
 from lobemr.analysis.folder import holds_correction, settle_folder
-from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.request import Request
 from lobemr.datasets.batch_folder import CASES, read_paths
 from lobemr.datasets.cases import Case, number_repeats

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lobemr.analysis.analysis import Analysis
+from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.facts import ExamFacts, digest_pixels, fingerprint, is_same_image
 from lobemr.analysis.folder import has_image, hash_lobes, read_folder, read_manifest, write_folder
-from lobemr.analysis.manifest import Manifest
 from lobemr.analysis.steps import analyse
 from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.datasets.batch_folder import (
