@@ -8,9 +8,12 @@ import pytest
 from lobemr.exams.assembly import assemble_exam
 from lobemr.functional.breath_signal import find_breath
 from lobemr.functional.exam_maps import MissingTimesError, Settings, compute_maps
+from lobemr.functional.exam_rhythms import settle_rhythms
 from lobemr.functional.pulse_choice import AT_NYQUIST, NO_PULSE, Expected, choose_pulse
 from lobemr.functional.pulse_signal import find_pulses
-from lobemr.functional.slice_quality import grade_exam
+from lobemr.functional.slice_maps import SliceMaps
+from lobemr.functional.slice_quality import SliceQuality, grade_exam
+from lobemr.functional.slice_rhythms import Seen
 from lobemr.images.series import TimeSeries
 from lobemr.phantom.lung_disease import Disease
 from lobemr.phantom.simulated_scan import BreathingChest, Physiology, Protocol
@@ -167,7 +170,7 @@ def test_the_signals_show_both_rhythms():
     assert 1 < signals.cardiac[used].std() < 6
 
 
-def pulse_in(seed, bpm, second_harmonic, size=1.0):
+def pulse_in(seed, bpm, second_harmonic, size=1.0, expected=None):
     """Look for a wandering pulse in 40 noisy regions. Give any reason, and the agreement."""
     random, times = np.random.default_rng(seed), 0.3 * np.arange(140)
     phase = 2 * np.pi * bpm / 60 * times + np.cumsum(random.normal(0, 0.2, 140))
@@ -176,7 +179,7 @@ def pulse_in(seed, bpm, second_harmonic, size=1.0):
     series = np.float32(size * waves + random.normal(0, 1, late.shape))
     used, known = times >= 0, np.ones((140, 1))
     rhythms = find_pulses(series, times, used, known, known[:, :0])
-    pulse, reason = choose_pulse(rhythms, times, used, None, Expected())
+    pulse, reason = choose_pulse(rhythms, times, used, None, Expected(expected))
     signs = np.array([[1], [-1]])
     return reason, pulse and np.abs(np.exp(1j * (pulse.phase + signs * phase)).mean(axis=1)).max()
 
@@ -186,5 +189,34 @@ def test_a_strong_second_harmonic_is_not_taken_for_the_pulse(bpm):
     assert pulse_in(bpm, bpm, second_harmonic=1.6)[1] > 0.9
 
 
+def test_a_faint_pulse_as_slow_as_a_breath_counts_only_if_it_is_expected():
+    assert pulse_in(1, 175, 0, size=0.33)[0] == NO_PULSE
+    assert pulse_in(1, 175, 0, size=0.33, expected=170)[1] > 0.8
+
+
+def test_only_a_slice_that_disagrees_with_the_others_is_measured_again():
+    def showing(bpm):
+        seen = Seen(200, bpm, [], 0.5, "", {"ventilation": (0, 0), "perfusion": (0, 0)})
+        return SliceMaps({}, SliceQuality(breaths_per_minute=16), seen=seen)
+
+    asked = []
+    again = lambda *about: asked.append(about) or showing(77)  # noqa: E731
+    found = settle_rhythms([showing(bpm) for bpm in (72, 75, 20, 74)], again, None)
+    assert asked == [(2, Expected(pytest.approx(74, abs=2)))]
+    assert [each.quality.pulse_bpm for each in found] == [72, 75, 77, 74]
+
+
 def test_noise_is_never_a_pulse():
     assert {pulse_in(seed, 70, 0, size=0)[0] for seed in range(40)} == {NO_PULSE}
+
+
+def test_without_a_pulse_the_vessels_are_still_set_aside():
+    exam = scan()
+    # Frames from many heartbeats, sorted by breath alone, as in a 4D series.
+    order = 14 + np.argsort(exam.breath[0, 14:]).reshape(-1, 6)
+    shuffled = np.arange(110)
+    shuffled[order] = np.random.default_rng(0).permuted(order, axis=1)
+    maps = maps_of(exam, exam.series.frames[shuffled])
+    assert "no pulse" in maps.slices[0].no_perfusion and "opacities" in maps.slices[0].notes
+    vessels = (maps_of(exam).vessels.voxels > 0) & (exam.truth.lobes.voxels > 0)
+    assert maps.vessels.voxels[vessels].mean() > 0.9

@@ -49,20 +49,24 @@ def settle_rhythms(
         if each.seen and each.seen.pulse_bpm:
             each = _with_true_rate(each, each.seen, scores)
         settled.append(each)
+    settled = _without_noisy_maps(settled)
+    return [replace(it, quality=with_advice(it.quality, n)) for n, it in enumerate(settled, 1)]
 
+
+def _without_noisy_maps(found: list[SliceMaps]) -> list[SliceMaps]:
+    settled = found.copy()
     # A slice that is ill throughout is as faint as a noisy one, so each is held to the best lung.
     amplitudes = [each.seen.amplitudes for each in settled if each.seen]
     for name, others in _MAPS_OF.items():
         best = np.percentile([each[name][0] for each in amplitudes if each[name][0]] or [0], 75)
         for number, each in enumerate(settled):
             if each.seen and name in each.maps and not each.quality.too_dark:
-                quality = with_noise_judged(
-                    each.quality, name, best / each.seen.amplitudes[name][1]
-                )
+                contrast = best / each.seen.amplitudes[name][1]
+                quality = with_noise_judged(each.quality, name, contrast)
                 lost = (name, others) if getattr(quality, f"no_{name}") else ()
                 maps = {key: value for key, value in each.maps.items() if not key.startswith(lost)}
                 settled[number] = replace(each, maps=maps, quality=quality)
-    return [replace(it, quality=with_advice(it.quality, n)) for n, it in enumerate(settled, 1)]
+    return settled
 
 
 def _is_worth_a_second_look(found: SliceMaps, expected: Expected) -> bool:

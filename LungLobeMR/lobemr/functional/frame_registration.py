@@ -29,10 +29,8 @@ _FAINT = 0.03
 class Registered:
     frames: np.ndarray
     motion: Motion
-    # For each frame, how far the lung has moved with the breath, in pixels and of either sign.
+    # For each frame, how far the strongest deformation has gone, in any unit and of either sign.
     excursion: np.ndarray
-    # The mean field per pixel of excursion, indexed [axis, row, column].
-    breath_field: np.ndarray
     # For each frame, how far the edges in and around the lung still lie off, in pixels.
     misfit: np.ndarray
 
@@ -88,8 +86,8 @@ def register_frames(
         fields = np.concatenate([fields, further])
 
     motion = Motion(weights.astype(np.float32), fields, (0, 0), (NODE_STEP, NODE_STEP))
-    excursion, breath_field = _breath_mode(motion, flow, steady)
-    return Registered(warped, motion, excursion, breath_field, _misfit(differences, picture, near))
+    excursion = _strongest_deformation(motion, flow, steady)
+    return Registered(warped, motion, excursion, _misfit(differences, picture, near))
 
 
 def _soften(pictures: np.ndarray, bright: np.floating) -> np.ndarray:
@@ -183,21 +181,15 @@ def _smoothed_forces(forces: np.ndarray, flow: SlidingFlow) -> np.ndarray:
     return pool_pixels(forces * nearness, 3).reshape(len(forces), -1)
 
 
-def _breath_mode(
-    motion: Motion, flow: SlidingFlow, steady: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The course and the field of the strongest deformation. A shift of the whole body is none."""
+def _strongest_deformation(motion: Motion, flow: SlidingFlow, steady: np.ndarray) -> np.ndarray:
+    """Measure the strongest deformation in each frame. A shift of the whole body is none."""
     trust = flow.certainty * (0.1 + ndimage.maximum_filter(flow.in_lung, 3)) + 1e-9
     shifts = (motion.fields * trust).sum(axis=(2, 3)) / trust.sum(axis=(1, 2))
     bends = ((motion.fields - shifts[..., None, None]) * np.sqrt(trust)).reshape(len(shifts), -1)
     centred = motion.weights - motion.weights[steady].mean(axis=0)
     # The binned field is the breath's; each frame is measured against it.
-    course = centred @ (bends @ (centred[steady, 0] @ centred[steady] @ bends))
-    course /= max(float(course[steady].std()), 1e-12)
-    field = flow.spread(np.tensordot(course[steady] @ centred[steady], motion.fields, 1))
-    field /= steady.sum()
-    size = max(float(np.percentile(np.hypot(*field)[flow.spread(flow.in_lung) > 0.1], 95)), 1e-9)
-    return course * size, field / size
+    excursion = centred @ (bends @ (centred[steady, 0] @ centred[steady] @ bends))
+    return excursion / max(float(excursion[steady].std()), 1e-12)
 
 
 def _misfit(differences: np.ndarray, picture: np.ndarray, near: np.ndarray) -> np.ndarray:

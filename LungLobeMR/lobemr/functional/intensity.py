@@ -46,9 +46,8 @@ def check_intensity(frames: np.ndarray, lung: np.ndarray) -> Intensity:
     share = 0.0 if clipped is None else float(clipped[lung].mean())
     # Bright tissue far from any edge stays as bright however it moves.
     picture = np.nan_to_num(frames[len(frames) // 4 :][:16].mean(axis=0, dtype="f4") - offset)
-    steps = ndimage.morphological_gradient(picture, 2 * (stride // 2) + 1)[
-        ::stride, ::stride
-    ].ravel()
+    steps = ndimage.morphological_gradient(picture, 2 * (stride // 2) + 1)
+    steps = steps[::stride, ::stride].ravel()
     level = late.mean(axis=0) - offset
     bright = ~inside & (level > max(level.mean(), 1.5 * np.median(level[inside]), 0))
     flat = bright & ((late == top).mean(axis=0) < 0.1)

@@ -72,7 +72,7 @@ class RhythmSearch:
         across = pixel_mm * np.sqrt(lung.sum())
         self.inflation = self.weights @ (self.descent + across * self.spreading).mean(axis=1)
         inwards = np.cov(registered.excursion[used], self.inflation[used])[0, 1] >= 0
-        self.excursion = registered.excursion * pixel_mm * (1 if inwards else -1)
+        self.excursion = registered.excursion * (1 if inwards else -1)
 
     def best_pair(self) -> RhythmPair:
         times, used = self.times, self.used

@@ -12,8 +12,9 @@ from lobemr.functional.slice_rhythms import SliceRhythms
 _LEAST_SNR, _ENOUGH_SNR, _ENOUGH_SNR_OF_MEAN = 2.5, 4.0, 30
 # Of the parenchyma over the level that noise alone gives.
 _LEAST_OVER_FLOOR = 1.6
-# Of the best lung's amplitude over a region's noise. Below the first, noise alone draws defects.
-_LEAST_CONTRAST, _ENOUGH_CONTRAST = 5.0, 9.0
+# Of the best lung's amplitude over a region's noise. Below the first, the smoothing that
+# the noise calls for hides half of all patchy defects.
+_LEAST_CONTRAST, _ENOUGH_CONTRAST = 7.5, 12.0
 _ENOUGH_BREATHS = 3.5
 _HARMLESS_CLIPPING = 0.03
 _MORE_SIGNAL = "Repeat {} with more frames, a shorter TE or larger voxels."
@@ -77,7 +78,7 @@ def with_noise_judged(quality: SliceQuality, name: str, contrast: float) -> Slic
     if contrast < _LEAST_CONTRAST:
         return replace(quality, quality="", no_perfusion="the pulse is too weak for the noise")
     if contrast < _ENOUGH_CONTRAST:
-        notes = f"{quality.notes} Noise may add to the {name} defects of {{}}. {_MORE_SIGNAL}"
+        notes = f"{quality.notes} Noise may hide small {name} defects in {{}}. {_MORE_SIGNAL}"
         return replace(quality, quality=LIMITED, notes=notes.strip())
     return quality
 

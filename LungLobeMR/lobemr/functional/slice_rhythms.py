@@ -7,10 +7,7 @@ import numpy as np
 from lobemr.functional.breath_signal import Breath
 from lobemr.functional.frame_registration import Registered, register_frames
 from lobemr.functional.intensity import Intensity, fit_decay
-from lobemr.functional.pulse_choice import (
-    FASTEST_BPM,
-    Expected,
-)
+from lobemr.functional.pulse_choice import FASTEST_BPM, Expected
 from lobemr.functional.pulse_signal import Pulse
 from lobemr.functional.rhythm_amplitudes import measure_amplitudes, measure_outwardness
 from lobemr.functional.rhythm_search import RhythmSearch, breath_of_parenchyma
@@ -71,7 +68,10 @@ def find_rhythms(
     expected: Expected,
     intensity: Intensity,
 ) -> SliceRhythms:
-    """`footward` is the direction of the feet along rows and columns; zero if axial."""
+    """Register the frames, and find breath and pulse in them.
+
+    `footward` is the direction of the feet along rows and columns; zero if axial.
+    """
     if (step := np.median(np.diff(times))) > _LONGEST_STEP_SECONDS:
         raise UnmeasurableError(
             f"frames {step:.2g} s apart cannot show breath and pulse; --frame-seconds corrects it"
@@ -94,8 +94,9 @@ def find_rhythms(
     search = RhythmSearch(registered, lung, start, pixel_mm, footward, expected)
     found = search.best_pair()
     breath, pulse, used = found.breath, found.pulse, found.used
-    travel = float(np.percentile(search.movement(breath.depth).lengths_mm, 95)) if breath else 0.0
-    excursion = travel * breath.depth if breath else search.excursion
+    curve = breath.depth if breath else search.excursion
+    size = float(np.percentile(search.movement(curve).lengths_mm, 95))
+    travel = size if breath else 0.0
     no_breath = "" if breath else "no breathing was found, as when the breath is held"
     if breath and breath.count < _FEWEST_BREATHS:
         no_breath = "too few breaths, as when the breath is held or the series is short"
@@ -113,7 +114,7 @@ def find_rhythms(
     pulse_bpm = 60 * pulse.hertz if pulse else None
     impossible = _impossible(breath, pulse, step)
     seen = Seen(60 / step, pulse_bpm, found.clear_bpm, outward, impossible, amplitudes)
-    signals = record_signals(rhythms, excursion, inside.mean(axis=1))
+    signals = record_signals(rhythms, size * curve, inside.mean(axis=1))
     return SliceRhythms(
         registered, rhythms, travel, usual, no_breath, found.no_pulse, seen, signals, intensity
     )
