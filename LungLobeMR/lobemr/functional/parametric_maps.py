@@ -19,9 +19,6 @@ from lobemr.version import PRODUCT
 _QUANTITIES = {
     "ventilation": ("Fractional ventilation", "mL/mL", "ml/ml"),
     "perfusion": ("Perfusion-weighted signal", "%", "percent"),
-    "ventilation_delay": ("Ventilation delay", "ms", "ms"),
-    "blood_arrival": ("Blood arrival time", "ms", "ms"),
-    "blood_flow": ("Pulmonary blood flow", "mL/min/(100.mL)", "ml/min/100 ml"),
 }
 MAP_NAMES = tuple(_QUANTITIES)
 

@@ -153,7 +153,7 @@ def describe_yardsticks(findings: Findings) -> str:
     else:
         few = f" (too few controls: {findings.controls})" if findings.controls else ""
         text = f"There are no normal limits from this site{few}, so no value is called abnormal."
-    compared = any(findings.change(r, "vdp_change") is not None for r in findings.regions)
+    compared = any(row.get("comparable") for row in findings.changes.values())
     return f"{text} {PUBLISHED_REPEATABILITY.in_words()}" if compared else text
 
 

@@ -1,4 +1,4 @@
-"""A map in colour over its image, with hatched defects, lobe borders and a colour bar."""
+"""A map in colour over its image, with hatched defects and lobe borders."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,8 @@ from PIL import Image
 
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.overlays import draw_tiles, embed_sheet, join_tiles, outline, stand_up_as_read
+from lobemr.results.overlays import draw_tiles, outline, stand_up_as_read
 from lobemr.results.result import Result
-from lobemr.tables.pages import Html, element
 
 Palette = tuple[tuple[int, int, int], ...]
 # Each grows brighter throughout, so that it also reads in grey print and without colour vision.
@@ -21,32 +20,8 @@ _UNMEASURED = (185, 185, 185)
 _STRIPES = 60
 # The body is bright on these images, and would draw the eye from the lungs.
 _BODY_BRIGHTNESS = 0.5
-_BAR = (
-    "display: inline-block; width: 12em; height: 0.8em; margin: 0 0.4em; border: 1px solid #888; "
-    "print-color-adjust: exact"
-)
 MARGIN_MM = 12
 KEY = "Defects are hatched, lobes are outlined in green, and pale grey lung was not measured."
-
-
-def draw_map(
-    result: Result,
-    values: Volume,
-    defects: Volume | None,
-    *,
-    title: str = "",
-    unit: str = "",
-    palette: Palette = REDS,
-    limits: tuple[float, float] | None = None,
-) -> Html:
-    """Draw a map as a figure for a page, with its colour bar."""
-    tiles, limits = draw_map_tiles(result, values, defects, palette, limits)
-    picture = embed_sheet(join_tiles(tiles, 4), f"{title or 'The map'} on the image")
-    colours = ", ".join(f"rgb{colour}" for colour in palette)
-    bar = element("i", style=f"{_BAR}; background: linear-gradient(to right, {colours})")
-    key = [f"{limits[0]:g}", bar, f"{limits[1]:g} {unit}"] if limits else ["Not measured"]
-    caption = element("figcaption", element("b", title), "\u2003" if title else "", *key)
-    return element("figure", caption, picture, style="margin: 0")
 
 
 def draw_map_tiles(
