@@ -205,7 +205,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/intensity.py
   lobemr/functional/levelling.py
   lobemr/functional/lung_window.py
-  lobemr/functional/parametric_maps.py
   lobemr/functional/parenchyma.py
   lobemr/functional/pulse_choice.py
   lobemr/functional/pulse_signal.py
@@ -276,6 +275,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/reports/dicom_report.py
   lobemr/reports/drawings.py
   lobemr/reports/html_report.py
+  lobemr/reports/parametric_maps.py
   lobemr/reports/pdf_report.py
   lobemr/reports/report_model.py
   lobemr/reports/report_pages.py

@@ -17,10 +17,10 @@ from lobemr.analysis.reporting import write_reports
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
-from lobemr.functional.parametric_maps import write_parametric_map
 from lobemr.images.image_files import read_volume
 from lobemr.images.resample import same_voxels_on
 from lobemr.phantom import write_exam
+from lobemr.reports.parametric_maps import write_parametric_map
 from lobemr.results.result import Result
 
 

@@ -55,7 +55,10 @@ def test_both_formats_say_the_same_on_one_sheet_for_each_reader(analysis, tmp_pa
         for part in ("<b>CF&1", "2026-03-01", "9 years", *summarise(analysis), "no normal limits"):
             assert part in text
     slices = analysis.maps.slices
-    assert f"3 good {slices[2].frames_used} {slices[2].breaths_per_minute:.0f}" in second
+    assert (
+        f"3 {slices[2].quality} {slices[2].frames_used} {slices[2].breaths_per_minute:.0f}"
+        in second
+    )
     assert "<b>CF&1" in second
 
 

@@ -9,13 +9,13 @@ from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LOBES
 from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
-from lobemr.functional.parametric_maps import MAP_NAMES, write_parametric_map
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample, same_voxels_on
 from lobemr.images.volume import Volume
 from lobemr.labels.label_maps import read_labels
 from lobemr.phantom import write_exam
+from lobemr.reports.parametric_maps import MAP_NAMES, write_parametric_map
 from lobemr.results.result import Result
 
 

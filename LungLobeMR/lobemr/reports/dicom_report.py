@@ -13,9 +13,9 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
 from lobemr.anatomy.structures import Structure
-from lobemr.functional.parametric_maps import own_concept, write_parametric_map
 from lobemr.images.volume import Volume
 from lobemr.reports.drawings import add_key, draw_capture
+from lobemr.reports.parametric_maps import own_concept, write_parametric_map
 from lobemr.reports.report_model import DISCLAIMER, Report
 from lobemr.reports.sentences import Findings
 from lobemr.results.derived_dicom import (

@@ -13,7 +13,6 @@ from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.result import Result
-from lobemr.tables.pages import Html, picture
 
 _TILE_PIXELS = 300
 # A stack of thick slices is shown whole, as far as this allows.
@@ -118,10 +117,6 @@ def join_tiles(tiles: Sequence[Image.Image], most_in_a_row: int) -> Image.Image:
 def to_jpeg(sheet: Image.Image) -> bytes:
     sheet.save(jpeg := io.BytesIO(), "JPEG", quality=85, subsampling=0)
     return jpeg.getvalue()
-
-
-def embed_sheet(sheet: Image.Image, description: str) -> Html:
-    return picture(to_jpeg(sheet), description, "image/jpeg")
 
 
 def _find_region(labels: Volume, across: int, margin_mm: float) -> tuple[slice, ...]:
