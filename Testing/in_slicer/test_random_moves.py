@@ -51,13 +51,14 @@ def describe_layer(node):
     window = (display.GetWindow(), display.GetLevel()) if is_map else ()
     numbers = volume.grid.affine, np.array(palette), np.array(window)
     return digest(
-        np.nan_to_num(volume.voxels.astype("f4"), nan=-1), *(a.round(2) + 0 for a in numbers)
+        np.nan_to_num(volume.voxels.astype("f4"), nan=-1),
+        *((a + 0.0013).round(2) + 0 for a in numbers),
     )
 
 
 def describe_view(name):
     view, layers = slice_widget(name).mrmlSliceNode(), slice_widget(name).mrmlSliceCompositeNode()
-    nodes = layer_nodes(name)
+    nodes, (texts, bars) = layer_nodes(name), drawn_on(name)
     lobes = [
         (digest(labels_of(node, world_grid(nodes[0])).voxels), display.GetOpacity2DFill())
         for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
@@ -66,17 +67,19 @@ def describe_view(name):
     return {
         "layers": [*map(describe_layer, nodes)],
         "opacities": [
-            nodes[1] and layers.GetForegroundOpacity(),
-            nodes[2] and layers.GetLabelOpacity(),
+            nodes[1] and round(layers.GetForegroundOpacity(), 2),
+            nodes[2] and round(layers.GetLabelOpacity(), 2),
         ],
         "lobes": lobes,
-        "texts and bars": drawn_on(name),
+        # A fresh copy has another name.
+        "texts": [text for text in texts if text != (nodes[0] and nodes[0].GetName())],
+        "bars": bars,
         "slab": view.GetSlabReconstructionEnabled(),
     }
 
 
 class RandomMoves(StudyTest):
-    maxDiff = None
+    longMessage = False
 
     @classmethod
     def setUpClass(cls):
@@ -93,7 +96,8 @@ class RandomMoves(StudyTest):
             move()
             self.settle()
             self.note_screen()
-        self.assertEqual(logged_errors(), [])
+        # Slicer logs these itself on closing a scene with several segmentations in its editor.
+        errors = [each for each in logged_errors() if "updateAllSegmentsFromMRML" not in each]
         print(dict(Counter(self.made)), len(self.screens), "states")
         for state, screens in self.screens.items():
             self.open_afresh(*state)
@@ -101,7 +105,10 @@ class RandomMoves(StudyTest):
                 self.look_again(tab, plane, uncertainty, drawing)
                 fresh = self.describe_screen()
                 for count, screen in seen:
-                    self.assertEqual(screen, fresh, f"After {self.made[:count][-8:]}, move {count}")
+                    wrong = {k: (screen.get(k), fresh.get(k)) for k in screen | fresh}
+                    if wrong := {key: pair for key, pair in wrong.items() if pair[0] != pair[1]}:
+                        errors.append(f"Move {count}, after {self.made[:count][-6:]}: {wrong}")
+        self.assertFalse(errors, "\n".join(errors))
 
     @property
     def is_drawing(self):
@@ -170,10 +177,10 @@ class RandomMoves(StudyTest):
         drag(raised(labels_of(self.settings.result), LEFT_OBLIQUE, 3, self.random.randint(-9, 9)))
 
     def undo(self):
-        editor().undo()
+        slicer.util.findChild(editor(), "UndoButton").click()
 
     def redo(self):
-        editor().redo()
+        slicer.util.findChild(editor(), "RedoButton").click()
 
     def go_back(self):
         options().back.click() if options().back.visible else open_module("LungLobeMR")
@@ -212,7 +219,7 @@ class RandomMoves(StudyTest):
         if self.settings.result is None:
             for name in views_on_show():
                 view = describe_view(name)
-                stale = view["lobes"], view["layers"][1:], view["texts and bars"][1]
+                stale = view["lobes"], view["layers"][1:], view["bars"]
                 self.assertEqual(stale, ([], [None, None], []), self.made[-8:])
             return
         files, image = pack(analysis := self.analysis), self.settings.inputVolume

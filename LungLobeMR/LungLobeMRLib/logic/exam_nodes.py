@@ -21,6 +21,8 @@ INPUTS, MAP = "LungLobeMR.Inputs", "LungLobeMR.Map"
 # Attributes of the exam's volume.
 CASE, DATE, _DECLARED = "LungLobeMR.Case", "LungLobeMR.Date", "LungLobeMR.Declared"
 PATIENT = "LungLobeMR.PatientID"
+# The attribute of the volumes that exist only for the views, and of their colour tables.
+PICTURE = "LungLobeMR.Picture"
 _SEGMENTATION = "vtkMRMLSegmentationNode"
 
 
@@ -70,7 +72,8 @@ def owner_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLSegmentationNode | None:
 
 def derived_volumes(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLVolumeNode]:
     """List the stacks, maps and cines that were made for results, and are no exams themselves."""
-    return [
+    volumes = scene.GetNodesByClass("vtkMRMLScalarVolumeNode")
+    return [each for each in volumes if each.GetAttribute(PICTURE)] + [
         part
         for node in results_in(scene)
         for part in _parts(node)
@@ -106,7 +109,6 @@ def list_strangers(
         *scene.GetNodesByClass("vtkMRMLScalarVolumeNode"),
         *scene.GetNodesByClass(_SEGMENTATION),
     ]
-    nodes = [node for node in nodes if not node.GetHideFromEditors()]
     if volume is None or volume.GetScene() is None:
         return []
     others = [each for each in results_in(scene) if exam_of(each) not in (None, exam_of(volume))]

@@ -16,7 +16,7 @@ from lobemr.images.volume import Volume
 from lobemr.results.map_figures import choose_range
 from LungLobeMRLib.bridge.volume_nodes import move_volume, world_grid
 from LungLobeMRLib.logic import derived_nodes as derived
-from LungLobeMRLib.logic.exam_nodes import name_node
+from LungLobeMRLib.logic.exam_nodes import PICTURE, name_node
 from LungLobeMRLib.logic.exam_state import ExamState
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
 from LungLobeMRLib.logic.slice_match import SliceMatch
@@ -24,8 +24,6 @@ from LungLobeMRLib.panel import layouts
 from LungLobeMRLib.panel.captions import TITLE, name_slices
 
 LOBES, MAPS, SLICES, LAST_VISIT, OTHER_SCANS = "lobes", "maps", "slices", "lastVisit", "otherScans"
-# The attribute of the volumes that exist only for the views, and of the colour tables.
-_PICTURE = "LungLobeMR.Picture"
 _MAPS = {
     "ventilation": (derived.VENTILATION, _("Ventilation, ml/ml"), "Viridis"),
     "perfusion": (derived.PERFUSION, _("Perfusion, %"), "Inferno"),
@@ -151,7 +149,7 @@ class Pictures:
         """Leave nothing of an exam in the scene once it is no longer shown."""
         scene = slicer.mrmlScene
         for volume in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"):
-            if volume.GetAttribute(_PICTURE) and volume not in self._used:
+            if volume.GetAttribute(PICTURE) and volume not in self._used:
                 scene.RemoveNode(volume)
 
     def _uncertainty(self, analysis: Analysis) -> slicer.vtkMRMLLabelMapVolumeNode | None:
@@ -258,16 +256,17 @@ class Pictures:
     def _draw(
         self, name: str, volume: Volume, kind: str = derived.SCALAR
     ) -> slicer.vtkMRMLScalarVolumeNode:
-        """Fill the hidden volume of this name, which no scene saves and no list offers."""
+        """Fill the volume of this name, which no scene saves.
+
+        It cannot be hidden: a view drops a hidden volume whenever any other is deleted.
+        """
         nodes = slicer.util.getNodesByClass(kind)
-        picture = next((each for each in nodes if each.GetAttribute(_PICTURE) == name), None)
+        picture = next((each for each in nodes if each.GetAttribute(PICTURE) == name), None)
         if picture is None:
-            picture = getattr(slicer, kind)()
-            picture.SetName(name)
-            picture.SetAttribute(_PICTURE, name)
-            picture.HideFromEditorsOn()
+            picture = slicer.mrmlScene.AddNewNodeByClass(kind, name)
+            picture.SetAttribute(PICTURE, name)
             picture.SaveWithSceneOff()
-            slicer.mrmlScene.AddNode(picture).CreateDefaultDisplayNodes()
+            picture.CreateDefaultDisplayNodes()
             picture.GetDisplayNode().SaveWithSceneOff()
         assert self._state.analysis
         derived.place(picture, volume, self._state.node, self._state.analysis)
@@ -315,10 +314,10 @@ def _colour_labels(
     volume: slicer.vtkMRMLLabelMapVolumeNode, title: str, colours: Colours
 ) -> slicer.vtkMRMLLabelMapVolumeNode:
     tables, key = slicer.util.getNodesByClass("vtkMRMLColorTableNode"), colours[1][0]
-    table = next((each for each in tables if each.GetAttribute(_PICTURE) == key), None)
+    table = next((each for each in tables if each.GetAttribute(PICTURE) == key), None)
     if table is None:
         table = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLColorTableNode", "LungLobeMR colours")
-        table.SetAttribute(_PICTURE, key)
+        table.SetAttribute(PICTURE, key)
         table.SetTypeToUser()
         # Slicer's Save dialog leaves hidden nodes out.
         table.HideFromEditorsOff()
