@@ -54,12 +54,12 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/panel/exam_section.py
   LungLobeMRLib/panel/file_reader.py
   LungLobeMRLib/panel/function_section.py
+  LungLobeMRLib/panel/host.py
   LungLobeMRLib/panel/job_progress.py
   LungLobeMRLib/panel/layouts.py
   LungLobeMRLib/panel/lobes_panel.py
   LungLobeMRLib/panel/lobes_tab.py
   LungLobeMRLib/panel/page_updater.py
-  LungLobeMRLib/panel/pictures.py
   LungLobeMRLib/panel/reader_row.py
   LungLobeMRLib/panel/result_section.py
   LungLobeMRLib/panel/result_watcher.py
@@ -69,6 +69,7 @@ set(MODULE_PYTHON_SCRIPTS
   LungLobeMRLib/panel/slices_tab.py
   LungLobeMRLib/panel/study_section.py
   LungLobeMRLib/panel/value_table.py
+  LungLobeMRLib/panel/view_contents.py
   LungLobeMRLib/panel/views.py
   LungLobeMRLib/panel/visit_tab.py
   lobemr/__init__.py

@@ -1,6 +1,6 @@
-"""Retakes docs/images/segment-lobes.png from the generated exam, with the shipped models.
+"""Retakes docs/images/segment-lobes.png from an exam, with the shipped models.
 
-    python Testing/screenshot.py
+    python Testing/screenshot.py EXAM_FILE
 
 It starts the Slicer that `SLICER` names or that is on PATH.
 """
@@ -14,18 +14,20 @@ PICTURE = TESTING.parent / "docs" / "images" / "segment-lobes.png"
 sys.path[:0] = [str(TESTING), str(TESTING / "in_slicer")]
 
 
-def take():
+def take(exam):
     import slicer
     from driving import pause
     from panel_driving import PanelTest
     from PIL import Image
 
+    from LungLobeMRLib.logic.exam_nodes import rename_exam
+
     class Screenshot(PanelTest):
         def runTest(self):
             window = slicer.util.mainWindow()
             slicer.util.setPythonConsoleVisible(False)
-            self.click("loadSample")
-            self.segment()
+            rename_exam(self.open(exam, "openFile"), "SIMULATED")
+            self.panel.refresh()
             pause(3)
             slicer.util.forceRenderAllViews()
             window.grab().save(str(self.folder / "window.png"))
@@ -39,6 +41,6 @@ if __name__ == "__main__":
     from run_in_slicer import launch, running_in_slicer
 
     if running_in_slicer():
-        sys.modules["slicer"].util.exit(0 if take() else 1)
+        sys.modules["slicer"].util.exit(0 if take(sys.argv[1]) else 1)
     else:
-        sys.exit(launch(Path(__file__)))
+        sys.exit(launch(Path(__file__), Path(sys.argv[1]).resolve()))

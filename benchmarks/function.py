@@ -18,6 +18,7 @@ import numpy as np
 import SimpleITK as sitk
 from exam import pad_like_a_scanner
 from function_peer import load_elastix, peer_maps
+from lobemr.functional.measure import FunctionResult
 from processes import keep_to_two_cores, measured
 from simulated_exams import ADULT, CHILD, DATA, Subject, make_subject, scan
 
@@ -27,7 +28,6 @@ from lobemr.evaluation.metrics import dice
 from lobemr.exams.assembly import assemble_exam
 from lobemr.exams.reading import read_exam
 from lobemr.functional.exam_maps import METHOD_NAMES, compute_maps
-from lobemr.functional.measure import FunctionResult
 from lobemr.images.image_files import read_series, read_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.series import TimeSeries

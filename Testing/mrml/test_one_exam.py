@@ -220,7 +220,7 @@ def test_a_map_or_an_outline_of_one_exam_is_refused_for_another(scene):
     perfusion = add_volume(scene, CHEST.image, "Perfusion")
     start_adding_map(second, "map", perfusion, register=False).result()
     assert exam_of(perfusion) is stack_of(second)
-    assert set(list_strangers(scene, stack_of(first))) == {second, stack_of(second), perfusion}
+    assert set(list_strangers(stack_of(first))) == {second, stack_of(second), perfusion}
     with pytest.raises(InputError, match="map belongs to another exam"):
         start_adding_map(first, "map", perfusion)
     with pytest.raises(InputError, match="mask belongs to another exam"):

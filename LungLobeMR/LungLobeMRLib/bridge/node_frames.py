@@ -46,9 +46,9 @@ def frames_of(node: slicer.vtkMRMLScalarVolumeNode) -> TimeSeries:
 
 def frame_nodes(node: slicer.vtkMRMLScalarVolumeNode) -> list[slicer.vtkMRMLScalarVolumeNode]:
     """List the volumes of the node's sequence, or else the node alone."""
-    sequence = sequence_of(node)
-    count = sequence.GetNumberOfDataNodes() if sequence else 0
-    return [sequence.GetNthDataNode(number) for number in range(count)] or [node]
+    if (sequence := sequence_of(node)) is None:
+        return [node]
+    return [*map(sequence.GetNthDataNode, range(sequence.GetNumberOfDataNodes()))] or [node]
 
 
 def count_frames(node: slicer.vtkMRMLScalarVolumeNode) -> int:

@@ -23,7 +23,7 @@ CASE, DATE, _DECLARED = "LungLobeMR.Case", "LungLobeMR.Date", "LungLobeMR.Declar
 PATIENT = "LungLobeMR.PatientID"
 # The attribute of the volumes that exist only for the views, and of their colour tables.
 PICTURE = "LungLobeMR.Picture"
-_SEGMENTATION = "vtkMRMLSegmentationNode"
+_SEGMENTATION, _VOLUME = "vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode"
 
 
 def stack_of(node: slicer.vtkMRMLSegmentationNode) -> slicer.vtkMRMLScalarVolumeNode | None:
@@ -53,7 +53,7 @@ def exam_of(node: slicer.vtkMRMLNode | None) -> slicer.vtkMRMLScalarVolumeNode |
         if (source := _source_of(node)) is None or source is node:
             break
         node = source
-    return node if node.IsA("vtkMRMLScalarVolumeNode") else None
+    return node if node.IsA(_VOLUME) else None
 
 
 def results_of(volume: slicer.vtkMRMLScalarVolumeNode) -> list[slicer.vtkMRMLSegmentationNode]:
@@ -72,7 +72,7 @@ def owner_of(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLSegmentationNode | None:
 
 def derived_volumes(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLVolumeNode]:
     """List the stacks, maps and cines that were made for results, and are no exams themselves."""
-    volumes = scene.GetNodesByClass("vtkMRMLScalarVolumeNode")
+    volumes = scene.GetNodesByClass(_VOLUME)
     return [each for each in volumes if each.GetAttribute(PICTURE)] + [
         part
         for node in results_in(scene)
@@ -101,16 +101,11 @@ def find_conflict(node: slicer.vtkMRMLNode, other: slicer.vtkMRMLNode) -> str:
     return ""
 
 
-def list_strangers(
-    scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLScalarVolumeNode | None
-) -> list[slicer.vtkMRMLNode]:
+def list_strangers(volume: slicer.vtkMRMLScalarVolumeNode | None) -> list[slicer.vtkMRMLNode]:
     """List the volumes and segmentations that cannot go with the volume's exam."""
-    nodes = [
-        *scene.GetNodesByClass("vtkMRMLScalarVolumeNode"),
-        *scene.GetNodesByClass(_SEGMENTATION),
-    ]
-    if volume is None or volume.GetScene() is None:
+    if volume is None or (scene := volume.GetScene()) is None:
         return []
+    nodes = [*scene.GetNodesByClass(_VOLUME), *scene.GetNodesByClass(_SEGMENTATION)]
     others = [each for each in results_in(scene) if exam_of(each) not in (None, exam_of(volume))]
     return [node for node in nodes if node in others or find_conflict(volume, node)]
 

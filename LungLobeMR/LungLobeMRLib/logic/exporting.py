@@ -4,6 +4,7 @@ import itertools
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -122,7 +123,9 @@ def _to_save(node: slicer.vtkMRMLSegmentationNode, *, dicom: bool, mapped: bool)
     if dicom:
         check_dicom_images(node)
     if mapped and needs_mapping_again(node, analysis_of(node)):
-        start_mapping(node).result()
+        # Failing that, the table says how much of the lung was not mapped.
+        with suppress(InputError):
+            start_mapping(node).result()
     analysis, files = analysis_of(node), []
     for given in filter(None, [*referenced_nodes(node, INPUTS), stack_of(node)]):
         read_from = given.GetAttribute(READ_FROM)

@@ -116,6 +116,7 @@ class StudyReview:
         case, self.case = self.case, None
         self._claim.close()
         self._ready = []
+        from_study.pop(case and case.node, None)
         if remove:
             self.tidy()
         if case and remove:
@@ -129,11 +130,12 @@ class StudyReview:
         return replace(opened, messages=()) if self.case and opened is self.case.opened else opened
 
     def _read_last_visit(self, opened: review.OpenCase) -> Visit | None:
-        case = review.find_last_visit(opened)
-        last = case and self._read(case.name)
-        return (
-            Visit(last.analysis, case.date, case.visit) if case and last and last.result else None
-        )
+        # What is wrong with that visit must not keep this one from opening.
+        with suppress(InputError, OSError):
+            if (case := review.find_last_visit(opened)) and (last := self._read(case.name)).result:
+                assert last.analysis
+                return Visit(last.analysis, case.date, case.visit)
+        return None
 
     def _make_context(self, own: Entry) -> Context:
         named, subject = read_study(self.study).get("controls", ""), own.case.subject

@@ -13,7 +13,7 @@ from LungLobeMRLib.bridge.transforms import as_array
 from LungLobeMRLib.bridge.volume_nodes import world_grid
 from LungLobeMRLib.panel.captions import plane_in_view
 from LungLobeMRLib.panel.layouts import OWN_VIEWS
-from LungLobeMRLib.panel.pictures import Pictures
+from LungLobeMRLib.panel.view_contents import Pictures
 
 # A view shows this many times the lungs' width and height, which leaves room for its captions.
 _ROOM = 1.2, 1.35

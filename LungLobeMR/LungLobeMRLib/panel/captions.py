@@ -72,11 +72,11 @@ class Captions:
         is_ours = bool(image and image.GetAttribute(_SLICES) and image.GetImageData())
         titled = [each for each in above if is_ours and each and each.GetAttribute(TITLE)]
         titled = [each for each in titled if each.GetDisplayNode() and each.GetImageData()]
-        lines, sides = [], ("", "")
+        lines, sides = [], ["", ""]
         if is_ours:
             plane = as_array(logic.GetSliceNode().GetSliceToRAS())[:3]
             axis = int(np.abs(plane[:, 0]).argmax())
-            sides = _SIDES[axis][:: 1 if plane[axis, 0] > 0 else -1]
+            sides = [*_SIDES[axis]][:: 1 if plane[axis, 0] > 0 else -1]
             titles = [each.GetAttribute(TITLE) for each in (image, *titled[:1])]
             lines = [": ".join(filter(str.strip, filter(None, titles))), _name_slice(image, plane)]
         self.heading.SetInput("\n".join(filter(None, lines)))

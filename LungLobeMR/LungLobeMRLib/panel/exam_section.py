@@ -1,47 +1,51 @@
 """The first two steps: opening or choosing an exam, and segmenting it."""
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Declared
 from lobemr.anatomy.structures import LUNG_OF, LUNGS
 from lobemr.datasets.batch_folder import is_batch_output
 from lobemr.exams.dicom.choice import SeveralExamsError
-from LungLobeMRLib.logic.analysing import parse_frames, start_analysis
-from LungLobeMRLib.logic.exam_nodes import declare, declared_of, derived_volumes, list_strangers
+from LungLobeMRLib.logic.exam_nodes import declare, declared_of
 from LungLobeMRLib.logic.exam_state import ExamState
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed
 from LungLobeMRLib.logic.opening import is_result, open_result, start_opening
 from LungLobeMRLib.logic.scene_job import SceneJob
 from LungLobeMRLib.panel import dialogs
-from LungLobeMRLib.panel.advanced import chosen_models
 from LungLobeMRLib.panel.controls import (
     button,
     choice,
     describe,
-    hide_nodes,
     row,
     selector,
     show_row,
 )
+from LungLobeMRLib.panel.host import Host
 from LungLobeMRLib.panel.job_progress import JobProgress
 from LungLobeMRLib.panel.sample_data import load_sample
-
-if TYPE_CHECKING:
-    from LungLobeMRLib.panel.lobes_panel import Panel
 
 _PARTS = (*LUNG_OF, *LUNGS)
 
 
 class ExamSection:
-    def __init__(self, form: qt.QFormLayout, panel: "Panel") -> None:
-        self._form, self._panel = form, panel
+    """`analyse` acts on the chosen exam, and `redivide` on its result."""
+
+    def __init__(
+        self,
+        form: qt.QFormLayout,
+        panel: Host,
+        analyse: Callable[[], None],
+        redivide: Callable[[Declared], None],
+        open_study: Callable[[Path | None], None],
+    ) -> None:
+        self._form, self._panel, self._open_study = form, panel, open_study
+        self._analyse, self._redivide = analyse, redivide
         self._opening = row(
             button(
                 _("Open exam…"),
@@ -62,7 +66,7 @@ class ExamSection:
                 _("Open study…"),
                 "openStudy",
                 _("Review the cases in the output folder of lobemr batch, the uncertain first."),
-                lambda: panel.study.open(dialogs.ask_for_folder(_("Open a batch's output folder"))),
+                lambda: open_study(dialogs.ask_for_folder(_("Open a batch's output folder"))),
             ),
         )
         self._sample = button(
@@ -88,9 +92,8 @@ class ExamSection:
                 "Find the lungs and their lobes, and in a free-breathing time series ventilation "
                 "and perfusion too. The result is always a new one."
             ),
-            partial(self._analyse, lung_only=False),
+            analyse,
         )
-        self.segment_lungs = partial(self._analyse, lung_only=True)
         self._situs = choice(
             "situs",
             _("Which lung has three lobes. Left and right always follow the image's header."),
@@ -134,6 +137,8 @@ class ExamSection:
         self._sample.visible = volume is None and not in_study
         for field in (self._opening, self._exam):
             show_row(self._form, field, not in_study)
+        is_choice = self._result.nodeCount() > (self._result.currentNode() is not None)
+        show_row(self._form, self._result, is_choice and not in_study)
         self._segment.enabled = self._anatomy.enabled = idle and volume is not None
         declared = declared_of(volume) if volume else Declared()
         if state.analysis:
@@ -146,16 +151,6 @@ class ExamSection:
         names = ", ".join(part.abbreviation for part in _PARTS if part.key in declared.absent)
         self._absent.text = _("Absent: {parts}").format(parts=names or _("nothing"))
 
-    def list_choices(self, volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
-        """Offer as exams no stack or map of a result, and elsewhere nothing of another exam."""
-        scene, strangers = slicer.mrmlScene, list_strangers(slicer.mrmlScene, volume)
-        hide_nodes(self._volume, derived := derived_volumes(scene))
-        for each in (self._result, self._panel.advanced.lungs):
-            hide_nodes(each, strangers)
-        hide_nodes(self._panel.scans.volume, [*strangers, *derived])
-        is_choice = self._result.nodeCount() > (self._result.currentNode() is not None)
-        show_row(self._form, self._result, is_choice and not self._panel.study.shows_case)
-
     def open(self, path: Path | None, **choice: Any) -> None:
         """Open and analyse an exam in the background, or open a result at once."""
 
@@ -163,7 +158,7 @@ class ExamSection:
             assert path is not None
             ensure_installed(REQUIREMENTS, _("LungLobeMR needs"), dialogs.confirm)
             if path.is_dir() and is_batch_output(path):
-                self._panel.study.open(path)
+                self._open_study(path)
                 return None
             if not is_result(path):
                 return start_opening(slicer.mrmlScene, path, **choice)
@@ -183,7 +178,7 @@ class ExamSection:
 
     def _take_up(self, volume: slicer.vtkMRMLScalarVolumeNode) -> None:
         self._panel.choose(volume)
-        self._analyse(lung_only=False)
+        self._analyse()
 
     def _declare(self) -> None:
         with self.activity.message.reporting():
@@ -192,20 +187,5 @@ class ExamSection:
             if self._panel.state.node is None:
                 declare(self._panel.settings().inputVolume, declared)
             else:
-                self._panel.declare(declared)
+                self._redivide(declared)
         self._panel.update_controls()
-
-    def _analyse(self, *, lung_only: bool) -> None:
-        def begin() -> SceneJob:
-            ensure_installed(REQUIREMENTS, _("LungLobeMR needs"), dialogs.confirm)
-            settings, function = self._panel.settings(), self._panel.function
-            request = Request(
-                frames=parse_frames(settings.frames),
-                lung_only=lung_only,
-                models=chosen_models(settings),
-                function=function.read_settings(),
-                rule=function.read_rule(),
-            )
-            return start_analysis(settings.inputVolume, request, settings.lungSegmentation)
-
-        self.activity.start(begin, self._panel.show_result)

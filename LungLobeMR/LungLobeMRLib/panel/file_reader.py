@@ -52,7 +52,7 @@ class LungLobeMRFileReader:
         from LungLobeMRLib.logic.exam_nodes import exam_of
         from LungLobeMRLib.logic.exam_state import state_of
         from LungLobeMRLib.logic.opening import open_result
-        from LungLobeMRLib.panel.pictures import Look
+        from LungLobeMRLib.panel.view_contents import Look
         from LungLobeMRLib.panel.views import show, shown_volume
 
         path = Path(properties["fileName"])

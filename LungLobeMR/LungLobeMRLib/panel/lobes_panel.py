@@ -10,6 +10,7 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
+from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Declared
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
@@ -17,17 +18,27 @@ from lobemr.functional.exam_maps import MissingTimesError, Settings
 from LungLobeMRLib.fissures.editor import open_fissure_editor
 from LungLobeMRLib.logic import analysing
 from LungLobeMRLib.logic.derived_nodes import CINE
-from LungLobeMRLib.logic.exam_nodes import exam_of, owner_of, results_in, results_of, stack_of
+from LungLobeMRLib.logic.exam_nodes import (
+    derived_volumes,
+    exam_of,
+    list_strangers,
+    owner_of,
+    results_in,
+    results_of,
+    stack_of,
+)
+from LungLobeMRLib.logic.exam_sources import frames_behind
 from LungLobeMRLib.logic.exam_state import ExamState, state_of
 from LungLobeMRLib.logic.installing import REQUIREMENTS, ensure_installed, is_installed
 from LungLobeMRLib.logic.module_logic import LungLobeMRLogic
 from LungLobeMRLib.logic.node_analysis import revise
 from LungLobeMRLib.logic.opening import adopt_segmentation, holds_stored_lobes
 from LungLobeMRLib.logic.parameters import LungLobeMRParameterNode
-from LungLobeMRLib.panel import captions, dialogs, pictures, views
+from LungLobeMRLib.logic.scene_job import SceneJob
+from LungLobeMRLib.panel import captions, dialogs, view_contents, views
 from LungLobeMRLib.panel.advanced import Advanced, chosen_models
 from LungLobeMRLib.panel.binding import BoundPanel
-from LungLobeMRLib.panel.controls import Message, delay, making_room
+from LungLobeMRLib.panel.controls import Message, delay, hide_nodes, making_room
 from LungLobeMRLib.panel.exam_section import ExamSection
 from LungLobeMRLib.panel.file_reader import dropped_path
 from LungLobeMRLib.panel.function_section import FunctionSection
@@ -48,8 +59,8 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         # The exam and result that the panel stands for, and what it has seen of the scene.
         self._volume = self._result = None
         self._known: list[slicer.vtkMRMLSegmentationNode] = []
-        self.state, self.look = ExamState(), pictures.Look()
-        self._last_tab, self._wants_cine = pictures.MAPS, False
+        self.state, self.look = ExamState(), view_contents.Look()
+        self._last_tab, self._wants_cine = view_contents.MAPS, False
 
         self.steps = _DropTarget(lambda path: self.exam.open(path))
         # Slicer widens its panel late, so ask from the start for what the table needs.
@@ -59,10 +70,12 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         form.setVerticalSpacing(2)
         layout.addWidget(self.steps)
         self.message = Message("resultMessage")
-        self.exam = ExamSection(form, self)
+        self.exam = ExamSection(
+            form, self, self._analyse, self._redivide, lambda path: self.study.open(path)
+        )
         self.activity = self.exam.activity
         self.reader = ReaderRow(self._correct, self._accept)
-        self.study = StudySection(self)
+        self.study: StudySection = StudySection(self, self.reader)
         self.scans = ScansTab(self)
         self._reading = ResultSection(
             self.message, self.scans, self._click_tab, self._play_cine, self.follow_edits
@@ -73,7 +86,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
             form.addRow(widget)
         form.addRow(self._saving.widget)
         self.function = FunctionSection(layout, self._set_rule, self._compute_maps)
-        self.advanced = Advanced(layout, self.exam.segment_lungs)
+        self.advanced = Advanced(layout, lambda: self._analyse(lung_only=True))
         layout.addStretch(1)
 
         # A reader adds and removes nodes while it works, so look only once it is quiet.
@@ -129,12 +142,14 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
                 if volume is not None and self.activity.job is None:
                     self.activity.message.say("")
             # The lists must offer the new choice before they can take it.
-            self.exam.list_choices(volume)
+            self._list_choices(volume)
             self._volume, self._result = settings.inputVolume, settings.result = volume, result
             for each in results_in(slicer.mrmlScene):
                 analysing.remove_cine(each)
             state = self._find_state()
-            settings.mode = self._last_tab if pictures.has_news(state, self._last_tab) else "maps"
+            settings.mode = (
+                self._last_tab if view_contents.has_news(state, self._last_tab) else "maps"
+            )
         finally:
             self._is_busy = False
         self.function.take_up(state.request)
@@ -153,13 +168,13 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         editor = slicer.util.selectedModule() == "SegmentEditor" and not self._entered
         editor = editor and slicer.util.getModuleWidget("SegmentEditor").editor
         is_drawing = bool(editor and state.node and editor.segmentationNode() is state.node)
-        look = pictures.choose_look(state, settings)
+        look = view_contents.choose_look(state, settings)
         self.look = look._replace(cine=self._wants_cine, drawing=is_drawing)
         # An image that was just loaded stays on show, until the panel has followed it.
         is_on_show = exam_of(views.shown_volume()) in (None, exam_of(self._volume))
         if afresh or (is_on_show and (self._entered or views.is_showing(state.node))):
             views.show(self._volume, state, self.look)
-        self.exam.list_choices(self._volume)
+        self._list_choices(self._volume)
         self.update_controls()
 
     def update_controls(self) -> None:
@@ -175,7 +190,8 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         self._saving.widget.enabled = idle
         self.advanced.update(state, ready=idle and self._volume is not None, in_study=in_study)
         # A study's cases keep the batch's settings.
-        self.function.box.visible = not in_study and bool(state.analysis and state.analysis.rows)
+        has_frames = state.analysis and (state.analysis.rows or frames_behind(state.node))
+        self.function.box.visible = bool(has_frames) and not in_study
         self.function.compute.enabled = idle
 
     def follow_edits(self) -> None:
@@ -187,7 +203,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         if analysis and is_free and analysing.needs_mapping_again(node, analysis):
             self._map(node, None)
 
-    def show_result(self, node: slicer.vtkMRMLSegmentationNode) -> None:
+    def _show_result(self, node: slicer.vtkMRMLSegmentationNode) -> None:
         """Show a job's new result, unless the user has gone on to another exam."""
         self._known.append(node)
         exam = exam_of(node)
@@ -195,21 +211,44 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
             node.SetDisplayVisibility(False)
             text = _("{name} is ready. Choose its exam to see it.")
             self.activity.message.say(text.format(name=node.GetName()))
-            self.exam.list_choices(self._volume)
+            self._list_choices(self._volume)
             return
         self.choose(node)
         # Of all reasons for having no maps, this is the one that the user can answer.
         if (analysis := self.state.analysis) and "--frame-seconds" in analysis.no_maps:
             self._ask_for_times(node)
 
-    def declare(self, declared: Declared) -> None:
+    def _redivide(self, declared: Declared) -> None:
         """Divide the chosen result's lungs for another anatomy."""
         if self.study.shows_case:
             self.study.declare(declared)
         else:
             given = self.state.node, declared, chosen_models(self.settings())
-            self.activity.start(lambda: analysing.start_declaring(*given), self.show_result)
+            self.activity.start(lambda: analysing.start_declaring(*given), self._show_result)
         self.update_controls()
+
+    def _analyse(self, *, lung_only: bool = False) -> None:
+        def begin() -> SceneJob:
+            self._install()
+            settings = self.settings()
+            request = Request(
+                frames=analysing.parse_frames(settings.frames),
+                lung_only=lung_only,
+                models=chosen_models(settings),
+                function=self.function.read_settings(),
+                rule=self.function.read_rule(),
+            )
+            return analysing.start_analysis(self._volume, request, settings.lungSegmentation)
+
+        self.activity.start(begin, self._show_result)
+
+    def _list_choices(self, volume: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+        """Offer as exams no stack or map of a result, and elsewhere nothing of another exam."""
+        derived, strangers = derived_volumes(slicer.mrmlScene), list_strangers(volume)
+        hide_nodes(self.exam.bound["inputVolume"], derived)
+        for each in (self.exam.bound["result"], self.advanced.lungs):
+            hide_nodes(each, strangers)
+        hide_nodes(self.scans.volume, [*strangers, *derived])
 
     def _find_state(self) -> ExamState:
         node = self._result if self._result is not None and self._result.GetScene() else None
@@ -218,7 +257,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         return state_of(node)
 
     def _install(self) -> None:
-        ensure_installed(REQUIREMENTS, _("Results need"), dialogs.confirm)
+        ensure_installed(REQUIREMENTS, _("LungLobeMR needs"), dialogs.confirm)
 
     def _click_tab(self, mode: str) -> None:
         self._wants_cine, self._last_tab = False, mode
@@ -240,7 +279,8 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
 
     def _compute_maps(self) -> None:
         with self.activity.message.reporting():
-            self._map(self.state.node, self.function.read_settings())
+            skipped = self.state.analysis.skip_slices if self.state.analysis else ()
+            self._map(self.state.node, replace(self.function.read_settings(), skip_slices=skipped))
 
     def _map(self, node: slicer.vtkMRMLSegmentationNode, settings: Settings | None) -> None:
         def done(answer: object) -> None:
@@ -304,7 +344,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
             self.choose(volume)
         elif result is not self._result:
             self.choose(result)
-        elif pictures.choose_look(self.state, settings)[:3] != self.look[:3]:
+        elif view_contents.choose_look(self.state, settings)[:3] != self.look[:3]:
             self.refresh()
         else:
             self.update_controls()
@@ -344,7 +384,8 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         elif fresh or len(nodes) != len(self._known):
             self.refresh()
         self._known = nodes
-        self.exam.list_choices(self._volume)
+        self._list_choices(self._volume)
+        self.exam.update(self.state, in_study=self.study.shows_case)
 
 
 class _DropTarget(qt.QWidget):

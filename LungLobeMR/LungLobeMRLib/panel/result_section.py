@@ -16,7 +16,7 @@ from LungLobeMRLib.logic.exam_nodes import stack_of
 from LungLobeMRLib.logic.exam_state import ExamState, link_last_visit
 from LungLobeMRLib.logic.node_analysis import decide
 from LungLobeMRLib.logic.opening import open_result
-from LungLobeMRLib.panel import aiming, dialogs, pictures
+from LungLobeMRLib.panel import aiming, dialogs, view_contents
 from LungLobeMRLib.panel.controls import Message, column, describe
 from LungLobeMRLib.panel.lobes_tab import LobesTab
 from LungLobeMRLib.panel.scans_tab import ScansTab
@@ -24,11 +24,17 @@ from LungLobeMRLib.panel.slices_tab import SlicesTab
 from LungLobeMRLib.panel.visit_tab import VisitTab
 
 _TABS = {
-    pictures.LOBES: (_("Lobes"), _("The lobes in three planes and in 3D.")),
-    pictures.MAPS: (_("Maps"), _("Ventilation, perfusion and their defects.")),
-    pictures.SLICES: (_("Slices"), _("Each slice's quality, breathing curve and cine.")),
-    pictures.LAST_VISIT: (_("Last visit"), _("Both visits side by side, and each lobe's change.")),
-    pictures.OTHER_SCANS: (_("Other scans"), _("Xenon, any other map, or a second inflation.")),
+    view_contents.LOBES: (_("Lobes"), _("The lobes in three planes and in 3D.")),
+    view_contents.MAPS: (_("Maps"), _("Ventilation, perfusion and their defects.")),
+    view_contents.SLICES: (_("Slices"), _("Each slice's quality, breathing curve and cine.")),
+    view_contents.LAST_VISIT: (
+        _("Last visit"),
+        _("Both visits side by side, and each lobe's change."),
+    ),
+    view_contents.OTHER_SCANS: (
+        _("Other scans"),
+        _("Xenon, any other map, or a second inflation."),
+    ),
 }
 
 
@@ -62,14 +68,16 @@ class ResultSection:
         self._slices = SlicesTab(self._go_to_slice, self._toggle_slice, play)
         self._visit = VisitTab(self._open_last_visit)
         self._pages = {
-            self.lobes.widget: (pictures.LOBES, pictures.MAPS),
-            self._slices.widget: (pictures.SLICES,),
-            self._visit.widget: (pictures.LAST_VISIT,),
-            scans.widget: (pictures.OTHER_SCANS,),
+            self.lobes.widget: (view_contents.LOBES, view_contents.MAPS),
+            self._slices.widget: (view_contents.SLICES,),
+            self._visit.widget: (view_contents.LAST_VISIT,),
+            scans.widget: (view_contents.OTHER_SCANS,),
         }
         self.widget = column(self._summary.label, self._flags.label, self._tabs, *self._pages)
 
-    def update(self, state: ExamState, look: pictures.Look, *, in_study: bool, idle: bool) -> None:
+    def update(
+        self, state: ExamState, look: view_contents.Look, *, in_study: bool, idle: bool
+    ) -> None:
         self._state, analysis = state, state.analysis
         self.widget.visible, self._tabs.visible = state.node is not None, analysis is not None
         sentences, warnings = [], [state.problem]
@@ -89,7 +97,7 @@ class ResultSection:
         self._slices.update(analysis, playing=look.cine, idle=idle)
         self._visit.update(state, in_study=in_study)
         for number, mode in enumerate(_TABS):
-            self._tabs.setTabEnabled(number, pictures.choose_mode(state, mode) == mode)
+            self._tabs.setTabEnabled(number, view_contents.choose_mode(state, mode) == mode)
         self._tabs.currentIndex = [*_TABS].index(look.mode)
         for page, modes in self._pages.items():
             page.visible = analysis is not None and look.mode in modes
@@ -100,22 +108,26 @@ class ResultSection:
         analysis, stack = self._state.analysis, self._state.node and stack_of(self._state.node)
         number = None
         if analysis and stack:
-            plane = aiming.find_place(stack, pictures.find_slice_axis(analysis.image.grid))
-            number = None if plane is None else pictures.list_slice_numbers(analysis)[plane]
+            plane = aiming.find_place(stack, view_contents.find_slice_axis(analysis.image.grid))
+            number = None if plane is None else view_contents.list_slice_numbers(analysis)[plane]
         self._slices.follow(number)
 
     def _go_to_slice(self, number: int) -> None:
         assert self._state.analysis
-        planes = np.flatnonzero(np.equal(pictures.list_slice_numbers(self._state.analysis), number))
+        planes = np.flatnonzero(
+            np.equal(view_contents.list_slice_numbers(self._state.analysis), number)
+        )
         self._go_to_middle_of(planes)
 
     def _look_at(self, opacity: Opacity) -> None:
         assert self._state.analysis
-        self._go_to_middle_of(opacity.at[pictures.find_slice_axis(self._state.analysis.image.grid)])
+        self._go_to_middle_of(
+            opacity.at[view_contents.find_slice_axis(self._state.analysis.image.grid)]
+        )
 
     def _go_to_middle_of(self, planes: np.ndarray) -> None:
         if self._state.analysis and planes.size and (stack := stack_of(self._state.node)):
-            axis = pictures.find_slice_axis(self._state.analysis.image.grid)
+            axis = view_contents.find_slice_axis(self._state.analysis.image.grid)
             aiming.go_to_plane(stack, axis, int(np.median(planes)))
         self.follow_view()
 

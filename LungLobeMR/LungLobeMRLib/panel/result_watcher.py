@@ -77,12 +77,12 @@ def _show_saved_result() -> None:
     if _has_results() and not edit_watcher().listeners:
         from LungLobeMRLib.logic.exam_nodes import exam_of
         from LungLobeMRLib.logic.exam_state import state_of
-        from LungLobeMRLib.panel import pictures, views
+        from LungLobeMRLib.panel import view_contents, views
 
         settings = LungLobeMRLogic().getParameterNode()
         if (node := settings.result) and exam_of(node) is exam_of(views.shown_volume()):
             state = state_of(node)
-            views.show(exam_of(node), state, pictures.choose_look(state, settings))
+            views.show(exam_of(node), state, view_contents.choose_look(state, settings))
 
 
 def _withdraw() -> None:

@@ -36,7 +36,7 @@ def load_sample() -> slicer.vtkMRMLScalarVolumeNode:
     from LungLobeMRLib.bridge.node_frames import add_sequence
     from LungLobeMRLib.bridge.volume_nodes import add_volume
     from LungLobeMRLib.logic.exam_state import ExamState
-    from LungLobeMRLib.panel.pictures import Look
+    from LungLobeMRLib.panel.view_contents import Look
     from LungLobeMRLib.panel.views import show
 
     with slicer.util.WaitCursor():

@@ -94,6 +94,7 @@ class SavingSection:
 
     def _rename(self, text: str) -> None:
         rename_exam(exam_of(self._node), text.strip())
+        self._changed()
 
     def _redate(self, text: str) -> None:
         if exam := exam_of(self._node):

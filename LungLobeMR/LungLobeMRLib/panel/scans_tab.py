@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import qt
 import slicer
@@ -22,10 +21,8 @@ from LungLobeMRLib.logic.node_analysis import revise
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.controls import Message, button, choice, column, describe, row, selector
 from LungLobeMRLib.panel.function_section import RULE_WORDS, parse_numbers
+from LungLobeMRLib.panel.host import Host
 from LungLobeMRLib.panel.value_table import Column, ValueTable
-
-if TYPE_CHECKING:
-    from LungLobeMRLib.panel.lobes_panel import Panel
 
 _KINDS = {
     "xenon": _("Xenon or helium"),
@@ -36,7 +33,7 @@ _RULES = {"exam": _("As for this exam"), "none": _("Not counted")}
 
 
 class ScansTab:
-    def __init__(self, panel: "Panel") -> None:
+    def __init__(self, panel: Host) -> None:
         self._panel, self._name = panel, ""
         self._kind = choice("scanKind", _("What kind of scan to add. It is aligned first."), _KINDS)
         self.volume = selector(

@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 from lobemr.analysis.analysis import Analysis
 from lobemr.functional.slice_signals import SliceSignals
 from LungLobeMRLib.panel.controls import Message, button, column, describe, row
-from LungLobeMRLib.panel.pictures import describe_slice
 from LungLobeMRLib.panel.value_table import Column, ValueTable
+from LungLobeMRLib.panel.view_contents import describe_slice
 
 _COLUMNS = [
     Column("slice", _("Slice"), ".0f"),

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import qt
 import slicer
@@ -26,11 +25,10 @@ from LungLobeMRLib.logic.study_review import StudyReview, is_waiting
 from LungLobeMRLib.panel import dialogs
 from LungLobeMRLib.panel.case_list import fill_case_list, make_case_list
 from LungLobeMRLib.panel.controls import Message, button, column, delay, describe, row
+from LungLobeMRLib.panel.host import Host
 from LungLobeMRLib.panel.page_updater import PageUpdater
+from LungLobeMRLib.panel.reader_row import ReaderRow
 from LungLobeMRLib.panel.result_watcher import edit_watcher
-
-if TYPE_CHECKING:
-    from LungLobeMRLib.panel.lobes_panel import Panel
 
 # Corrections are saved this long after the last stroke, in case Slicer crashes.
 _DRAFT_MS = 30_000
@@ -40,10 +38,10 @@ _UNSEEN_TICKS = 5
 
 
 class StudySection(VTKObservationMixin):
-    def __init__(self, panel: "Panel") -> None:
+    def __init__(self, panel: Host, reader: ReaderRow) -> None:
         super().__init__()
         self._settings, self._activity = panel.settings, panel.activity
-        self._choose, self._refresh, self._reader = panel.choose, panel.refresh, panel.reader
+        self._choose, self._refresh, self._reader = panel.choose, panel.refresh, reader
         self._changed = panel.update_controls
         self.review: StudyReview | None = None
         self._said: list[str] = []

@@ -15,7 +15,7 @@ from LungLobeMRLib.panel import aiming
 from LungLobeMRLib.panel.captions import caption_views
 from LungLobeMRLib.panel.controls import delay
 from LungLobeMRLib.panel.layouts import ANATOMY, LAYOUTS, OWN_VIEWS
-from LungLobeMRLib.panel.pictures import Layers, Look, Pictures, is_picture
+from LungLobeMRLib.panel.view_contents import Layers, Look, Pictures, is_picture
 
 _MAP_OPACITY = 0.85
 _SEGMENTATION = "vtkMRMLSegmentationNode"
