@@ -1,14 +1,15 @@
 """Accuracy, repeatability and speed of `lobemr function`.
 
-    python benchmarks/function.py [accuracy] [methods] [real] [speed] [long] [peer]
+    python benchmarks/function.py [PART ...]
 
-With no part named, all but `peer` run; that needs itk-elastix and takes minutes. The exams of
-`accuracy`, `methods` and `peer` are simulated from the real anatomy in ../shared/data or
-LOBEMR_DATA. `speed` and `long` use the generated chest, on two cores, and need Linux.
+With no part named, all but `design` and `peer` run; `peer` needs itk-elastix and takes minutes.
+The exams of `accuracy`, `design`, `breathing`, `methods` and `peer` are simulated from the CTs in
+../shared/data or LOBEMR_DATA, and kept in the folder LOBEMR_CACHE if that is set. `independent`
+reads exams that another program simulated. `speed` and `long` use the generated chest, on two
+cores, and need Linux.
 """
 
 import argparse
-import itertools
 import statistics
 import time
 from pathlib import Path
@@ -18,12 +19,12 @@ import numpy as np
 import SimpleITK as sitk
 from exam import pad_like_a_scanner
 from function_peer import load_elastix, peer_maps
-from lobemr.functional.measure import FunctionResult
 from processes import keep_to_two_cores, measured
-from simulated_exams import ADULT, CHILD, DATA, Subject, make_subject, scan
+from simulated_cohort import ADULT, DATA, DESIGN_CTS, DISEASES, REPORT_CTS, Subject, cohort, ct_body
 
 import lobemr
-from lobemr.analysis.quantify import find_defects
+from lobemr.analysis.counting import CountedMap
+from lobemr.analysis.measure import FunctionResult
 from lobemr.evaluation.metrics import dice
 from lobemr.exams.assembly import assemble_exam
 from lobemr.exams.reading import read_exam
@@ -31,15 +32,13 @@ from lobemr.functional.exam_maps import METHOD_NAMES, compute_maps
 from lobemr.images.image_files import read_series, read_volume
 from lobemr.images.itk import to_itk
 from lobemr.images.series import TimeSeries
-from lobemr.phantom import breathing_exam, write_exam
+from lobemr.images.volume import Volume
+from lobemr.phantom import BreathingExam, breathing_exam, write_exam
+from lobemr.phantom.lung_disease import Disease
+from lobemr.phantom.simulated_scan import BreathingChest, Physiology, Protocol
 from lobemr.phantom.simulation import FRAME_SECONDS
 
-_SHARES = (0, 0.2, 0.6)
-# For each patient: how they breathe, their size, and a chest for each true defect share.
-_PATIENTS = {
-    "adult": (ADULT, 1.0, ("mr/uva3d-0007", "mr/uva3d-0006", "chests/luna-13996730")),
-    "child": (CHILD, 0.7, ("chests/luna-21315800", "chests/luna-37405216", "mr/uva3d-0004")),
-}
+_MAPS = ("vdp", "qdp")
 
 
 def row(*cells: object) -> None:
@@ -53,90 +52,128 @@ def header(*cells: str) -> None:
 
 
 def pair(values: object, form: str) -> str:
-    return ", ".join("-" if value is None else format(value, form) for value in values)
+    return ", ".join(
+        "-" if value is None or np.isnan(value) else format(value, form) for value in values
+    )
 
 
-def subject_of(name: str, share: float, **options: int) -> Subject:
-    _, size, cases = _PATIENTS[name]
-    number = _SHARES.index(share)
-    return make_subject(cases[number], share, round(100 * size) + number, size=size, **options)
+def column(result: FunctionResult, ending: str) -> np.ndarray:
+    """Give a column of the table, indexed [row, ventilation or perfusion], with NaN for none."""
+    return np.array([[each[f"{key}_{ending}"] for key in _MAPS] for each in result.rows], float)
 
 
-def scores(
-    subject: Subject,
-    maps: tuple[np.ndarray, ...],
-    defects: tuple[np.ndarray, ...],
-    lung: np.ndarray,
-) -> tuple[list[float], list[float]]:
-    """Each map's correlation outside the true vessels, and the Dice of its defects in `lung`."""
-    lung = lung & (subject.lobes.voxels > 0)
-    correlations, overlaps = [], []
-    for ours, found, true, diseased in zip(
-        maps,
-        defects,
-        (subject.ventilation, subject.perfusion),
-        (subject.unventilated, subject.unperfused),
-        strict=True,
+def percentages(result: FunctionResult) -> np.ndarray:
+    return column(result, "percent")[-1]
+
+
+def scores(result: FunctionResult, lobes: Volume, defects: Volume) -> np.ndarray:
+    """Give the true and the found percentage, the Dice and the worst lobe's, for both maps."""
+    lung = lobes.voxels > 0
+    judged = lung & (result.segmentation.labels.voxels > 0) & (result.summary.excluded.voxels == 0)
+    true, found = ([each.voxels & bit > 0 for bit in (1, 2)] for each in (defects, result.defects))
+    return np.array(
+        [
+            [100 * each[lung].mean() for each in true],
+            percentages(result),
+            [dice(a & judged, b & judged) for a, b in zip(true, found, strict=True)],
+            np.nanmax(column(result, "percent")[:-3], axis=0),
+        ]
+    )
+
+
+def measure(known: BreathingExam, **options: object) -> tuple[FunctionResult, np.ndarray]:
+    result = lobemr.measure_function(assemble_exam([known.series]), **options)
+    return result, scores(result, known.truth.lobes, known.defects)
+
+
+_SCORES = ("True VDP, QDP", "Found", "Dice", "Worst lobe")
+
+
+def cells(scored: np.ndarray) -> list[str]:
+    return [pair(*each) for each in zip(scored, (".1f", ".1f", ".2f", ".0f"), strict=True)]
+
+
+def accuracy(cts: tuple[str, ...] = REPORT_CTS) -> None:
+    """Scan each subject twice, and measure with default settings and the shipped models' lobes."""
+    header("Disease", *_SCORES, "Largest error", "Second scan: mean", "Largest", "Mean ±")
+    models, covered = lobemr.load_models(), []
+    for disease in DISEASES:
+        scored, changes, ranges = [], [], []
+        for subject in (each for each in cohort(cts) if each.disease == disease):
+            visits = [measure(subject.scan(visit), models=models) for visit in (1, 2)]
+            change = np.abs(np.subtract(*(column(result, "percent") for result, _ in visits)))
+            changes.append(change[-1])
+            for result, score in visits:
+                scored.append(score)
+                ranges.append(column(result, "scatter")[-1])
+                covered.append(
+                    np.where(np.isnan(change), np.nan, change <= column(result, "scatter"))
+                )
+        each = np.array(scored)
+        summary = np.vstack([np.nanmean(each[:, :3], axis=0), np.nanmax(each[:, 3], axis=0)])
+        errors = np.nanmax(np.abs(each[:, 1] - each[:, 0]), axis=0)
+        spreads = errors, np.nanmean(changes, 0), np.nanmax(changes, 0), np.nanmean(ranges, 0)
+        row(disease, *cells(summary), *(pair(values, ".1f") for values in spreads))
+    header("The ± covers the second scan, %", "VDP, QDP", "Withheld, %")
+    for name, rows in (("Whole lung", np.s_[-1:]), ("Lobes", np.s_[:-3])):
+        part = np.array(covered)[:, rows].reshape(-1, 2)
+        row(name, pair(100 * np.nanmean(part, 0), ".0f"), pair(100 * np.isnan(part).mean(0), ".0f"))
+
+
+def design() -> None:
+    accuracy(DESIGN_CTS)
+
+
+def breathing() -> None:
+    """Try the ways of breathing and falling ill that could pass for one another."""
+    header("Case", *_SCORES)
+    body, protocol = ct_body(REPORT_CTS[0]), Protocol()
+    healthy = BreathingChest(body)
+    depths = body.grid.to_ras(np.outer(np.arange(body.grid.shape[0]), (1, 0, 0)))
+    slab = np.rint(healthy.slice_grid(protocol).to_indices(depths)[:, :1, None]) == 4
+    lower = np.isin(body.lobes, [2, 5])
+
+    def ill(where: np.ndarray, kept: float = 0.2) -> BreathingChest:
+        return BreathingChest(body, Disease(where, where, kept))
+
+    for name, chest, tidal in (
+        ("Healthy, one slice 1.8 times as deep", healthy, [1, 1, 1, 1, 1.8, 1, 1, 1]),
+        ("Healthy, three slices half as deep", healthy, [1, 1, 0.5, 0.5, 0.5, 1, 1, 1]),
+        (
+            "Healthy, steep perfusion",
+            BreathingChest(body, physiology=Physiology(perfusion_gravity=3)),
+            1,
+        ),
+        ("One slice ill throughout", ill(slab), 1),
+        ("Both lower lobes", ill(lower), 1),
+        ("Both lower lobes, mild", ill(lower, 0.5), 1),
+        ("All but the middle lobe", ill(body.lobes != 4, 0.15), 1.5),
     ):
-        tissue = lung & ~subject.vessels & np.isfinite(ours)
-        correlations.append(np.corrcoef(ours[tissue], true[tissue])[0, 1])
-        overlaps.append(dice(diseased & lung, found & lung))
-    return correlations, overlaps
+        row(name, *cells(measure(chest.scan(protocol, ADULT, tidal))[1]))
 
 
-def score_result(subject: Subject, result: FunctionResult) -> list[str]:
-    lung = (result.segmentation.labels.voxels > 0) & (result.maps.vessels.voxels == 0)
-    maps = result.ventilation.voxels, result.perfusion.voxels
-    defects = result.defects.voxels & 1 > 0, result.defects.voxels & 2 > 0
-    correlations, overlaps = scores(subject, maps, defects, lung)
-    true = np.median(subject.ventilation[subject.lobes.voxels > 0])
-    return [
-        pair(correlations, ".2f"),
-        pair(overlaps, ".2f") if subject.unventilated.any() else "-",
-        f"{result.rows[-1]['ventilation']:.3f} for {true:.3f}",
-        pair(percentages(result), ".1f"),
-    ]
-
-
-def percentages(result: FunctionResult) -> list[float]:
-    return [result.rows[-1][key] for key in ("vdp_percent", "qdp_percent")]
-
-
-_SCORES = ("r: V, Q", "Dice: V, Q", "Median ventilation", "VDP, QDP")
-
-
-def accuracy() -> None:
-    """From the film alone, with the shipped models' lobes. Each subject is scanned twice."""
-    header("Patient", "True defect, %", *_SCORES, "Second scan differs by", "Pulse")
-    models = lobemr.load_models()
-    for name, share in itertools.product(_PATIENTS, _SHARES):
-        subject = subject_of(name, share, slices=8)
-        first, second = (
-            lobemr.measure_function(
-                assemble_exam([scan(subject, _PATIENTS[name][0], seed + round(100 * share))]),
-                models=models,
-            )
-            for seed in (1, 2)
-        )
-        change = np.abs(np.subtract(percentages(first), percentages(second)))
-        pulse = np.median([each.pulse_bpm for each in first.maps.slices if each.pulse_bpm])
-        cells = *score_result(subject, first), pair(change, ".1f"), f"{pulse:.0f}"
-        row(name, f"{100 * share:.0f}", *cells)
+def independent() -> None:
+    header("Exam", *_SCORES)
+    for folder in sorted((DATA / "breathing").iterdir()):
+        truth = (read_volume(folder / f"{name}.nii.gz") for name in ("lobes", "defects"))
+        row(folder.name, *cells(scores(lobemr.measure_function(folder / "film.nii.gz"), *truth)))
 
 
 def methods() -> None:
-    """With the true outline, at a true defect of 20%."""
-    header("Patient", "Method", *_SCORES)
-    for name, (patient, *_) in _PATIENTS.items():
-        subject = subject_of(name, 0.2)
-        exam = assemble_exam([scan(subject, patient, 3)])
+    """Compare the methods with the true lung mask, in an adult and a child."""
+    header("Subject", "Method", *_SCORES, "Median ventilation")
+    for child in (False, True):
+        subject = Subject(REPORT_CTS[0], "wedges 20", child)
+        known = subject.scan()
+        true = np.median(known.ventilation.voxels[known.truth.lobes.voxels > 0])
         for method in METHOD_NAMES:
-            result = lobemr.measure_function(exam, lung_mask=subject.lobes, method=method)
-            row(name, method, *score_result(subject, result))
+            result, scored = measure(known, lung_mask=known.truth.lobes, method=method)
+            median = f"{result.rows[-1]['ventilation']:.3f} for {true:.3f}"
+            row(subject.name, method, *cells(scored), median)
 
 
 def real() -> None:
-    header("Film", "Pulse", "r of the halves' perfusion", "VDP", "Why")
+    header("Series", "Pulse", "r of the halves' perfusion", "VDP", "Why")
     for name in ("ii29", "ps11", "qn76"):
         folder = DATA / "mr" / f"ovgu-sag-{name}"
         film, mask = (
@@ -215,10 +252,10 @@ def long() -> None:
 
 
 def peer() -> None:
-    """One slice at 256², from frames in memory to maps."""
-    header("", "CPU s", "r: V, Q", "Dice: V, Q")
-    subject = subject_of("adult", 0.2, slices=1, pixels=256)
-    series, lobes = scan(subject, ADULT, 4), subject.lobes
+    """Map one slice at 256², from frames in memory."""
+    header("", "CPU s", "Dice: V, Q")
+    known = Subject(REPORT_CTS[0], "wedges 20").scan(slices=1, pixels=256, pixel_mm=1.66)
+    series, lobes = known.series, known.truth.lobes
     exam, lung = assemble_exam([series]), lobes.voxels > 0
 
     def ours() -> tuple[np.ndarray, ...]:
@@ -229,24 +266,25 @@ def peer() -> None:
         return tuple(each[None] for each in peer_maps(series.frames[:, 0], lung[0], FRAME_SECONDS))
 
     load_elastix()
-    # Both are judged by the same rule, with the true vessels set aside.
-    tissue = lobes.with_voxels((lung & ~subject.vessels).view(np.uint8))
     for name, make in (("lobemr", ours), ("elastix and DMD", theirs)):
         start = time.process_time()
         maps = make()
         seconds = time.process_time() - start
-        found = (
-            find_defects(tissue, lobes.with_voxels(each), lobemr.DefectRule()) for each in maps
-        )
-        judged = scores(subject, maps, tuple(each.voxels > 0 for each in found), tissue.voxels > 0)
-        row(name, f"{seconds:.2f}", *(pair(values, ".2f") for values in judged))
+        # Both are judged by the same rule.
+        found = (CountedMap(lobes.with_voxels(each), lung, lobemr.DefectRule()) for each in maps)
+        true = (known.defects.voxels[lung] & bit > 0 for bit in (1, 2))
+        overlaps = (dice(a, b.verdicts == 1) for a, b in zip(true, found, strict=True))
+        row(name, f"{seconds:.2f}", pair(overlaps, ".2f"))
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, methods, real, speed, long, peer)}
+    parts = {
+        part.__name__: part
+        for part in (accuracy, breathing, independent, methods, real, speed, long, design, peer)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    names = parser.parse_args().parts or list(parts)[:-1]
+    names = parser.parse_args().parts or list(parts)[:-2]
     if unknown := set(names) - parts.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
     keep_to_two_cores()

@@ -10,7 +10,8 @@ from pydicom.filewriter import dcmwrite
 from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from lobemr.images.grid import Grid
-from lobemr.phantom.breathing import DEFECT_MM, BreathingExam, breathing_exam
+from lobemr.phantom.breathing import DEFECT_MM, breathing_exam
+from lobemr.phantom.simulated_scan import BreathingExam
 from lobemr.phantom.simulation import FRAME_SECONDS
 from lobemr.phantom.stack import THICKNESS_SHARE
 

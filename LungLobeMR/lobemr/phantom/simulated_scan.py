@@ -16,7 +16,6 @@ from lobemr.images.orientation import coronal_grid
 from lobemr.images.series import TimeSeries
 from lobemr.images.volume import Volume
 from lobemr.phantom.breath_motion import breath_field, sample
-from lobemr.phantom.breathing import BreathingExam
 from lobemr.phantom.lung_disease import Disease, smooth_noise
 from lobemr.phantom.simulation import FRAME_SECONDS, Patient, breath_curve, cardiac_phase
 from lobemr.phantom.stack import Chest, with_noise
@@ -67,6 +66,24 @@ class Protocol:
     banding: float = 0.0
     # The spread of the coils' shading and of each slice's gain.
     shading: float = 0.2
+
+
+@dataclass(frozen=True)
+class BreathingExam:
+    """A simulated exam, and what is true of it."""
+
+    series: TimeSeries
+    # The chest at mid-breath.
+    truth: Chest
+    # Indexed [slice, frame]: -1 is breathed out, 0 mid-breath, 1 breathed in.
+    breath: np.ndarray
+    # From this frame on, the signal is within 2% of its steady state.
+    steady_from: int
+    # In ml/ml, and in percent of the parenchyma's signal.
+    ventilation: Volume
+    perfusion: Volume
+    # 1 ventilation only, 2 perfusion only, 3 both.
+    defects: Volume
 
 
 _USUAL, _STANDARD = Physiology(), Protocol()

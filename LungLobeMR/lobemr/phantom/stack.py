@@ -11,7 +11,7 @@ from lobemr.images.orientation import AXIAL, coronal_grid, reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom.contrast import signal_at
 from lobemr.phantom.solids import Points
-from lobemr.phantom.thorax import aorta, great_vessels, lobes_at
+from lobemr.phantom.thorax import lobes_at
 
 # A slice is this share of the distance to the next; the rest is a gap.
 THICKNESS_SHARE = 0.7
@@ -46,7 +46,7 @@ def chest(
     """
     grid = grid or chest_grid(slices, pixels, size)
     numbers = range(grid.shape[0])
-    clean = np.stack([clean_slice(grid, number, size, breath) for number in numbers])
+    clean = np.stack([_clean_slice(grid, number, size, breath) for number in numbers])
     lobes = np.stack([lobes_at(_plane(grid, number, size), breath) for number in numbers])
     return Chest(Volume(with_noise(clean, np.random.default_rng(seed)), grid), Volume(lobes, grid))
 
@@ -57,16 +57,11 @@ def chest_grid(slices: int, pixels: int, size: float) -> Grid:
     return coronal_grid((slices, pixels, pixels), spacing)
 
 
-def clean_slice(grid: Grid, number: int, size: float, breath: float) -> np.ndarray:
+def _clean_slice(grid: Grid, number: int, size: float, breath: float) -> np.ndarray:
     """One slice without noise, averaged through its thickness."""
     offsets = [-1 / 3, 0, 1 / 3] if grid.spacing[0] > 6 * size else [0]
     planes = [_plane(grid, number + THICKNESS_SHARE * offset, size) for offset in offsets]
     return ndimage.gaussian_filter(np.mean([signal_at(at, breath) for at in planes], axis=0), 0.5)
-
-
-def great_vessels_in(grid: Grid, number: int, size: float) -> np.ndarray:
-    plane = _plane(grid, number, size)
-    return aorta(plane) | great_vessels(plane)
 
 
 def with_noise(clean: np.ndarray, random: np.random.Generator, noise: float = _NOISE) -> np.ndarray:

@@ -22,7 +22,8 @@ def rib_cage(at: Points, margin: float = 0) -> np.ndarray:
     across = np.abs(at.x) - (52 - 10 * height)
     width = (np.where(across > 0, 80, 75 - 25 * height) + margin) * taper
     depth = (88 + margin) * taper
-    return np.abs(across / width) ** 2.3 + np.abs((at.y + 22 * height**2) / depth) ** 2.3 < 1
+    inside = np.abs(across / width) ** 2.3 + np.abs((at.y + 22 * height**2) / depth) ** 2.3 < 1
+    return inside & (height < 1)
 
 
 def height_above_diaphragm(at: Points) -> np.ndarray:
