@@ -74,6 +74,13 @@ def test_defects_are_found_where_they_are(disease):
             assert summary.rows[-1][key] == pytest.approx(expected, abs=4)
 
 
+def test_the_scatter_covers_a_second_scan_with_other_breathing():
+    first = counted(*scanned("patchy")).rows[-1]
+    second = counted(*scanned("patchy", (1.3, 1, 0.6, 0.7, 1.2, 1), 1)).rows[-1]
+    for key in ("vdp", "qdp"):
+        assert abs(first[f"{key}_percent"] - second[f"{key}_percent"]) < first[f"{key}_scatter"] < 5
+
+
 def with_arrays(maps, change):
     arrays = {k: change(v) if k.endswith("_smooth") else v for k, v in maps.arrays.items()}
     return replace(maps, arrays=arrays).levelled()

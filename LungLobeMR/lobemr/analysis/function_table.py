@@ -52,6 +52,8 @@ _UNMAPPED_PERCENT = 1
 _NEARLY_ALL = 85
 # How much a slice that is not levelled differs from scan to scan, as a share.
 _UNLEVELLED_ERROR = {"ventilation": 0.6, "perfusion": 0.0}
+# Maps as measured keep more of the motion through the slice, and repeat less well.
+_AS_MEASURED_WIDER = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,14 +242,16 @@ class _Lung:
             return abs(first - second) / 2
         counted, slices = self._judged[name], self._maps.slices
         errors = np.array([getattr(each, f"{name}_level_error") or 0 for each in slices])
-        if self._rule.name != DEFAULT_RULE.name and self._rule.reference == "lung":
+        as_measured = self._rule.name != DEFAULT_RULE.name
+        if as_measured and self._rule.reference == "lung":
             # These rules leave each slice at the depth to which it was breathed.
             errors = np.hypot(errors, _UNLEVELLED_ERROR[name])
         judged = inside & np.isfinite(counted.verdicts)
         values, limits = counted.values[judged], counted.thresholds[judged]
         near = np.abs(values - limits) < errors[self.slices[judged]] * limits
-        share = inside.mean()
-        return second_scan_range(near, self.slices[judged], defect, share, abs(first - second))
+        halves = abs(first - second)
+        points = second_scan_range(near, self.slices[judged], defect, inside.mean(), halves)
+        return points * (_AS_MEASURED_WIDER if as_measured else 1)
 
 
 def _limit_from_levels(

@@ -26,7 +26,7 @@ PUBLISHED_REPEATABILITY = PublishedRepeatability(
 
 # The weights of the three sources below, and what is always left, in points. They were fitted to
 # pairs of simulated scans.
-_LEVEL, _BORDERS, _HALVES, _LEAST = 1.0, 1.0, 1.0, 0.5
+_LEVEL, _BORDERS, _HALVES, _LEAST = 1.0, 2.8, 1.0, 1.2
 
 
 def second_scan_range(
