@@ -1,4 +1,7 @@
-"""The defect distribution index, which rises as defects cluster (Valk et al. 2021)."""
+"""The defect distribution index, which rises as defects cluster (after Valk et al. 2021).
+
+Only the lung within a disc counts. XIPline counts the whole disc, which gives about half as much.
+"""
 
 import numpy as np
 from scipy import fft

@@ -1,4 +1,4 @@
-"""The slow step: from an exam's films to maps that do not depend on the fissures."""
+"""The slow step: from an exam's frames to maps that do not depend on the fissures."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -140,7 +140,7 @@ class FunctionMaps:
 
     @property
     def perfusion(self) -> Volume:
-        """The pulse's swing, in percent of the parenchyma's signal."""
+        """The pulse's amplitude, in percent of the parenchyma's signal."""
         return self.volume("perfusion")
 
     @property
@@ -168,14 +168,6 @@ class FunctionMaps:
         """The mean of the registered frames."""
         return self.volume("mean")
 
-    @property
-    def halves(self) -> tuple[tuple[Volume, Volume], ...]:
-        """Ventilation and perfusion from the film's first half, and from its second."""
-        return tuple(
-            (self.volume(f"ventilation_{half}"), self.volume(f"perfusion_{half}"))
-            for half in ("first", "second")
-        )
-
 
 def is_long_film(exam: Exam) -> bool:
     """Whether any slice has the FEWEST_FRAMES that maps need."""
@@ -186,11 +178,11 @@ def check_film(exam: Exam, settings: Settings) -> None:
     """Refuse what `compute_maps` would, so that a caller can do so before it segments."""
     if not exam.is_time_series:
         raise InputError(
-            "This is a still image. Ventilation and perfusion need a free-breathing film, with "
-            f"at least {FEWEST_FRAMES} frames of each slice."
+            "This is a still image. Ventilation and perfusion need a free-breathing time series, "
+            f"with at least {FEWEST_FRAMES} frames of each slice."
         )
     if max(exam.frame_counts) > _MOST_FRAMES:
-        raise InputError(f"A slice has over {_MOST_FRAMES} frames. Give a part of the film.")
+        raise InputError(f"A slice has over {_MOST_FRAMES} frames. Give a part of the series.")
     if strange := [n for n in settings.skip_slices if not 1 <= n <= len(exam.films)]:
         raise InputError(
             f"There is no slice {strange[0]} to skip: they are numbered 1 to {len(exam.films)}."
@@ -198,8 +190,8 @@ def check_film(exam: Exam, settings: Settings) -> None:
     long = [film for film in exam.films if film.frame_count >= FEWEST_FRAMES]
     if any(film.times_at(settings.frame_seconds) is None for film in long):
         raise MissingTimesError(
-            "The film does not say when its frames were taken. Give the time from one frame to "
-            "the next with --frame-seconds, such as 0.3."
+            "The series does not say when its frames were taken. Give the time from one frame "
+            "to the next with --frame-seconds, such as 0.3."
         )
 
 

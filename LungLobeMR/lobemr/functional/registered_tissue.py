@@ -1,4 +1,4 @@
-"""Telling parenchyma from vessels, edges and noise in a registered film."""
+"""Telling parenchyma from vessels, edges and noise in registered frames."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,9 +7,9 @@ from lobemr.functional.denoising import fill_in
 from lobemr.functional.signals import fit_columns
 from lobemr.functional.slice_rhythms import SliceRhythms
 
-# The maps reach this far beyond the lung, so that its outline can still be corrected.
+# The maps reach this far beyond the lung, so that its mask can still be corrected.
 _MARGIN_MM = 10
-# By pixels within the outline, from 0 outside it: how far a value there is trusted.
+# By pixels within the mask, from 0 outside it: how far a value there is trusted.
 _TRUST_BY_DEPTH = (0.005, 0.02, 0.15, 0.7, 1)
 _WIDEST_VESSEL_MM = 34
 _CROSS = ndimage.generate_binary_structure(2, 1)
@@ -41,7 +41,7 @@ def measure_noise(frames: np.ndarray, used: np.ndarray, lung: np.ndarray) -> tup
 
 
 class Tissue:
-    """What each pixel of the registered film holds, and how far its swings can be trusted."""
+    """What each pixel of the registered frames holds, and how far its amplitudes can be trusted."""
 
     def __init__(
         self, found: SliceRhythms, lung: np.ndarray, floor: float, pixel_mm: float
@@ -55,7 +55,7 @@ class Tissue:
         self.scatter = np.sqrt(np.float32(used / used.sum()) @ np.square(rest, out=rest))
         self.scatter = self.scatter.reshape(lung.shape)
         level = fitted[4].reshape(lung.shape)
-        # Swings are divided by it, and some exports set all around the lung to zero.
+        # Amplitudes are divided by it, and some exports set all around the lung to zero.
         self.level = np.maximum(level, max(0.25 * float(np.median(level[lung])), 1e-12))
         self.beating = np.hypot(fitted[2], fitted[3]).reshape(lung.shape)
         self.signal = np.sqrt(np.maximum(self.level**2 - floor**2, (0.2 * self.level) ** 2))
@@ -64,7 +64,7 @@ class Tissue:
         self.covered = outside <= _MARGIN_MM / pixel_mm + 0.5
         self.rim = ~ndimage.binary_erosion(lung, iterations=2, border_value=1)
 
-        # Beside an edge, the least error of registration looks like a swing.
+        # Beside an edge, the least error of registration looks like an amplitude.
         self.noise = max(float(np.median(self.scatter[lung])), 1e-3 * np.median(self.level[lung]))
         steps = ndimage.morphological_gradient(self.level, footprint=_CROSS) / self.level
         plain = 1 / (1 + np.minimum(steps / 0.3, 100) ** 4)
@@ -74,7 +74,7 @@ class Tissue:
         between_vessels = ndimage.uniform_filter(ndimage.grey_opening(self.level, 5), 3)
         excess = self.level / np.maximum(np.minimum(nearby, between_vessels), 1e-12) - 1
         alike = 1 / (1 + (np.clip(excess, 0, 100) / 0.15) ** 4)
-        # An outline is seldom right to the pixel.
+        # A mask is seldom right to the pixel.
         depth = ndimage.distance_transform_edt(lung)
         place = np.interp(depth, range(len(_TRUST_BY_DEPTH)), _TRUST_BY_DEPTH) * self.covered
         self.trust = (plain * calm * alike * place + 1e-6 * lung).astype(np.float32)

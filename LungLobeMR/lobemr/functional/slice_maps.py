@@ -23,7 +23,7 @@ from lobemr.functional.slice_rhythms import (
     find_rhythms,
 )
 from lobemr.functional.slice_signals import SliceSignals
-from lobemr.functional.swings import METHODS, Swings
+from lobemr.functional.swings import METHODS
 from lobemr.functional.warping import Motion
 
 _SMALLEST_LUNG_MM2 = 300
@@ -63,8 +63,8 @@ def measure_slice(
 
     `times` are in seconds and `spacing` in mm. `footward` is the direction of the feet along
     rows and columns. The maps are "ventilation" and "perfusion", each also with "_first" and
-    "_second" for the film's halves, "ventilation_delay", "pulse_phase", "blood_share",
-    "loop_correlation", "vessels" and "mean". The pulse is the one that the frames show.
+    "_second" for the series' halves and "_smooth" for levelling, "weight", "ventilation_delay",
+    "pulse_phase", "blood_share", "loop_correlation", "vessels" and "mean".
     """
     if len(frames) < FEWEST_FRAMES:
         return SliceMaps.left_out(f"too few frames: {len(frames)}, and {FEWEST_FRAMES} are needed")
@@ -74,7 +74,7 @@ def measure_slice(
     small_lung = window.shrink(lung[None])[0] > 0.5
     intensity = check_intensity(frames, lung)
     shrunk = intensity.restore(window.shrink(frames))
-    # A long film is large, and its start is all that is still needed at full size.
+    # A long series is large, and its start is all that is still needed at full size.
     frames = frames[:_FRAMES_KEPT].copy() if len(frames) > _FRAMES_KEPT else frames
     frames = intensity.restore(frames)
     try:
@@ -100,7 +100,7 @@ def measure_slice(
         name: np.where(reach, window.enlarge(values, 0), np.nan) for name, values in small.items()
     }
     maps["vessels"] = maps["vessels"] > 0.5
-    # Where there is next to no swing, its timing is noise.
+    # Where there is next to no amplitude, its timing is noise.
     least = (
         1.5 * tissue.noise * np.sqrt(8 / rhythms.used.sum()) / np.median(tissue.level[small_lung])
     )
@@ -117,7 +117,7 @@ def measure_slice(
 def _make_maps(
     found: SliceRhythms, tissue: Tissue, method: str, quality: SliceQuality
 ) -> dict[str, np.ndarray]:
-    rhythms, lung, dark = found.rhythms, tissue.lung, quality.too_dark
+    rhythms, lung = found.rhythms, tissue.lung
     # The methods look only at the lung, its margin and whatever may be a large vessel.
     looked_at = (tissue.covered | (tissue.level > 2.5 * tissue.shading)).ravel()
     series = tissue.series[:, looked_at]
@@ -128,43 +128,40 @@ def _make_maps(
         picture[looked_at] = values
         return picture.reshape(lung.shape)
 
-    maps = {"vessels": find_vessels(tissue, pulsing=rhythms.pulse is not None).astype(np.float32)}
-    parenchyma = Parenchyma(tissue, maps["vessels"] > 0)
-    maps["weight"] = parenchyma.weight
+    vessels = find_vessels(tissue, pulsing=rhythms.pulse is not None)
+    parenchyma = Parenchyma(tissue, vessels)
+    maps = {"vessels": vessels.astype(np.float32), "weight": parenchyma.weight}
     parts = {"": rhythms, "_first": rhythms.half(False), "_second": rhythms.half(True)}
     for ending, part in parts.items():
-        swings: Swings = METHODS[method](series, part, plain)
+        fitted = METHODS[method](series, part, plain)
         error = tissue.noise * np.sqrt(8 / part.used.sum())
         if rhythms.breath and not quality.no_ventilation:
             # Noise lifts a magnitude image, and flattens its amplitudes by as much.
-            relative = _in_step(as_picture(swings.breath) * tissue.level / tissue.signal**2, tissue)
+            breath = _in_step(as_picture(fitted.breath) * tissue.level / tissue.signal**2, tissue)
             noise = error / float(np.median(tissue.signal[lung]))
-            size, phase = _ventilation(
-                denoise(relative, tissue.trust, noise, tissue.covered), tissue
-            )
-            maps[f"ventilation{ending}"] = size
+            denoised = denoise(breath, tissue.trust, noise, tissue.covered)
+            maps[f"ventilation{ending}"], phase = _ventilation(denoised, tissue)
             if not ending:
-                # A small vessel adds to a pixel's signal, but is not diluted by the air.
-                relative *= np.exp(np.minimum(parenchyma.excess, 0.3))
-                relative -= coil_darkening(found, tissue)
-                maps["ventilation_smooth"] = _ventilation(parenchyma.smooth(relative), tissue)[0]
                 maps["ventilation_delay"] = 1000 * phase / (2 * np.pi * rhythms.breath.hertz)
-            if not ending and swings.loop_correlation is not None:
-                loops = as_picture(swings.loop_correlation)
+                # A small vessel adds to a pixel's signal, but is not diluted by the air.
+                breath *= np.exp(np.minimum(parenchyma.excess, 0.3))
+                breath -= coil_darkening(found, tissue)
+                maps["ventilation_smooth"] = _ventilation(parenchyma.smooth(breath), tissue)[0]
+            if not ending and fitted.loop_correlation is not None:
+                loops = as_picture(fitted.loop_correlation)
                 maps["loop_correlation"] = fill_in(loops, tissue.trust, 0.8)
         if not quality.no_perfusion:
-            swing = as_picture(swings.pulse) / tissue.shading
-            size, turn = _perfusion(swing, tissue, maps["vessels"] > 0, error)
-            if dark:
-                size = _pulse_of_vessels(swing, tissue, error)
+            pulse = _in_step(as_picture(fitted.pulse) / tissue.shading, tissue)
+            size, turn = _perfusion(pulse, tissue, vessels, error)
+            if quality.too_dark:
+                size = _pulse_of_vessels(pulse, tissue, error)
             maps[f"perfusion{ending}"] = 100 * size
             if not ending:
                 maps["pulse_phase"] = turn
-                along = (_in_step(swing, tissue) * np.exp(-1j * np.angle(turn))).real
-                along *= tissue.shading / tissue.level
-                smooth = np.maximum(parenchyma.smooth(along, _PERFUSION_POWER), 0)
-                maps["perfusion_smooth"] = 100 * np.where(maps["vessels"] + dark, size, smooth)
-                if not dark and (blood := _swing_of_blood(np.abs(swing), tissue)):
+                own = (pulse * np.exp(-1j * np.angle(turn))).real * tissue.shading / tissue.level
+                smooth = np.maximum(parenchyma.smooth(own, _PERFUSION_POWER), 0)
+                maps["perfusion_smooth"] = 100 * np.where(vessels | quality.too_dark, size, smooth)
+                if not quality.too_dark and (blood := _pulse_of_blood(np.abs(pulse), tissue)):
                     maps["blood_share"] = size / blood
     return maps
 
@@ -178,36 +175,35 @@ def _ventilation(smooth: np.ndarray, tissue: Tissue) -> tuple[np.ndarray, np.nda
 
 
 def _perfusion(
-    swing: np.ndarray, tissue: Tissue, vessels: np.ndarray, error: float
+    amplitude: np.ndarray, tissue: Tissue, vessels: np.ndarray, error: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pulse's swing, and its smooth complex value, whose angle is the phase."""
-    swing = _in_step(swing, tissue)
+    """Give the pulse's amplitude, and its smooth complex value, whose angle is the phase."""
     noise = error / float(np.median(tissue.shading[tissue.lung]))
-    smooth = denoise(swing, tissue.trust, noise, tissue.covered)
+    smooth = denoise(amplitude, tissue.trust, noise, tissue.covered)
     turn = fill_in(smooth, tissue.trust, 2)
     # Along the phase of its surroundings, noise averages out and leaves no floor.
     size = np.maximum((smooth * np.exp(-1j * np.angle(turn))).real, 0)
-    return np.where(vessels, np.abs(swing), size), turn
+    return np.where(vessels, np.abs(amplitude), size), turn
 
 
-def _pulse_of_vessels(swing: np.ndarray, tissue: Tissue, error: float) -> np.ndarray:
-    """Where only vessels show, their swing spread over the lung that they supply."""
-    size = np.sqrt(np.maximum(np.abs(swing) ** 2 - 2 * (error / tissue.shading) ** 2, 0))
+def _pulse_of_vessels(amplitude: np.ndarray, tissue: Tissue, error: float) -> np.ndarray:
+    """Spread the vessels' pulse over the lung that they supply, where nothing else shows."""
+    size = np.sqrt(np.maximum(np.abs(amplitude) ** 2 - 2 * (error / tissue.shading) ** 2, 0))
     return fill_in(size, tissue.covered.astype(np.float32), _SUPPLIED_MM / tissue.pixel_mm)
 
 
-def _in_step(swing: np.ndarray, tissue: Tissue) -> np.ndarray:
-    """Turned so that the lung as a whole has phase 0."""
-    common = (swing * tissue.trust)[tissue.lung].sum()
-    return (swing * np.exp(-1j * np.angle(common))).astype(np.complex64)
+def _in_step(amplitude: np.ndarray, tissue: Tissue) -> np.ndarray:
+    """Turn complex amplitudes so that the lung as a whole has phase 0."""
+    common = (amplitude * tissue.trust)[tissue.lung].sum()
+    return (amplitude * np.exp(-1j * np.angle(common))).astype(np.complex64)
 
 
-def _swing_of_blood(swing: np.ndarray, tissue: Tissue) -> float | None:
-    """The swing of pixels that are all blood: the inside of a large vessel, if there is one."""
-    lung = np.percentile(swing[tissue.lung], 70)
-    blood = (tissue.level > 2.5 * tissue.shading) & (swing > 4 * lung)
-    # An edge that the heart moves swings too, but is thin.
+def _pulse_of_blood(amplitude: np.ndarray, tissue: Tissue) -> float | None:
+    """Measure the amplitude inside a large vessel, where a pixel is all blood, if there is one."""
+    lung = np.percentile(amplitude[tissue.lung], 70)
+    blood = (tissue.level > 2.5 * tissue.shading) & (amplitude > 4 * lung)
+    # An edge that the heart moves pulses too, but is thin.
     inside = ndimage.binary_erosion(blood & (tissue.beating > tissue.scatter), np.ones((3, 3)))
     if inside.sum() * tissue.pixel_mm**2 < 40:
         return None
-    return float(np.percentile(swing[inside], 75))
+    return float(np.percentile(amplitude[inside], 75))

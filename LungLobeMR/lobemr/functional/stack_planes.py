@@ -1,10 +1,9 @@
 """Which film, and which of its frames, each plane of an exam's stack shows."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import ndimage
 
+from lobemr.exams.assembly import with_frames
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film
 from lobemr.exams.frame_choice import frames_to_inspect
@@ -41,26 +40,17 @@ def place_picture(
     ]
 
 
-def with_frames_that_fit(exam: Exam, outline: Volume) -> Exam:
-    """The exam at the frames that an outline was drawn on, where mid-breath clearly fits worse."""
+def with_frames_that_fit(exam: Exam, mask: Volume) -> Exam:
+    """Move an exam to the frames that a mask was drawn on, where mid-breath clearly fits worse."""
     frames = tuple(
-        _best_frame(film, frame, resample(outline, film.grid, linear=False).voxels[0] != 0)
+        _best_frame(film, frame, resample(mask, film.grid, linear=False).voxels[0] != 0)
         for film, frame in zip(exam.films, exam.frames, strict=True)
     )
-    axis, slice_of_plane = find_planes(exam)
-    voxels = exam.stack.voxels.copy()
-    for plane, number in enumerate(slice_of_plane):
-        if frames[number] != exam.frames[number]:
-            film = exam.films[number]
-            picture = film.read_frames([frames[number]])[0]
-            voxels.swapaxes(0, axis)[plane] = place_picture(
-                picture, film, exam.stack.grid, axis, plane, 0
-            )
-    return replace(exam, stack=exam.stack.with_voxels(voxels), frames=frames)
+    return with_frames(exam, frames)
 
 
 def _best_frame(film: Film, usual: int, lung: np.ndarray) -> int:
-    """The frame that is darkest just inside the outline, against just outside."""
+    """Find the frame that is darkest just inside the mask, against just outside."""
     steps = max(round(6 / film.grid.spacing[1]), 1)
     outside = ndimage.binary_dilation(lung, iterations=steps) & ~lung
     inside = lung & ~ndimage.binary_erosion(lung, iterations=steps)
@@ -71,6 +61,6 @@ def _best_frame(film: Film, usual: int, lung: np.ndarray) -> int:
     wall, edge = (np.nan_to_num(frames[:, ring]).mean(axis=1) for ring in (outside, inside))
     contrast = wall - edge
     best = int(contrast.argmax())
-    # An outline that follows no edge, such as a box within the lung, prefers no frame.
+    # A mask that follows no edge, such as a box within the lung, prefers no frame.
     clear = contrast[best] > max(1.08 * contrast[0], 0.25 * wall[best])
     return numbers[best] if clear else usual
