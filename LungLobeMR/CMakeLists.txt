@@ -411,7 +411,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/requirements.py
   lobemr/training/running.py
   lobemr/training/scoring.py
-  lobemr/training/set_tasks.py
   lobemr/training/site/__init__.py
   lobemr/training/site/cohort.py
   lobemr/training/site/compact_tasks.py
@@ -458,6 +457,7 @@ set(MODULE_PYTHON_RESOURCES
   lobemr/recipes/pusterla-cpu.toml
   lobemr/recipes/pusterla.toml
   lobemr/recipes/self-training.toml
+  lobemr/recipes/totalsegmentator.toml
   lobemr/reports/report.css
   lobemr/tables/page.css
   )

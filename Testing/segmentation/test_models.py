@@ -5,12 +5,18 @@ import shutil
 import pytest
 
 from lobemr.errors import InputError
+from lobemr.segmentation.lobes import FrameSettings
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
 
 
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(SHIPPED_MODELS / "lobes", tmp_path / "Müller 肺, 1")
+
+
+def rewrite(folder, **changes):
+    description = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(description | changes))
 
 
 def test_a_copied_model_loads_from_any_path(folder, models):
@@ -24,10 +30,30 @@ def test_a_changed_network_is_refused(folder):
 
 
 def test_a_model_from_a_later_version_is_refused(folder):
-    description = json.loads((folder / "model.json").read_text())
-    (folder / "model.json").write_text(json.dumps({**description, "format_version": 99}))
+    rewrite(folder, format_version=99)
     with pytest.raises(InputError, match="newer"):
         load_models([folder])
+
+
+@pytest.mark.parametrize(
+    ("trained", "run"),
+    [
+        ({}, FrameSettings((0.3, 0.3), (2, 1), hides_faint_vessels=True)),
+        ({"real_vessels": True}, FrameSettings((0.3, 0), (2, 2), False)),
+        ({"learnt_from_mr": True}, FrameSettings((0, 0), (1, 1), False)),
+        ({"real_vessels": True, "learnt_from_mr": True}, FrameSettings((0, 0), (2, 2), False)),
+    ],
+)
+def test_a_lobe_model_of_format_1_is_run_as_it_was(folder, trained, run):
+    rewrite(folder, format_version=1, settings=trained)
+    assert load_models([folder]).lobes.settings(FrameSettings) == run
+
+
+@pytest.mark.parametrize("settings", [{"passes": [3, 1]}, {"atlas_shares": 0.3}, {"other": 1}, []])
+def test_damaged_settings_are_refused(folder, settings):
+    rewrite(folder, settings=settings)
+    with pytest.raises(InputError, match="damaged"):
+        load_models([folder]).lobes.settings(FrameSettings)
 
 
 def test_a_folder_that_is_no_model_is_refused(tmp_path):

@@ -14,6 +14,7 @@ from lobemr.errors import InputError
 from lobemr.evaluation.metrics import dice
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
+from lobemr.segmentation.lobes import FrameSettings
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
 from lobemr.storage.locking import locked
 from lobemr.training.data import add_replay, check_data
@@ -76,10 +77,19 @@ def test_the_shipped_lobe_recipe_learns_and_names_its_data(tmp_path):
     assert mixed["lung"] == shipped["lung"] and mixed["lobes"] != shipped["lobes"]
 
 
-def test_the_shipped_lung_recipe_also_takes_a_set_from_synth(training_set, tmp_path):
-    (model,) = train("lung", training_set, tmp_path, widths=[4, 8], batch_size=2, **TINY)
-    assert load_models([model]).lung.folder == model
-    assert len(description(model)["training_data"][0]["subjects"]) == 1
+def test_all_three_networks_train_on_a_set_from_synth(training_set, tmp_path):
+    brief = {"widths": [4, 8], "batch_size": 1, "steps": 2, "validation_samples": 1}
+    recipe = recipe_of("totalsegmentator", training_set, tmp_path, **brief)
+    trained = run_recipe(recipe, Reporter())
+    models = load_models([recipe.model])
+    assert [models.lung.folder, models.chest.folder, models.lobes.folder] == trained
+    assert all(len(description(model)["training_data"][0]["subjects"]) == 1 for model in trained)
+    assert models.lobes.settings(FrameSettings) == load_models().lobes.settings(FrameSettings)
+    # Each CT keeps its own vessels, within its own lungs.
+    cache = tmp_path / "lobes" / "cache"
+    for moved in (cache / "moved").iterdir():
+        (vessels,), sides = np.load(moved), np.load(cache / "lobes" / moved.name)[0]
+        assert vessels.any() and not vessels[sides == 0].any()
 
 
 @pytest.mark.parametrize(
@@ -317,7 +327,7 @@ def test_a_run_begun_from_the_models_of_an_older_version_resumes(chests, tmp_pat
     _, lobes = train("self-training", tmp_path / "mr", run, **brief)
     assert list(labels.parent.iterdir()) == [labels]
     assert description(lobes)["training"]["started_from"].startswith("6da989")
-    assert description(lobes)["settings"] == {"learnt_from_mr": True}
+    assert description(lobes)["settings"] == {"atlas_shares": [0, 0], "hides_faint_vessels": False}
 
 
 def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path):
@@ -329,7 +339,7 @@ def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path)
     models = load_models([tmp_path / "run"])
     assert (models.lung.folder, models.lobes.folder) == (lung, lobes)
     assert description(lung)["training"]["step"] == 1
-    assert description(lobes)["settings"] == {"real_vessels": True, "learnt_from_mr": True}
+    assert models.lobes.settings(FrameSettings) == FrameSettings([0, 0], [2, 2], False)
     found = lobemr.segment(chests[2].image, models=models).labels
     assert dice(found.voxels, chests[2].lobes.voxels) > 0.8
 

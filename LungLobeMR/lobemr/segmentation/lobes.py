@@ -15,8 +15,6 @@ from lobemr.images.volume import Volume
 from lobemr.segmentation.average_lobes import atlas_chances, cross_section_chances, is_cross_section
 from lobemr.segmentation.models import Network
 
-# The atlas steadies the network where that has little to go on, as in a few slices.
-_ATLAS_SHARE = 0.3
 # Noise alone is near 0, breath-hold gradient echo below 0.9, and clear vessels above 1.2.
 _SKEW_FROM_NONE_TO_CLEAR = (0.85, 1.35)
 _LEAST_CELLS = 200
@@ -32,10 +30,19 @@ class Division(NamedTuple):
 
 @dataclass(frozen=True)
 class FrameSettings:
-    # A network that learnt from a site's own MR knows its noise, and its patients.
-    learnt_from_mr: bool = False
-    # One that has seen real vessels tells them from noise by itself, however faint they are.
-    real_vessels: bool = False
+    """How a lobe network is run. Each pair is for an image with no vessels, and with clear ones."""
+
+    # The atlas steadies the network where that has little to go on, as in a few slices.
+    atlas_shares: tuple[float, float] = (0.3, 0.3)
+    # The answer sways with where the cells fall, so a second pass shifts them by one.
+    passes: tuple[int, int] = (2, 1)
+    # Vessels then count only as far as the image clearly shows them.
+    hides_faint_vessels: bool = True
+
+    def __post_init__(self) -> None:
+        (none, clear), (first, second) = self.atlas_shares, self.passes
+        if not (0 <= none <= 1 and 0 <= clear <= 1 and {first, second} <= {1, 2}):
+            raise ValueError("The atlas's shares or the passes are out of range.")
 
 
 def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
@@ -53,25 +60,15 @@ def find_lobes(image: Volume, sides: np.ndarray, network: Network) -> Division:
 
 def predict_chances(inputs: np.ndarray, network: Network) -> np.ndarray:
     """Predict each lobe's chance in the frame."""
-
-    def predict(channels: np.ndarray) -> np.ndarray:
-        return chances_by_lung(network.scores(channels[None])[0])
-
-    def predict_twice(channels: np.ndarray) -> np.ndarray:
-        # The answer sways with where the cells fall: shift by one.
-        shifted = np.roll(predict(np.roll(channels, (1, 2, 2), (1, 2, 3))), -1, (1, 2, 3))
-        return (predict(channels) + shifted) / 2
-
     settings = network.settings(FrameSettings)
-    if settings.learnt_from_mr:
-        return predict_twice(inputs) if settings.real_vessels else predict(inputs)
     trust = vessel_visibility(linear_contrast(inputs[-1]), inputs[0] + inputs[1])
-    if settings.real_vessels:
-        chances, vote = predict_twice(inputs), _ATLAS_SHARE * (1 - trust)
-    else:
-        # For any other network, vessels count only as far as the image clearly shows them.
+    if settings.hides_faint_vessels:
         inputs = np.concatenate([inputs[:-1], trust * inputs[-1:]])
-        chances, vote = predict_twice(inputs) if trust < 1 else predict(inputs), _ATLAS_SHARE
+    chances = chances_by_lung(network.scores(inputs[None])[0])
+    if settings.passes[trust == 1] == 2:
+        shifted = chances_by_lung(network.scores(np.roll(inputs, (1, 2, 2), (1, 2, 3))[None])[0])
+        chances = (chances + np.roll(shifted, -1, (1, 2, 3))) / 2
+    vote = float(np.interp(trust, (0, 1), settings.atlas_shares))
     return (1 - vote) * chances + vote * atlas_chances()
 
 

@@ -10,7 +10,7 @@ from lobemr.errors import InputError
 from lobemr.storage.staging import staged_file
 from lobemr.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, NETWORK, WEIGHTS = "model.json", "model.onnx", "weights.safetensors"
 
 # The preparations that a network may expect of its input.
@@ -26,6 +26,10 @@ TASK_OF = {
     IMAGE_AND_MASK: "lobes",
     IMAGE_ALONE: "lobes",
 }
+# A lobe network that has seen real vessels tells them from noise, however faint they are.
+REAL_VESSELS = {"atlas_shares": (0.3, 0), "passes": (2, 2), "hides_faint_vessels": False}
+# One that learnt from a site's own MR knows its noise, and its patients.
+LEARNT_FROM_MR = {"atlas_shares": (0, 0), "hides_faint_vessels": False}
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,12 @@ def read_model_folder(folder: Path) -> ModelFolder:
         raise InputError(f"{folder / DESCRIPTION} is damaged. Copy the model again.") from error
     if too_new or not known:
         raise InputError(f"The model in {folder} needs a newer LungLobeMR than {VERSION}.")
+    settings = description.setdefault("settings", {})
+    if description["format_version"] == 1 and task == "lobes" and isinstance(settings, dict):
+        # Format 1 said how a lobe network was trained, and left the rest to the code.
+        mr, real = (settings.pop(key, False) for key in ("learnt_from_mr", "real_vessels"))
+        settings |= LEARNT_FROM_MR | {"passes": (1, 1)} if mr else {}
+        settings |= REAL_VESSELS | (LEARNT_FROM_MR if mr else {}) if real else {}
     network = (folder / NETWORK).read_bytes()
     if _sha256(network) != expected:
         raise InputError(f"{folder / NETWORK} does not match its hash. Copy the model again.")

@@ -1,7 +1,7 @@
 """From a stack in any orientation to lungs or lobes on its grid."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from lobemr.fissures.kinds import mark_undivided
 from lobemr.images.orientation import reorient
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
-from lobemr.results.flags import Flag
 from lobemr.results.opacities import encode_opacities, flag_opacities, list_opacities
+from lobemr.results.result import Result
 from lobemr.segmentation.chest import Chest, examine_chest
 from lobemr.segmentation.chest_frame import FLUID
 from lobemr.segmentation.findings import choose_situs, list_findings
@@ -29,28 +29,6 @@ from lobemr.segmentation.upright import UprightView
 _CUT_OFF_SHARE = 0.002
 
 
-@dataclass(frozen=True)
-class Segmentation:
-    """`labels` holds the label values of `anatomy.structures` on the image's grid."""
-
-    labels: Volume
-    anatomy: Anatomy
-    # SHA-256 of each network that ran, by task: "lung", "chest", "lobes".
-    model_hashes: dict[str, str]
-    # Mean probability of the predicted lung, from 0.5 to 1; None when the outline was given.
-    lung_certainty: float | None
-    # A lone slice whose header says axial was read as the coronal picture it appears to be.
-    plane_overruled: bool = False
-    # Flags for what the image shows and the labels do not.
-    findings: tuple[Flag, ...] = ()
-    # By lobe key, the Dice with the true lobe that the networks expect. Empty for lungs alone.
-    confidence: dict[str, float] = field(default_factory=dict)
-    # By voxel, the percent chance that it belongs to another lobe of its lung.
-    doubt: Volume | None = None
-    # Consolidation and effusion, coded as `results.opacities` says. None if none was looked for.
-    opacities: Volume | None = None
-
-
 def segment_volume(
     image: Volume,
     *,
@@ -60,7 +38,7 @@ def segment_volume(
     absent: str | Iterable[str] = (),
     models: Models | None = None,
     progress: Callable[[float, str], None] | None = None,
-) -> Segmentation:
+) -> Result:
     """Segment `image`, with the options of `lobemr.segment`."""
     report = progress or (lambda share, step: None)
     declared = Declared.parse(situs, absent)
@@ -108,8 +86,18 @@ def segment_volume(
         codes = _code_opacities(view, chest, in_space, sides, mask_given=given is not None)
         opacities = on_input(codes)
         findings += tuple(flag_opacities(list_opacities(opacities, labels, anatomy), labels))
-    return Segmentation(
-        labels, anatomy, hashes, certainty, flat, findings, confidence, doubt, opacities
+    return Result(
+        labels,
+        anatomy,
+        image,
+        hashes,
+        lung_certainty=certainty,
+        confidence=confidence,
+        doubt=doubt,
+        opacities=opacities,
+        plane_overruled=flat,
+        findings=findings,
+        lung_mask_given=given is not None,
     )
 
 

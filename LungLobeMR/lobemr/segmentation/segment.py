@@ -1,6 +1,7 @@
 """From an exam to a result, in one call."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -72,22 +73,13 @@ def segment(
     notes = exam.notes
     if lung_mask is None and isinstance(models.lung, FuzzyClusters):
         notes += (f"The lungs were found by spatial fuzzy c-means ({models.lung}).",)
-    return Result(
-        found.labels,
-        found.anatomy,
-        image=exam.stack,
-        model_hashes=found.model_hashes,
+    return replace(
+        found,
         frames=exam.frames if exam.is_time_series else None,
         sources=exam.sources,
         notes=notes,
         inputs=inputs,
-        lung_certainty=found.lung_certainty,
-        confidence=found.confidence,
-        doubt=found.doubt,
-        opacities=found.opacities,
-        plane_overruled=found.plane_overruled,
         findings=(*found.findings, *find_exam_flags(exam)),
-        lung_mask_given=lung_mask is not None,
     )
 
 

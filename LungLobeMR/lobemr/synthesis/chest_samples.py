@@ -18,7 +18,7 @@ _LOBE_MAP_STEP = 2
 _PIXELS = (76, 72)
 _PIXEL_MM = 5.4
 # Solid lower lobes and effusions are the hardest to tell apart.
-_DISEASES = {"none": 0.08, "solid": 0.38, "collapse": 0.28, "effusion": 0.22, "removed": 0.04}
+_DISEASES = {"none": 0.08, "solid": 0.42, "collapse": 0.24, "effusion": 0.22, "removed": 0.04}
 
 
 def lobes_on_canvas(lobes: Volume) -> np.ndarray:
@@ -99,15 +99,15 @@ class ChestSample:
             return self._lobe_map.take(_cells(places, step, self._lobe_map.shape))
 
         lungs = SickLungs(points, on_left, lobes_at, self._lumps[0].take(voxels), rng)
+        indices = np.unravel_index(voxels, self._lumps.shape[1:])
+        places = np.stack([axis[at] for axis, at in zip(self._axes, indices, strict=True)])
+        places[0] += (planes - 0.5) * self._thickness / 2
         if self._disease == "collapse" or (self._disease == "solid" and rng.random() < 0.1):
             lungs.collapse_lobe()
         if self._disease == "solid":
             for _ in range(1 + (rng.random() < 0.2)):
-                lungs.consolidate_lobe()
+                lungs.consolidate_lobe(places)
         if self._disease == "effusion":
-            indices = np.unravel_index(voxels, self._lumps.shape[1:])
-            places = np.stack([axis[at] for axis, at in zip(self._axes, indices, strict=True)])
-            places[0] += (planes - 0.5) * self._thickness / 2
             lungs.add_effusion(self._sick_on_left, places)
             if rng.random() < 0.2:
                 lungs.add_effusion(not self._sick_on_left, places)

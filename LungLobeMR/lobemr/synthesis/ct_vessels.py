@@ -24,16 +24,19 @@ _BLOOD_HU = 40
 _LEAST_VOXELS = 2000
 
 
-def lobes_and_blood(ct: Volume, network: Network, spacing: np.ndarray) -> np.ndarray:
-    """Layers of bytes at `spacing`: a CT's model-labelled lobes, and its share of blood."""
-    ct = reorient(ct)
-    coarse, fine = (respace(ct, np.full(3, mm), linear=True) for mm in (_OUTLINE_MM, _FINE_MM))
-    outline = resample(coarse.with_voxels(label_ct(coarse).sides), fine.grid, linear=False)
+def lobes_and_blood(ct: Volume, source: Network | Volume, spacing: np.ndarray) -> np.ndarray:
+    """Stack a CT's lobes, given or model-labelled, and its share of blood as bytes at `spacing`."""
+    coarse, fine = (
+        respace(reorient(ct), np.full(3, mm), linear=True) for mm in (_OUTLINE_MM, _FINE_MM)
+    )
+    outline = source if isinstance(source, Volume) else coarse.with_voxels(label_ct(coarse).sides)
+    outline = resample(outline, fine.grid, linear=False)
     box = bounding_box(outline.voxels > 0, 4)
-    fine, sides = fine.cropped(box), outline.voxels[box]
-    blood = _blood_share(fine.voxels.astype(np.float32), sides > 0)
-    picture = fine.with_voxels(np.where(sides > 0, blood, 1))
-    lobes = _between_vessels(find_lobes(picture, sides, network).labels, blood)
+    fine, lobes = fine.cropped(box), outline.voxels[box]
+    blood = _blood_share(fine.voxels.astype(np.float32), lobes > 0)
+    if isinstance(source, Network):
+        picture = fine.with_voxels(np.where(lobes > 0, blood, 1))
+        lobes = _between_vessels(find_lobes(picture, lobes, source).labels, blood)
     return np.stack(
         [
             respace(fine.with_voxels(lobes), spacing, linear=False).voxels,

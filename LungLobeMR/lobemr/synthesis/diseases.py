@@ -13,7 +13,7 @@ from lobemr.synthesis.fields import log_uniform
 
 # By lobe label. The middle lobe is small, and the one that collapses most.
 _CLASS_OF_LOBE = (0, UPPER, LOWER, UPPER, MIDDLE, LOWER)
-_CHANCE_TO_BE_SOLID = (0.11, 0.3, 0.14, 0.15, 0.3)
+_CHANCE_TO_BE_SOLID = (0.08, 0.35, 0.1, 0.12, 0.35)
 _CHANCE_TO_COLLAPSE = (0.06, 0.1, 0.1, 0.65, 0.09)
 # Where each lobe shrinks to, as a direction: toward the back, the feet and the mediastinum.
 _COLLAPSES_TOWARD = {
@@ -48,12 +48,18 @@ class SickLungs:
         self._lobes = lobes_at(points + self._slip)
         self.classes = np.full(len(on_left), USUAL, np.uint8)
 
-    def consolidate_lobe(self) -> None:
+    def consolidate_lobe(self, places: np.ndarray) -> None:
         """Turn a lobe solid: throughout, but for a little air, or only on one side of a front."""
         rng = self._rng
         lobe = 1 + rng.choice(5, p=_CHANCE_TO_BE_SOLID)
         inside = np.flatnonzero((self._lobes == lobe) & (self._on_left == (lobe < 3)))
         if len(inside) < _FEWEST_POINTS:
+            return
+        if _CLASS_OF_LOBE[lobe] == LOWER and rng.random() < 0.35:
+            # An oblique fissure can be nearly a plane. It bulges upward, where fluid would sag.
+            normal = (1, np.tan(rng.uniform(0.6, 1.1)), rng.normal(0, 0.15))
+            bow, share = -rng.uniform(0.0008, 0.004), rng.uniform(0.35, 0.6)
+            self.classes[self._below_level(lobe < 3, places, normal, bow, share)] = LOWER
             return
         kind = rng.random()
         share = 1 if kind < 0.7 else rng.uniform(0.8, 1) if kind < 0.85 else rng.uniform(0.2, 0.6)
@@ -111,15 +117,22 @@ class SickLungs:
         `places` are the points in the scanner, where a level is flat however the body is warped.
         """
         rng = self._rng
+        # Most patients lie on their backs, and few levels slope as an oblique fissure does.
+        tilt = rng.uniform(-0.1, 0.6 if rng.random() < 0.35 else np.pi / 2 + 0.1)
+        normal, bow = (np.cos(tilt), np.sin(tilt), rng.normal(0, 0.02)), rng.uniform(-0.008, 0.01)
+        if np.count_nonzero(self._on_left == on_left) >= _FEWEST_POINTS:
+            fluid = self._below_level(on_left, places, normal, max(bow, 0), rng.uniform(0.07, 0.62))
+            self.classes[fluid] = FLUID
+
+    def _below_level(
+        self, on_left: bool, places: np.ndarray, normal: tuple[float, ...], bow: float, share: float
+    ) -> np.ndarray:
+        """Find the `share` of a lung beyond a plane, whose edges rise by `bow` per mm²."""
         lung = np.flatnonzero(self._on_left == on_left)
-        if len(lung) < _FEWEST_POINTS:
-            return
-        tilt = rng.uniform(-0.1, np.pi / 2 + 0.1)
-        depth = np.array([np.cos(tilt), np.sin(tilt), rng.normal(0, 0.02)]) @ places[:, lung]
-        across = places[2, lung] - places[2, lung].mean()
-        outward = across * (1 if on_left else -1) + rng.uniform(0, 30)
-        depth += max(rng.uniform(-0.008, 0.01), 0) * outward**2
-        self.classes[lung[depth > np.quantile(depth, 1 - rng.uniform(0.07, 0.62))]] = FLUID
+        outward = (places[2, lung] - places[2, lung].mean()) * (1 if on_left else -1)
+        outward += self._rng.uniform(0, 30) * (bow > 0)
+        depth = np.divide(normal, np.linalg.norm(normal)) @ places[:, lung] + bow * outward**2
+        return lung[depth > np.quantile(depth, 1 - share)]
 
     def remove_lung(self, on_left: bool) -> None:
         self.classes[self._on_left == on_left] = FLUID

@@ -1,9 +1,9 @@
 """The tasks that a config can name, the settings for training one network, and their limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from lobemr.errors import InputError
 from lobemr.segmentation import model_folder
@@ -55,6 +55,49 @@ KINDS = {
 }
 
 
+_Rule = tuple[Callable[[Any], bool], str]
+
+
+def _whole(least: int, most: int) -> _Rule:
+    return (
+        lambda value: type(value) is int and least <= value <= most,
+        f"a whole number from {least:,} to {most:,}",
+    )
+
+
+def _number(least: float, most: float) -> _Rule:
+    return (
+        lambda value: type(value) in (int, float) and least <= value <= most,
+        f"a number from {least:g} to {most:g}",
+    )
+
+
+def _list(rule: _Rule, fewest: int, most: int) -> _Rule:
+    count = most if fewest == most else f"up to {most}"
+    return (
+        lambda values: (
+            isinstance(values, list) and fewest <= len(values) <= most and all(map(rule[0], values))
+        ),
+        f"a list in square brackets of {count}, each {rule[1]}",
+    )
+
+
+_Switch = Annotated[bool, (lambda value: isinstance(value, bool), "true or false")]
+_Count = Annotated[int, _whole(1, 10**8)]
+_Sizes = Annotated[list[float], _list(_number(0, 100), 1, 20)]
+_Window = Annotated[list[int], _list(_whole(1, 512), 3, 3)]
+_Margin = Annotated[list[int], _list(_whole(0, 256), 3, 3)]
+_BALLS = _list(_list(_number(-1e5, 1e5), 4, 4), 0, 100)
+_UNSURE: _Rule = (
+    lambda table: isinstance(table, dict) and all(map(_BALLS[0], table.values())),
+    "a table that gives a CT's id a list of balls, each [R, A, S, radius]",
+)
+_SPACING: _Rule = (
+    lambda value: _number(0.5, 20)[0](value) or _number(0, 0)[0](value),
+    "a number from 0.5 to 20, or 0 for the acquired voxels",
+)
+
+
 @dataclass(frozen=True)
 class TrainingConfig:
     """One network's settings, as in docs/training.md. Its Kind lists those that count."""
@@ -62,41 +105,42 @@ class TrainingConfig:
     task: str
     data: Path
     output: Path
-    steps: int
-    batch_size: int
-    learning_rate: float
+    steps: _Count
+    batch_size: Annotated[int, _whole(1, 1024)]
+    learning_rate: Annotated[float, _number(1e-12, 100)]
     # May be empty with `start_from`, whose model then decides.
-    widths: list[int] = field(default_factory=list)
+    widths: Annotated[list[int], _list(_whole(1, 2048), 0, 9)] = field(default_factory=list)
     start_from: Path | None = None
-    seed: int = 0
-    validate_every: int = 500
-    validation_samples: int = 96
-    unsure: dict[str, list[list[float]]] = field(default_factory=dict)
-    real_vessels: bool = False
+    seed: Annotated[int, _whole(0, 2**32 - 1)] = 0
+    validate_every: _Count = 500
+    validation_samples: Annotated[int, _whole(1, 2000)] = 96
+    unsure: Annotated[dict[str, list[list[float]]], _UNSURE] = field(default_factory=dict)
+    real_vessels: _Switch = False
 
     labels: Path | None = None
     labels_from: Path | None = None
-    only_corrected: bool = False
-    replay: float = 0.0
+    only_corrected: _Switch = False
+    replay: Annotated[float, _number(0, 0.9)] = 0.0
 
-    matrix: int = MATRIX
-    high_pass: bool = True
-    short_run: bool = False
-    thicknesses_mm: list[float] = field(default_factory=lambda: list(THICKNESSES_MM))
-    sigmas: list[float] = field(default_factory=lambda: list(SIGMAS))
+    matrix: Annotated[int, _whole(16, MATRIX)] = MATRIX
+    high_pass: _Switch = True
+    short_run: _Switch = False
+    thicknesses_mm: _Sizes = field(default_factory=lambda: list(THICKNESSES_MM))
+    sigmas: _Sizes = field(default_factory=lambda: list(SIGMAS))
 
-    spacing_mm: float = 1.0
-    window: list[int] = field(default_factory=lambda: [96, 96, 96])
-    inference_window: list[int] = field(default_factory=lambda: [128, 128, 128])
-    padding: list[int] = field(default_factory=lambda: [10, 10, 10])
-    border: list[int] = field(default_factory=lambda: [1, 0, 0])
-    weight_decay: float = 1e-6
+    spacing_mm: Annotated[float, _SPACING] = 1.0
+    window: _Window = field(default_factory=lambda: [96, 96, 96])
+    inference_window: _Window = field(default_factory=lambda: [128, 128, 128])
+    padding: _Margin = field(default_factory=lambda: [10, 10, 10])
+    border: _Margin = field(default_factory=lambda: [1, 0, 0])
+    weight_decay: Annotated[float, _number(0, 1)] = 1e-6
 
     def __post_init__(self) -> None:
         kind_of(self.task)
-        for name, (fits, wanted) in _RULES.items():
-            if not fits(getattr(self, name)):
-                raise InputError(f"{name} must be {wanted}.")
+        for setting in fields(self):
+            for fits, wanted in getattr(setting.type, "__metadata__", ()):
+                if not fits(getattr(self, setting.name)):
+                    raise InputError(f"{setting.name} must be {wanted}.")
         variants_of(self.thicknesses_mm, self.sigmas)
         if self.widths or not self.start_from:
             self._check_widths()
@@ -147,64 +191,3 @@ def kind_of(task: object) -> Kind:
     if not isinstance(task, str) or task not in KINDS:
         raise InputError(f"task is {task!r}; it must be one of {', '.join(KINDS)}.")
     return KINDS[task]
-
-
-_Rule = tuple[Callable[[Any], bool], str]
-
-
-def _whole(least: int, most: int) -> _Rule:
-    return (
-        lambda value: type(value) is int and least <= value <= most,
-        f"a whole number from {least:,} to {most:,}",
-    )
-
-
-def _number(least: float, most: float) -> _Rule:
-    return (
-        lambda value: type(value) in (int, float) and least <= value <= most,
-        f"a number from {least:g} to {most:g}",
-    )
-
-
-def _list(rule: _Rule, fewest: int, most: int) -> _Rule:
-    count = most if fewest == most else f"up to {most}"
-    return (
-        lambda values: (
-            isinstance(values, list) and fewest <= len(values) <= most and all(map(rule[0], values))
-        ),
-        f"a list in square brackets of {count}, each {rule[1]}",
-    )
-
-
-_SWITCH: _Rule = (lambda value: isinstance(value, bool), "true or false")
-_BALLS = _list(_list(_number(-1e5, 1e5), 4, 4), 0, 100)
-_RULES: dict[str, _Rule] = {
-    "steps": _whole(1, 10**8),
-    "batch_size": _whole(1, 1024),
-    "learning_rate": _number(1e-12, 100),
-    "widths": _list(_whole(1, 2048), 0, 9),
-    "seed": _whole(0, 2**32 - 1),
-    "validate_every": _whole(1, 10**8),
-    "validation_samples": _whole(1, 2000),
-    "unsure": (
-        lambda table: isinstance(table, dict) and all(map(_BALLS[0], table.values())),
-        "a table that gives a CT's id a list of balls, each [R, A, S, radius]",
-    ),
-    "real_vessels": _SWITCH,
-    "only_corrected": _SWITCH,
-    "matrix": _whole(16, MATRIX),
-    "high_pass": _SWITCH,
-    "short_run": _SWITCH,
-    "replay": _number(0, 0.9),
-    "thicknesses_mm": _list(_number(0, 100), 1, 20),
-    "sigmas": _list(_number(0, 100), 1, 20),
-    "spacing_mm": (
-        lambda value: _number(0.5, 20)[0](value) or _number(0, 0)[0](value),
-        "a number from 0.5 to 20, or 0 for the acquired voxels",
-    ),
-    "window": _list(_whole(1, 512), 3, 3),
-    "inference_window": _list(_whole(1, 512), 3, 3),
-    "padding": _list(_whole(0, 256), 3, 3),
-    "border": _list(_whole(0, 256), 3, 3),
-    "weight_decay": _number(0, 1),
-}

@@ -8,9 +8,9 @@ from lobemr.segmentation.model_folder import IMAGE_AND_MASK
 from lobemr.segmentation.pusterla.pictures import PictureFrame, network_input
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.training.config import TrainingConfig
-from lobemr.training.set_tasks import subjects_in_set
 from lobemr.training.site.exams import Labelled, SiteExam
 from lobemr.training.site.prepared_exams import Stack, Stacks
+from lobemr.training.subjects import subjects_in_set
 from lobemr.training.warps import warp_picture
 
 # The noise's SD is drawn up to this share of the picture's own.

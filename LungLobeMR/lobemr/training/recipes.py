@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
+from lobemr.segmentation.model_folder import TASK_OF
 from lobemr.segmentation.models import SHIPPED_MODELS
 from lobemr.training.config import CT, MR, PATHS, TrainingConfig, kind_of
 
@@ -26,8 +27,9 @@ class Recipe:
 
     @property
     def model(self) -> Path:
-        """What to segment with: a lung and a lobe model together, or else the last stage's."""
-        if sorted(config.kind.finds_lobes for config in self.stages.values()) == [False, True]:
+        """What to segment with: models of different tasks together, or else the last stage's."""
+        tasks = [TASK_OF[config.kind.preprocessing] for config in self.stages.values()]
+        if len(set(tasks)) == len(tasks) > 1:
             return self.output
         return list(self.stages.values())[-1].output / MODEL
 

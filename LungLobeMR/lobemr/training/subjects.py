@@ -1,5 +1,6 @@
 """The subjects of a data folder, and the anatomy prepared from each once."""
 
+import hashlib
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +10,10 @@ import numpy as np
 from tqdm import tqdm
 
 from lobemr.errors import InputError
+from lobemr.images.image_files import read_volume
 from lobemr.storage.staging import staged_file
+from lobemr.synthesis.pusterla.manifest import LOBES
+from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.tables.csv_reading import read_csv
 
 
@@ -42,18 +46,36 @@ def subjects_of(folder: Path, use: str, file_name: str) -> list[Subject]:
     return subjects
 
 
-def prepare_subjects(
-    subjects: list[Subject],
-    cache: Path,
-    prepare: Callable[[Subject, np.random.Generator], np.ndarray],
-) -> list[np.ndarray]:
-    """Each subject's prepared array, made on first use and then mapped from `cache`."""
-    arrays = []
-    for subject in tqdm(subjects, desc="Preparing", unit="subject", leave=False, disable=None):
-        path = cache / f"{subject.name}.npy"
-        if not path.exists():
-            rng = np.random.default_rng(zlib.crc32(subject.name.encode()))
-            with staged_file(path) as scratch:
-                np.save(scratch, prepare(subject, rng))
-        arrays.append(np.asarray(np.load(path, mmap_mode="r")))
-    return arrays
+def subjects_in_set(cts: TrainingSet) -> list[Subject]:
+    """Name a set's CTs after their lobes' content. Only one of a stated collection keeps its id."""
+    subjects = []
+    for member in cts.subjects:
+        file = cts.folder / member.name / LOBES
+        digest = hashlib.sha256(read_volume(file).voxels.tobytes()).hexdigest()[:12]
+        name = f"{member.name if member.collection else 'ct'}-{digest}"
+        subjects.append(Subject(name, file, member.collection or "The site's CT", member.licence))
+    return subjects
+
+
+class Prepared:
+    """An array for each subject, made once from its index and kept in the folder `cache`."""
+
+    def __init__(
+        self,
+        subjects: list[Subject],
+        cache: Path,
+        prepare: Callable[[int, np.random.Generator], np.ndarray],
+    ) -> None:
+        self._paths = [cache / f"{subject.name}.npy" for subject in subjects]
+        for index, path in enumerate(tqdm(self._paths, "Preparing", leave=False, disable=None)):
+            if not path.exists():
+                rng = np.random.default_rng(zlib.crc32(path.stem.encode()))
+                with staged_file(path) as scratch:
+                    np.save(scratch, prepare(index, rng))
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        # Mapped anew each time: a thousand subjects would otherwise run out of open files.
+        return np.asarray(np.load(self._paths[index], mmap_mode="r"))

@@ -1,8 +1,8 @@
 """What each model learns from: endless samples, each an input and its target shares."""
 
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,16 +11,20 @@ from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE
 from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.image_files import read_volume
 from lobemr.images.separable import stretch_axes
+from lobemr.images.volume import Volume
 from lobemr.segmentation import chest_frame
 from lobemr.segmentation.models import load_models
-from lobemr.synthesis import tissues
+from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
 from lobemr.synthesis.chest_samples import ChestSample, continued_lobes, lobes_on_canvas
 from lobemr.synthesis.ct_vessels import lobes_and_blood, moved_vessels
 from lobemr.synthesis.lobe_samples import SPACING, LobeSample, lobe_anatomy, lobes_of
 from lobemr.synthesis.lung_samples import lung_sample
+from lobemr.synthesis.pusterla.manifest import IMAGE
+from lobemr.synthesis.pusterla.preparation import PreparedCt
+from lobemr.synthesis.random_contrast import RandomContrast
 from lobemr.training.config import TrainingConfig
-from lobemr.training.subjects import Subject, prepare_subjects, subjects_of
+from lobemr.training.subjects import Prepared, Subject
 
 
 class Task(Protocol):
@@ -32,19 +36,28 @@ class Task(Protocol):
     # The classes whose Dice is reported and optimised.
     scored: slice
 
-    def __init__(self, config: TrainingConfig, use: str) -> None: ...
-
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]: ...
 
 
-def vessel_donors(config: TrainingConfig, use: str) -> list[Subject]:
-    cts = subjects_of(config.data / "ct", use, "image.nii.gz")
-    return [ct for ct in cts if ct.name not in config.unsure]
+class Sources(NamedTuple):
+    """The CTs and the lobe maps of one use. In a training set, each subject is both."""
 
+    cts: list[Subject]
+    shapes: list[Subject]
 
-def uses_cts(config: TrainingConfig) -> bool:
-    """Whether a task needs the folder `ct`. The lobe model can do with grown vessels alone."""
-    return config.task != "lobes" or (config.real_vessels and (config.data / "ct").is_dir())
+    @property
+    def is_set(self) -> bool:
+        return self.cts == self.shapes
+
+    @property
+    def subjects(self) -> list[Subject]:
+        return self.shapes if self.is_set else self.cts + self.shapes
+
+    def ct(self, index: int) -> Volume:
+        return read_volume(self.cts[index].file.with_name(IMAGE))
+
+    def lobes(self, index: int) -> Volume:
+        return read_volume(self.shapes[index].file)
 
 
 class LungTask:
@@ -56,39 +69,25 @@ class LungTask:
     _TORSOS_PER_CT = 6
     _SHARES = (0.2, 0.45, 0.35)
 
-    def __init__(self, config: TrainingConfig, use: str) -> None:
-        cts = subjects_of(config.data / "ct", use, "image.nii.gz")
-        shapes = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
-        self.subjects = cts + shapes
-        by_ct = prepare_subjects(
-            cts,
-            config.output / "cache" / "ct",
-            lambda ct, rng: bodies_from_ct(
-                read_volume(ct.file), config.unsure.get(ct.name, []), self._TORSOS_PER_CT, rng
-            ),
-        )
-        self._prepare(
-            [body for bodies in by_ct for body in bodies], shapes, config.output / "cache"
-        )
+    def __init__(self, config: TrainingConfig, sources: Sources) -> None:
+        def real(index: int, rng: np.random.Generator) -> np.ndarray:
+            ct, unsure = sources.ct(index), config.unsure.get(sources.cts[index].name, [])
+            if sources.is_set:
+                return RandomContrast(PreparedCt(ct, sources.lobes(index))).body(rng)
+            return bodies_from_ct(ct, unsure, self._TORSOS_PER_CT, rng)
 
-    def _prepare(self, real: list[np.ndarray], shapes: list[Subject], cache: Path) -> None:
-        invented = prepare_subjects(
-            shapes,
-            cache / "shapes",
-            lambda shape, rng: body_from_lobes(read_volume(shape.file), rng),
-        )
-        warped = prepare_subjects(
-            shapes,
-            cache / "warped",
-            lambda shape, rng: body_reshaped(
-                real[rng.integers(len(real))], invented[shapes.index(shape)]
-            ),
-        )
-        self._bodies = real, warped, invented
+        self.subjects, cache = sources.subjects, config.output / "cache"
+        self._prepare(Prepared(sources.cts, cache / "ct", real), sources, cache)
+
+    def _prepare(self, real: Prepared, sources: Sources, cache: Path) -> None:
+        shapes = partial(Prepared, sources.shapes)
+        drawn = shapes(cache / "shapes", lambda n, rng: body_from_lobes(sources.lobes(n), rng))
+        warped = shapes(cache / "warped", lambda n, rng: body_reshaped(_any(real, rng), drawn[n]))
+        self._bodies = real, warped, drawn
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         bodies = self._bodies[rng.choice(len(self._SHARES), p=self._SHARES)]
-        picture, shares = lung_sample(bodies[rng.integers(len(bodies))], self.input_shape[-1], rng)
+        picture, shares = lung_sample(_any(bodies, rng), self.input_shape[-1], rng)
         dark, bright = brightness_range(picture[::2, ::2])
         # In a stack, other slices set the scale too, so an empty slice stays dark.
         bright = max(bright, rng.uniform(0, 1.1)) * rng.lognormal(0.05, 0.2)
@@ -102,21 +101,19 @@ class ChestTask(LungTask):
     classes = len(chest_frame.CLASSES)
     _WARPED_SHARE = 0.65
 
-    def _prepare(self, real: list[np.ndarray], shapes: list[Subject], cache: Path) -> None:
-        def body(shape: Subject, rng: np.random.Generator) -> np.ndarray:
-            lobes = read_volume(shape.file)
+    def _prepare(self, real: Prepared, sources: Sources, cache: Path) -> None:
+        def body(index: int, rng: np.random.Generator) -> np.ndarray:
             if rng.random() > self._WARPED_SHARE:
-                return body_from_lobes(lobes, rng)
-            lungs = (lobes_on_canvas(lobes) > 0) * np.uint8(tissues.LEFT)
-            return body_reshaped(real[rng.integers(len(real))], lungs)
+                return body_from_lobes(sources.lobes(index), rng)
+            lungs = (lobes_on_canvas(sources.lobes(index)) > 0) * np.uint8(tissues.LEFT)
+            return body_reshaped(_any(real, rng), lungs)
 
-        self._chests = prepare_subjects(shapes, cache / "chests", body)
-        self._lobes = prepare_subjects(
-            shapes, cache / "placed", lambda shape, _: continued_lobes(read_volume(shape.file))
-        )
+        shapes = partial(Prepared, sources.shapes)
+        self._chests = shapes(cache / "chests", body)
+        self._lobes = shapes(cache / "placed", lambda n, _: continued_lobes(sources.lobes(n)))
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        shape = rng.integers(len(self._chests))
+        shape = int(rng.integers(len(self._chests)))
         stack = ChestSample(self._chests[shape], self._lobes[shape], rng)
         if not stack.sides.any():
             return self.sample(rng)
@@ -132,51 +129,46 @@ class LobeTask:
     scored = slice(None)
     _TREES_PER_SHAPE = 4
     _MOVED_PER_SHAPE, _MOVED_SHARE = 2, 0.4
-    _moved: Sequence[np.ndarray] = ()
+    _moved: Prepared | None = None
 
-    def __init__(self, config: TrainingConfig, use: str) -> None:
-        self.subjects = subjects_of(config.data / "shapes", use, "lobes.nii.gz")
-        self._anatomies = prepare_subjects(
-            self.subjects,
-            config.output / "cache" / "lobes",
-            lambda shape, rng: lobe_anatomy(read_volume(shape.file), self._TREES_PER_SHAPE, rng),
-        )
-        if uses_cts(config):
-            self._move_vessels(config, use)
+    def __init__(self, config: TrainingConfig, sources: Sources) -> None:
+        def grown(index: int, rng: np.random.Generator) -> np.ndarray:
+            return lobe_anatomy(sources.lobes(index), self._TREES_PER_SHAPE, rng)
 
-    def _move_vessels(self, config: TrainingConfig, use: str) -> None:
-        """Give each lobe map the vessels of some CTs whose lungs are whole."""
-        if not (cts := vessel_donors(config, use)):
-            return
-        shapes, cache, network = self.subjects, config.output / "cache", load_models().lobes
-        donors = prepare_subjects(
-            cts,
-            cache / "blood",
-            lambda ct, _: lobes_and_blood(read_volume(ct.file), network, SPACING),
-        )
+        def blood(index: int, _: np.random.Generator) -> np.ndarray:
+            lobes = sources.lobes(index) if sources.is_set else load_models().lobes
+            return lobes_and_blood(sources.ct(index), lobes, SPACING)
 
-        def move(shape: Subject, rng: np.random.Generator) -> np.ndarray:
-            lobes = lobes_of(self._anatomies[shapes.index(shape)])
-            return np.stack(
-                [moved_vessels(lobes, donors, rng) for _ in range(self._MOVED_PER_SHAPE)]
-            )
+        def moved(index: int, rng: np.random.Generator) -> np.ndarray:
+            # A set's CTs keep their own vessels.
+            own = [donors[n] for n in ([index] if sources.is_set else range(len(donors)))]
+            lobes, count = lobes_of(self._anatomies[index]), min(len(own), self._MOVED_PER_SHAPE)
+            return np.stack([moved_vessels(lobes, own, rng) for _ in range(count)])
 
-        self._moved = prepare_subjects(shapes, cache / "moved", move)
-        self.subjects = cts + shapes
+        self.subjects, cache = sources.subjects, config.output / "cache"
+        self._anatomies = Prepared(sources.shapes, cache / "lobes", grown)
+        if config.real_vessels and sources.cts:
+            donors = Prepared(sources.cts, cache / "blood", blood)
+            self._moved = Prepared(sources.shapes, cache / "moved", moved)
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         shape = int(rng.integers(len(self._anatomies)))
-        real = self._moved and rng.random() < self._MOVED_SHARE
-        stack = LobeSample(self._anatomies[shape], rng, self._moved[shape] if real else None)
+        trees = self._moved[shape] if self._moved and rng.random() < self._MOVED_SHARE else None
+        stack = LobeSample(self._anatomies[shape], rng, trees)
         if not stack.sides.any():
             return self.sample(rng)
         frame = lobe_frame.LobeFrame(stack.sides, stack.spacing)
         inputs = frame.network_input(stack.image)
         lobes = stack.lobes_at(frame.positions(lobe_frame.OUTPUT_SHAPE))
-        lungs = stretch_axes(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
-        return inputs, np.stack(
-            [(lobes == lobe.label) * lungs[LUNG_LABEL_OF_LOBE[lobe.label] - 1] for lobe in LOBES]
-        )
+        return inputs, within_lungs(np.stack([lobes == lobe.label for lobe in LOBES]), inputs)
 
 
-TASK_TYPES: dict[str, type[Task]] = {"lung": LungTask, "chest": ChestTask, "lobes": LobeTask}
+def within_lungs(lobes: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Weigh each of five lobes' shares by that of its lung in the lobe network's `inputs`."""
+    return lobes * stretch_axes(inputs[:2], lobes.shape[2:])[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
+
+
+def _any(bodies: Prepared, rng: np.random.Generator) -> np.ndarray:
+    """Draw a body map. A CT may have several."""
+    torsos = bodies[int(rng.integers(len(bodies)))].reshape(-1, *canvas.SHAPE)
+    return torsos[rng.integers(len(torsos))]

@@ -7,12 +7,12 @@ from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.masks import bounding_box, centre_and_spread, nearest_labels
 from lobemr.images.resample import respace
-from lobemr.images.separable import axis_weights, resample_axes, stretch_axes, within_axis
+from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.synthesis.fields import centred_axis, smooth_field
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
 from lobemr.training.site.prepared_exams import Stack, Stacks
-from lobemr.training.tasks import LobeTask, LungTask
+from lobemr.training.tasks import LobeTask, LungTask, within_lungs
 from lobemr.training.warps import middle_of, offsets, read_at
 
 # Roughly the scales at which `find_lungs` looks: most pictures zoomed, the rest as in its survey.
@@ -69,8 +69,7 @@ class MrLobeTask:
         cells = zip(lobes.shape, frame.positions(lobe_frame.OUTPUT_SHAPE), strict=True)
         matrices = [axis_weights(size, at, at[1] - at[0]) for size, at in cells]
         shares = resample_axes(np.stack([lobes == lobe.label for lobe in LOBES]), matrices)
-        lungs = stretch_axes(inputs[:2], lobe_frame.OUTPUT_SHAPE[1:])
-        return inputs, shares * lungs[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
+        return inputs, within_lungs(shares, inputs)
 
     def _varied(
         self, layers: np.ndarray, spacing: np.ndarray, rng: np.random.Generator

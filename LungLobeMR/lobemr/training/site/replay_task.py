@@ -1,8 +1,8 @@
-"""Mixing made-up scans into a site's exams, so that a model does not forget other scanners.
+"""Mixing synthetic scans into a site's exams, so that a model does not forget other scanners.
 
 Their targets are the starting model's own answers. True labels would teach it these few shapes.
 Half are the site's own exams as another scanner might show them. Without those, the network takes
-whatever is not made up for the site's, and draws it in the site's way.
+whatever is not synthetic for the site's, and draws it in the site's way.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,9 +11,8 @@ import numpy as np
 from scipy.special import softmax
 
 from lobemr import phantom
-from lobemr.anatomy.structures import LEFT_UPPER, LUNG_LABEL_OF_LOBE, RIGHT_UPPER
+from lobemr.anatomy.structures import LEFT_UPPER, RIGHT_UPPER
 from lobemr.images.masks import bounding_box
-from lobemr.images.separable import stretch_axes
 from lobemr.images.volume import Volume
 from lobemr.segmentation.lobes import predict_chances
 from lobemr.segmentation.models import Network
@@ -25,8 +24,8 @@ from lobemr.training.config import TrainingConfig
 from lobemr.training.site.compact_tasks import MrLobeTask, MrLungTask
 from lobemr.training.site.exams import SiteExam
 from lobemr.training.starting import starting_model
-from lobemr.training.subjects import Subject, prepare_subjects
-from lobemr.training.tasks import LobeTask, LungTask, Task
+from lobemr.training.subjects import Prepared, Subject
+from lobemr.training.tasks import LobeTask, LungTask, Task, within_lungs
 
 _MOST_SHAPES = 8
 # A stack with less lung than this, in any direction, is no shape to build a chest around.
@@ -36,7 +35,7 @@ _OTHER_POWERS = (1.7, 3)
 
 
 class ReplayTask:
-    """A site's task, of whose samples the share `replay` is made up."""
+    """A site's task, of whose samples the share `replay` is synthetic."""
 
     def __init__(self, config: TrainingConfig, site: Task, exams: list[SiteExam]) -> None:
         self.subjects, self.input_shape = site.subjects, site.input_shape
@@ -44,11 +43,11 @@ class ReplayTask:
         self._site, self._share = site, config.replay
         self._finds_lobes = config.kind.finds_lobes
         shapes = exams[:_MOST_SHAPES]
-        self._made_up: Sequence[Task]
+        self._synthetic: Sequence[Task]
         if self._finds_lobes:
-            self._made_up = _InventedLobes(config, shapes), _AlteredLobes(config, "train", exams)
+            self._synthetic = _InventedLobes(config, shapes), _AlteredLobes(config, "train", exams)
         else:
-            self._made_up = _InventedLungs(config, shapes), _AlteredLungs(config, "train", exams)
+            self._synthetic = _InventedLungs(config, shapes), _AlteredLungs(config, "train", exams)
         start = starting_model(config)
         assert start
         self._teacher = Network(start.folder, threads=1)
@@ -56,11 +55,10 @@ class ReplayTask:
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         if rng.random() >= self._share:
             return self._site.sample(rng)
-        inputs, shares = self._made_up[int(rng.integers(2))].sample(rng)
+        inputs, shares = self._synthetic[int(rng.integers(2))].sample(rng)
         if not self._finds_lobes:
             return inputs, softmax(self._teacher.scores(inputs[None])[0], axis=0) * shares.sum(0)
-        lungs = stretch_axes(inputs[:2], shares.shape[2:])[np.subtract(LUNG_LABEL_OF_LOBE[1:], 1)]
-        return inputs, predict_chances(inputs, self._teacher) * lungs
+        return inputs, within_lungs(predict_chances(inputs, self._teacher), inputs)
 
 
 class _InventedLungs(LungTask):
@@ -85,7 +83,7 @@ class _AlteredLungs(MrLungTask):
 
 
 class _AlteredLobes(MrLobeTask):
-    """The site's outlines, some drawn wider, around a made-up lung."""
+    """The site's outlines, some drawn wider, around a synthetic lung."""
 
     def _varied(
         self, layers: np.ndarray, spacing: np.ndarray, rng: np.random.Generator
@@ -103,19 +101,17 @@ def _prepare_shapes(
     config: TrainingConfig,
     exams: list[SiteExam],
     build: Callable[[Volume, np.random.Generator], np.ndarray],
-) -> list[np.ndarray]:
+) -> Prepared:
     """Build an anatomy around each exam's lungs or, where those are too thin, the phantom's."""
-    by_name = {exam.digest: exam for exam in exams}
 
-    def prepare(subject: Subject, rng: np.random.Generator) -> np.ndarray:
-        exam = by_name[subject.name]
-        image, labels = exam.read()
-        if not exam.with_lobes:
+    def prepare(index: int, rng: np.random.Generator) -> np.ndarray:
+        image, labels = exams[index].read()
+        if not exams[index].with_lobes:
             labels = np.array([0, LEFT_UPPER.label, RIGHT_UPPER.label], np.uint8)[labels]
         extent = np.multiply(labels[bounding_box(labels > 0)].shape, image.grid.spacing)
         if extent.min() >= _LEAST_EXTENT_MM:
             return build(image.with_voxels(labels), rng)
         return build(phantom.chest(slices=24, pixels=96, breath=rng.uniform(-1, 1)).lobes, rng)
 
-    subjects = [Subject(name, config.data, "", "") for name in by_name]
-    return prepare_subjects(subjects, config.output / "cache" / "replay", prepare)
+    subjects = [Subject(exam.digest, config.data, "", "") for exam in exams]
+    return Prepared(subjects, config.output / "cache" / "replay", prepare)
