@@ -24,6 +24,7 @@ from cases import (
     shrunk,
     without_vessels,
 )
+from rendered_cases import medmpd_in_bodies
 from scipy.stats import spearmanr
 
 from lobemr.anatomy.anatomy import Anatomy
@@ -31,9 +32,11 @@ from lobemr.anatomy.lobe_frame import LobeFrame
 from lobemr.anatomy.structures import LOBES, LUNG_OF, RIGHT_MIDDLE
 from lobemr.errors import InputError
 from lobemr.evaluation.metrics import Boundaries, dice, hausdorff_by_slice
+from lobemr.exams.reading import read_exam
+from lobemr.images.image_files import read_volume
 from lobemr.images.orientation import CORONAL, reorient
 from lobemr.images.volume import Volume
-from lobemr.results.flags import flag_codes
+from lobemr.results.flags import find_flags, flag_codes
 from lobemr.results.overlays import draw_overlay
 from lobemr.segmentation.average_lobes import atlas_chances
 from lobemr.segmentation.lobes import divide_into_lobes
@@ -80,6 +83,60 @@ def lung_figures(data: Path, models: Models) -> Iterator[Figure]:
     yield Figure("Whole lung, real MR, median Dice", median, detail=f"{len(scores)} cases")
     yield Figure("Whole lung, real MR, lowest Dice", scores[worst], 0.90, detail=worst)
     yield Figure("Lung on the wrong side, most", swapped[most_swapped], 0, 0.03, most_swapped)
+
+
+def rendered_figures(data: Path, models: Models) -> Iterator[Figure]:
+    """Score stacks with real vessels and true partial volume, with no mask given."""
+    groups = {f"Med-MPD as {each}": medmpd_in_bodies(data, each) for each in ("bssfp", "spgr")}
+    groups["lidc-0001 as bssfp"] = map(_breathing_case, sorted(data.glob("breathing/*")))
+    for name, cases in groups.items():
+        rows = []
+        for case in cases:
+            lobes = segment_volume(case.image, models=models).labels
+            truth, found = case.lungs.voxels > 0, lobes.voxels > 0
+            by_lobe, areas = _dice_by_lobe(case.lobes, lobes), truth.sum(axis=(1, 2))
+            ends = [dice(truth[n], found[n]) for n in np.flatnonzero(areas > 0.02 * areas.sum())]
+            error = 100 * (found.sum() / truth.sum() - 1)
+            rows.append([np.mean(by_lobe), by_lobe[_MIDDLE], error, ends[0], ends[-1]])
+        mean, *rest = np.mean(rows, axis=0)
+        detail = "RM {:.3f}; lung volume {:+.1f}%; lung Dice in front {:.3f}, at the back {:.3f}"
+        yield Figure(f"Lobes, {name}", mean, detail=detail.format(*rest))
+
+
+def _breathing_case(folder: Path) -> Case:
+    lobes = reorient(read_volume(folder / "lobes.nii.gz"))
+    image = reorient(read_exam(folder / "film.nii.gz").stack)
+    return Case(folder.name, image, Anatomy().sides(lobes), lobes)
+
+
+def lower_lobe_figures(data: Path, models: Models) -> Iterator[Figure]:
+    """Count how often a consolidated lower lobe, and an effusion, is called an effusion."""
+    rng, cases = np.random.default_rng(1), lobe_cases(data, "chests/*")
+    for name, paint, parts in (
+        ("Consolidated lower lobes", lesions.with_solid_lobe, (2, 5)),
+        ("Effusions", lesions.with_effusion, (1, 2)),
+    ):
+        sick = (paint(case, part, rng).image for case in cases for part in parts)
+        codes = [flag_codes(segment(image, models=models).flags).split() for image in sick]
+        detail = f"of {len(codes)}; as consolidation {sum('solid-lobe' in c for c in codes)}"
+        yield Figure(
+            f"{name}, flagged as effusion", sum("fluid" in c for c in codes), detail=detail
+        )
+
+
+def lobectomy_figures(data: Path, _: Models) -> Iterator[Figure]:
+    """Flag lobe maps whose lung has lost part of one lobe's volume: the others fill the rest."""
+    paths = sorted(path for n in ("luna", "medmpd") for path in data.glob(f"shapes/{n}-*/lobes*"))
+    maps = [outline_case(path) for path in paths]
+    for lost in (0, 0.4, 0.6, 1):
+        flagged = [
+            "small-lung" in flag_codes(find_flags(lesions.resected(case, lobe, lost), Anatomy()))
+            for case in maps
+            for lobe in LOBES
+        ]
+        by_lobe = np.reshape(flagged, (-1, len(LOBES))).mean(axis=0).round(2)
+        measure = f"Flagged, with {lost:.0%} of a lobe's volume lost"
+        yield Figure(measure, np.mean(flagged), detail=f"{len(maps)} maps; by lobe {by_lobe}")
 
 
 def lesion_figures(data: Path, models: Models) -> Iterator[Figure]:
@@ -267,6 +324,9 @@ def _dice_by_lobe(reference: Volume, found: Volume) -> list[float]:
 
 _SECTIONS = {
     "lung": lung_figures,
+    "rendered": rendered_figures,
+    "lower-lobes": lower_lobe_figures,
+    "lobectomy": lobectomy_figures,
     "lesions": lesion_figures,
     "lobes": lobe_figures,
     "patients": patient_figures,

@@ -6,7 +6,7 @@ import numpy as np
 from cases import Case
 from scipy import ndimage
 
-from lobemr.anatomy.structures import LUNGS
+from lobemr.anatomy.structures import LUNG_OF, LUNGS, Structure
 from lobemr.images.masks import nearest_labels
 from lobemr.images.volume import Volume
 
@@ -70,6 +70,15 @@ def with_effusion(case: Case, side: int, rng: np.random.Generator) -> Case:
 def without_lung(case: Case, side: int, rng: np.random.Generator) -> Case:
     gone = case.lungs.voxels == side
     return _filled(case, gone, case.lobes.voxels * ~gone, rng)
+
+
+def resected(case: Case, lobe: Structure, lost: float) -> Volume:
+    """The lobes, with the base of one lung raised by the share `lost` of that lobe's volume."""
+    lobes = case.lobes.voxels.copy()
+    cells = np.argwhere(case.lungs.voxels == LUNG_OF[lobe].label)
+    lowest = np.argsort(-cells[:, 1])[: round(lost * np.count_nonzero(lobes == lobe.label))]
+    lobes[tuple(cells[lowest].T)] = 0
+    return case.lobes.with_voxels(lobes)
 
 
 def _filled(case: Case, region: np.ndarray, lobes: np.ndarray, rng: np.random.Generator) -> Case:

@@ -4,14 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lobemr.anatomy.anatomy import Anatomy
+from lobemr.anatomy.anatomy import Anatomy, Declared
 from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
 from lobemr.exams.reading import read_exam
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest, write_exam
-from lobemr.results.flags import find_exam_flags, find_flags, flag_codes
+from lobemr.results.flags import Flag, find_exam_flags, find_flags, flag_codes
 from lobemr.results.lobe_table import lobe_rows, rows_for_readers, volumes_as_text, write_lobe_table
 
 
@@ -61,6 +61,20 @@ def test_a_lobe_in_two_places_is_fragmented(phantom):
 
 def test_a_middle_lobe_as_large_as_a_lower_one_is_odd(phantom):
     assert codes(relabelled(phantom.lobes, [0, 1, 2, 3, 5, 4])) == ["odd-shares"]
+
+
+@pytest.mark.parametrize(("label", "key", "side"), [(2, "LL", "left"), (5, "RL", "right")])
+def test_a_lung_as_small_as_after_a_lobectomy_is_flagged_until_that_is_declared(
+    phantom, label, key, side
+):
+    voxels = phantom.lobes.voxels.copy()
+    at = np.argwhere(voxels == label)
+    voxels[tuple(at[at[:, 1] > np.percentile(at[:, 1], 25)].T)] = 0
+    shrunk = phantom.lobes.with_voxels(voxels)
+    assert f"The {side} lung is only" in messages(shrunk)
+    assert "small-lung" not in codes(shrunk, findings=[Flag("fluid", "")])
+    declared = Declared.parse(None, key).apply_to(Anatomy())
+    assert "small-lung" not in flag_codes(find_flags(shrunk, declared))
 
 
 def test_a_lone_slice_is_too_few_but_not_cut_off(phantom):

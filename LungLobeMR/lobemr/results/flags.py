@@ -23,7 +23,7 @@ WEIGHTS = {
     **dict.fromkeys(("low-certainty", "solid-lobe", "fluid"), 6),
     **dict.fromkeys(("missing-lobe", "missing-lung", "empty-slice", "wide-gap"), 5),
     "function-limited": 4,
-    **dict.fromkeys(("fragmented-lobe", "fragmented-lung", "situs-unknown"), 3),
+    **dict.fromkeys(("fragmented-lobe", "fragmented-lung", "situs-unknown", "small-lung"), 3),
     **dict.fromkeys(("odd-shares", "cut-off", "no-data"), 2),
     "few-slices": 1,
 }
@@ -37,6 +37,8 @@ USUAL_SHARE_PERCENT = {
     "left": (33, 56),
     "right": (44, 67),
 }
+# The share of the lung with two lobes, which most lobectomies on either side take out of range.
+_UNOPERATED_PERCENT = (40, 52)
 _MIRROR_IMAGE = {"LU": "RU", "LM": "RM", "LL": "RL", "RU": "LU", "RL": "LL"}
 _MIRROR_IMAGE |= {"left": "right", "right": "left"}
 # From a premature baby's lungs to a very tall man's at a full breath.
@@ -77,6 +79,8 @@ def find_flags(
         *_check_size(labels, whole=slices >= MIN_SLICES),
         *_check_parts(labels, anatomy, whole=whole),
     ]
+    if whole and anatomy.has_lobes and not anatomy.absent:
+        flags += _check_balance(labels, anatomy, findings)
     if lung_certainty is not None and lung_certainty < MIN_CERTAINTY:
         message = f"The network is unsure of the lung mask ({lung_certainty:.2f}). Check it."
         flags.append(Flag("low-certainty", message))
@@ -205,6 +209,21 @@ def _check_parts(labels: Volume, anatomy: Anatomy, *, whole: bool) -> Iterator[F
                 "odd-shares",
                 f"The {name} is {entry.share_percent:.1f}% of the lung volume; "
                 f"{low} to {high}% is usual in adults.",
+            )
+
+
+def _check_balance(labels: Volume, anatomy: Anatomy, findings: Sequence[Flag]) -> Iterator[Flag]:
+    """Flag a lung that is as small as after a lobectomy, unless an effusion explains that."""
+    sides = anatomy.sides(labels).voxels
+    percents = [100 * np.count_nonzero(sides == x.label) / np.count_nonzero(sides) for x in LUNGS]
+    for lung, percent in zip(LUNGS, percents, strict=True):
+        low, high = _UNOPERATED_PERCENT
+        least = low if len(anatomy.lobes_of(lung)) == 2 else 100 - high
+        if 0 < percent < least and not any(flag.code == "fluid" for flag in findings):
+            yield Flag(
+                "small-lung",
+                f"The {lung.name.lower()} is only {percent:.0f}% of the lung volume. If a lobe "
+                "was removed, declare it absent: all lobes were assumed to be there.",
             )
 
 
