@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         with staged_tables([arguments.output], print) as staged:
             write_csv(staged[arguments.output], COLUMNS, rows)
     keys = [*(lobe.key for lobe in LOBES), "all"]
-    print(f"Mean Dice on pseudo-MR, outline given. CTs ({arguments.use}): {len(cts.subjects)}.")
+    print(f"Mean Dice on pseudo-MR, lung mask given. CTs ({arguments.use}): {len(cts.subjects)}.")
     print("  mm  sigma" + "".join(f"{key:>7}" for key in keys))
     for variant, row in zip(variants, rows, strict=True):
         figures = "".join(f"{row[f'{key}_mean']:7.3f}" for key in keys)

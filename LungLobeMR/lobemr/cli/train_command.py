@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mr", type=Path, help="unlabelled MR, for a recipe that starts from CT")
     add("--labels", type=Path, metavar="DIR", help="the MR's segmentations, if they lie apart")
     add("-o", "--output", type=Path, metavar="DIR", help="the run's folder; a second run resumes")
-    add("--small", action="store_true", help="use the recipe's size for a CPU")
+    add("--small", action="store_true", help="use the recipe's trial size")
     add(
         "--set",
         action="append",

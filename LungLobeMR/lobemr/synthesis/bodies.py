@@ -22,24 +22,20 @@ _FIRST_CODE = {LEFT_LUNG.label: tissues.LEFT, RIGHT_LUNG.label: tissues.RIGHT}
 
 
 def bodies_from_ct(
-    ct: Volume, unsure: Sequence[Sequence[float]], count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """`count` maps of the CT's chest, each continued by another invented torso.
-
-    `unsure` lists balls (R, A, S, radius in mm) around disease that the labelling misses.
-    """
-    ct = respace(reorient(ct), _SPACING, linear=True)
-    return bodies_from_labelled_ct(ct, label_ct(ct), unsure, count, rng)
-
-
-def bodies_from_labelled_ct(
     ct: Volume,
-    labels: CtLabels,
     unsure: Sequence[Sequence[float]],
     count: int,
     rng: np.random.Generator,
+    labels: CtLabels | None = None,
 ) -> np.ndarray:
-    """The same from a CT that is in coronal order and at the canvas's spacing already."""
+    """Make `count` maps of the CT's chest, each continued by another invented torso.
+
+    `unsure` lists balls (R, A, S, radius in mm) around disease that the labelling misses. With
+    `labels`, the CT is in coronal order and at the canvas's spacing already.
+    """
+    if labels is None:
+        ct = respace(reorient(ct), _SPACING, linear=True)
+        labels = label_ct(ct)
     # Smoothing keeps CT noise from turning into speckle under a steep contrast table.
     smooth = ndimage.gaussian_filter(ct.voxels, 0.6)
     codes = tissues.code_of_hu(np.where(np.abs(smooth - ct.voxels) < 40, smooth, ct.voxels))

@@ -28,6 +28,15 @@ def place_on_canvas(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return canvas
 
 
+def read_map(values: np.ndarray, positions: np.ndarray, step: int = 1) -> np.ndarray:
+    """Read a map of every `step`th voxel of the canvas at `positions` (3, ...) in millimetres."""
+    flat = np.zeros(positions.shape[1:], np.int32)
+    for along, centre, size in zip(positions, LUNG_CENTRE, values.shape, strict=True):
+        cells = along / np.float32(step * SPACING_MM) + np.float32(centre / step + 0.5)
+        flat = flat * size + np.clip(cells, 0, size - 1).astype(np.int32)
+    return values.take(flat)
+
+
 def ellipsoid(centre: Point, radii: Point, roughness: np.ndarray) -> Region:
     """The box around an ellipsoid, and the mask within it. `roughness` dents the surface."""
     centre, radii = np.asarray(centre, np.float32), np.asarray(radii, np.float32)

@@ -1,5 +1,7 @@
 """Training stacks for the chest model: a body map with painted disease, in a random contrast."""
 
+from functools import partial
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -48,7 +50,7 @@ class ChestSample:
         self.spacing, self._axes = _random_slicing(rng)
         self._thickness = min(self.spacing[0], 20) * rng.uniform(0.6, 1)
         positions = self._positions()
-        codes = body.take(_cells(positions, canvas.SPACING_MM, body.shape))
+        codes = canvas.read_map(body, positions)
         self._lumps = smooth_field(rng, self._axes, rng.uniform(20, 60), 2)
 
         # Each slice is the mean of two planes, which lie along the first axis of these.
@@ -93,11 +95,7 @@ class ChestSample:
     def _painted(
         self, points: np.ndarray, on_left: np.ndarray, planes: np.ndarray, voxels: np.ndarray
     ) -> np.ndarray:
-        rng, step = self._rng, _LOBE_MAP_STEP * canvas.SPACING_MM
-
-        def lobes_at(places: np.ndarray) -> np.ndarray:
-            return self._lobe_map.take(_cells(places, step, self._lobe_map.shape))
-
+        rng, lobes_at = self._rng, partial(canvas.read_map, self._lobe_map, step=_LOBE_MAP_STEP)
         lungs = SickLungs(points, on_left, lobes_at, self._lumps[0].take(voxels), rng)
         indices = np.unravel_index(voxels, self._lumps.shape[1:])
         places = np.stack([axis[at] for axis, at in zip(self._axes, indices, strict=True)])
@@ -193,12 +191,3 @@ def _random_slicing(rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarr
     if rng.random() < 0.2:
         rows = rows[(rows > rng.uniform(-190, -100)) & (rows < rng.uniform(100, 200))]
     return np.array([pitch, _PIXEL_MM, _PIXEL_MM]), [depths, rows, columns]
-
-
-def _cells(positions: np.ndarray, step_mm: float, shape: tuple[int, ...]) -> np.ndarray:
-    """Flat indices of canvas `positions` (3, ...) into a map with this step."""
-    flat = np.zeros(positions.shape[1:], np.int32)
-    for along, centre, size in zip(positions, canvas.LUNG_CENTRE, shape, strict=True):
-        cells = along / np.float32(step_mm) + np.float32(centre * canvas.SPACING_MM / step_mm + 0.5)
-        flat = flat * size + np.clip(cells, 0, size - 1).astype(np.int32)
-    return flat

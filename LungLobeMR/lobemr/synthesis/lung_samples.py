@@ -75,13 +75,10 @@ def _slab(
         widen_mediastinum(positions, rng)
     thickness = log_uniform(rng, 3, 22)
     slab = np.zeros((size, size, 5), np.float32)
-    last = np.array(canvas.SHAPE)[:, None, None] - 1
     for depth, (row, column) in zip(_SLAB_DEPTHS, _SUBPIXELS, strict=True):
         shift = depth * thickness * normal + pixel_mm * (row * down + column * across)
-        origin = (canvas.LUNG_CENTRE + 0.5 + shift / canvas.SPACING_MM).astype(np.float32)
-        cells = (positions / canvas.SPACING_MM + origin[:, None, None]).astype(np.intp)
-        np.clip(cells, 0, last, out=cells)
-        slab += appearance.take(body[tuple(cells)], axis=0)
+        codes = canvas.read_map(body, positions + shift.astype(np.float32)[:, None, None])
+        slab += appearance.take(codes, axis=0)
     return slab / len(_SLAB_DEPTHS)
 
 

@@ -11,7 +11,7 @@ from lobemr.images.resample import resample, respace
 from lobemr.images.separable import axis_weights, resample_axes
 from lobemr.images.volume import Volume
 from lobemr.synthesis import canvas, tissues
-from lobemr.synthesis.bodies import bodies_from_labelled_ct
+from lobemr.synthesis.bodies import bodies_from_ct
 from lobemr.synthesis.ct_lungs import CtLabels, body_of
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.pusterla.slice_profile import slice_weights
@@ -34,7 +34,7 @@ class RandomContrast:
 
     def body(self, rng: np.random.Generator) -> np.ndarray:
         """Tissue codes on the canvas."""
-        return bodies_from_labelled_ct(self._ct, self._labels, [], 1, rng)[0]
+        return bodies_from_ct(self._ct, [], 1, rng, self._labels)[0]
 
     def image(self, lobes: Volume, thickness_mm: float, seed: int) -> Volume:
         """uint16 pictures on the grid of a pseudo-MR's `lobes`. `seed` draws body and scanner."""

@@ -51,23 +51,15 @@ class Method(NamedTuple):
 
 
 def _muon_and_adam(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
+    recurrent = isinstance(network, MdGru)
     kernels: list[torch.Tensor] = []
     others: list[torch.Tensor] = []
     for name, parameter in network.named_parameters():
         hidden = parameter.ndim > 1 and not name.startswith(("head", "place"))
+        hidden &= not recurrent or name.endswith("kernels")
         (kernels if hidden else others).append(parameter)
     return [
-        Muon(kernels, config.learning_rate, weight_decay=0.05),
-        torch.optim.AdamW(others, config.learning_rate, weight_decay=0),
-    ]
-
-
-def _recurrent_muon_and_adam(network: torch.nn.Module, config: TrainingConfig) -> _Optimisers:
-    named = list(network.named_parameters())
-    kernels = [parameter for name, parameter in named if name.endswith("kernels")]
-    others = [parameter for name, parameter in named if not name.endswith("kernels")]
-    return [
-        Muon(kernels, config.learning_rate, weight_decay=0.05, output_axes=2),
+        Muon(kernels, config.learning_rate, weight_decay=0.05, output_axes=1 + recurrent),
         torch.optim.AdamW(others, config.learning_rate, weight_decay=0),
     ]
 
@@ -159,5 +151,4 @@ def method_of(config: TrainingConfig) -> Method:
     if config.kind.network != MDGRU:
         return short
     # So small a network leans on DropConnect's noise, and without it draws the lungs too wide.
-    network = partial(MdGru, drop_connect=False)
-    return short._replace(network=network, optimisers=_recurrent_muon_and_adam)
+    return short._replace(network=partial(MdGru, drop_connect=False))

@@ -13,10 +13,10 @@ import torch
 
 from lobemr.errors import InputError
 from lobemr.segmentation.model_folder import write_model_folder
-from lobemr.training.config import MR, Kind, TrainingConfig
+from lobemr.training.config import MR, TrainingConfig
 from lobemr.training.data import TrainingData
 from lobemr.training.hardware import Hardware
-from lobemr.training.methods import METHODS, dice_by_class, method_of
+from lobemr.training.methods import dice_by_class, method_of
 from lobemr.training.starting import StartingModel
 from lobemr.training.subjects import Subject
 
@@ -100,11 +100,18 @@ class Trainer:
             sources = earlier + [source for source in sources if source not in earlier]
         if self._config.labels_from:
             run["model_labelled"] = True
-        export_model(
-            self.network,
-            self._config.kind,
-            self._task.input_shape,
+        network = copy.deepcopy(self.network).cpu().to(memory_format=torch.contiguous_format).eval()
+        # Half precision halves the file. The ONNX form is made from the rounded weights, so the
+        # two files hold the same network.
+        weights = {k: v.half() if v.ndim > 1 else v for k, v in network.state_dict().items()}
+        network.load_state_dict(weights)
+        graph = self._method.as_onnx(network, self._task.input_shape)
+        onnx.checker.check_model(graph)
+        write_model_folder(
             folder,
+            self._config.kind.preprocessing,
+            network=graph,
+            weights=safetensors.torch.save(weights),
             settings=settings,
             training=run,
             training_data=sources,
@@ -130,25 +137,6 @@ class Trainer:
     def _scores(self, inputs: torch.Tensor) -> torch.Tensor:
         with self._hardware.autocast():
             return self.network(inputs.to(self._hardware.device, memory_format=self._layout))
-
-
-def export_model(
-    network: torch.nn.Module, kind: Kind, input_shape: tuple[int, ...], folder: Path, **facts: Any
-) -> None:
-    """Write a network as a model folder. `facts` go into model.json."""
-    network = copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format).eval()
-    # Half precision halves the file. The ONNX form is made from the rounded weights, so the
-    # two files hold the same network.
-    weights = {
-        name: tensor.half() if tensor.ndim > 1 else tensor
-        for name, tensor in network.state_dict().items()
-    }
-    network.load_state_dict(weights)
-    graph = METHODS[kind.network].as_onnx(network, input_shape)
-    onnx.checker.check_model(graph)
-    write_model_folder(
-        folder, kind.preprocessing, network=graph, weights=safetensors.torch.save(weights), **facts
-    )
 
 
 def credits_for(subjects: Iterable[Subject]) -> list[dict[str, Any]]:

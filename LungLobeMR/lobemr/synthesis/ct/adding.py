@@ -126,8 +126,10 @@ def add_volumes(
     subject: str = "",
     patient_id: str = "",
     lung_area_cm2: float | None = None,
+    progress: ProgressCallback = lambda *_: None,
 ) -> str:
     """Add the CT, or renew its lobes if it is in the set. Returns a sentence on the outcome."""
+    progress(0, "Adding the CT")
     check_ct(ct)
     check_lobes(lobes, ct)
     with locked(folder):

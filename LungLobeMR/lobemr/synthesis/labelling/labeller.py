@@ -79,15 +79,10 @@ def _load_network(labeller: Labeller) -> Callable[[Volume], Volume]:
     return partial(model_lobes, models=load_models(labeller.weights))
 
 
-def working_copy(ct: Volume) -> Volume:
-    """Resample a CT as the labelling by rule wants it."""
-    ct = make_upright(ct, linear=True)
-    return respace(ct.with_voxels(clip_hu(ct.voxels)), _SPACING, linear=True)
-
-
 def model_lobes(ct: Volume, models: Models) -> Volume:
     """Find the lungs by rule and divide them with our lobe model, on a grid of 2.5 mm."""
-    ct = working_copy(ct)
+    ct = make_upright(ct, linear=True)
+    ct = respace(ct.with_voxels(clip_hu(ct.voxels)), _SPACING, linear=True)
     lungs = ct.with_voxels(label_ct(ct).sides)
     # As in bSSFP, air is black and nothing is brighter than blood.
     like_mr = ct.with_voxels(np.minimum(ct.voxels, _BLOOD_HU) - AIR_HU)

@@ -82,7 +82,7 @@ def check_cohort(config: TrainingConfig, run: Path, say: Say) -> Cohort:
             digests.append(image_digest)
     if problems and not (config.labels_from and exams):
         listed = "\n  ".join(problems[:_MOST_LISTED])
-        raise InputError(f"Exams that cannot be used: {len(problems)}. Mend or remove:\n  {listed}")
+        raise InputError(f"Exams that cannot be used: {len(problems)}. Fix or remove:\n  {listed}")
     for problem in problems:
         say(f"Left out {problem}")
     if lungs_only and not exams:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lobemr.storage.staging import staged_file
 from lobemr.training.site.exams import Labelled, SiteExam
-from lobemr.training.subjects import Subject
+from lobemr.training.subjects import Prepared, Subject
 
 
 class Stack(NamedTuple):
@@ -29,19 +29,17 @@ class Stacks:
             Subject(f"exam-{exam.digest}", cache / f"{exam.digest}.npy", "The site's MR", "")
             for exam in exams
         ]
-        self._facts = []
-        for exam, subject in zip(exams, self.subjects, strict=True):
-            facts = subject.file.with_suffix(".json")
-            if not (facts.exists() and subject.file.exists()):
-                stack = prepare(exam.read())
-                with staged_file(subject.file) as scratch:
-                    np.save(scratch, np.ascontiguousarray(stack.layers, np.float32))
-                with staged_file(facts) as scratch:
-                    scratch.write_text(json.dumps(stack[1:]), "ascii")
-            self._facts.append(json.loads(facts.read_bytes()))
+        facts = [subject.file.with_suffix(".json") for subject in self.subjects]
+
+        def layers(index: int, _: np.random.Generator) -> np.ndarray:
+            stack = prepare(exams[index].read())
+            with staged_file(facts[index]) as scratch:
+                scratch.write_text(json.dumps(stack[1:]), "ascii")
+            return np.ascontiguousarray(stack.layers, np.float32)
+
+        self._layers = Prepared(self.subjects, cache, layers)
+        self._facts = [json.loads(path.read_bytes()) for path in facts]
 
     def any(self, rng: np.random.Generator) -> Stack:
-        index = rng.integers(len(self.subjects))
-        # Mapped anew each time: a large cohort would otherwise run out of open files.
-        layers = np.asarray(np.load(self.subjects[index].file, mmap_mode="r"))
-        return Stack(layers, *self._facts[index])
+        index = int(rng.integers(len(self.subjects)))
+        return Stack(self._layers[index], *self._facts[index])
