@@ -9,6 +9,7 @@ from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import BackgroundJob
 from lobemr.synthesis.ct import panel_steps
+from lobemr.synthesis.ct.adding import add_volumes
 from lobemr.synthesis.ct.synthesiser import AnyVariant
 from lobemr.synthesis.labelling.checks import check_ct
 from lobemr.synthesis.labelling.labeller import LOBES_BY
@@ -56,7 +57,7 @@ def start_adding_one(
     folder: Path, chest: Chest, person: str, lung_area_cm2: float
 ) -> BackgroundJob:
     arguments = *chest.volumes(), chest.lobes_by, person, chest.patient_id, lung_area_cm2
-    return BackgroundJob("Adding the CT", panel_steps.add_one, folder, *arguments)
+    return BackgroundJob("Adding the CT", add_volumes, folder, *arguments)
 
 
 def start_adding_many(

@@ -7,7 +7,7 @@ from lobemr.errors import InputError
 from lobemr.images.volume import Volume
 from lobemr.jobs.background import ProgressCallback
 from lobemr.storage.locking import locked
-from lobemr.synthesis.ct.adding import add_volumes, build_set
+from lobemr.synthesis.ct.adding import build_set
 from lobemr.synthesis.ct.scans import find_scans
 from lobemr.synthesis.ct.set_folder import SetFolder
 from lobemr.synthesis.ct.synthesiser import AnyVariant, Synthesiser, check_output
@@ -45,20 +45,6 @@ def save_variants(
             progress(done / len(variants), variant.name)
             synthesiser.write(variant, output, lobes_by)
     return f"Saved {', '.join(variant.name for variant in variants)}."
-
-
-def add_one(
-    folder: Path,
-    ct: Volume,
-    lobes: Volume,
-    lobes_by: str,
-    subject: str,
-    patient_id: str,
-    lung_area_cm2: float,
-    progress: ProgressCallback,
-) -> str:
-    progress(0, "Adding the CT")
-    return add_volumes(folder, ct, lobes, lobes_by, subject, patient_id, lung_area_cm2)
 
 
 def add_many(
