@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
-from lobemr.anatomy.structures import LUNGS
+from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG
 from lobemr.errors import InputError
 from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
@@ -26,7 +26,19 @@ _LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 32
 _SLICES_PER_CALL = 8
 _STRAY_SHARE = 0.15
 # A little over half, since training made lesions count double.
-_LEAST_LUNG_SHARE = 0.55
+_LEAST_CHANCE = 0.55
+# The mediastinum's brightness over the wall's: near 1 on gradient echo, and near 2 on bSSFP.
+_FROM_DARK_TO_BRIGHT_BLOOD = (1.15, 1.5)
+
+
+@dataclass(frozen=True)
+class SliceSettings:
+    # The chance of lung at which the mask ends, where blood is dark and where it is bright.
+    edge_chances: tuple[float, float] = (_LEAST_CHANCE, _LEAST_CHANCE)
+
+    def __post_init__(self) -> None:
+        if len(self.edge_chances) != 2 or not all(0 < each < 1 for each in self.edge_chances):
+            raise ValueError("The chances at the mask's edge are out of range.")
 
 
 def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
@@ -41,7 +53,12 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     probabilities = stack.probabilities(pictures, inside, mirror=True)
     sides = _cleaned(probabilities)
     certainty = check_certainty(probabilities, sides, inside, zoomed.step[1])
-    return stack.labels(probabilities * _widened(sides > 0), zoomed).transpose(order), certainty
+    glare, edges = _blood_contrast(pictures, sides), network.settings(SliceSettings).edge_chances
+    edge = float(np.interp(glare, _FROM_DARK_TO_BRIGHT_BLOOD, edges))
+    # The soft edge must survive for the border to be placed between pixels.
+    reach = 3 if edge >= _LEAST_CHANCE else 7
+    probabilities *= ndimage.maximum_filter(sides > 0, (1, reach, reach))
+    return stack.labels(probabilities, zoomed, edge).transpose(order), certainty
 
 
 @dataclass(frozen=True)
@@ -114,7 +131,7 @@ class _Stack:
         # In a mirror the lungs trade places, so both columns and classes are turned back.
         return (lungs + self._predict(pictures[..., ::-1], mirror=False)[:, ::-1, :, ::-1]) / 2
 
-    def labels(self, probabilities: np.ndarray, window: _Window) -> np.ndarray:
+    def labels(self, probabilities: np.ndarray, window: _Window, edge: float) -> np.ndarray:
         """The window's probabilities as side labels on the stack's own voxels."""
         box, matrices = [], []
         for axis, size in enumerate(self._shape):
@@ -123,13 +140,13 @@ class _Stack:
             box.append(slice(covered[0], covered[-1] + 1))
             matrices.append(axis_weights(window.shape[axis], at[covered]))
         sides = np.zeros(self._voxels.shape, np.uint8)
-        sides[tuple(box)] = _most_likely(resample_axes(probabilities, matrices))
+        sides[tuple(box)] = _most_likely(resample_axes(probabilities, matrices), edge)
         return sides
 
 
-def _most_likely(probabilities: np.ndarray) -> np.ndarray:
+def _most_likely(probabilities: np.ndarray, least: float = _LEAST_CHANCE) -> np.ndarray:
     left, right = probabilities
-    return (left + right > _LEAST_LUNG_SHARE) * (2 - (left > right).astype(np.uint8))
+    return (left + right > least) * (2 - (left > right).astype(np.uint8))
 
 
 def _cleaned(probabilities: np.ndarray) -> np.ndarray:
@@ -141,6 +158,10 @@ def _cleaned(probabilities: np.ndarray) -> np.ndarray:
     return sides
 
 
-def _widened(lung: np.ndarray) -> np.ndarray:
-    """One pixel more, so that the soft edge survives for placing the outline between pixels."""
-    return ndimage.maximum_filter(lung, (1, 3, 3))
+def _blood_contrast(pictures: np.ndarray, sides: np.ndarray) -> float:
+    """Divide the mediastinum's upper quartile of brightness by the chest wall's median."""
+    near, around = (ndimage.maximum_filter(sides > 0, (1, size, size)) for size in (5, 15))
+    between = np.maximum.accumulate(sides == RIGHT_LUNG.label, axis=2)
+    between &= np.maximum.accumulate(sides[..., ::-1] == LEFT_LUNG.label, axis=2)[..., ::-1]
+    heart, wall = pictures[between & ~near] ** 2, pictures[around & ~near & ~between] ** 2
+    return np.percentile(heart, 75) / max(np.median(wall), 1e-3) if heart.size * wall.size else 1

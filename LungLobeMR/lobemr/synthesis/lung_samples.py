@@ -24,23 +24,16 @@ def lung_sample(
     """
     # Most pictures are at the scale of the zoomed pass; the rest cover any chest in the first.
     pixel_mm = log_uniform(rng, 2.2, 3.3) if rng.random() < 0.68 else log_uniform(rng, 3.0, 6.2)
-    # In some CTs the heart is not told from muscle, and so stays dark in any contrast.
-    has_blood = bool((body[::4, ::4, ::4] == tissues.BLOOD).any())
-    appearance = tissues.random_appearance(rng, balanced_share=0.55 if has_blood else 0.15)
-    glare = has_blood * appearance[tissues.BLOOD, 0] / appearance[tissues.MUSCLE, 0]
-    slab = _slab(body, appearance, size, pixel_mm, rng)
-    if rng.random() < 0.5:
+    mirrored = rng.random() < 0.5
+    slab = _slab(body, tissues.random_appearance(rng), size, pixel_mm, rng)
+    if mirrored:
         slab = slab[:, ::-1][..., [0, 2, 1, 3, 4]]
     picture, left, right, unsure, gas = np.moveaxis(slab, -1, 0)
     picture, solid = _diseased(
         _textured(picture, left + right, pixel_mm, rng), left + right, pixel_mm, rng
     )
     picture = simulate_scan(picture, pixel_mm, rng)
-    # Where blood glares, as on bSSFP, a pixel's label is its true share of lung. On dark-blood
-    # gradient echo the mask lies about 1 mm inside the pleura, as the published masks do.
-    inner = np.clip((ndimage.gaussian_filter(left + right, 0.7) - 0.58) / 0.4, 0, 1)
-    true = np.interp(glare, (1.6, 2.2), (0, 1))
-    left, right = np.stack([left, right]) * (true + (1 - true) * inner / (left + right + 1e-3))
+    left, right = _without_rim(left, right)
     # Gas is the likeliest leak and disease the likeliest loss. Both are small, so they count more.
     shares = np.stack([1 - left - right + 2 * gas, left * (1 + solid), right * (1 + solid)])
     shares *= unsure == 0
@@ -49,6 +42,17 @@ def lung_sample(
     if rng.random() < 0.04:
         return picture[::-1], shares[:, ::-1]
     return picture, shares
+
+
+def _without_rim(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the outline about 1 mm inside the pleura, as people do on MR.
+
+    Pixels that are partly chest wall would swamp any measure of the dark lung.
+    """
+    lung = left + right
+    inner = np.clip((ndimage.gaussian_filter(lung, 0.7) - 0.5) / 0.42, 0, 1)
+    kept = inner / np.maximum(lung, 1e-3)
+    return left * kept, right * kept
 
 
 def _slab(
@@ -91,10 +95,7 @@ def _random_plane(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     tilt = rng.normal(0, (5, 4, 6))
     centre = rng.normal((0, 10, 0), (0, 32, 16))
     centre[0] = rng.uniform(-85, 80) if rng.random() < 0.86 else rng.uniform(-145, 130)
-    if kind > 0.84:
-        # In the first and last slices the wall lies obliquely, and partial volume is greatest.
-        centre[0] = rng.choice([-1, 1]) * rng.uniform(55, 95) - 5
-    elif kind < 0.17:
+    if kind < 0.17:
         # Axial, half of them as oblique as a four-chamber view.
         tilt = rng.normal((0, 0, -90), (5, 6, 6) if kind < 0.11 else (18, 25, 18))
         centre = np.array([rng.normal(0, 16), rng.uniform(-135, 150), rng.normal(0, 16)])

@@ -35,11 +35,11 @@ def lung_codes(first: int, blood_share: np.ndarray) -> np.ndarray:
 FAT, MUSCLE, MARROW, CORTEX = (int(code_of_hu(hu)) for hu in (-100, 40, 240, 800))
 
 
-def random_appearance(rng: np.random.Generator, balanced_share: float = 0.35) -> np.ndarray:
-    """Draw a table by tissue code: brightness, then membership of left, right, unsure and gas."""
-    if balanced := rng.random() < balanced_share:
+def random_appearance(rng: np.random.Generator) -> np.ndarray:
+    """A table by tissue code of brightness, then membership of left, right, unsure and gas."""
+    if balanced := rng.random() < 0.35:
         # Balanced SSFP: fat and blood glare, while muscle and liver are nearly as dark as lung.
-        muscle, fat, blood = log_uniform(rng, 0.1, 0.42), *rng.uniform(0.6, 1.2, 2)
+        muscle, fat, blood = log_uniform(rng, 0.09, 0.35), *rng.uniform(0.6, 1.2, 2)
     else:
         muscle = rng.uniform(0.2, 0.8)
         fat = rng.uniform(0.7, 1.2) if rng.random() < 0.65 else rng.uniform(0.12, 0.8)

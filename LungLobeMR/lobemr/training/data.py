@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.segmentation.model_folder import LEARNT_FROM_MR, REAL_VESSELS
+from lobemr.segmentation.lungs import SliceSettings
+from lobemr.segmentation.model_folder import INSIDE_THE_PLEURA, LEARNT_FROM_MR, REAL_VESSELS
 from lobemr.segmentation.pusterla.pictures import PictureSettings
 from lobemr.synthesis.ct.set_folder import is_training_set, lung_area_of
 from lobemr.synthesis.pusterla.training_set import TrainingSet
@@ -66,7 +67,8 @@ def add_replay(config: TrainingConfig, data: TrainingData) -> TrainingData:
 
 def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:
     checked = check_cohort(config, run, say)
-    settings: dict[str, Any] = {}
+    # A lung network learns where the site draws its masks, so they are not moved afterwards.
+    settings = asdict(SliceSettings())
     if config.kind.network == NONEWNET:
         settings = asdict(window_settings(config))
     elif config.kind.network == MDGRU:
@@ -104,6 +106,7 @@ def _our_networks(config: TrainingConfig, say: Say) -> Callable[[], TrainingData
         first, second = (_public_sources(config, use) for use in _USES)
     task = _CT_TASKS[config.task]
     settings = REAL_VESSELS if config.real_vessels and first.cts else {}
+    settings = INSIDE_THE_PLEURA if config.task == "lung" else settings
     return lambda: TrainingData(task(config, first), task(config, second), settings)
 
 
