@@ -18,17 +18,17 @@ _LEAST_DEPTH_MM = 100
 # Lung with under this share of its slice's perfusion tells little of the level of ventilation.
 _UNPERFUSED = 0.55
 _LITTLE_WEIGHT = 0.2
-# Where the best lung has this many times the median perfusion, most of the lung is ill. Ventilation
-# has larger artefacts, and needs a higher ratio unless the perfusion agrees.
-_MOSTLY_ILL_RATIO = 2.5
+# Most of a lung is ill if its best part has this many times the median: in one map, or in both.
+_MOSTLY_ILL, _BOTH_MOSTLY_ILL = 3.3, 2.3
 # No lung with such a median is mostly ill, whatever shines above it.
 _AMPLE_MEDIAN = {"ventilation": 0.1, "perfusion": 5.0}
 # Between these multiples of the level, a value at the lung's front turns from lung's into wall's.
 _WALL_FROM, _WALL_AT = 1.25, 1.6
-# Smoothing and the slice's thickness flatten patches between these widths. Healthy lung shows this
-# much contrast there, as a share of its level. Of more than that, at most this share is restored.
+# Smoothing and the slice's thickness flatten patches between these widths. At most this share of
+# their contrast is added again: none where the lung shows only as much as noise gives, as a share
+# of its level, and all where it is plainly patchy.
 _PATCH_MM, _MOST_RESTORED = (4.5, 18), 0.75
-_HEALTHY_CONTRAST = {"ventilation": 0.05, "perfusion": 0.04}
+_PATCHY_CONTRAST = {"ventilation": (0.056, 0.074), "perfusion": (0.04, 0.06)}
 
 
 def level_slices(
@@ -48,22 +48,31 @@ def level_slices(
     held = back_mm[[bool(each.lung_cm2) for each in slices]]
     depths = (back_mm - held.mean()) / max(np.ptp(held), _LEAST_DEPTH_MM) if len(held) else back_mm
     front = _front_surface(lung, depths, slices)
-    maps, slices, mostly_ill = {}, list(slices), False
-    telling = np.ones(lung.shape, np.float32)
+    measured = {}
     for name in ("perfusion", "ventilation"):
-        maps[name] = values = planes[f"{name}_smooth"].copy()
         taken = [n for n, q in enumerate(slices) if getattr(q, f"has_{name}") and lung[n].any()]
-        if not taken:
-            continue
-        tidal, ratio = np.zeros(len(taken)), _MOSTLY_ILL_RATIO
-        if name == "ventilation":
+        tidal = np.zeros(len(taken))
+        if name == "ventilation" and taken:
             excursions = np.array([slices[n].travel_mm or 0 for n in taken])
             tidal = tidal_volumes(np.maximum(excursions, _LEAST_EXCURSION_MM), depths[taken])
             weights[front] *= _LITTLE_WEIGHT
-            ratio *= 0.8 if mostly_ill else 1.3
-        samples = [(np.nan_to_num(values[n, lung[n]]), weights[n, lung[n]]) for n in taken]
+        values = np.nan_to_num(planes[f"{name}_smooth"])
+        if taken:
+            measured[name] = (
+                taken,
+                tidal,
+                [(values[n, lung[n]], weights[n, lung[n]]) for n in taken],
+            )
+    ratios = {}
+    for name, (taken, tidal, samples) in measured.items():
         median, best = median_and_best(samples, depths[taken], tidal)
-        mostly_ill = bool(median < min(best / ratio, _AMPLE_MEDIAN[name]))
+        ratios[name] = best / max(median, 1e-12) * (median < _AMPLE_MEDIAN[name])
+    both_ill = len(ratios) > 1 and min(ratios.values()) > _BOTH_MOSTLY_ILL
+
+    maps = {name: planes[f"{name}_smooth"].copy() for name in _AMPLE_MEDIAN}
+    slices, telling = list(slices), np.ones(lung.shape, np.float32)
+    for name, (taken, tidal, samples) in measured.items():
+        values, mostly_ill = maps[name], both_ill or ratios[name] > _MOSTLY_ILL
         samples = [(v, w * telling[n, lung[n]]) for n, (v, w) in zip(taken, samples, strict=True)]
         levels = find_levels(samples, depths[taken], tidal, mostly_ill=mostly_ill)
         for n, (level, error) in zip(taken, levels, strict=True):
@@ -120,7 +129,7 @@ def _discount_wall(
 def _with_contrast_restored(
     values: np.ndarray, lung: np.ndarray, pixel_mm: float, name: str
 ) -> np.ndarray:
-    """Deepen patches as far as they stand out from a healthy lung's, as a Wiener filter does."""
+    """Deepen patches as far as they stand out from the noise."""
     lung = lung & np.isfinite(values)
     if not lung.any():
         return values
@@ -130,7 +139,7 @@ def _with_contrast_restored(
     near, far = (
         blur(capped * inside, mm / pixel_mm) / blur(inside, mm / pixel_mm) for mm in _PATCH_MM
     )
-    contrast = float(np.abs(near - far)[lung[box]].mean()) + 1e-9
-    gain = _MOST_RESTORED * np.clip(2 * (1 - (_HEALTHY_CONTRAST[name] / contrast) ** 2), 0, 1)
+    contrast = float(np.abs(near - far)[lung[box]].mean())
+    gain = np.interp(contrast, _PATCHY_CONTRAST[name], (0, _MOST_RESTORED))
     values[box] += np.float32(gain) * (near - far)
     return np.maximum(values, 0)

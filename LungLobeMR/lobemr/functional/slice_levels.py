@@ -16,6 +16,8 @@ _STEP = 0.025
 _WITHIN_SLICE = 0.16
 # How far a slice's level strays from what gravity and its excursion explain.
 _BETWEEN_SLICES = 0.11
+# How plausible it is, against that, that a spoilt slice reads several times too high.
+_SPOILT = 0.004
 # How much higher the level is at the very back than at the very front: mean and spread.
 _GRAVITY = 0.45, 0.3
 # The same for the excursion of equal breaths; its curvature; and its error of measurement.
@@ -79,6 +81,8 @@ def find_levels(
     slopes = _GRAVITY[0] + _GRAVITY[1] * np.linspace(-3, 3, 25)
     expected = _nearest((grid - grid[0])[:, None, None] + slopes[:, None] * depths + tidal, grid)
     straying = (1 + (apart / _BETWEEN_SLICES) ** 2 / 20) ** -10.5
+    if not mostly_ill:
+        straying += _SPOILT * ((apart > 0) & (apart < 1.2))
     fits = (own @ straying)[range(len(samples)), expected]
     lines = np.log(fits).sum(axis=2) - 0.5 * ((slopes - _GRAVITY[0]) / _GRAVITY[1]) ** 2
     lines = np.exp(lines - lines.max())
@@ -86,7 +90,7 @@ def find_levels(
     for number, evidence in enumerate(own):
         without = lines / fits[..., number]
         others = np.bincount(expected[..., number].ravel(), without.ravel(), len(grid))
-        belief = np.cumsum(evidence * (others @ straying))
+        belief = np.cumsum(evidence * (straying @ others))
         low, middle, high = np.interp([0.16, 0.5, 0.84], belief / belief[-1], grid + _STEP / 2)
         levels.append(Level(float(np.exp(middle)), float(high - low) / 2))
     return levels
