@@ -34,7 +34,7 @@ class PanelTest(SlicerTest):
         return self.widget.logic.analysis(self.settings.result)
 
     def tab(self, text):
-        tabs = self.control("modes")
+        self.assertTrue(is_in_view(tabs := self.control("modes")))
         number = [tabs.tabText(n) for n in range(tabs.count)].index(text)
         click_with_mouse(tabs, tabs.tabRect(number).center())
         pause(0.1)

@@ -3,14 +3,14 @@ from unittest import mock
 
 from panel_driving import PanelTest
 
-from LungLobeMRLib.panel import dialogs, exam_section
+from LungLobeMRLib.panel import dialogs, lobes_panel
 
 
 class Installing(PanelTest):
     def click_with_a_package_missing(self, *, agree):
         self.add_chest()
         confirm = self.enterContext(mock.patch.object(dialogs, "confirm", return_value=agree))
-        self.enterContext(mock.patch.object(exam_section, "REQUIREMENTS", ["absent_package>=1"]))
+        self.enterContext(mock.patch.object(lobes_panel, "REQUIREMENTS", ["absent_package>=1"]))
         # The real pip runs, as on a PC with no network.
         self.enterContext(mock.patch.dict(os.environ, PIP_NO_INDEX="1"))
         self.click("segmentLobes")

@@ -135,8 +135,8 @@ class Reviewing(StudyTest):
         self.assertRegex(then[0] + now[0], r"(?s)2024-02-12.*(slice \d of 6).*2024-08-19.*\1")
         shown = slicer.util.arrayFromVolume(layer_nodes("LobeEarlier1")[1])
         np.testing.assert_array_equal(shown, first)
-        change = float(row_of(self.study, LATER, "changes")["vdp_change"])
-        cell = self.cells("changes")["RML"]["VDP change"]
+        change = float(row_of(self.study, LATER, "changes", "LL")["vdp_change"])
+        cell = self.cells("changes")["LLL"]["VDP change"]
         self.assertRegex(cell, r", (better|worse|within error)$")
         self.assertEqual(cell.split()[0], f"{change:+.1f}")
         self.assertTrue(is_in_view(self.control("changes")))

@@ -49,17 +49,20 @@ def aim(
         centre = np.rint([(part.start + part.stop - 1) / 2 for part in bounding_box(inside)])
         view.JumpSliceByOffsetting(*lungs.grid.to_ras(centre))
         _steps.append(partial(_fit_to_lungs, view, lungs))
+    for step in _steps:
+        step()
     if lungs is not None:
         inside = resample(lungs, world_grid(image), linear=False).voxels
         fullest = np.count_nonzero(np.moveaxis(inside, axis, 0), axis=(1, 2)).argmax()
-        _steps.append(partial(go_to_plane, image, axis, int(fullest) if plane is None else plane))
-        _steps.append(partial(_show_in_3d, node))
-    for step in _steps[: -1 if lungs else None]:
-        step()
+        plane = int(fullest) if plane is None else plane
+        go_to_plane(image, axis, plane)
+        # A view that appears for the first time loses its slice.
+        again = partial(go_to_plane, image, axis, plane)
+        _steps.append(again if pictures.by_view else partial(_show_in_3d, node))
 
 
 def aim_again() -> None:
-    """Repeat it, as a view that is new to the screen has only now its size and its slider."""
+    """Finish aiming, now that the views have their size."""
     while _steps:
         _steps.pop(0)()
 

@@ -1,5 +1,6 @@
 """Each lobe's change since the last visit, and whether it exceeds the error."""
 
+import re
 from collections.abc import Callable
 
 from slicer.i18n import tr as _
@@ -34,9 +35,10 @@ class VisitTab:
         changes = state.context.changes
         rows = [each | _put_into_words(each) for each in changes]
         self._table.show(_COLUMNS, rows)
-        notes = changes[-1]["notes"] if changes else _("No earlier visit of this patient is known.")
-        is_comparable = not changes or changes[-1]["comparable"]
-        self._notes.say(notes if is_comparable else _("Not comparable. ") + notes)
+        notes = " ".join(
+            dict.fromkeys(re.findall(r"\S.*?\.(?= |$)", " ".join(c["notes"] for c in changes)))
+        )
+        self._notes.say(notes if changes else _("No earlier visit of this patient is known."))
         self._open.visible = not in_study
 
 
@@ -46,7 +48,7 @@ def _put_into_words(change: Record) -> Record:
         points, error, is_real = (change[f"{name}_change{e}"] for e in ("", "_scatter", "_real"))
         if points is not None:
             verdict = _("better") if points < 0 else _("worse")
-            verdict = {True: verdict, False: _("within error"), None: ""}[is_real]
-            words[name] = f"{points:+.1f}" + (f" ± {error:.1f}" if error is not None else "")
-            words[name] += f", {verdict}" * bool(verdict)
+            words[name] = f"{points:+.1f}" + ("" if change["comparable"] else _(", not comparable"))
+            if is_real is not None:
+                words[name] += f" ± {error:.1f}, {verdict if is_real else _('within error')}"
     return words

@@ -1,11 +1,10 @@
 """The tidy table of volumes: a row for each case and lobe."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from lobemr.anatomy.structures import LUNGS, WHOLE_LUNG, Structure
+from lobemr.anatomy.structures import Structure
 from lobemr.results.flags import describe_coverage, flag_codes
-from lobemr.results.measures import LobeVolume, measure_volumes
+from lobemr.results.measures import LobeVolume
 from lobemr.results.result import Result
 from lobemr.tables.csv_writing import Cell, write_csv
 from lobemr.version import VERSION
@@ -42,22 +41,6 @@ def lobe_rows(result: Result, case: str) -> list[dict[str, Cell]]:
     ]
 
 
-def rows_for_readers(result: Result, *, totals: bool = False) -> list[dict[str, Cell]]:
-    """The table of the panel and the page; with `totals`, each lung and both follow the lobes."""
-    confidence = result.standing_confidence
-    rows = []
-    for part, entry in _list_volumes(result, totals=totals).items():
-        row: dict[str, Cell] = {
-            "Structure": part.name if entry else f"{part.name} (absent)",
-            "Volume (ml)": round(entry.ml, 1) if entry else None,
-            "Share (%)": round(entry.share_percent, 1) if entry else None,
-        }
-        if confidence:
-            row["Confidence"] = round(confidence[part.key], 2) if part.key in confidence else None
-        rows.append(row)
-    return rows
-
-
 def write_lobe_table(result: Result, path: Path, case: str = "") -> None:
     write_csv(path, COLUMNS, lobe_rows(result, case))
 
@@ -76,17 +59,7 @@ def volumes_as_text(result: Result) -> str:
     )
 
 
-def _list_volumes(result: Result, *, totals: bool = False) -> dict[Structure, LobeVolume | None]:
-    """The volume for each row of a table; None where the structure is absent."""
-    anatomy = result.anatomy
+def _list_volumes(result: Result) -> dict[Structure, LobeVolume | None]:
+    """Return the volume for each row of a table; None where the structure is absent."""
     volumes = {entry.structure: entry for entry in result.volumes}
-    rows = list(anatomy.expected)
-    if totals and anatomy.has_lobes:
-        sides = measure_volumes(anatomy.sides(result.labels), replace(anatomy, parts="lungs"))
-        volumes |= {entry.structure: entry for entry in sides}
-        rows += LUNGS
-    if totals and anatomy.parts != "lung":
-        ml = sum(entry.ml for entry in result.volumes)
-        volumes[WHOLE_LUNG] = LobeVolume(WHOLE_LUNG, ml, 100.0 if ml else 0.0)
-        rows.append(WHOLE_LUNG)
-    return {part: volumes.get(part) for part in rows}
+    return {part: volumes.get(part) for part in result.anatomy.expected}
