@@ -1,6 +1,7 @@
 """The case in the scene, as `lobemr.evaluation` takes it. No Qt."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -34,12 +35,9 @@ def scene_study(reference: SceneSource, predictions: Sequence[SceneSource]) -> S
     # A node's name may be the patient's, and these names reach the tables and the report.
     methods = [f"Method {row}" for row, source in enumerate(predictions, 1) if source.node]
     first, *others = (_masks_of(*each) for each in (reference, *predictions) if each.node)
-    held = {method: partial(_itself, masks) for method, masks in zip(methods, others, strict=True)}
-    return Study(tuple(methods), {CASE: Readers(partial(_itself, first), dict(held))})
-
-
-def _itself(masks: Masks) -> Masks:
-    return masks
+    # The child process cannot import this file, so `copy` stands for a reader of each.
+    held = {method: partial(copy, masks) for method, masks in zip(methods, others, strict=True)}
+    return Study(tuple(methods), {CASE: Readers(partial(copy, first), dict(held))})
 
 
 def _masks_of(node: slicer.vtkMRMLNode, mapping: LabelMapping) -> Masks:

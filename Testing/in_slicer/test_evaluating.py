@@ -123,6 +123,7 @@ class Evaluating(CleanLogTest):
         self.choose_cohort()
         self.evaluate()
         self.click_row(self.results.table, 13)
+        screenshot("evaluation-cohort")
         self.assert_table_shows_whole(["Case", "Method", "Lobe", "Dice", "Average HD (mm)"])
         view = slicer.app.layoutManager().sliceWidget("Green").mrmlSliceCompositeNode()
         self.assertNotEqual(view.GetBackgroundVolumeID(), image.GetID())
