@@ -1,5 +1,8 @@
 """The shipped models on the generated chest. This checks the path; benchmarks measure accuracy."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -11,6 +14,7 @@ from lobemr.evaluation.metrics import dice
 from lobemr.images.grid import Grid
 from lobemr.images.orientation import CORONAL, coronal_grid, reorient
 from lobemr.images.volume import Volume
+from lobemr.segmentation.models import load_models
 from lobemr.segmentation.pipeline import segment_volume
 
 
@@ -189,3 +193,20 @@ def test_negative_padding_is_black(chest, models, lobes, padding):
     voxels[:, :6] = padding
     found = segment_volume(chest.image.with_voxels(voxels), models=models).labels
     assert mean_lobe_dice(found, lobes) > 0.97
+
+
+def test_where_blood_is_bright_the_mask_has_the_true_volume(chest, models):
+    found = segment_volume(chest.image, lung_only=True, models=models).labels.voxels
+    assert np.count_nonzero(found) == pytest.approx(np.count_nonzero(chest.lobes.voxels), rel=0.04)
+
+
+def test_a_lung_model_of_format_1_draws_its_mask_further_in(chest, models, tmp_path):
+    folder = shutil.copytree(models.lung.folder, tmp_path / "lung")
+    description = json.loads((folder / "model.json").read_text())
+    description |= {"format_version": 1, "settings": {}}
+    (folder / "model.json").write_text(json.dumps(description))
+    old, new = (
+        segment_volume(chest.image, lung_only=True, models=each).labels.voxels > 0
+        for each in (load_models([folder]), models)
+    )
+    assert new[old].all() and old.sum() < 0.96 * new.sum()

@@ -55,9 +55,8 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     certainty = check_certainty(probabilities, sides, inside, zoomed.step[1])
     glare, edges = _blood_contrast(pictures, sides), network.settings(SliceSettings).edge_chances
     edge = float(np.interp(glare, _FROM_DARK_TO_BRIGHT_BLOOD, edges))
-    # The soft edge must survive for the border to be placed between pixels.
-    reach = 3 if edge >= _LEAST_CHANCE else 7
-    probabilities *= ndimage.maximum_filter(sides > 0, (1, reach, reach))
+    # One pixel more keeps the soft edge, and no wider region of which the network is unsure.
+    probabilities *= ndimage.maximum_filter(sides > 0, (1, 3, 3))
     return stack.labels(probabilities, zoomed, edge).transpose(order), certainty
 
 
@@ -164,4 +163,5 @@ def _blood_contrast(pictures: np.ndarray, sides: np.ndarray) -> float:
     between = np.maximum.accumulate(sides == RIGHT_LUNG.label, axis=2)
     between &= np.maximum.accumulate(sides[..., ::-1] == LEFT_LUNG.label, axis=2)[..., ::-1]
     heart, wall = pictures[between & ~near] ** 2, pictures[around & ~near & ~between] ** 2
+    wall = wall[wall > 0]  # Beyond the image, or blanked.
     return np.percentile(heart, 75) / max(np.median(wall), 1e-3) if heart.size * wall.size else 1

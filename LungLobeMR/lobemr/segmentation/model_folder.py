@@ -27,8 +27,8 @@ TASK_OF = {
     IMAGE_ALONE: "lobes",
 }
 # On CT, a lung network learns masks 1 mm inside the pleura, where readers draw them on gradient
-# echo. Its chance falls to 0.14 at the pleura itself, where the mask ends on bSSFP.
-INSIDE_THE_PLEURA = {"edge_chances": (0.55, 0.14)}
+# echo. Its chance falls to 0.12 at the pleura itself, where the mask ends on bSSFP.
+INSIDE_THE_PLEURA = {"edge_chances": (0.55, 0.12)}
 # A lobe network that has seen real vessels tells them from noise, however faint they are.
 REAL_VESSELS = {"atlas_shares": (0.3, 0), "passes": (2, 2), "hides_faint_vessels": False}
 # One that learnt from a site's own MR knows its noise, and its patients.
