@@ -59,7 +59,7 @@ class Anatomy:
 
     @classmethod
     def of(cls, structures: "Anatomy | Sequence[Structure]") -> "Anatomy":
-        """The anatomy that has just these structures."""
+        """Return the anatomy that has just these structures."""
         if isinstance(structures, Anatomy):
             return structures
         if WHOLE_LUNG.key in (part.key for part in structures):
@@ -80,7 +80,7 @@ class Anatomy:
         return cls(parts="lungs" if len(record.get("volumes", ())) == len(LUNGS) else "lobes")
 
     def to_record(self) -> dict[str, Any]:
-        """The entry to merge into a record."""
+        """Build the entry to merge into a record."""
         return {
             "anatomy": {"situs": self.situs, "absent": sorted(self.absent), "parts": self.parts}
         }
@@ -105,7 +105,7 @@ class Anatomy:
         return tuple(lung for lung in LUNGS if not self.is_absent(lung))
 
     def lobes_of(self, lung: Structure) -> tuple[Structure, ...]:
-        """The lobes that this lung still has, from the top down."""
+        """List the lobes that this lung still has, from the top down."""
         return tuple(p for p in self._lobes if LUNG_OF[p] == lung and not self.is_absent(p))
 
     def is_absent(self, structure: Structure) -> bool:
@@ -120,7 +120,7 @@ class Anatomy:
         return labels.with_voxels(table[labels.voxels])
 
     def describe(self) -> str:
-        """Sentences on what is unusual; empty if nothing is."""
+        """Describe what is unusual, in sentences; empty if nothing is."""
         gone = [part for part in (*LUNGS, *self._lobes) if part.key in self.absent]
         mirrored = ["Situs inversus."] * (self.situs == "inversus")
         return " ".join([*mirrored, *(f"The {part.name.lower()} is absent." for part in gone)])

@@ -14,7 +14,7 @@ _LEAST_HEIGHT_TO_WIDTH = 0.88
 
 
 def is_coronal_picture(image: Volume) -> bool:
-    """Whether an image in coronal order is one exactly axial slice with too tall a body."""
+    """Tell whether an image in coronal order is one exactly axial slice of too tall a body."""
     if image.grid.shape[1] != 1 or not np.allclose(image.grid.directions, CORONAL, atol=1e-3):
         return False
     body = normalise_brightness(image.voxels, *brightness_range(image.voxels)) > 0.35
@@ -28,7 +28,7 @@ def is_head_first(flat_lungs: Volume) -> bool:
 
 
 def stand_up(flat: Volume, *, head_first: bool) -> Volume:
-    """The slice as a coronal one, with the head at its first or last row. Sides are kept."""
+    """Make the slice coronal, with the head at its first or last row. Sides are kept."""
     voxels = flat.voxels.swapaxes(0, 1)[:, :: 1 if head_first else -1]
     affine = np.eye(4)
     affine[:3, :3] = CORONAL * flat.grid.spacing[[1, 0, 2]]
@@ -36,5 +36,5 @@ def stand_up(flat: Volume, *, head_first: bool) -> Volume:
 
 
 def lay_down(voxels: np.ndarray, *, head_first: bool) -> np.ndarray:
-    """The reverse of `stood_up`."""
+    """Undo `stand_up`."""
     return voxels[:, :: 1 if head_first else -1].swapaxes(0, 1)

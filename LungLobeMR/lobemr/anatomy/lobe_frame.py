@@ -39,7 +39,7 @@ class LobeFrame:
         self._width = 2 * HALF_WIDTH_IN_SPREADS * spread
 
     def positions(self, shape: tuple[int, ...]) -> list[np.ndarray]:
-        """By axis, the stack's fractional indices of the frame's cells at this resolution."""
+        """Locate the frame's cells at this resolution, as the stack's indices on each axis."""
         return [
             (centre + width * ((np.arange(size) + 0.5) / size - 0.5)) / spacing
             for size, centre, width, spacing in zip(
@@ -48,7 +48,7 @@ class LobeFrame:
         ]
 
     def network_input(self, image: np.ndarray) -> np.ndarray:
-        """Channels: left lung, right lung, where the stack reaches, and vessel contrast."""
+        """Build the channels: left lung, right lung, field of view, and vessel contrast."""
         box = bounding_box(self._sides > 0)
         sides = self._sides[box]
         matrices, reach = [], []
@@ -68,7 +68,7 @@ class LobeFrame:
         return np.stack([left, right, seen, compressed], dtype=np.float32)
 
     def to_stack(self) -> list[np.ndarray]:
-        """By axis, the matrix from the network's output to the stack, averaging thick slices."""
+        """Build each axis's matrix from the network's output to the stack's thick slices."""
         matrices = []
         for size, at in zip(self._sides.shape, self.positions(OUTPUT_SHAPE), strict=True):
             step = at[1] - at[0]
@@ -79,7 +79,7 @@ class LobeFrame:
 def chest_centre_and_spread(
     sides: np.ndarray, spacing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The centroid and spread of both lungs in mm. A missing lung is taken to mirror the other."""
+    """Measure the centroid and spread of both lungs in mm. A missing lung mirrors the other."""
     left, right = sides == LEFT_LUNG.label, sides == RIGHT_LUNG.label
     left_share = np.count_nonzero(left) / np.count_nonzero(sides)
     if LEAST_LUNG_SHARE < left_share < 1 - LEAST_LUNG_SHARE:
@@ -92,12 +92,12 @@ def chest_centre_and_spread(
 
 
 def linear_contrast(channel: np.ndarray) -> np.ndarray:
-    """The last channel of the network's input as it was before compression."""
+    """Undo the compression of the last channel of the network's input."""
     return np.sinh(2 * channel) * _FAINT_VESSEL
 
 
 def _vessel_contrast(image: np.ndarray, lung: np.ndarray) -> np.ndarray:
-    """Brightness within the lung, from 0 at its median to 1 at the brightest tissue nearby.
+    """Scale the lung's brightness from 0 at its median to 1 at the brightest tissue nearby.
 
     Dividing by the lung's own scatter instead would blow plain noise up into vessels.
     """

@@ -31,7 +31,7 @@ _EXCHANGED_BY = 3
 
 
 def contradicted_axes(lungs: Volume) -> tuple[str, ...]:
-    """Those of AXES along which lungs labelled 1 (left) and 2 (right) look mirrored."""
+    """List those of AXES along which lungs labelled 1 (left) and 2 (right) look mirrored."""
     coronal = reorient(lungs)
     sides, spacing = coronal.voxels, coronal.grid.spacing
     if not all((sides == side.label).any() for side in LUNGS):
@@ -45,7 +45,7 @@ def contradicted_axes(lungs: Volume) -> tuple[str, ...]:
 
 
 def lies_on_its_back(lungs: Volume) -> bool:
-    """Whether the lungs look far more like lungs with their height and depth exchanged.
+    """Tell whether the lungs look far more like lungs with their height and depth exchanged.
 
     A coronal stack that was saved without its orientation has a header that says axial.
     """
@@ -59,19 +59,19 @@ def lies_on_its_back(lungs: Volume) -> bool:
 
 
 def mirrored_chances(sides: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """For each of AXES, the probability that lungs in coronal order are mirrored along it."""
+    """Estimate, for each of AXES, the probability that lungs in coronal order are mirrored."""
     template = np.array(_templates()[coverage(sides, spacing)])
     return softmax(mirrored_outlines(sides, spacing) @ template) @ MIRRORINGS
 
 
 def coverage(sides: np.ndarray, spacing: np.ndarray) -> str:
-    """Which template applies: "stack" if slices span the lungs' depth, else "slice"."""
+    """Choose the template: "stack" if the slices span the lungs' depth, else "slice"."""
     depth, _, width = centre_and_spread(sides > 0, spacing)[1]
     return "stack" if depth > 0.3 * width else "slice"
 
 
 def mirrored_outlines(sides: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """The coarse outline in each of MIRRORINGS, one to a row."""
+    """Sample the lung mask coarsely in each of MIRRORINGS, one to a row."""
     matrices = [
         axis_weights(size, at, at[1] - at[0]) * within_axis(size, at)[:, None]
         for size, at in zip(sides.shape, LobeFrame(sides, spacing).positions(_CELLS), strict=True)

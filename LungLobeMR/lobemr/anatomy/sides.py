@@ -52,12 +52,12 @@ def label_sides(mask: Volume, lungs: Sequence[Structure] = LUNGS) -> Volume:
 
 
 def has_two_lungs(mask: Volume) -> bool:
-    """Whether a non-empty mask has a mediastinum."""
+    """Tell whether a non-empty mask has a mediastinum."""
     return _midline(np.trim_zeros(profiles(reorient(mask).voxels != 0)[2])) is not None
 
 
 def check_found_sides(sides: Volume) -> None:
-    """A network that is shown one lung may part it in two, or take it for the other."""
+    """Refuse a lone lung that the network split in two, or took for the other lung."""
     if has_two_lungs(sides):
         return
     lung = sides.voxels > 0
@@ -66,7 +66,7 @@ def check_found_sides(sides: Volume) -> None:
 
 
 def _midline(profile: np.ndarray) -> float | None:
-    """The column of the deepest valley between two lungs, or None if there is just one."""
+    """Find the column of the deepest valley between two lungs, or None if there is just one."""
     profile = ndimage.uniform_filter1d(profile.astype(float), max(len(profile) // 20, 1))
     lower_rim = np.minimum(
         np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1]
@@ -79,7 +79,7 @@ def _midline(profile: np.ndarray) -> float | None:
 
 
 def _side_of_lone_lung(lung: np.ndarray) -> int:
-    """The image must have room for the other lung on one side, and the apex must lean that way."""
+    """Find a lone lung's side from the room left for the other, and the lean of its apex."""
     _, rows, columns = bounding_box(lung)
     width = columns.stop - columns.start
     room_on_right, room_on_left = columns.start, lung.shape[2] - columns.stop
@@ -112,7 +112,7 @@ def _divide_lungs(lung: np.ndarray, midline: float, spacing: np.ndarray) -> np.n
 
 
 def _sides_of_parts(mask: np.ndarray, midline: float) -> tuple[np.ndarray, bool]:
-    """Each connected part given whole to a side, and whether one spans both lungs."""
+    """Give each connected part whole to a side, and tell whether one spans both lungs."""
     parts, count = ndimage.label(mask)
     first_left = int(midline) + 1
     on_right = np.bincount(parts[..., :first_left].ravel(), minlength=count + 1)[1:]
@@ -143,7 +143,7 @@ def _cut_at_the_waist(lung: np.ndarray, midline: float, spacing: np.ndarray) -> 
 
 
 def _keep_labels_whole(sides: np.ndarray, labels: np.ndarray) -> None:
-    """Where the mask already has a border between the lungs, it is better than ours."""
+    """Keep any border that the mask already has between the lungs, as it is better than ours."""
     values = np.unique(labels[labels != 0])
     if not 2 <= len(values) <= 5:
         return

@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options that `batch` shares."""
+    """Add the options that `function` and `batch` share with `segment`."""
     parser.add_argument(
         "--lung-only", action="store_true", help="label the lungs (1 left, 2 right), not lobes"
     )

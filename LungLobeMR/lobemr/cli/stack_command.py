@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
-    """`--frame` and `--series`, which give `read_exam`'s `frames` and `series`."""
+    """Add `--frame` and `--series`, which give `read_exam`'s `frames` and `series`."""
     parser.add_argument(
         "--frame",
         type=whole_numbers,

@@ -73,7 +73,7 @@ def align_masks(reference: Masks, prediction: Masks) -> Pair:
 
 
 def _box(grid: Grid, lattice: Grid) -> _Box:
-    """Start and stop of the indices of `lattice` whose centres can lie in `grid`."""
+    """Find the start and stop of the indices of `lattice` whose centres can lie in `grid`."""
     corners = lattice.to_indices(grid.corners())
     start = np.ceil(corners.min(axis=0) - 1e-6).astype(int)
     stop = np.floor(corners.max(axis=0) + 1e-6).astype(int) + 1

@@ -13,14 +13,14 @@ def mean(values: Values) -> float | None:
 
 
 def sd(values: Values) -> float | None:
-    """The sample standard deviation."""
+    """Compute the sample standard deviation."""
     if len(values) < 2:
         return None
     return float(np.std(values, ddof=1)) if np.isfinite(values).all() else math.inf
 
 
 def pooled_sd(sds: Values) -> float | None:
-    """The root of the mean variance."""
+    """Compute the root of the mean variance."""
     return math.sqrt(np.mean(np.square(sds))) if len(sds) else None
 
 
@@ -29,12 +29,12 @@ def median(values: Values) -> float | None:
 
 
 def quartile(values: Values, which: int) -> float | None:
-    """A quartile by nearest rank, since interpolating next to infinity gives NaN."""
+    """Take A quartile by nearest rank, since interpolating next to infinity gives NaN."""
     return float(np.quantile(values, which / 4, method="inverted_cdf")) if len(values) else None
 
 
 def pearson(first: Values, second: Values) -> float | None:
-    """Pearson's r; None for fewer than three pairs, or where one side never varies."""
+    """Compute Pearson's r; None for fewer than three pairs, or where one side never varies."""
     if len(first) < 3 or min(np.ptp(first), np.ptp(second)) < 1e-9:
         return None
     return float(np.corrcoef(first, second)[0, 1])

@@ -111,7 +111,7 @@ def _subsets(evaluation: Evaluation) -> Iterator[tuple[str, Structure, str]]:
 
 
 def _shown_metrics(score: Score) -> Row:
-    """A lobe that was removed has no score, but only the volume that a method invented for it."""
+    """Pick the metrics to show. A resected lobe has only the volume that a method gave it."""
     if not score.removed:
         return {**score.metrics}
     invented = {"prediction_ml": score.metrics["prediction_ml"]} if score.in_prediction else {}

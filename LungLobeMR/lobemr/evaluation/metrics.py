@@ -14,13 +14,13 @@ _SLICES_APART_MM = 1e7
 
 
 def dice(reference: np.ndarray, prediction: np.ndarray) -> float:
-    """Dice's coefficient: 1 when both are empty, 0 when one is."""
+    """Compute Dice's coefficient: 1 when both are empty, 0 when one is."""
     sizes, shared = _counts(reference, prediction)
     return 2 * shared / sum(sizes) if any(sizes) else 1.0
 
 
 def xor(reference: np.ndarray, prediction: np.ndarray) -> float:
-    """Wrong voxels for each voxel of the reference: infinite if it is empty and any are wrong."""
+    """Count wrong voxels per voxel of the reference: infinite if it is empty and any are wrong."""
     sizes, shared = _counts(reference, prediction)
     wrong = sum(sizes) - 2 * shared
     if not sizes[0]:

@@ -21,7 +21,7 @@ _Measure = tuple[
 
 
 def all_lobes(means: Sequence[float], sds: Sequence[float]) -> _Figures:
-    """The mean and sample SD of the lobes' means, and the pooled SD."""
+    """Compute the mean and sample SD of the lobes' means, and the pooled SD."""
     return describe.mean(means), describe.sd(means), describe.pooled_sd(sds)
 
 

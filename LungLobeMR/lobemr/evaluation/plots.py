@@ -15,12 +15,12 @@ _INK = "#1c2430"
 
 
 def colour_of(series: int) -> tuple[int, ...]:
-    """Red, green and blue, from 0 to 255."""
+    """Return a series's red, green and blue, from 0 to 255."""
     return tuple(bytes.fromhex(series_colour(series)[1:]))
 
 
 def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -> Html:
-    """For each category, a violin for each series. Infinite values are counted along the top."""
+    """Plot a violin for each category and series. Infinite values are counted along the top."""
     count = max(map(len, samples.values()))
     figure, (axes,) = new_figure(min(11, 1.2 + len(samples) * max(1.1, 0.55 * count)), 1)
     for position, series in enumerate(samples.values()):
@@ -34,7 +34,7 @@ def plot_violins(title: str, samples: Mapping[str, Sequence[Sequence[float]]]) -
 
 
 def plot_bland_altman(agreements: Mapping[str, Agreement], methods: Sequence[str]) -> Html:
-    """A plot for each method, on one scale. Its place in `methods` gives its colour."""
+    """Plot each method's agreement, on one scale. Its place in `methods` gives its colour."""
     figure, row = new_figure(0.6 + 3 * len(agreements), len(agreements))
     row[0].set_ylabel("Prediction − reference (ml)")
     for axes, (method, found) in zip(row, agreements.items(), strict=True):

@@ -180,7 +180,7 @@ def _distributions(evaluation: Evaluation) -> Iterator[Html]:
 
 
 def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False) -> Iterator[Html]:
-    """The whole lung in view, and each lobe folded away."""
+    """Show the whole lung's rows, and fold away those of each lobe."""
     for structure in sorted(evaluation.structures, key=lambda each: each.label):
         own = [
             {key: value for key, value in row.items() if key != "structure"}

@@ -45,7 +45,7 @@ class Exam:
         return max(self.frame_counts) > 1
 
     def describe_frames(self) -> str:
-        """Which frames were used, in the form that `--frame` takes; empty for a still image."""
+        """Say which frames were used, in the form that `--frame` takes; empty for a still."""
         if not self.is_time_series:
             return ""
         fewest, most = min(self.frame_counts), max(self.frame_counts)

@@ -50,7 +50,7 @@ def count_unsettled_frames(brightness: np.ndarray) -> int:
 
 
 def _coarsen(frame: np.ndarray) -> np.ndarray:
-    """Means over blocks of voxels, flattened."""
+    """Average over blocks of voxels, and flatten the result."""
     coarse = frame.astype(np.float32)
     for axis, size in enumerate(frame.shape):
         if (block := size // _COARSE_PIXELS) > 1:
@@ -60,7 +60,7 @@ def _coarsen(frame: np.ndarray) -> np.ndarray:
 
 
 def _level_brightness(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the frames that are not blank, and those frames at one brightness.
+    """Find the frames that are not blank, and scale them to one brightness.
 
     They are capped at the level of ordinary tissue, or pulsing blood would outweigh the breath.
     """
@@ -75,7 +75,7 @@ def _level_brightness(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _breathing_depth(pictures: np.ndarray) -> np.ndarray:
-    """For each frame a number that follows the breath, in any unit and either direction."""
+    """Estimate the lung's inflation in each frame, in any unit and with either sign."""
     changes = pictures - pictures.mean(axis=0)
     _, components = np.linalg.eigh(changes @ changes.T)
     pattern = components[:, -1] @ changes

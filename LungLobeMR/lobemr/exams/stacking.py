@@ -23,7 +23,7 @@ _FINEST = 5
 
 
 def normal_of(grid: Grid) -> np.ndarray:
-    """The direction in which slices are ordered: front to back for ordinary coronal ones."""
+    """Return the direction of slice order: front to back for ordinary coronal slices."""
     normal = np.cross(grid.directions[:, 2], grid.directions[:, 1])
     return normal / np.linalg.norm(normal)
 
@@ -96,7 +96,7 @@ def _lies_on(own: Grid, grid: Grid) -> bool:
 
 
 def _even_planes(heights: np.ndarray) -> np.ndarray:
-    """The fewest evenly spaced planes that pass close to every slice and cover as much."""
+    """Find the fewest evenly spaced planes that pass close to every slice and cover as much."""
     gaps = np.diff(heights)
     most = min(int(np.ceil(_FINEST * heights[-1] / np.median(gaps))), 100 * len(heights))
     for count in range(len(gaps), most + 1):
@@ -109,7 +109,7 @@ def _even_planes(heights: np.ndarray) -> np.ndarray:
 
 
 def _canvas(grids: Sequence[Grid], normal: np.ndarray) -> Grid:
-    """The first slice's plane, 1 mm thick and widened until every slice fits over it."""
+    """Widen the first slice's plane, 1 mm thick, until every slice fits over it."""
     affine = grids[0].affine.copy()
     affine[:3, 0] = normal
     plane = Grid(grids[0].shape, affine)
@@ -133,7 +133,7 @@ def _translate(grid: Grid, offset: np.ndarray) -> Grid:
 
 
 def _flatten(picture: Volume, normal: np.ndarray) -> Volume:
-    """The slice as 1 mm thick, and exactly in the plane across `normal`."""
+    """Make the slice 1 mm thick, and put it exactly in the plane across `normal`."""
     affine = picture.grid.affine.copy()
     affine[:3, 1:3] -= np.outer(normal, normal @ affine[:3, 1:3])
     affine[:3, 0] = normal

@@ -89,7 +89,7 @@ def _distance(mask: np.ndarray, labels: Volume, ras: np.ndarray) -> float:
 def with_added_lung_undivided(
     voxels: np.ndarray, painted: np.ndarray, outside: np.ndarray
 ) -> np.ndarray:
-    """`voxels` with the `painted` lobes that lie `outside` the first outline put in no lobe.
+    """Mark the `painted` voxels that lie `outside` the first lung mask as lung in no lobe.
 
     Paint that touches only the other lung becomes part of that lung.
     """

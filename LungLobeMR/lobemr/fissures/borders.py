@@ -18,7 +18,7 @@ _EDIT_REACH_MM = 20.0
 
 
 def border_points(labels: Volume, fissure: Fissure) -> np.ndarray:
-    """RAS centres of the voxel faces at which the lobes above and below `fissure` meet."""
+    """Find the RAS centres of the voxel faces at which the lobes beside `fissure` meet."""
     above, below = any_of(labels.voxels, fissure.above), any_of(labels.voxels, fissure.below)
     return faces_between(above, below, labels, range(3))
 
@@ -26,7 +26,7 @@ def border_points(labels: Volume, fissure: Fissure) -> np.ndarray:
 def faces_between(
     above: np.ndarray, below: np.ndarray, labels: Volume, axes: Iterable[int]
 ) -> np.ndarray:
-    """RAS centres of the faces at which two masks of `labels` follow each other along `axes`."""
+    """Find the RAS centres of the faces at which two masks of `labels` meet along `axes`."""
     faces = []
     for axis in axes:
         this, following = ((slice(None),) * axis + (part,) for part in np.s_[:-1, 1:])
@@ -38,7 +38,7 @@ def faces_between(
 def continue_lobes(
     labels: Volume, lung: Structure, ras: np.ndarray, among: tuple[int, ...] = ()
 ) -> np.ndarray | None:
-    """The lobe that would reach each position if the lung's lobes (or those `among` them) grew.
+    """Find the lobe that would reach each position if the lung's lobes, or those `among`, grew.
 
     None if there are no such lobes.
     """

@@ -80,7 +80,7 @@ class _LocalChange:
         self._reach = Reach(stroke, lobes.grid, self._course.points, earlier)
 
     def crossing(self) -> np.ndarray:
-        """A mask of the voxels that end up on the other side of the fissure."""
+        """Make A mask of the voxels that end up on the other side of the fissure."""
         present, stroke = self.present, self._stroke
         crossing = np.zeros_like(present.inside)
         if present.exists:
@@ -117,7 +117,7 @@ class _LocalChange:
         return near
 
     def _between_stroke_and_fissure(self, cut: np.ndarray) -> np.ndarray:
-        """Which of the `cut` voxels are on the wrong side of the stroke, and joined to it."""
+        """Tell which of the `cut` voxels are on the wrong side of the stroke, and joined to it."""
         ras, grid = positions_of(cut, self._lobes), self._lobes.grid
         side = self._course.side_of(ras)
         wrong = (side * self._upward(ras, side) >= 0) != self.present.above[cut]
@@ -129,7 +129,7 @@ class _LocalChange:
         return np.isin(parts, parts[wrong & (np.abs(side) <= touching)])
 
     def _upward(self, ras: np.ndarray, side: np.ndarray) -> int:
-        """1 if the upper lobe is on the stroke's positive side, and otherwise -1.
+        """Return 1 if the upper lobe is on the stroke's positive side, and otherwise -1.
 
         Anatomy decides, except for a steep stroke: there the present fissure does.
         """

@@ -97,7 +97,7 @@ def _is_on_one_slice(points: np.ndarray, extents: np.ndarray) -> bool:
 def _check_not_exchanged(
     labels: Volume, strokes: Sequence[Stroke], oblique: Fissure, horizontal: Fissure
 ) -> None:
-    """The oblique fissure falls towards the front far more steeply than the horizontal one."""
+    """Refuse a horizontal fissure that slopes forward far more steeply than the oblique one."""
     falls = []
     for fissure in (oblique, horizontal):
         points = points_of(fissure, strokes, labels)

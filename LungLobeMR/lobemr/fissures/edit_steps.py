@@ -34,7 +34,7 @@ class Patch:
     def of(
         cls, labels: Volume, mask: np.ndarray, *, shared_out: bool = False, yields_to: str = ""
     ) -> "Patch | None":
-        """The labels under `mask`; None if it is empty."""
+        """Make a patch of the labels under `mask`; None if it is empty."""
         if not mask.any():
             return None
         box = bounding_box(mask)
@@ -43,13 +43,13 @@ class Patch:
         return cls(values, shared_out, yields_to)
 
     def on(self, grid: Grid) -> np.ndarray:
-        """The values on the whole of `grid`."""
+        """Return the values on the whole of `grid`."""
         whole = Volume(np.full(grid.shape, KEEP, np.uint8), grid)
         self.paste_into(whole)
         return whole.voxels
 
     def fits(self, grid: Grid) -> bool:
-        """Whether `grid` has the same voxels, though it may start and end elsewhere."""
+        """Tell whether `grid` has the same voxels, though it may start and end elsewhere."""
         own = self.values.grid
         affine = grid.affine.copy()
         affine[:3, 3] = grid.to_ras(self._start_in(grid))

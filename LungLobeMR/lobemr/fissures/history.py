@@ -87,7 +87,7 @@ class History:
         return self.with_lung_added(self.labels.with_voxels(waiting * np.isin(waiting, divided)))
 
     def _replaying(self, steps: Sequence[Step], lungs: Sequence[Structure]) -> "History":
-        """The outcome of other steps, which differ from ours only for `lungs`."""
+        """Replay other steps, which differ from ours only for `lungs`."""
         voxels, drawn = self.labels.voxels, set(self.drawn) - set(lungs)
         for lung in lungs:
             labels, is_drawn = replay(steps, lung, self.labels.grid)
@@ -96,7 +96,7 @@ class History:
         return History(tuple(steps), self.labels.with_voxels(voxels), frozenset(drawn))
 
     def _paint_in_the_way_of(self, stroke: Stroke) -> list[Patch]:
-        """In a drawn lung paint lies on top of the surfaces, so a new stroke has to clear it."""
+        """Find the paint that a new stroke must clear, as it lies on top of drawn surfaces."""
         painted = self._painted()
         if stroke.one_slice or not painted.any():
             return []

@@ -61,7 +61,7 @@ def lung_labels(lung: Structure) -> tuple[int, ...]:
 
 
 def any_of(voxels: np.ndarray, labels: tuple[int, ...]) -> np.ndarray:
-    """Like `np.isin`, but many times faster for a few labels."""
+    """Mark the voxels that have any of a few labels, many times faster than `np.isin`."""
     mask = voxels == labels[0]
     for label in labels[1:]:
         mask |= voxels == label
@@ -69,11 +69,11 @@ def any_of(voxels: np.ndarray, labels: tuple[int, ...]) -> np.ndarray:
 
 
 def mark_undivided(sides: np.ndarray) -> np.ndarray:
-    """A map of 1 (left) and 2 (right), relabelled as lung that is in no lobe yet."""
+    """Relabel a map of 1 (left) and 2 (right) as lung that is in no lobe yet."""
     return np.array([0, UNDIVIDED[LEFT_LUNG], UNDIVIDED[RIGHT_LUNG]], np.uint8)[sides]
 
 
 def is_undivided(voxels: np.ndarray, lung: Structure) -> bool:
-    """Whether most of the lung is in no lobe, so that strokes define its fissures."""
+    """Tell whether most of the lung is in no lobe, so that strokes define its fissures."""
     in_lobes = np.count_nonzero(any_of(voxels, lobe_labels(lung)))
     return bool(np.count_nonzero(voxels == UNDIVIDED[lung]) > in_lobes)

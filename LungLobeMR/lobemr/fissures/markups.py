@@ -25,7 +25,7 @@ _LINES = ("curve", "closedcurve", "line")
 
 
 def read_strokes(path: Path, fissure: Fissure) -> list[Stroke]:
-    """A stroke for each point list, line or curve in the file that has a placed point."""
+    """Read A stroke for each point list, line or curve in the file that has a placed point."""
     what = f"The file for the {fissure.name}, {path.name},"
     try:
         if path.stat().st_size > MAX_MEGABYTES * 2**20:
@@ -46,7 +46,7 @@ def read_strokes(path: Path, fissure: Fissure) -> list[Stroke]:
 
 
 def write_strokes(strokes: Sequence[Stroke], path: Path) -> None:
-    """One curve for each stroke, in LPS as Slicer writes them."""
+    """Write one curve for each stroke, in LPS as Slicer writes them."""
     curves = [
         {
             "type": "Curve",
@@ -84,7 +84,7 @@ def _stroke_of(markup: dict[str, Any], fissure: Fissure, what: str) -> Stroke:
 
 
 def _slice_normal(points: np.ndarray) -> np.ndarray | None:
-    """The normal of the slice on which a curve was drawn; None if it wanders across slices."""
+    """Find the normal of the slice on which a curve was drawn; None if it wanders across slices."""
     if len(points) < 2:
         return None
     centred = points - points.mean(axis=0)

@@ -20,7 +20,7 @@ _NEARBY_MM = 4.0 * np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 
 def labels_at(labels: Volume, ras: np.ndarray) -> np.ndarray:
-    """The label at each of (..., 3) positions; 0 outside the grid."""
+    """Look up the label at each of (..., 3) positions; 0 outside the grid."""
     indices = np.rint(labels.grid.to_indices(ras))
     inside = ((indices >= 0) & (indices < labels.grid.shape)).all(axis=-1)
     found = np.zeros(inside.shape, labels.voxels.dtype)
@@ -29,7 +29,7 @@ def labels_at(labels: Volume, ras: np.ndarray) -> np.ndarray:
 
 
 def near(labels: Volume, wanted: tuple[int, ...], ras: np.ndarray) -> np.ndarray:
-    """Which positions lie in one of the `wanted` labels, or just outside it."""
+    """Tell which positions lie in one of the `wanted` labels, or just outside it."""
     return (
         np.count_nonzero(any_of(labels_at(labels, ras[:, None] + _NEARBY_MM), wanted), axis=1) > 0
     )
@@ -55,7 +55,7 @@ def check_side(labels: Volume, fissure: Fissure, ras: np.ndarray, *, ratio: floa
 def trace_stroke(
     labels: Volume, fissure: Fissure, path: np.ndarray, normal: np.ndarray, *, one_slice: bool
 ) -> Stroke:
-    """The stroke meant by a mouse path: the part over the lung, as a few points to drag."""
+    """Turn a mouse path into a stroke: the part over the lung, as a few points to drag."""
     if tuple(path[0].round(3)) > tuple(path[-1].round(3)):
         path = path[::-1]
     line = evenly_spaced(path, 1.0)
@@ -72,7 +72,7 @@ def trace_stroke(
 
 
 def _longest_pass(line: np.ndarray) -> np.ndarray:
-    """Of a line with points 1 mm apart, the longest part in which it does not double back."""
+    """Find the longest part in which a line, with points 1 mm apart, does not double back."""
     chords = line[_TURN_MM:] - line[:-_TURN_MM]
     turning = (chords[_TURN_MM:] * chords[:-_TURN_MM]).sum(axis=1) / _TURN_MM**2
     is_sharpest = turning == ndimage.minimum_filter1d(turning, 2 * _TURN_MM + 1)
@@ -81,7 +81,7 @@ def _longest_pass(line: np.ndarray) -> np.ndarray:
 
 
 def shift_to_slice_centre(point: np.ndarray, normal: np.ndarray, grid: Grid) -> np.ndarray:
-    """What takes a plane to the middle of the slice it lies in; zero if it crosses slices."""
+    """Find the shift that takes a plane to the middle of its slice; zero if it crosses slices."""
     cosines = np.abs(normal @ grid.directions)
     axis = int(cosines.argmax())
     if cosines[axis] < 0.9999:

@@ -16,7 +16,7 @@ from lobemr.images.volume import Volume
 
 
 def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, bool]:
-    """Labels that are right for `lung`, and whether strokes alone define its fissures."""
+    """Replay the steps for `lung`. Also tell whether strokes alone define its fissures."""
     labels = by_surfaces = Volume(np.zeros(grid.shape, np.uint8), grid)
     strokes = [step for step in steps if isinstance(step, Stroke) and step.fissure.lung == lung]
     defining: list[Stroke] = []
@@ -39,7 +39,7 @@ def replay(steps: Sequence[Step], lung: Structure, grid: Grid) -> tuple[Volume, 
 
 
 def _defining(strokes: Sequence[Stroke]) -> list[Stroke]:
-    """Strokes confined to a slice only correct, but a fissure's first has nothing to correct."""
+    """Pick the strokes that define fissures: the first of each, and any not kept to one slice."""
     first = {stroke.fissure: stroke for stroke in reversed(strokes)}
     return [s for s in strokes if not s.one_slice or s is first[s.fissure]]
 

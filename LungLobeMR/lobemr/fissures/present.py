@@ -36,7 +36,7 @@ class PresentFissure:
         self._tree = KDTree(self._apart(self.points), balanced_tree=False, compact_nodes=False)
 
     def height_of(self, ras: np.ndarray, limit: float = np.inf) -> np.ndarray:
-        """Millimetres above the fissure, or below if negative; may be infinite past `limit`."""
+        """Measure the signed height above the fissure in mm. It may be infinite past `limit`."""
         distance = self._tree.query(self._apart(ras), eps=0.02, distance_upper_bound=limit)[0]
         is_above = labels_at(self._lobes.with_voxels(self.above), ras)
         if self.axis is not None:
@@ -47,7 +47,7 @@ class PresentFissure:
         return np.where(is_above, distance, -distance)
 
     def surroundings(self, mm: float) -> np.ndarray:
-        """A rough mask that holds every voxel whose height is within `mm`."""
+        """Make A rough mask that holds every voxel whose height is within `mm`."""
         grid = self._lobes.grid
         if self.axis is not None:
             return self.inside
@@ -60,7 +60,7 @@ class PresentFissure:
         return blocks
 
     def _depth(self, ras: np.ndarray, is_above: np.ndarray, number: int) -> np.ndarray:
-        """On a slice without the fissure, it is taken to lie just beyond the pleura."""
+        """Measure heights on a slice without the fissure, as if it lay just beyond the pleura."""
         assert self.axis is not None
         across = self._lobes.grid.directions[:, self.axis]
         up = np.array(self.fissure.normal) - across * (across @ self.fissure.normal)
@@ -76,7 +76,7 @@ class PresentFissure:
         return np.rint(self._lobes.grid.to_indices(ras)[:, self.axis]).astype(int)
 
     def _apart(self, ras: np.ndarray) -> np.ndarray:
-        """Positions among which the nearest is always one of the same slice."""
+        """Move the slices so far apart that a position's nearest is always in its own slice."""
         if self.axis is None:
             return ras
         moved = self._lobes.grid.to_indices(ras) * self._lobes.grid.spacing
@@ -85,7 +85,7 @@ class PresentFissure:
 
 
 def _without_islands(above: np.ndarray, inside: np.ndarray, axis: int | None) -> np.ndarray:
-    """`above`, with islands of either side given to the side around them."""
+    """Return `above`, with islands of either side given to the side around them."""
     islands = (
         inside ^ large_parts(above, _ISLAND_SHARE) ^ large_parts(inside ^ above, _ISLAND_SHARE)
     )
@@ -95,7 +95,7 @@ def _without_islands(above: np.ndarray, inside: np.ndarray, axis: int | None) ->
 
 
 def _enclosed_in_slices(above: np.ndarray, inside: np.ndarray, axis: int) -> np.ndarray:
-    """Small parts that reach no pleura. On thick slices they may touch their lobe by chance."""
+    """Find small parts that reach no pleura. Thick slices may join them to their lobe by chance."""
     in_slice = ndimage.generate_binary_structure(3, 1)
     np.moveaxis(in_slice, axis, 0)[::2] = False
     parts, count = ndimage.label(above, in_slice)

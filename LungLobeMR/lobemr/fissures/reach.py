@@ -22,7 +22,7 @@ REACH_MM = 30.0
 
 
 def means_whole_fissure(stroke: Stroke, lobes: Volume) -> bool:
-    """Whether a stroke runs across its lung, and is not a touch-up."""
+    """Tell whether a stroke runs across its lung, and is not a touch-up."""
     if stroke.one_slice or stroke.local or length_of(stroke.points) < REACH_MM:
         return False
     return Course(stroke, lobes, right_across=False).runs_across
@@ -61,7 +61,7 @@ class Course:
         self.normals = (np.vstack([legs[:1], legs]) + np.vstack([legs, legs[-1:]])) / 2
 
     def side_of(self, ras: np.ndarray) -> np.ndarray:
-        """Millimetres from the line within its slice, positive on the side of `normals`."""
+        """Measure the distance in mm from the line in its slice, positive towards `normals`."""
         nearest = KDTree(self.points).query(ras)[1]
         return np.einsum("ij,ij->i", ras - self.points[nearest], self.normals[nearest])
 
@@ -81,7 +81,7 @@ class Reach:
         self._anchors = find_holding(stroke, earlier, grid)
 
     def slab(self, *, own_slice: bool = False) -> np.ndarray:
-        """A mask that holds the slices within reach, or just the stroke's own."""
+        """Make A mask that holds the slices within reach, or just the stroke's own."""
         steps = self._normal @ self._grid.affine[:3, :3]
         start = (self._grid.affine[:3, 3] - self._stroke.points.mean(axis=0)) @ self._normal
         first, second, third = (
@@ -92,7 +92,7 @@ class Reach:
         return np.abs(first + np.float32(start) + second + third) < depth
 
     def weight(self, ras: np.ndarray) -> np.ndarray:
-        """From 1 alongside the stroke on its own slice, smoothly down to 0."""
+        """Weight positions from 1 alongside the stroke on its own slice, smoothly down to 0."""
         stroke = self._stroke
         off_slice = stroke.off_slice(ras, self._grid)
         past = stroke.beyond_ends(ras, self._span)

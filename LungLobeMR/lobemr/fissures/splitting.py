@@ -17,7 +17,7 @@ _LONGEST_GAP_MM = 12.0
 
 
 def split_lung(labels: Volume, lung: Structure, strokes: Sequence[Stroke]) -> Volume:
-    """`labels` with the undivided voxels of `lung` put into lobes, if it has a fissure drawn."""
+    """Put the undivided voxels of `lung` into lobes, if it has a fissure drawn."""
     surfaces = surfaces_from(labels, lung, strokes)
     if not surfaces:
         return labels
@@ -30,7 +30,7 @@ def split_lung(labels: Volume, lung: Structure, strokes: Sequence[Stroke]) -> Vo
 def surfaces_from(
     labels: Volume, lung: Structure, strokes: Sequence[Stroke]
 ) -> dict[Fissure, Surface]:
-    """A surface for each fissure of `lung` that has points in it."""
+    """Fit A surface for each fissure of `lung` that has points in it."""
     surfaces: dict[Fissure, Surface] = {}
     drawn = {stroke.fissure for stroke in strokes if stroke.fissure.lung == lung}
     for fissure in sorted(drawn, key=lambda fissure: fissure.key == HORIZONTAL.key):
@@ -44,7 +44,7 @@ def surfaces_from(
 
 
 def points_of(fissure: Fissure, strokes: Sequence[Stroke], labels: Volume) -> np.ndarray:
-    """The fissure's points. A line drawn again on a slice replaces the part it runs alongside."""
+    """Gather a fissure's points. A line drawn again on a slice replaces the part alongside it."""
     points = np.zeros((0, 3))
     for stroke in strokes:
         if stroke.fissure == fissure:
@@ -55,7 +55,7 @@ def points_of(fissure: Fissure, strokes: Sequence[Stroke], labels: Volume) -> np
 
 
 def lobes_by(surfaces: Mapping[Fissure, Surface], ras: np.ndarray) -> np.ndarray:
-    """The lobe at each position. A fissure that has no surface leaves the lobe below it empty."""
+    """Find the lobe at each position. A fissure with no surface leaves the lobe below empty."""
     lobes = np.full(len(ras), next(iter(surfaces)).above[0], np.uint8)
     for fissure, surface in surfaces.items():
         open_to_it = np.flatnonzero(any_of(lobes, fissure.above))
@@ -64,5 +64,5 @@ def lobes_by(surfaces: Mapping[Fissure, Surface], ras: np.ndarray) -> np.ndarray
 
 
 def positions_of(mask: np.ndarray, volume: Volume) -> np.ndarray:
-    """RAS positions of the voxels of `mask`, in the order of `volume.voxels[mask]`."""
+    """List the RAS positions of the voxels of `mask`, in the order of `volume.voxels[mask]`."""
     return volume.grid.to_ras(np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape)))

@@ -38,12 +38,12 @@ class Stroke:
         return float(along.min()), float(along.max())
 
     def beyond_ends(self, ras: np.ndarray, span: tuple[float, float] | None = None) -> np.ndarray:
-        """Millimetres past the start (negative) or the end (positive); zero alongside."""
+        """Measure the mm past the start (negative) or the end (positive); zero alongside."""
         along = ras @ self.direction
         return along - np.clip(along, *(span or self.span))
 
     def off_slice(self, ras: np.ndarray, grid: Grid) -> np.ndarray:
-        """Millimetres from the line's plane; zero throughout the voxels that the plane cuts."""
+        """Measure the mm from the line's plane; zero throughout the voxels that it cuts."""
         assert self.normal is not None
         distance = ras @ self.normal - self.points.mean(axis=0) @ self.normal
         half = thickness_along(self.normal, grid) / 2
@@ -51,13 +51,13 @@ class Stroke:
         return np.where(np.abs(distance + 1e-4) < half, 0.0, np.abs(distance))
 
     def covers(self, ras: np.ndarray, grid: Grid) -> np.ndarray:
-        """Which positions lie on this line's slice, alongside it."""
+        """Tell which positions lie on this line's slice, alongside it."""
         if self.normal is None:
             return np.zeros(len(ras), bool)
         return (self.off_slice(ras, grid) == 0) & (np.abs(self.beyond_ends(ras)) < 2)
 
     def is_redrawn_by(self, later: "Stroke") -> bool:
-        """Whether nearly all of this line runs alongside a later one in the same plane."""
+        """Tell whether nearly all of this line runs alongside a later one in the same plane."""
         if later.fissure != self.fissure or later.normal is None:
             return False
         off_plane = np.abs((self.points - later.points.mean(axis=0)) @ later.normal)
@@ -67,7 +67,7 @@ class Stroke:
 
 
 def thickness_along(normal: np.ndarray, grid: Grid) -> float:
-    """The extent of one voxel in a direction."""
+    """Measure the extent of one voxel in a direction."""
     return float(np.abs(normal @ grid.affine[:3, :3]).sum())
 
 
@@ -76,13 +76,13 @@ def length_of(line: np.ndarray) -> float:
 
 
 def evenly_spaced(line: np.ndarray, step_mm: float) -> np.ndarray:
-    """Points at most `step_mm` apart along a line, from one end to the other."""
+    """Place points at most `step_mm` apart along a line, from one end to the other."""
     travelled = np.r_[0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()]
     stops = np.linspace(0, travelled[-1], int(np.ceil(travelled[-1] / step_mm)) + 1)
     return np.column_stack([np.interp(stops, travelled, values) for values in line.T])
 
 
 def subdivide(line: np.ndarray, step_mm: float) -> np.ndarray:
-    """The line's own points, with more put into any gap longer than `step_mm`."""
+    """Add points to a line wherever a gap is longer than `step_mm`."""
     gaps = [evenly_spaced(line[at : at + 2], step_mm)[1:] for at in range(len(line) - 1)]
     return np.vstack([line[:1], *gaps])

@@ -67,13 +67,13 @@ class Surface:
 
 
 def _covariance(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """Matérn 3/2 undulation, plus a free tilt and a free level."""
+    """Compute the covariance of a Matérn 3/2 undulation, plus a free tilt and a free level."""
     apart = cdist(these, those) * (np.sqrt(3) / _UNDULATION_LENGTH_MM)
     return _UNDULATION_MM**2 * (1 + apart) * np.exp(-apart) + _TILT**2 * these @ those.T + 100.0**2
 
 
 def _thin_out(local: np.ndarray) -> np.ndarray:
-    """At most _MAX_POINTS: one for each cell, at the median height so that strays do not count."""
+    """Reduce to _MAX_POINTS: one a cell, at the median height so that outliers do not count."""
     kept, cell_mm = local, _CELL_MM
     while len(kept) > _MAX_POINTS:
         rows, columns = np.floor(local[:, :2] / cell_mm).astype(np.int64).T

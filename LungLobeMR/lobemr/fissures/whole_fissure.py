@@ -76,7 +76,7 @@ def _flatten(ras: np.ndarray, stroke: Stroke) -> np.ndarray:
 
 
 def _drop_slivers(painted: np.ndarray) -> np.ndarray:
-    """Smoothing changes slivers all along a fissure, which say nothing of where it belongs."""
+    """Drop the slivers that smoothing changes along a fissure, which say nothing of its place."""
     if painted.any():
         part = painted[bounding_box(painted)]
         squares = [np.ones(shape, bool) for shape in ((1, 3, 3), (3, 1, 3), (3, 3, 1))]
@@ -85,5 +85,5 @@ def _drop_slivers(painted: np.ndarray) -> np.ndarray:
 
 
 def _covariance(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """An exponential one, which joins strokes in straight lines and so never overshoots."""
+    """Compute an exponential covariance, which joins strokes linearly and so never overshoots."""
     return _ERROR_MM**2 * np.exp(-cdist(these, those, "cityblock") / _ERROR_LENGTH_MM)

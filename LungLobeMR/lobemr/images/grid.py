@@ -38,7 +38,7 @@ class Grid:
 
     @classmethod
     def from_ijk_to_ras(cls, shape: tuple[int, ...], ijk_to_ras: ArrayLike) -> "Grid":
-        """From a [k, j, i] array's shape and Slicer's IJK-to-RAS matrix."""
+        """Make a grid from a [k, j, i] array's shape and Slicer's IJK-to-RAS matrix."""
         return cls(shape, np.asarray(ijk_to_ras)[:, _REVERSE_AXES])
 
     @property
@@ -75,15 +75,15 @@ class Grid:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     def to_ras(self, indices: ArrayLike) -> np.ndarray:
-        """RAS positions of (..., 3) array indices, which may be fractional."""
+        """Convert (..., 3) array indices, which may be fractional, to RAS positions."""
         return np.asarray(indices) @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_indices(self, ras: ArrayLike) -> np.ndarray:
-        """Fractional array indices of (..., 3) RAS positions."""
+        """Convert (..., 3) RAS positions to fractional array indices."""
         return (np.asarray(ras) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
 
     def corners(self) -> np.ndarray:
-        """RAS positions of the eight outer corners of the field of view."""
+        """Return the RAS positions of the eight outer corners of the field of view."""
         return self.to_ras(list(itertools.product(*((-0.5, size - 0.5) for size in self.shape))))
 
     def plane(self, axis: int, index: int) -> "Grid":
@@ -94,7 +94,7 @@ class Grid:
         return Grid((1, *np.take(self.shape, others)), affine)
 
     def matches(self, other: "Grid") -> bool:
-        """Whether the two are the same grid, but for rounding in a header."""
+        """Tell whether the two are the same grid, but for rounding in a header."""
         if self.shape != other.shape:
             return False
         drift = self.to_indices(other.corners()) - self.to_indices(self.corners())

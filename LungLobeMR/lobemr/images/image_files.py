@@ -23,7 +23,7 @@ _NRRD = (".nrrd", ".nhdr")
 
 
 def image_ending(path: Path) -> str:
-    """The one of IMAGE_ENDINGS that the name ends with, in any letter case, or ""."""
+    """Find the one of IMAGE_ENDINGS that the name ends with, in any letter case, or ""."""
     return next((ending for ending in IMAGE_ENDINGS if path.name.lower().endswith(ending)), "")
 
 

@@ -8,7 +8,7 @@ from lobemr.images.volume import Volume
 
 
 def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
-    """The grid of the first three axes. A 2D image becomes one slice of 1 mm."""
+    """Read the grid of the first three axes. A 2D image becomes one slice of 1 mm."""
     dimension = image.GetDimension()
     axes = min(dimension, 3)
     directions = np.reshape(image.GetDirection(), (dimension, dimension))

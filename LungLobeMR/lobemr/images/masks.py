@@ -5,7 +5,7 @@ from scipy import ndimage
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    """The smallest box around a non-empty mask, widened by `margin` voxels where there is room."""
+    """Find the smallest box around a non-empty mask, plus `margin` voxels where there is room."""
     filled = (np.flatnonzero(profile) for profile in profiles(mask))
     return tuple(
         slice(max(int(at[0]) - margin, 0), min(int(at[-1]) + 1 + margin, size))
@@ -14,13 +14,13 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
 
 
 def profiles(mask: np.ndarray) -> list[np.ndarray]:
-    """For each axis of a 3D mask, its sum over the other two."""
+    """Sum a 3D mask over the other two axes, for each axis."""
     by_slice_and_row = mask.sum(axis=2)
     return [by_slice_and_row.sum(axis=1), by_slice_and_row.sum(axis=0), mask.sum(axis=(0, 1))]
 
 
 def centre_and_spread(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A non-empty mask's centroid and standard deviation by axis, in mm from the first voxel."""
+    """Measure a non-empty mask's centroid and SD by axis, in mm from the first voxel."""
     centre, variance = np.zeros(3), np.zeros(3)
     for axis, profile in enumerate(profiles(mask)):
         at = np.arange(len(profile))
@@ -31,7 +31,7 @@ def centre_and_spread(mask: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray
 
 
 def large_parts(mask: np.ndarray, share_of_largest: float = 1.0) -> np.ndarray:
-    """The connected parts of `mask` that are at least this share of the largest one's size."""
+    """Keep the connected parts of `mask` that have at least this share of the largest's size."""
     parts, count = ndimage.label(mask)
     if count < 2:
         return mask

@@ -28,7 +28,7 @@ def reorient(volume: Volume, directions: np.ndarray = CORONAL) -> Volume:
 
 
 def coronal_grid(shape: tuple[int, ...], spacing: tuple[float, ...] | np.ndarray) -> Grid:
-    """An upright grid in CORONAL order, centred on the origin."""
+    """Make an upright grid in CORONAL order, centred on the origin."""
     affine = np.eye(4)
     affine[:3, :3] = CORONAL * np.asarray(spacing)
     affine[:3, 3] = -affine[:3, :3] @ ((np.array(shape) - 1) / 2)

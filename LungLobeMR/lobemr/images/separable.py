@@ -6,7 +6,7 @@ import numpy as np
 
 
 def axis_weights(size: int, positions: np.ndarray, width: float = 1.0) -> np.ndarray:
-    """The matrix that interpolates `size` values at fractional indices `positions`.
+    """Build the matrix that interpolates `size` values at fractional indices `positions`.
 
     A `width` above 1 averages over about that many values, which shrinking needs to avoid
     aliasing. Positions beyond either end take the end's value.
@@ -17,7 +17,7 @@ def axis_weights(size: int, positions: np.ndarray, width: float = 1.0) -> np.nda
 
 
 def within_axis(size: int, positions: np.ndarray) -> np.ndarray:
-    """Which of the fractional indices `positions` fall inside one of `size` voxels."""
+    """Tell which of the fractional indices `positions` fall inside one of `size` voxels."""
     return (positions >= -0.5) & (positions <= size - 0.5)
 
 

@@ -32,7 +32,7 @@ class TimeSeries:
         return len(self.frames)
 
     def read(self, numbers: Sequence[int], box: tuple[slice, ...] = ()) -> np.ndarray:
-        """A copy of those frames, or of the part of each inside `box`."""
+        """Copy those frames, or the part of each inside `box`."""
         return self.frames[(slice(None), *box)][list(numbers)]
 
     def frame(self, number: int) -> Volume:
@@ -40,14 +40,14 @@ class TimeSeries:
 
 
 def usable_times(seconds: np.ndarray) -> np.ndarray | None:
-    """A header's frame times counted from the first, or None if they cannot be real."""
+    """Count a header's frame times from the first, or return None if they cannot be real."""
     steps = np.diff(seconds)
     rising = len(steps) > 0 and np.isfinite(steps).all() and steps.min() > 0
     return seconds - seconds[0] if rising and steps.mean() >= _SHORTEST_FRAME_SECONDS else None
 
 
 def stated_times(values: np.ndarray, unit: str = "") -> np.ndarray | None:
-    """Frame times in seconds from an image file's time axis, whose `unit` may be empty.
+    """Convert an image file's time axis, whose `unit` may be empty, to seconds.
 
     Steps of exactly 1 are what programs write when they know nothing, often with the unit "s".
     """

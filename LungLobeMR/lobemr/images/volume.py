@@ -19,11 +19,11 @@ class Volume:
             raise ValueError(f"Voxels {self.voxels.shape} do not fit the grid {self.grid.shape}.")
 
     def with_voxels(self, voxels: np.ndarray) -> "Volume":
-        """Other values on the same grid."""
+        """Put other values on the same grid."""
         return Volume(voxels, self.grid)
 
     def cropped(self, box: tuple[slice, ...]) -> "Volume":
-        """The part inside three slices, still in its place in the patient."""
+        """Crop to a box, which keeps its place in the patient."""
         ranges = [range(size)[part] for size, part in zip(self.grid.shape, box, strict=True)]
         steps = np.diag([*(float(part.step) for part in ranges), 1.0])
         steps[:3, 3] = [part.start for part in ranges]

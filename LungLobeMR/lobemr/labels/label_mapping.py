@@ -53,7 +53,7 @@ class LabelMapping:
         return any(key.isdecimal() and meant for key, meant in self.meanings.items())
 
     def interpret(self, numbers: Sequence[int]) -> dict[int, Structure]:
-        """The structure of each number that is one, given all numbers but 0 in a label map."""
+        """Map numbers to their structures, given all numbers but 0 in a label map."""
         unstated = {number for number in numbers if str(number) not in self.meanings}
         usual = {} if self.states_numbers else _guess_numbering(unstated)
         meanings = usual | self.meanings

@@ -118,7 +118,7 @@ def read_lung_mask(path: Path) -> Volume:
 
 
 def holds_labels(path: Path, *, if_unreadable: bool = False) -> bool:
-    """Whether a file is a segmentation and not an image, by its record, ending or voxels."""
+    """Tell whether a file is a segmentation and not an image, by its record, ending or voxels."""
     if not is_image_file(path) or path.stat().st_size == 0:
         return False
     if read_record(path) is not None or split_ending(path)[1] == SEG_NRRD:

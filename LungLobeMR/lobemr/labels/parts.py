@@ -55,12 +55,12 @@ class Parts:
         return self.guessed and {part.label for part in self.segments} in ({1}, {2}, {1, 2})
 
     def mask(self, *structures: Structure) -> np.ndarray:
-        """The union of these structures."""
+        """Make a mask of the union of these structures."""
         masks = (each.mask() for part in structures for each in self.segments.get(part, ()))
         return reduce(np.logical_or, masks, np.zeros(self.grid.shape, bool))
 
     def leftward(self, groups: Iterable[Iterable[Structure]] = ()) -> float:
-        """How far the left lobes, or a first group, lie left of the others, in spreads."""
+        """Measure how far the left lobes, or a first group, lie left of the others, in spreads."""
         groups = groups or ([p for p in LUNG_OF if LUNG_OF[p] is lung] for lung in LUNGS)
         masks = [reorient(Volume(self.mask(*group), self.grid)) for group in groups]
         if not all(mask.voxels.any() for mask in masks):

@@ -12,7 +12,7 @@ RECORD_FORMAT = JsonFormat("lobemr record", 1)
 
 
 def split_ending(path: Path) -> tuple[str, str]:
-    """`("a.b", ".nii.gz")` for `a.b.NII.GZ`."""
+    """Split a name such as `a.b.NII.GZ` into `("a.b", ".nii.gz")`."""
     ending = ending_of(path)
     return path.name.removesuffix(ending), ending.lower()
 
@@ -26,7 +26,7 @@ def record_path(labels: Path) -> Path:
 
 
 def read_record(labels: Path) -> Record | None:
-    """The record that was written with `labels`, which may have been edited since."""
+    """Read the record that was written with `labels`, which may have been edited since."""
     return None if labels.is_dir() else RECORD_FORMAT.read(record_path(labels))
 
 
@@ -36,7 +36,7 @@ def find_record(labels: Path) -> Record | None:
 
 
 def read_original_record(correction: Path) -> Record | None:
-    """For a correction saved as `x.seg.nrrd`, read the record of the `x.nii.gz` beside it."""
+    """Read the record of `x.nii.gz` for a correction that is saved beside it as `x.seg.nrrd`."""
     stem, ending = split_ending(correction)
     record = (
         RECORD_FORMAT.read(correction.with_name(f"{stem}.json")) if ending == SEG_NRRD else None
@@ -45,12 +45,12 @@ def read_original_record(correction: Path) -> Record | None:
 
 
 def describes(record: Record | None, labels: Path) -> bool:
-    """Whether `labels` is still byte for byte the file that `record` was written for."""
+    """Tell whether `labels` is still byte for byte the file that `record` was written for."""
     return record is not None and record.get("labels_sha256") == sha256_of(labels)
 
 
 def describe_work(labels: Path) -> str:
-    """Why a file may be someone's work, as in "was edited"; empty for an untouched result."""
+    """Say why a file may be someone's work, as in "was edited"; empty for an untouched result."""
     if not labels.is_file() or labels.stat().st_size == 0:
         return ""
     if (record := read_record(labels)) is None:
@@ -61,12 +61,12 @@ def describe_work(labels: Path) -> str:
 
 
 def holds_work(labels: Path) -> bool:
-    """Whether a file holds anything but an automatic result that nobody has touched."""
+    """Tell whether a file holds anything but an automatic result that nobody has touched."""
     return bool(describe_work(labels))
 
 
 def is_edited(labels: Path) -> bool | None:
-    """Whether a person has changed this result; None if there is no record to tell by."""
+    """Tell whether a person has changed this result; None if there is no record to tell by."""
     record = find_record(labels) if labels.is_file() else None
     if record is None:
         return None

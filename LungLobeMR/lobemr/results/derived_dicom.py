@@ -292,7 +292,7 @@ def _images_in(header: pydicom.Dataset, frame_number: int | None) -> list[Source
 
 
 def _match_to_slices(grid: Grid, images: Sequence[SourceImage]) -> list[list[SourceImage]]:
-    """For each slice of `grid`, the images at the nearest position.
+    """Find, for each slice of `grid`, the images at the nearest position.
 
     That is one image, unless all frames of a time series were given.
     """

@@ -75,7 +75,7 @@ def write_labels(
 
 
 def _segment_fields(labels: Volume, anatomy: Anatomy, algorithm_type: str) -> dict[str, str]:
-    """The header fields that make a NRRD label map a Slicer segmentation."""
+    """Build the header fields that make a NRRD label map a Slicer segmentation."""
     fields = {
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_MasterRepresentation": "Binary labelmap",

@@ -28,7 +28,7 @@ class LobeVolume:
 
 
 def measure_volumes(labels: Volume, anatomy: Anatomy) -> tuple[LobeVolume, ...]:
-    """One entry for each structure but the absent. A slice counts with the gap next to it."""
+    """Measure each structure that is not absent. A slice counts with the gap next to it."""
     counts = [int(np.count_nonzero(labels.voxels == part.label)) for part in anatomy.structures]
     total = max(sum(counts), 1)
     return tuple(
@@ -38,12 +38,12 @@ def measure_volumes(labels: Volume, anatomy: Anatomy) -> tuple[LobeVolume, ...]:
 
 
 def count_lung_slices(lungs: Volume) -> int:
-    """How many slices hold lung, counted in the direction that has fewest."""
+    """Count the slices that hold lung, in the direction that has fewest."""
     return min(int(np.count_nonzero(areas)) for areas in profiles(lungs.voxels > 0))
 
 
 def has_gap(lungs: Volume) -> bool:
-    """Whether a coronal or axial plane without lung has a twentieth of it on each side."""
+    """Tell whether a coronal or axial plane without lung has a twentieth of it on each side."""
     if 1 in lungs.grid.shape:
         return False
     for areas in profiles(reorient(lungs).voxels > 0)[:2]:
@@ -54,7 +54,7 @@ def has_gap(lungs: Volume) -> bool:
 
 
 def find_cut_edges(lungs: Volume) -> list[str]:
-    """The edges of the field of view that run through a lung, in words."""
+    """Name the edges of the field of view that run through a lung."""
     upright = reorient(lungs)
     thick = upright.grid.slice_axis if upright.grid.has_thick_slices else None
     return [

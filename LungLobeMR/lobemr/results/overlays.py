@@ -120,7 +120,7 @@ def to_jpeg(sheet: Image.Image) -> bytes:
 
 
 def _find_region(labels: Volume, across: int, margin_mm: float) -> tuple[slice, ...]:
-    """The lung and its surroundings. A short stack is kept whole, to show any lung left out."""
+    """Find the box around the lung. A short stack is kept whole, to show any lung left out."""
     box = [slice(None)] * 3
     if labels.voxels.any():
         for axis, part in enumerate(bounding_box(labels.voxels > 0)):

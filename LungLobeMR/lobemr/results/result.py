@@ -223,5 +223,5 @@ class Result:
 
 
 def _plain(value: object) -> object:
-    """JSON takes no NumPy number."""
+    """Convert a NumPy number to Python's, as JSON takes no other."""
     return value.item() if isinstance(value, np.generic) else value

@@ -97,7 +97,7 @@ def put_on_exam(result: Result, exam: Exam) -> Result:
 
 
 def _shows_edges(stack: Volume) -> bool:
-    """Whether an image is more than blank or noise, in which neighbours are unrelated."""
+    """Tell whether an image is more than blank or noise, in which neighbours are unrelated."""
     rows = np.nan_to_num(stack.voxels).swapaxes(int(np.argmax(stack.grid.shape)), 2)
     return bool(np.diff(rows.astype(np.float32)).var() < rows.var())
 

@@ -30,7 +30,7 @@ class Row:
     cells: dict[str, str]
 
     def __getitem__(self, column: str) -> str:
-        """The cell without surrounding blanks; empty if the table has no such column."""
+        """Return the cell without surrounding blanks; empty if the table has no such column."""
         return self.cells.get(column, "")
 
 

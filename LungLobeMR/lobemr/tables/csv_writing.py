@@ -13,7 +13,7 @@ Cell = str | int | float | None
 
 
 def cell_text(value: Cell, digits: int = 6) -> str:
-    """None and NaN are empty, True is "yes", and floats keep `digits` significant digits."""
+    """Format a cell: None and NaN as "", True as "yes", and floats to significant `digits`."""
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, bool):

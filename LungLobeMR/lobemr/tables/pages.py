@@ -18,13 +18,13 @@ class Html(str):
 
 
 def element(tag: str, /, *content: Cell, **attributes: str) -> Html:
-    """`element("p", "a < b", class_="note")`; a trailing underscore frees Python keywords."""
+    """Build markup, as in `element("p", "a < b", class_="note")`, where `class_` is "class"."""
     opening = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
     return Html(f"<{tag}{opening}>{''.join(map(_markup, content))}</{tag}>")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Html:
-    """Numbers are set to the right, floats with four significant digits."""
+    """Build a table. Numbers are set to the right, floats with four significant digits."""
 
     def cell(value: Cell) -> Html:
         if isinstance(value, int | float) and not isinstance(value, bool):

@@ -33,7 +33,7 @@ class Outcome:
 
 
 def normality_p(samples: list[np.ndarray]) -> float:
-    """The smallest Shapiro–Wilk p; 0 if any sample is constant or not finite."""
+    """Find the smallest Shapiro–Wilk p; 0 if any sample is constant or not finite."""
     if not all(np.isfinite(each).all() and np.ptp(each) > 1e-12 for each in samples):
         return 0.0
     return min(float(stats.shapiro(each).pvalue) for each in samples)
@@ -188,7 +188,7 @@ def _permutation_p(ranks: list[np.ndarray], kind: str) -> float:
     """Try every arrangement of the ranks if there are few, and else a fixed random choice."""
 
     def spread(*samples: np.ndarray, axis: int) -> np.ndarray:
-        """Friedman's and Kruskal and Wallis's statistics both rise with this alone."""
+        """Compute the one term on which the Friedman and Kruskal–Wallis statistics depend."""
         return np.sum([each.sum(axis) ** 2 / each.shape[axis] for each in samples], axis=0)
 
     options = {"n_resamples": _PERMUTATIONS, "alternative": "greater", "random_state": 0}
@@ -198,7 +198,7 @@ def _permutation_p(ranks: list[np.ndarray], kind: str) -> float:
 
 
 def _dunn(means: np.ndarray, sizes: list[int], variance: float) -> dict[tuple[int, int], float]:
-    """Two-sided p of each difference in mean rank, with Bonferroni's correction."""
+    """Compute the two-sided p of each difference in mean rank, with Bonferroni's correction."""
     pairs = list(itertools.combinations(range(len(means)), 2))
     adjusted = {}
     for a, b in pairs:

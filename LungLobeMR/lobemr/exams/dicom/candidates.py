@@ -110,7 +110,7 @@ def _repeats(run: Run, others: list[Run]) -> bool:
 
 
 def _outranks(better: Candidate, worse: Candidate) -> bool:
-    """Whether `worse` is only a by-product of `better`. If unsure, it is kept."""
+    """Tell whether `worse` is only a by-product of `better`. If unsure, it is kept."""
     # A motion-corrected series is derived too, and a still image is no substitute for it.
     if worse.is_time_series and not better.is_time_series:
         return False

@@ -119,7 +119,7 @@ class Visit:
 
 
 def list_series_numbers(candidates: Sequence[Candidate]) -> str:
-    """Their DICOM series numbers, such as "3-6, 9"."""
+    """List their DICOM series numbers, such as "3-6, 9"."""
     numbers = sorted({number for one in candidates for number in one.series_numbers})
     stretches = itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
     spans = [[number for _, number in stretch] for _, stretch in stretches]
@@ -127,12 +127,12 @@ def list_series_numbers(candidates: Sequence[Candidate]) -> str:
 
 
 def series_name(candidates: Sequence[Candidate]) -> str:
-    """A name that holds no free text, such as "series 12 perfusion"."""
+    """Make A name that holds no free text, such as "series 12 perfusion"."""
     return f"series {list_series_numbers(candidates)} {_known_terms(candidates[0])}".strip()
 
 
 def _known_terms(candidate: Candidate) -> str:
-    """The known terms in a series description. The rest is free text, and may name a person."""
+    """Pick the known terms from a series description. The rest may name a person."""
     return " ".join(
         term
         for term in _TERMS.split()
@@ -169,7 +169,7 @@ def _list_candidates(candidates: list[Candidate]) -> str:
 
 
 def _describe(candidates: list[Candidate]) -> dict[int, str]:
-    """A line by number. Patients and studies are counted, and never given a name or an ID."""
+    """Describe each exam by its place. Patients and studies are numbered, and never named."""
     patients = list(dict.fromkeys(one.first.file.patient_id for one in candidates))
     studies = list(dict.fromkeys(one.study for one in candidates))
     lines = {}

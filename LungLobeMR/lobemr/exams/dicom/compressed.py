@@ -69,7 +69,7 @@ def _read_fragments(file: DicomFile) -> list[bytes]:
 
 
 def _encode_bare_file(pixels: PixelFormat, streams: list[bytes]) -> bytes:
-    """A DICOM file of these frames alone, which pydicom 2 and 3 cannot write by the same calls."""
+    """Encode a DICOM file of these frames alone. pydicom 2 and 3 share no calls for that."""
 
     def element(tag: int, kind: bytes, value: str | int) -> bytes:
         data = struct.pack("<H", value) if isinstance(value, int) else value.encode()

@@ -106,7 +106,7 @@ def _check_usable(runs: list[Run], unusable: list[UnusableScan], others: set[str
 
 
 def _is_tiled(run: Run, slice_count: int) -> bool:
-    """Whether it is a mosaic. Programs that cut one into slices often leave its marks behind."""
+    """Tell whether a run is a mosaic. Programs that cut one up often leave its marks behind."""
     image, file = run.first, run.first.file
     shape = file.pixels.rows, file.pixels.columns
     marked = {"MOSAIC", "VFRAME"}.intersection(image.image_type) or file.tile_count > 1

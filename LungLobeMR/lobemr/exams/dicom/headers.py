@@ -80,7 +80,7 @@ def images_in(path: Path, seen: dict[Hashable, Any], *, as_map: bool = False) ->
 
 
 def _ends_in_meta(start: bytes, size: int) -> bool:
-    """Whether the file is cut off before it could say what it holds."""
+    """Tell whether the file is cut off before it could say what it holds."""
     if start[128:132] == b"DICM" and 132 < size < _SHORTEST_META_END:
         return True
     opens = size > 132 and _META_LENGTH.startswith(start[128:140])

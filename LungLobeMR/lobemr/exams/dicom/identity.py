@@ -43,7 +43,7 @@ def identify(path: Path) -> DicomIdentity | None:
 
 
 def identities(path: Path) -> Iterator[tuple[Path, DicomIdentity]]:
-    """Each readable DICOM file at or below `path` with its identity, in a fixed order."""
+    """Yield each readable DICOM file at or below `path` with its identity, in a fixed order."""
     root = exam_root(path)
     for file in walk(root) if root.is_dir() else [root]:
         try:
@@ -66,7 +66,7 @@ def find_scattered_studies(files: Iterable[tuple[str, str, str, str]]) -> set[st
 
 
 def date_digits(value: object) -> str:
-    """A DICOM date as YYYYMMDD, or "" if it is anything else."""
+    """Return A DICOM date as YYYYMMDD, or "" if it is anything else."""
     digits = re.sub(r"[-. ]", "", str(value))
     return digits if re.fullmatch(r"[0-9]{8}", digits) else ""
 

@@ -66,7 +66,7 @@ def group_by_orientation(
 
 
 def format_of(image: DicomImage) -> Hashable:
-    """A key that is equal for images that can be frames or slices of one another."""
+    """Make A key that is equal for images that can be frames or slices of one another."""
     spacing = tuple(round(step, 3) for step in image.spacing)
     return image.file.pixels.rows, image.file.pixels.columns, spacing, image.image_type
 

@@ -67,7 +67,7 @@ _CLASSIC_NAMES = {
 
 
 def read_classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, Any]:
-    """The wanted values by keyword. `seen` keeps them from file to file, as decoding is slow."""
+    """Read the wanted values by keyword. `seen` caches them across files, as decoding is slow."""
     tags = _private_tags(dataset, nested=False)
     for element in list(dataset.values()):
         if (keyword := _KEYWORDS.get(int(element.tag))) is None:
@@ -85,7 +85,7 @@ def read_classic_tags(dataset: Dataset, seen: dict[Hashable, Any]) -> dict[str, 
 
 
 def read_enhanced_tags(group: Dataset) -> dict[str, Any]:
-    """The wanted values in one functional group of an enhanced file."""
+    """Read the wanted values in one functional group of an enhanced file."""
     tags = {
         _CLASSIC_NAMES.get(keyword, keyword): item[keyword].value
         for sequence, keywords in _ENHANCED_TAGS.items()

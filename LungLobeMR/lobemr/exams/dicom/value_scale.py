@@ -49,7 +49,7 @@ class ValueScale:
         return bool(self.ranges) or (self.slope, self.intercept) != (1, 0)
 
     def apply(self, stored: np.ndarray, *, as_map: bool) -> np.ndarray:
-        """The values as float32. In a map, a stored value that no range covers becomes NaN."""
+        """Scale values to float32. In a map, a stored value that no range covers becomes NaN."""
         values = stored.astype(np.float32)
         if not self.ranges:
             return values * np.float32(self.slope) + np.float32(self.intercept)

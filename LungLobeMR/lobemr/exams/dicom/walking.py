@@ -22,19 +22,19 @@ def is_dicom(path: Path) -> bool:
 
 
 def is_empty_dicom(path: Path) -> bool:
-    """Whether the file holds no more than the opening of DICOM, as after a broken copy."""
+    """Tell whether the file holds no more than the opening of DICOM, as after a broken copy."""
     if not path.is_file() or path.stat().st_size > len(_OPENING) or path.name.startswith("."):
         return False
     return _OPENING.startswith(path.read_bytes())
 
 
 def exam_root(path: Path) -> Path:
-    """A DICOMDIR stands for its folder."""
+    """Return the folder for a DICOMDIR, and any other path as it is."""
     return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
 
 
 def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
-    """The files at any depth, in a fixed order. Links are followed, but none back up the tree."""
+    """Yield the files at any depth, in a fixed order. Follow links, but none back up the tree."""
     visited = set(folder.resolve().parents)
     for parent, subfolders, names in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := Path(parent).resolve()) in visited:
@@ -49,7 +49,7 @@ def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Ite
 
 
 def list_files(folder: Path) -> list[Path]:
-    """Every file at any depth."""
+    """List every file at any depth."""
 
     def refuse(error: OSError) -> None:
         # Passing over a folder could drop a slice. A drive's own closed folders hold none.

@@ -81,7 +81,7 @@ def read_nrrd_header(path: Path) -> NrrdHeader:
 
 
 def read_nrrd_image(path: Path) -> sitk.Image:
-    """The image with its header's fields as metadata; frames or layers are its components."""
+    """Read the image, with its header's fields as metadata and frames or layers as components."""
     header = read_nrrd_header(path)
     with guards.scratch_folder() as scratch:
         source = guards.openable_path(path, scratch)
@@ -118,7 +118,7 @@ def write_with_itk(volume: Volume, path: Path, metadata: Mapping[str, str]) -> N
 
 
 def series_of(image: sitk.Image, name: str = "The image") -> TimeSeries:
-    """The frames of a 2D, 3D or 4D image, or of a 3D one whose components are frames."""
+    """Take the frames of a 2D, 3D or 4D image, or of a 3D one whose components are frames."""
     grid = grid_of(image)
     channels = image.GetNumberOfComponentsPerPixel()
     listed = image.HasMetaDataKey(_COMPONENT_KIND) and image.GetMetaData(_COMPONENT_KIND) == "list"
@@ -153,7 +153,7 @@ def _read(path: Path, image_io: str, name: str) -> sitk.Image:
 
 
 def _read_start(path: Path) -> bytes:
-    """The file up to its first empty line, which ends a NRRD header."""
+    """Read the file up to its first empty line, which ends a NRRD header."""
     with path.open("rb") as file:
         return re.split(rb"\r?\n\r?\n", file.read(guards.LONGEST_HEADER), maxsplit=1)[0]
 

@@ -30,7 +30,7 @@ _TURN = threading.RLock()
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder. On Windows it lies under the user's name, so its 8.3 name is used."""
+    """Make a temporary folder. On Windows it is under the user's name, so use its 8.3 name."""
     with TemporaryDirectory() as folder:
         if sys.platform == "win32" and not folder.isascii():
             short = ctypes.create_unicode_buffer(1024)
@@ -41,7 +41,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def openable_path(path: Path, scratch: Path) -> Path:
-    """`path`, or a copy of it in the folder `scratch` if ITK could not open it by that name."""
+    """Return `path`, or a copy in the folder `scratch` if ITK could not open it by that name."""
     plain = str(path).isascii() and len(str(path.absolute())) < _WINDOWS_MAX_PATH
     if plain or not ITK_NEEDS_ASCII_PATHS:
         return path
@@ -75,7 +75,7 @@ def captured_stderr() -> Iterator[bytearray]:
 
 
 def is_intact(path: Path) -> bool:
-    """Whether any compressed voxels after a NRRD or MetaImage header pass their checksum.
+    """Tell whether any compressed voxels after a NRRD or MetaImage header pass their checksum.
 
     ITK stops unpacking once it has enough bytes, so it never sees that they are the wrong ones.
     """

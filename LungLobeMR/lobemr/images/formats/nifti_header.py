@@ -65,7 +65,7 @@ def set_grid(header: "Nifti1Header", grid: Grid) -> None:
 
 
 def _directions(form: np.ndarray) -> np.ndarray:
-    """Its axes as unit columns, which are NaN where it has none."""
+    """Return a form's axes as unit columns, which are NaN where it has none."""
     with np.errstate(invalid="ignore"):
         return form[:3, :3] / np.linalg.norm(form[:3, :3], axis=0)
 

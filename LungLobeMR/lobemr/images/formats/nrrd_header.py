@@ -99,7 +99,7 @@ class NrrdHeader:
         return plain and whole and not unlisted
 
     def rewrite_for_itk(self, folder: Path) -> bytes:
-        """The header with three axes in LPS millimetres. `folder` holds any detached data."""
+        """Rewrite the header with three axes in LPS mm. `folder` holds any detached data."""
         *steps, origin = self._in_lps()
         sizes, kinds = self._sizes, list(self._kinds)
         if kinds.count("") == 2:  # A 2D image becomes a slice of 1 mm.
@@ -122,7 +122,7 @@ class NrrdHeader:
         )
 
     def frame_times(self, count: int) -> np.ndarray | None:
-        """Seconds, from a Slicer sequence's index or from the step of the axis of frames."""
+        """Read the times in seconds, from a Slicer sequence's index or the frame axis's step."""
         fields = self._fields
         # An axis with a direction in space has no unit or label of its own.
         label, unit = (re.sub(r'[" ]', "", fields.get(key, "")) for key in ("labels", "units"))
