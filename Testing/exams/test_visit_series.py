@@ -8,7 +8,7 @@ import pytest
 from lobemr.cli.main import main
 from lobemr.errors import InputError
 from lobemr.exams.dicom.choice import SeveralExamsError
-from lobemr.exams.reading import describe_incomplete, read_exam
+from lobemr.exams.reading import read_exam
 from lobemr.exams.series_option import parse_series
 
 AXIAL, SAGITTAL = [1, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, -1]
@@ -105,7 +105,6 @@ def test_a_localiser_is_used_only_when_it_is_named(scanner):
     path = still(scanner, 1, "Survey")
     with pytest.raises(InputError, match="only localisers"):
         used(scanner)
-    assert describe_incomplete(scanner.folder) == "There are only localisers."
     assert used(scanner, series=1) == used(scanner, containing=path) == [1]
 
 
@@ -165,7 +164,8 @@ def test_an_exam_that_is_still_arriving_shows_it(scanner, tags, gone, said):
     paths = scanner.exam(frames=12, **tags)
     for number in gone:
         paths[number].unlink()
-    found = describe_incomplete(scanner.folder)
+    found = read_exam(scanner.folder).incomplete
     assert said in found and bool(found) == bool(said)
     paths[0].write_bytes(paths[0].read_bytes()[:-9])
-    assert "truncated" in describe_incomplete(scanner.folder)
+    with pytest.raises(InputError, match="truncated"):
+        read_exam(scanner.folder)

@@ -111,6 +111,12 @@ class Anatomy:
     def is_absent(self, structure: Structure) -> bool:
         return bool({structure.key, LUNG_OF.get(structure, structure).key} & self.absent)
 
+    def without(self, absent: frozenset[str], drawn: Iterable[Structure]) -> "Anatomy":
+        """Mark as absent those of the keys that this situs has, and in which nothing is drawn."""
+        empty = {part.key for part in (*self._lobes, *LUNGS)}
+        empty -= {each.key for part in drawn for each in (part, LUNG_OF.get(part, part))}
+        return replace(self, absent=absent & empty)
+
     def sides(self, labels: Volume) -> Volume:
         """Relabel lobes as their lungs, 1 left and 2 right."""
         if not self.has_lobes:

@@ -12,11 +12,7 @@ from lobemr.cli.progress import Progress
 from lobemr.errors import InputError
 from lobemr.evaluation.comparison import PLANES
 from lobemr.evaluation.evaluating import ALL_CASES, Evaluation, evaluate
-from lobemr.evaluation.report import (
-    TABLES,
-    cautions,
-    write_outputs,
-)
+from lobemr.evaluation.report import TABLES, cautions, write_outputs
 from lobemr.evaluation.sources import Source, find_study
 from lobemr.labels.label_mapping import PRESETS, LabelMapping
 from lobemr.storage.overwriting import check_writable, naming_older_files

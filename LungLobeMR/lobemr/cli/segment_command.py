@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobemr.cli.anatomy_options import add_anatomy_arguments, read_declared
-from lobemr.cli.stack_command import add_exam_arguments
+from lobemr.cli.stack_command import add_exam_arguments, add_input_argument
 from lobemr.exams.reading import read_exam
 from lobemr.labels.label_maps import read_lung_mask
 from lobemr.labels.sidecar import DICOM_SEG, EXPORT_ENDINGS, is_edited, split_ending
@@ -20,12 +20,7 @@ from lobemr.storage.overwriting import naming_older_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "input",
-        type=Path,
-        metavar="INPUT",
-        help="a DICOM folder or file, a folder of NIfTI slices, or a NIfTI, NRRD or MetaImage file",
-    )
+    add_input_argument(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -59,10 +54,6 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
         "--lung-only", action="store_true", help="label the lungs (1 left, 2 right), not lobes"
     )
     add_exam_arguments(parser)
-    add_model_argument(parser)
-
-
-def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         type=Path,

@@ -14,12 +14,7 @@ from lobemr.storage.overwriting import check_replaceable, naming_older_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "input",
-        type=Path,
-        metavar="INPUT",
-        help="a DICOM folder or file, a folder of NIfTI slices, or a NIfTI, NRRD or MetaImage file",
-    )
+    add_input_argument(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -32,6 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="replace IMAGE even if it may be a label map"
     )
+
+
+def add_input_argument(parser: argparse.ArgumentParser) -> None:
+    kinds = "a DICOM folder or file, a folder of NIfTI slices, or a NIfTI, NRRD or MetaImage file"
+    parser.add_argument("input", type=Path, metavar="INPUT", help=kinds)
 
 
 def add_exam_arguments(parser: argparse.ArgumentParser) -> None:

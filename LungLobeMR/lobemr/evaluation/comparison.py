@@ -6,14 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Anatomy, Declared
-from lobemr.anatomy.structures import (
-    LEFT_MIDDLE,
-    LUNG_OF,
-    LUNGS,
-    RIGHT_MIDDLE,
-    WHOLE_LUNG,
-    Structure,
-)
+from lobemr.anatomy.structures import LEFT_MIDDLE, LUNG_OF, RIGHT_MIDDLE, WHOLE_LUNG, Structure
 from lobemr.errors import InputError
 from lobemr.evaluation.common_grid import Pair, align_masks, settle_content
 from lobemr.evaluation.describe import median, quartile
@@ -145,9 +138,7 @@ def _find_anatomy(
     recorded = next((each for each in records if each != Anatomy()), Anatomy())
     whole = Anatomy(declared.situs or (Anatomy.of(middles[:1]) if middles else recorded).situs)
     # A method cannot excuse a miss by calling the lobe absent.
-    empty = {part.key for part in (*whole.expected, *LUNGS)}
-    empty -= {part.key for lobe in drawn for part in (lobe, LUNG_OF[lobe])}
-    anatomy = replace(whole, absent=recorded.absent & empty | declared.absent)
+    anatomy = declared.apply_to(whole.without(recorded.absent, drawn))
     if strays := [lobe for lobe in drawn if lobe not in anatomy.structures]:
         raise InputError(
             f"The reference holds a {strays[0].name.lower()}, which contradicts its situs or the "

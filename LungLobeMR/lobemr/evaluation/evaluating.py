@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from lobemr.anatomy.anatomy import NOTHING_DECLARED, Declared
 from lobemr.anatomy.structures import WHOLE_LUNG, Structure
@@ -98,28 +99,10 @@ def evaluate(
     """Score every case. Refused ones are listed; if they are all there is, it is an error."""
     comparisons: dict[str, dict[str, Comparison]] = {method: {} for method in study.methods}
     refused: list[LeftOut] = []
-
-    def outcomes(case: Readers) -> Iterator[tuple[str, Comparison | InputError]]:
-        try:
-            reference = case.reference()
-        except InputError as error:
-            yield "", error
-            return
-        options: dict[str, Any] = {
-            "consensus": consensus,
-            "slice_plane": slice_plane,
-            "declared": case.declared,
-        }
-        for method, prediction in case.predictions.items():
-            try:
-                yield method, compare(reference, prediction(), **options)
-            except InputError as error:
-                yield method, error
-
     for done, (name, case) in enumerate(study.cases.items()):
         if progress:
             progress(done / len(study.cases), f"Case {done + 1} of {len(study.cases)}")
-        for method, outcome in outcomes(case):
+        for method, outcome in _compare_case(case, consensus, slice_plane):
             if isinstance(outcome, InputError):
                 refused.append(LeftOut(name, method, str(outcome), refused=True))
             else:
@@ -129,6 +112,23 @@ def evaluate(
         raise InputError(f"{first.case}, {first.method or 'reference'}: {first.reason}")
     scored = {method: _as_attempted(found) for method, found in comparisons.items()}
     return Evaluation(study, scored, (*study.left_out, *refused), consensus)
+
+
+def _compare_case(
+    case: Readers, consensus: bool, slice_plane: str | None
+) -> Iterator[tuple[str, Comparison | InputError]]:
+    """Yield each method's comparison or refusal. That of the reference has no method."""
+    try:
+        reference = case.reference()
+    except InputError as error:
+        yield "", error
+        return
+    score = partial(compare, consensus=consensus, slice_plane=slice_plane, declared=case.declared)
+    for method, prediction in case.predictions.items():
+        try:
+            yield method, score(reference, prediction())
+        except InputError as error:
+            yield method, error
 
 
 def number_repeats(names: list[str]) -> list[str]:

@@ -168,15 +168,13 @@ def _distributions(evaluation: Evaluation) -> Iterator[Html]:
     yield element("p", *key)
     structures, groups = evaluation.structures, evaluation.groups
     for metric, (heading, _) in ASTLEY.items():
-        yield plot_violins(
-            title_of(heading), {each.name: series(each, metric) for each in structures}
-        )
+        by_structure = {each.name: series(each, metric) for each in structures}
+        yield plot_violins(title_of(heading), by_structure)
     if groups:
         yield element("h3", f"{structures[-1].name} by group")
         for metric, (heading, _) in ASTLEY.items():
-            yield plot_violins(
-                title_of(heading), {g: series(structures[-1], metric, g) for g in groups}
-            )
+            by_group = {group: series(structures[-1], metric, group) for group in groups}
+            yield plot_violins(title_of(heading), by_group)
 
 
 def _by_structure(evaluation: Evaluation, rows: list[Row], plotted: bool = False) -> Iterator[Html]:

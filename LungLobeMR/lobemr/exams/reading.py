@@ -40,22 +40,6 @@ def read_exam(
     return _read(Path(path), frames, series, files, containing, as_map=False)
 
 
-def describe_incomplete(path: Path, *, series: Series = None, files: Sequence[Path] = ()) -> str:
-    """Say what an exam's files show to be missing, as while it arrives; empty if nothing is.
-
-    It reads the headers, and one frame of each slice. Other faults are left for `read_exam`.
-    """
-    from lobemr.exams.dicom.choice import OnlyLocalisersError
-    from lobemr.exams.dicom.image import UnusableScan
-
-    try:
-        return read_exam(path, frames=0, series=series, files=files).incomplete
-    except OnlyLocalisersError:
-        return "There are only localisers."
-    except InputError as error:
-        return str(error) if isinstance(error, UnusableScan) and error.is_damaged else ""
-
-
 def read_map(path: Path, series: Series = None) -> Exam:
     """Read a map of measurements in its real unit, neither interpolated nor inverted.
 

@@ -15,7 +15,7 @@ from lobemr.fissures.borders import continue_lobes
 from lobemr.fissures.kinds import any_of
 from lobemr.fissures.placement import labels_at
 from lobemr.fissures.present import PresentFissure
-from lobemr.fissures.reach import REACH_MM, Course, Reach, find_holding, means_whole_fissure
+from lobemr.fissures.reach import REACH_MM, ExtendedLine, Reach, find_holding, means_whole_fissure
 from lobemr.fissures.splitting import positions_of
 from lobemr.fissures.strokes import Stroke, subdivide, thickness_along
 from lobemr.fissures.surface import Surface
@@ -76,8 +76,8 @@ class _LocalChange:
         self.present = present
         # On a slice without this fissure, even a short stroke means a cut right across.
         is_absent = not (stroke.off_slice(self.present.points, lobes.grid) == 0).any()
-        self._course = Course(stroke, lobes, right_across=is_absent)
-        self._reach = Reach(stroke, lobes.grid, self._course.points, earlier)
+        self._line = ExtendedLine(stroke, lobes, right_across=is_absent)
+        self._reach = Reach(stroke, lobes.grid, self._line.points, earlier)
 
     def crossing(self) -> np.ndarray:
         """Make A mask of the voxels that end up on the other side of the fissure."""
@@ -97,7 +97,7 @@ class _LocalChange:
         return crossing
 
     def _passed_by_the_fissure(self) -> np.ndarray:
-        present, line = self.present, self._course.in_lobes
+        present, line = self.present, self._line.in_lobes
         lift = present.height_of(line)
         most = np.abs(lift).max()
         # Most voxels lie further from the fissure than it can move; spare them the searches.
@@ -107,9 +107,8 @@ class _LocalChange:
         height = present.height_of(ras, limit=most)
         near[near] = within = np.abs(height) < most
         ras, height = ras[within], height[within]
-        nearest = KDTree(self._stretch_across_slices(line)).query(self._stretch_across_slices(ras))[
-            1
-        ]
+        tree = KDTree(self._stretch_across_slices(line))
+        nearest = tree.query(self._stretch_across_slices(ras))[1]
         # The fissure may cross these slices a second time, far from the stroke.
         beyond = np.linalg.norm(ras - line[nearest], axis=1) - 2 * most
         weight = self._reach.weight(ras) * np.clip(3 - beyond / REACH_MM, 0, 1)
@@ -119,13 +118,13 @@ class _LocalChange:
     def _between_stroke_and_fissure(self, cut: np.ndarray) -> np.ndarray:
         """Tell which of the `cut` voxels are on the wrong side of the stroke, and joined to it."""
         ras, grid = positions_of(cut, self._lobes), self._lobes.grid
-        side = self._course.side_of(ras)
+        side = self._line.side_of(ras)
         wrong = (side * self._upward(ras, side) >= 0) != self.present.above[cut]
         cut = cut[bounding_box(cut)]
         mask = np.zeros_like(cut)
         mask[cut] = wrong
         parts = ndimage.label(mask, np.ones((3, 3, 3)))[0][cut]
-        touching = max(thickness_along(normal, grid) for normal in self._course.normals[::5])
+        touching = max(thickness_along(normal, grid) for normal in self._line.normals[::5])
         return np.isin(parts, parts[wrong & (np.abs(side) <= touching)])
 
     def _upward(self, ras: np.ndarray, side: np.ndarray) -> int:
@@ -133,7 +132,7 @@ class _LocalChange:
 
         Anatomy decides, except for a steep stroke: there the present fissure does.
         """
-        usual = self._course.normals.mean(axis=0) @ self._stroke.fissure.normal
+        usual = self._line.normals.mean(axis=0) @ self._stroke.fissure.normal
         nearby = np.argsort(np.abs(side), kind="stable")[: len(side) // 3]
         slope = 0.0
         if self.present.exists and len(nearby) > 2 and np.ptp(side[nearby]) > 1:

@@ -7,13 +7,7 @@ import numpy as np
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.anatomy.structures import LUNGS
 from lobemr.errors import InputError
-from lobemr.fissures.kinds import (
-    UNDIVIDED,
-    Fissure,
-    fissures_of,
-    lung_labels,
-    mark_undivided,
-)
+from lobemr.fissures.kinds import UNDIVIDED, Fissure, fissures_of, lung_labels, mark_undivided
 from lobemr.fissures.placement import MIN_LENGTH_MM, check_side, near
 from lobemr.fissures.splitting import points_of, split_lung
 from lobemr.fissures.strokes import Stroke
@@ -25,7 +19,7 @@ MIN_POINTS = 3
 def divide_lungs(
     sides: Volume, strokes: Sequence[Stroke], anatomy: Anatomy | None = None
 ) -> tuple[Volume, list[str]]:
-    """Divide a map of the left (1) and right (2) lung. Also returns notes on doubtful fissures."""
+    """Divide a map of the left (1) and right (2) lung. Also return notes on uncertain fissures."""
     anatomy = anatomy or Anatomy()
     labels = sides.with_voxels(mark_undivided(sides.voxels))
     present = [lung for lung in LUNGS if (labels.voxels == UNDIVIDED[lung]).any()]

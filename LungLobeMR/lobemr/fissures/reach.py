@@ -25,7 +25,7 @@ def means_whole_fissure(stroke: Stroke, lobes: Volume) -> bool:
     """Tell whether a stroke runs across its lung, and is not a touch-up."""
     if stroke.one_slice or stroke.local or length_of(stroke.points) < REACH_MM:
         return False
-    return Course(stroke, lobes, right_across=False).runs_across
+    return ExtendedLine(stroke, lobes, right_across=False).runs_across
 
 
 def find_holding(stroke: Stroke, earlier: Sequence[Stroke], grid: Grid) -> list[Stroke]:
@@ -37,8 +37,8 @@ def find_holding(stroke: Stroke, earlier: Sequence[Stroke], grid: Grid) -> list[
     ]
 
 
-class Course:
-    """With `right_across`, the line runs to the pleura however short the stroke is."""
+class ExtendedLine:
+    """A stroke, extended to the pleura if it stops near it, or always with `right_across`."""
 
     def __init__(self, stroke: Stroke, lobes: Volume, *, right_across: bool) -> None:
         assert stroke.normal is not None
@@ -67,16 +67,16 @@ class Course:
 
 
 class Reach:
-    """The influence of `stroke` on `grid`; `course` is the whole line that it means."""
+    """The influence of `stroke` on `grid`; `line` holds the points of its ExtendedLine."""
 
     def __init__(
-        self, stroke: Stroke, grid: Grid, course: np.ndarray, earlier: Sequence[Stroke]
+        self, stroke: Stroke, grid: Grid, line: np.ndarray, earlier: Sequence[Stroke]
     ) -> None:
         assert stroke.normal is not None
         self._stroke, self._grid, self._normal = stroke, grid, stroke.normal
         self._thickness = thickness_along(stroke.normal, grid)
         self._depth = max(REACH_MM, 2 * self._thickness)
-        along = course @ stroke.direction
+        along = line @ stroke.direction
         self._span = along.min(), along.max()
         self._anchors = find_holding(stroke, earlier, grid)
 

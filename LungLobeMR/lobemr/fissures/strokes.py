@@ -61,9 +61,8 @@ class Stroke:
         if later.fissure != self.fissure or later.normal is None:
             return False
         off_plane = np.abs((self.points - later.points.mean(axis=0)) @ later.normal)
-        return bool(
-            ((off_plane < 0.5) & (np.abs(later.beyond_ends(self.points)) < 10)).mean() > 0.8
-        )
+        alongside = (off_plane < 0.5) & (np.abs(later.beyond_ends(self.points)) < 10)
+        return bool(alongside.mean() > 0.8)
 
 
 def thickness_along(normal: np.ndarray, grid: Grid) -> float:

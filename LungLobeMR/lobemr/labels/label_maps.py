@@ -164,9 +164,7 @@ def _find_anatomy(drawn: list[Structure], parts: Parts, recorded: Anatomy) -> An
     # An empty segment still tells the situs, where nothing else does.
     middles += [lobe for lobe in (RIGHT_MIDDLE, LEFT_MIDDLE) if lobe in parts.segments]
     found = Anatomy(Anatomy.of(middles[:1]).situs if middles else recorded.situs)
-    kept = {part.key for part in (*found.expected, *LUNGS)}
-    kept -= {each.key for part in drawn for each in (part, LUNG_OF.get(part, part))}
-    found = replace(found, absent=recorded.absent & kept)
+    found = found.without(recorded.absent, drawn)
     if set(drawn) & set(LUNG_OF):
         return found
     if not drawn:

@@ -38,9 +38,9 @@ def find_record(labels: Path) -> Record | None:
 def read_original_record(correction: Path) -> Record | None:
     """Read the record of `x.nii.gz` for a correction that is saved beside it as `x.seg.nrrd`."""
     stem, ending = split_ending(correction)
-    record = (
-        RECORD_FORMAT.read(correction.with_name(f"{stem}.json")) if ending == SEG_NRRD else None
-    )
+    if ending != SEG_NRRD:
+        return None
+    record = RECORD_FORMAT.read(correction.with_name(f"{stem}.json"))
     return record if record and record.get("labels_ending") != SEG_NRRD else None
 
 

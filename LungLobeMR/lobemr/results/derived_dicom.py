@@ -181,19 +181,15 @@ def _sort_frames(derived: Dataset, volume: Volume) -> None:
         derived.PerFrameFunctionalGroupsSequence, key=lambda frame: _find_slice(frame, volume.grid)
     )
     for number, frame in enumerate(frames, 1):
-        content = frame.FrameContentSequence[0]
-        content.DimensionIndexValues = number
+        frame.FrameContentSequence[0].DimensionIndexValues = number
     derived.PerFrameFunctionalGroupsSequence = frames
     derived.FloatPixelData = volume.voxels.astype("<f4").tobytes()
 
 
 def _replace_references(derived: Dataset, grid: Grid, by_slice: list[list[SourceImage]]) -> None:
     """Refer each frame to the true sources of the slice at its position."""
-    how = (
-        codes.DCM.SegmentationImageDerivation
-        if derived.Modality == "SEG"
-        else codes.DCM.ImageProcessing
-    )
+    is_seg = derived.Modality == "SEG"
+    how = codes.DCM.SegmentationImageDerivation if is_seg else codes.DCM.ImageProcessing
     for frame in derived.PerFrameFunctionalGroupsSequence:
         index = _find_slice(frame, grid)
         derivation = Dataset()

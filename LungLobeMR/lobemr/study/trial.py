@@ -50,11 +50,8 @@ def write_summary(
     # A figure of ours that has no successor would show outdated numbers.
     for path in (output / FIGURES).glob("*"):
         name = f"{FIGURES}/{path.name}"
-        if (
-            name not in names
-            and name in before["files"]
-            and sha256_of(path) == before["files"][name]
-        ):
+        is_outdated = name in before["files"] and name not in names
+        if is_outdated and sha256_of(path) == before["files"][name]:
             path.unlink()
     files = {name: sha256_of(output / name) for name in names}
     _FORMAT.write(output / _MADE_FROM, {"source": source, "files": files})

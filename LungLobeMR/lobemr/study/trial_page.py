@@ -166,9 +166,9 @@ def _show_cell(row: Record, digits: int) -> Html:
     def show(key: str) -> str:
         return f"{row[key]:z.{digits}f}".replace("-", "−")
 
-    text = show("estimate") + (
-        f" ± {show('sd')}" if row["statistic"] == "mean" and row["sd"] else ""
-    )
+    text = show("estimate")
+    if row["statistic"] == "mean" and row["sd"]:
+        text += f" ± {show('sd')}"
     lines = [f"[{show('ci_low')}, {show('ci_high')}]"] if row.get("ci_low") is not None else []
     if (p := row.get("p_holm")) is not None:
         lines.append("p < 0.001" if p < 0.001 else f"p = {p:.{3 if p < 0.1 else 2}f}")

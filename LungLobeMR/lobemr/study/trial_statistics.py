@@ -39,9 +39,7 @@ def _analyse(trial: Trial, measure: str, region: str, when: When) -> Iterator[Re
     for group, own in samples.items():
         values = _array(own)
         row = {"statistic": "change" if when.since else "mean", "group": group, **_estimate(values)}
-        row |= zip(
-            ("q1", "median", "q3"), np.percentile(values, [25, 50, 75]).tolist(), strict=True
-        )
+        row["q1"], row["median"], row["q3"] = np.percentile(values, [25, 50, 75]).tolist()
         row["sd"] = float(values.std(ddof=1)) if len(values) > 1 else None
         if not when.since:
             row["p"] = None

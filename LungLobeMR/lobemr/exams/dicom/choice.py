@@ -27,10 +27,6 @@ class SeveralExamsError(InputError):
     choices: Sequence[tuple[dict[str, int], str]] = ()
 
 
-class OnlyLocalisersError(InputError):
-    """A folder holds nothing but localisers, as when the rest of a visit is yet to arrive."""
-
-
 @dataclass(frozen=True)
 class Visit:
     """The exams of one folder. Among maps, none suits better than another."""
@@ -77,7 +73,7 @@ class Visit:
             return self._best_of(found)
         if pattern:
             raise InputError(self._with_list("No series description matches --series. Choose from"))
-        raise OnlyLocalisersError(self._with_list("There are only localisers. To use one, name it"))
+        raise InputError(self._with_list("There are only localisers. To use one, name it"))
 
     def _numbered(self, text: str) -> list[Candidate]:
         """Take just those DICOM series. One number stands for the exam of which it is a slice."""

@@ -168,9 +168,9 @@ def _describe_missing(runs: list[Run], films: Sequence[Film], images: list[Dicom
     if lost := sum(f.ticks[-1] + 1 - f.frame_count for f in films if f.ticks is not None):
         return f"Frames that are missing between others, by their times or numbers: {lost}."
     *others, shortest = sorted(counts, reverse=True)
-    if others and shortest < (
-        others[0] if others[1:] and others[0] == others[-1] else 0.8 * others[0]
-    ):
+    # Slices that otherwise agree show any shortfall. Else it must be a clear one.
+    agree = len(others) > 1 and others[0] == others[-1]
+    if others and shortest < others[0] * (1 if agree else 0.8):
         return f"A slice has {shortest} frames, where another has {others[0]}."
     return ""
 

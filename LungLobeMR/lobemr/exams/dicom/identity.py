@@ -24,9 +24,8 @@ class DicomIdentity:
     series_uid: str
     sop_instance_uid: str
     modality: str
-    # As YYYYMMDD and HHMMSS.
+    # As YYYYMMDD.
     study_date: str
-    study_time: str
     # These tell apart people whom an anonymiser gave one ID. Compare them, and never store them.
     patient_name: str = field(repr=False)
     birth_date: str = field(repr=False)
@@ -74,7 +73,7 @@ def date_digits(value: object) -> str:
 def _read_identity(file: Path) -> DicomIdentity:
     from pydicom import dcmread  # It takes longer to import than most images take to read.
 
-    wanted = [*_TEXTS, *_PERSON, "PatientAge", "StudyDate", "StudyTime", "NumberOfFrames", "Rows"]
+    wanted = [*_TEXTS, *_PERSON, "PatientAge", "StudyDate", "NumberOfFrames", "Rows"]
     # pydicom's warnings quote the values they are about.
     with warnings.catch_warnings(action="ignore"):
         header = dcmread(file, stop_before_pixels=True, specific_tags=wanted, force=True)
@@ -82,10 +81,9 @@ def _read_identity(file: Path) -> DicomIdentity:
         name, birth, sex = (str(header.get(key) or "").strip("^ ") for key in _PERSON)
         frames = int(header.get("NumberOfFrames") or 1) if "Rows" in header else 0
         day = date_digits(header.get("StudyDate"))
-        time = re.sub(r"\D", "", str(header.get("StudyTime")))[:6]
         age = _read_age(str(header.get("PatientAge") or ""), date_digits(birth), day)
     return DicomIdentity(
-        patient, study, series, image, modality, day, time, name, birth, sex, frames, age
+        patient, study, series, image, modality, day, name, birth, sex, frames, age
     )
 
 

@@ -38,7 +38,7 @@ class UnusableScan(InputError):
 
     def __init__(self, label: str, series_uid: str = "", fault: str = _DAMAGED) -> None:
         super().__init__(f"{label} {fault}")
-        self.series_uid, self.is_damaged = series_uid, fault == _DAMAGED
+        self.series_uid = series_uid
 
 
 class PixelFormat(NamedTuple):

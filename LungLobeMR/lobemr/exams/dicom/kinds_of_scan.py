@@ -62,20 +62,21 @@ def _merits(one: Candidate) -> tuple[int, ...]:
     if kind == TIME_SERIES:
         counts = [len(images) >= _ENOUGH_FRAMES for images in one.slices]
         return 2, any(counts), not one.kind, coronal, not image.file.has_contrast, all(counts)
-    words = f"{image.file.body_part} {image.file.description}"
-    place = (
-        2
-        if _CHEST.search(words)
-        else 0
-        if _ELSEWHERE.search(words)
-        else 1 + (not _BELOW.search(words))
-    )
     depth = np.ptp([images[0].position @ image.normal for images in one.slices])
     return (
         kind not in ("gas scan", LOCALISER),
-        place,
+        _rank_body_part(f"{image.file.body_part} {image.file.description}"),
         bool(depth + image.thickness >= _CHEST_MM),
         not one.is_time_series,
         not one.kind,
         coronal or image.thickness < _THIN_MM,
     )
+
+
+def _rank_body_part(words: str) -> int:
+    """Rank the chest, or a scan that names no part, above the abdomen, and that above the rest."""
+    if _CHEST.search(words):
+        return 2
+    if _ELSEWHERE.search(words):
+        return 0
+    return 1 if _BELOW.search(words) else 2

@@ -19,7 +19,7 @@ _CLASSIC_TAGS = """
     ImageType ComplexImageComponent EchoTime InstanceNumber AcquisitionNumber
     TemporalPositionIdentifier TriggerTime AcquisitionTime AcquisitionDateTime ContentTime
     ImagePositionPatient ImageOrientationPatient PixelSpacing SliceThickness SpacingBetweenSlices
-    Rows Columns NumberOfFrames SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored
+    Rows Columns NumberOfFrames PhotometricInterpretation BitsAllocated BitsStored
     PixelRepresentation RescaleSlope RescaleIntercept RescaleType RealWorldValueMappingSequence
     EchoNumbers AcquisitionMatrix MRAcquisitionType BodyPartExamined ContrastBolusAgent
     ImagedNucleus ResonantNucleus NumberOfTemporalPositions ImagesInAcquisition

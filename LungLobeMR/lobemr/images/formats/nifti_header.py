@@ -80,9 +80,8 @@ def _qform(header: "Nifti1Header") -> np.ndarray:
     header = header.copy()
     sizes = np.abs(np.nan_to_num(header["pixdim"][1:4], posinf=0, neginf=0))
     header["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, *np.where(sizes > 0, sizes, 1)
-    vector = np.nan_to_num(
-        np.array([header[key] for key in _QUATERNION], float), posinf=0, neginf=0
-    )
+    quaternion = np.array([header[key] for key in _QUATERNION], float)
+    vector = np.nan_to_num(quaternion, posinf=0, neginf=0)
     for key, value in zip(_QUATERNION, vector / max(np.linalg.norm(vector), 1), strict=True):
         header[key] = value
     return header.get_qform()
