@@ -205,7 +205,7 @@ def test_bad_input_names_its_cause_and_writes_nothing(cohort, capsys, words, cau
 def test_a_list_pairs_files_that_are_named_differently(cohort, capsys):
     (cohort / "good/001.nrrd").rename("Smith.nrrd")
     evaluate("Smith.nrrd", status=1)
-    assert "give either side as a list" in capsys.readouterr().err
+    assert "give either as a list" in capsys.readouterr().err
     (cohort / "theirs.csv").write_text("case,path\n001,Smith.nrrd\n")
     evaluate("theirs.csv")
     assert {(row["case"], row["method"]) for row in rows(cohort / "out.csv")} == {("001", "theirs")}

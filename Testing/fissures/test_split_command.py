@@ -96,7 +96,7 @@ def test_a_fissure_on_one_slice_is_used_and_mentioned(split, capsys):
         (lambda lines: markups([line + 500 for line in lines]), "outside"),
         (lambda lines: markups([lines[0], *(line + 500 for line in lines)]), "outside"),
         (lambda lines: markups([line * [-1, 1, 1] for line in lines]), "wrong side"),
-        (lambda lines: markups([lines[0] * np.nan]), "no usable number"),
+        (lambda lines: markups([lines[0] * np.nan]), "not a usable number"),
         (lambda lines: markups(lines, kind="ROI"), "Use points or curves"),
         (lambda lines: markups(lines, system="IJK"), "LPS or RAS"),
         (lambda lines: "label,r,a,s", "not a Slicer markups file"),

@@ -35,8 +35,8 @@ def test_what_is_declared_leaves_these_lobes(situs, absent, left):
     ("situs", "absent", "cause"),
     [
         ("mirror", "", "solitus or inversus"),
-        ("", "lingula", "no lobe or lung"),
-        ("", "lung", "no lobe or lung"),
+        ("", "lingula", "not a lobe or a lung"),
+        ("", "lung", "not a lobe or a lung"),
         ("inversus", "RM", "RML cannot be absent"),
         ("", "RM,LM", "LML cannot be absent"),
         ("", "LU,LL,right", "Both lungs"),

@@ -47,7 +47,7 @@ def test_split_gives_three_left_lobes_in_situs_inversus(split):
 def test_split_needs_no_fissure_of_an_absent_lobe_and_takes_none(split, capsys):
     obliques = {key: key for key in ("left-oblique", "right-oblique")}
     assert split(obliques | {"horizontal": "horizontal"}, "--absent", "RM") is None
-    assert "no such fissure as --horizontal" in capsys.readouterr().err
+    assert "no fissure for --horizontal" in capsys.readouterr().err
     result = split(obliques, "--absent", "RM")
     assert result.anatomy.absent == {"RM"}
     assert set(np.unique(result.labels.voxels)) == {0, 1, 2, 3, 5}

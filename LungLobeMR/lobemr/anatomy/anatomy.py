@@ -171,7 +171,7 @@ def _parse_absent(text: str) -> Iterable[str]:
             structure = recognise_structure(name)
             if structure is None or structure is WHOLE_LUNG:
                 raise InputError(
-                    f"'{entry}' is no lobe or lung. Name what is absent as "
+                    f"'{entry}' is not a lobe or a lung. Name what is absent as "
                     f"{', '.join(lobe.abbreviation for lobe in LUNG_OF)}, left or right."
                 )
             yield structure.key

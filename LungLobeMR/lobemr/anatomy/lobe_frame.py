@@ -1,7 +1,7 @@
 """The box around the lungs in which the lobe network works.
 
 It is placed by the lungs' centroid and spread. Unlike a bounding box, those hardly move when
-an outline is rough or a tip is missing, and they make a child's chest the size of an adult's.
+a mask is rough or a tip is missing, and they make a child's chest the size of an adult's.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ _LEAST_RELATIVE_SPREAD = np.array([0.42, 0.45, 0.6])
 _LONE_SLICE_MM = 15.0
 # Contrast above this is compressed, so that trunks do not drown the branches near the fissures.
 _FAINT_VESSEL = 0.05
-# A lung with less than this share of the outline says nothing of where the chest is.
+# A lung with less than this share of the lung mask says nothing of where the chest is.
 LEAST_LUNG_SHARE = 0.1
 # How far a lung's centroid lies from the midline, in spreads of that lung's width.
 _MIDLINE_IN_SPREADS = 2.3

@@ -1,7 +1,7 @@
 """Whether the lungs' shape agrees with the header's orientation. Nothing is ever flipped.
 
-A template scores how upright a coarse outline looks. The outline is scored in all eight
-mirrorings, and the header is doubted when those that mirror an axis clearly win.
+A template scores how upright a coarse lung mask looks. The mask is scored in all eight
+mirrorings, and the header is flagged when those that mirror an axis clearly win.
 """
 
 import itertools
@@ -25,7 +25,7 @@ TEMPLATE_FILE = Path(__file__).parents[1] / "models" / "pose" / "templates.json"
 
 _CELLS = (10, 14, 16)
 # A few slices say less than a whole stack, and one is often odd, so they must be surer.
-_DOUBTED_ABOVE = {"stack": 0.9, "slice": 0.99}
+_CONTRADICTED_ABOVE = {"stack": 0.9, "slice": 0.99}
 # In log odds.
 _EXCHANGED_BY = 3
 
@@ -39,7 +39,7 @@ def contradicted_axes(lungs: Volume) -> tuple[str, ...]:
     _, height, width = centre_and_spread(sides > 0, spacing)[1]
     if height < 0.3 * width:
         return ()
-    limit = _DOUBTED_ABOVE[coverage(sides, spacing)]
+    limit = _CONTRADICTED_ABOVE[coverage(sides, spacing)]
     chances = mirrored_chances(sides, spacing)
     return tuple(axis for axis, chance in zip(AXES, chances, strict=True) if chance > limit)
 

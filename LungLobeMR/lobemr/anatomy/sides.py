@@ -20,7 +20,7 @@ _STRADDLING_SHARE = 0.2
 _WHOLE_LABEL_SHARE = 0.9
 
 _ONE_LUNG = (
-    "There is one piece of lung, placed so that left cannot be told from right."
+    "There is only one lung, and from its position left cannot be told from right."
     " Give an image, and any mask, that spans both sides of the chest."
 )
 
@@ -34,7 +34,7 @@ def label_sides(mask: Volume, lungs: Sequence[Structure] = LUNGS) -> Volume:
     coronal = reorient(mask)
     lung = coronal.voxels != 0
     if not lung.any():
-        raise InputError("The lung mask is empty. Choose a mask that outlines the lungs.")
+        raise InputError("The lung mask is empty. Choose a mask of the lungs.")
     box = bounding_box(lung)
     midline = _midline(profiles(lung[box])[2])
     sides = np.zeros(lung.shape, np.uint8)

@@ -11,14 +11,14 @@ def add_anatomy_arguments(parser: argparse.ArgumentParser) -> None:
         type=lambda word: word.lower().replace("usual", "solitus"),
         choices=SITUS_CHOICES,
         default="auto",
-        help="which lung has three lobes: right (solitus) or left (inversus); default: auto",
+        help="whether the right lung (solitus) or the left (inversus) has 3 lobes (default: auto)",
     )
     parser.add_argument(
         "--absent",
         action="append",
         default=[],
         metavar="RML,...",
-        help="what was removed: any of LUL, LML, LLL, RUL, RML, RLL, or the left or right lung",
+        help="resected lobes (LUL, LML, LLL, RUL, RML, RLL), or a resected lung (left, right)",
     )
 
 

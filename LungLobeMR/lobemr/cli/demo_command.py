@@ -1,4 +1,4 @@
-"""`lobemr demo`: take a generated exam from DICOM to the page, to show that everything works."""
+"""`lobemr demo`: take a synthetic exam from DICOM to the report, to show that everything works."""
 
 import argparse
 import sys
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--study",
         action="store_true",
-        help="only write DIR/exams for 'lobemr batch': three children with two visits each",
+        help="only write a synthetic study for 'batch' to DIR/exams: 3 children, 2 visits each",
     )
 
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     check_folder(folder, [], overwrite=False)
     check_destination(folder / "demo-lobes.nii.gz", [], overwrite=False)
-    print(f"Generating a free-breathing exam: {_SLICES} DICOM series of {_FRAMES} frames")
+    print(f"Making a synthetic free-breathing exam: {_SLICES} DICOM series of {_FRAMES} frames")
     with TemporaryDirectory() as scratch:
         known = write_exam(Path(scratch), slices=_SLICES, frames=_FRAMES, pixels=_PIXELS)
         result = measure_function(scratch)
@@ -65,9 +65,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(summary_as_text(result.summary))
     lung = known.truth.lobes.voxels > 0
     vdp, qdp = (100 * np.mean(known.defects.voxels[lung] > level) for level in (0, 1))
-    print(f"The generated truth has a VDP of {vdp:.1f}% and a QDP of {qdp:.1f}%.")
+    print(f"The ground truth has a VDP of {vdp:.1f}% and a QDP of {qdp:.1f}%.")
     overlap = dice(lobes.labels.voxels > 0, lung)
-    print(f"Lung Dice against the generated truth: {overlap:.3f}. This is a drawing, not real MR.")
+    print(f"Lung Dice against the ground truth: {overlap:.3f}. The exam is synthetic, not real MR.")
     print(f"Wrote {page}, with the maps, lobes and tables beside it")
 
 

@@ -20,16 +20,22 @@ from lobemr.storage.overwriting import check_writable, naming_older_files
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--reference", type=Path, required=True, metavar="R", help="a file, a folder or a list")
+    add(
+        "--reference",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="the reference segmentations: a file, a folder or a list",
+    )
     add(
         "--prediction",
         required=True,
         nargs="+",
         action="extend",
-        metavar="[NAME=]P",
-        help="a file or folder for each method or reader",
+        metavar="[NAME=]PATH",
+        help="the segmentations to score: a file, a folder or a list for each method or reader",
     )
-    add("-o", "--output", type=Path, required=True, metavar="CSV", help="metrics by case")
+    add("-o", "--output", type=Path, required=True, metavar="CSV", help="each case's metrics")
     add("--report", type=Path, metavar="HTML", help="also write the report, with plots")
     add("--tables", type=Path, metavar="DIR", help="also write the cohort's tables as CSV")
     add("--groups", type=Path, metavar="CSV", help="a table with the columns 'case' and 'group'")
@@ -37,26 +43,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--group-by",
         default="",
         metavar="COLUMN",
-        help="group by another column of it; age-group sorts its column 'age' into five groups",
+        help="another column of --groups to group by; 'age-group' makes five groups from 'age'",
     )
-    add("--consensus", action="store_true", help="compare lobes only where both have lung")
+    add("--consensus", action="store_true", help="compare lobes only where both lung masks agree")
     add(
         "--slice-plane",
         choices=PLANES,
-        help="for the Hausdorff by slice (default: as acquired if thick, else coronal)",
+        help="the plane of the Hausdorff distance by slice (default: that of thick slices, "
+        "and otherwise coronal)",
     )
     add(
         "--reference-labels",
         default="",
         metavar="MAPPING",
-        help=f"what other labels mean: 10=LU,11=LL,... or one of {', '.join(PRESETS)}",
+        help=f"what the labels mean, as in 10=LUL,11=LLL, or one of {', '.join(PRESETS)}",
     )
     add(
         "--prediction-labels",
         nargs="+",
         action="extend",
         metavar="MAPPING",
-        help="the same; one for all methods, or one for each",
+        help="the same for the predictions: one mapping for all methods, or one for each",
     )
     add_anatomy_arguments(parser)
 

@@ -14,18 +14,18 @@ from lobemr.version import VERSION
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments)`.
 # `run` returns nothing, or an exit status.
 COMMANDS = {
-    "demo": "generate a free-breathing exam, and write its lobes, maps and page",
-    "function": "map ventilation and perfusion of one exam, and count defects by lobe",
+    "demo": "make a synthetic free-breathing exam, and write its lobes, maps and report",
+    "function": "map the ventilation and perfusion of one exam, and measure defects by lobe",
     "segment": "segment the lungs and lobes of one exam",
-    "stack": "write the 3D stack that 'segment' would work on",
-    "batch": "segment a folder or a list of exams",
-    "quantify": "align any map to the lobes, and give its statistics by lobe",
-    "inflation": "give each lobe's volume in inspiration and expiration, and its change",
+    "stack": "write the 3D image that 'segment' would use, with one frame of each slice",
+    "batch": "analyse a folder or a list of exams, and write the study's tables and summary",
+    "quantify": "register other maps, such as xenon scans, to the lobes and measure them by lobe",
+    "inflation": "measure each lobe's volume in inspiration and expiration, and its change",
     "split": "divide a lung mask into lobes along drawn fissures",
-    "evaluate": "compare segmentations with references",
-    "synth": "make pseudo-MR from a CT, or a training set from many",
-    "train": "train a model from a recipe or a TOML config",
-    "score": "score a lobe model on a training set's pseudo-MR, by thickness and blur",
+    "evaluate": "compare segmentations with reference segmentations",
+    "synth": "make pseudo-MR images from one CT, or a training set from many",
+    "train": "train a model from a recipe or a TOML file",
+    "score": "score a lobe model on a training set's pseudo-MR, by slice thickness and blur",
 }
 
 
@@ -50,11 +50,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="lobemr", description="Lung lobes on MRI.")
+    purpose = "Segment the lungs and lobes on MRI, and measure ventilation and perfusion by lobe."
+    parser = argparse.ArgumentParser(prog="lobemr", description=purpose)
     parser.add_argument("--version", action="version", version=f"lobemr {VERSION}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        subparser = subparsers.add_parser(name, help=summary, description=sentence)
         # Importing only the chosen command keeps start-up short.
         if words[:1] == [name]:
             command = importlib.import_module(f"lobemr.cli.{name}_command")

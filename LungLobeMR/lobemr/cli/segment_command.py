@@ -31,27 +31,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     given = parser.add_mutually_exclusive_group()
     given.add_argument(
-        "--lung-mask", type=Path, metavar="FILE", help="a lung mask to keep voxel for voxel"
+        "--lung-mask", type=Path, metavar="FILE", help="use this lung mask, unchanged"
     )
     given.add_argument(
         "--lobes",
         type=Path,
         metavar="FILE",
-        help="segment nothing, but take these lobes as this exam's and write them with a record",
+        help="do not segment, but accept these lobes as this exam's and write them with a record",
     )
     add_segmenting_arguments(parser)
     add_anatomy_arguments(parser)
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="replace LOBES even if it was drawn or edited, or is not from lobemr",
+        help="replace LOBES even if it was drawn or edited, or was not written by lobemr",
     )
 
 
 def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options that `function` and `batch` share with `segment`."""
     parser.add_argument(
-        "--lung-only", action="store_true", help="label the lungs (1 left, 2 right), not lobes"
+        "--lung-only", action="store_true", help="segment only the lungs (1 left, 2 right)"
     )
     add_exam_arguments(parser)
     parser.add_argument(
@@ -60,8 +60,8 @@ def add_segmenting_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="a model folder or a training run, in place of the shipped model of its task; "
-        "or sfcm; may be repeated",
+        help="use this model folder or training run in place of the shipped model for its task, "
+        "or give 'sfcm' to segment the lungs by spatial fuzzy c-means; may be repeated",
     )
 
 

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="LOBES", help="the label map to write"
     )
     parser.add_argument(
-        "--overwrite", action="store_true", help="replace LOBES even if it may be someone's work"
+        "--overwrite", action="store_true", help="replace LOBES even if it may have been edited"
     )
 
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     fissures = fissures_of(anatomy)
     for key in FISSURES.keys() - fissures.keys():
         if getattr(arguments, key):
-            raise InputError(f"{anatomy.describe()} So there is no such fissure as --{key}.")
+            raise InputError(f"{anatomy.describe()} There is thus no fissure for --{key}.")
     files = [(path, fissures[key]) for key in fissures for path in getattr(arguments, key)]
     inputs = (arguments.lung, *(path for path, _ in files))
     # Splitting again with better strokes is the usual way to work.

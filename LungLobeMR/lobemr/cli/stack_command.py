@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="IMAGE",
-        help="the stack: .nii.gz, .nii, .nrrd or .mha",
+        help="the image to write (.nii.gz, .nii, .nrrd, .mha)",
     )
     add_exam_arguments(parser)
     parser.add_argument(
@@ -48,8 +48,8 @@ def add_exam_arguments(parser: argparse.ArgumentParser) -> None:
         type=series_argument,
         metavar="CHOICE",
         help="which series of a folder to use: text in its description, such as ufssfp; its DICOM "
-        "number, as in dicom:4; or its place in the list that a refusal shows (default: the "
-        "free-breathing time series, or else the best still image of the chest)",
+        "number, as in dicom:4; or its place in the list that is shown when several fit "
+        "(default: the free-breathing time series, or else the best still image of the chest)",
     )
 
 

@@ -142,7 +142,7 @@ def _find_anatomy(
     if strays := [lobe for lobe in drawn if lobe not in anatomy.structures]:
         raise InputError(
             f"The reference holds a {strays[0].name.lower()}, which contradicts its situs or the "
-            "absent parts that were declared. Correct the one or the other."
+            "absent parts that were declared. Correct one or the other."
         )
     return anatomy
 

@@ -39,17 +39,17 @@ TABLES: dict[str, tuple[str, Callable[[Evaluation], Iterator[Row]]]] = {
 }
 _SUMMARIES = ("table1", "table4", "bland-altman", "summary")
 _NOTES = {
-    "table1": "As Table 1 of Pusterla et al. "
-    "Dice and shares: mean ± SD over cases. HD by slice: median (third quartile) over "
-    "the slices of all cases; ∞ for a slice where only one side has the lobe. All lobes: mean ± "
-    "SD of the lobes' figures, with the pooled SD of Dice in brackets.",
-    "table4": "As Table 4 of Astley et al.: median (minimum, maximum). "
+    "table1": "This follows Table 1 of Pusterla et al. Dice and shares are the mean ± SD over "
+    "cases. The Hausdorff distance (HD) by slice is the median (third quartile) over the slices of "
+    "all cases, and is ∞ in a slice where only one segmentation has the lobe. 'All lobes' is the "
+    "mean ± SD of the lobes' figures, with the pooled SD of Dice in brackets.",
+    "table4": "This follows Table 4 of Astley et al. Each cell is the median (minimum, maximum). "
     "Average HD is the larger of the two directed means.",
-    "tests": "Two-sided. Parametric if every sample passes Shapiro–Wilk at 0.05 (the smallest p "
-    "is shown). Tukey and Dunn are adjusted for the pairs of their test; nothing is adjusted "
-    "across tests.",
-    "bland-altman": "Prediction minus reference; the limits are the bias ± 1.96 SD.",
-    "metrics": "A lobe that is absent is listed here but is in no summary.",
+    "tests": "Tests are two-sided, and parametric if every sample passes the Shapiro–Wilk test at "
+    "0.05 (the smallest p is shown). Tukey's and Dunn's p values are adjusted for the pairs within "
+    "their test. Nothing is adjusted across tests.",
+    "bland-altman": "Differences are prediction minus reference. The limits are bias ± 1.96 SD.",
+    "metrics": "A lobe that is absent is listed here, but is left out of the summaries.",
 }
 # The columns that may wrap.
 _WORDS = ("measure", "method", "compared", "test", "reason")
@@ -101,13 +101,17 @@ def cautions(evaluation: Evaluation) -> list[str]:
     ]
     left_out = [(named(each.case, each.method), each.refused) for each in evaluation.left_out]
     cases = {
-        "Left out, with no partner": [case for case, refused in left_out if not refused],
-        "Left out, refused": [case for case, refused in left_out if refused],
+        "Left out, as the reference or the prediction is missing": [
+            case for case, refused in left_out if not refused
+        ],
+        "Left out, as they could not be read or compared": [
+            case for case, refused in left_out if refused
+        ],
         "The prediction was edited, so its score is not the method's own": [
             case for case, each in by_case if each.edited
         ],
         "Resampled to the reference's grid": [case for case, each in by_case if each.resampled],
-        "A lobe or the lung is missing from one side, and scores worst": [
+        "A lobe or the lung is missing from one segmentation, and scores worst": [
             case
             for case, each in by_case
             if any(
@@ -115,10 +119,10 @@ def cautions(evaluation: Evaluation) -> list[str]:
                 for score in each.scores.values()
             )
         ],
-        "A lobe is absent, and is in no summary": [
+        "A lobe is absent, and is left out of the summaries": [
             case for case, each in by_case if any(score.absent for score in each.scores.values())
         ],
-        "Scored on the whole lung only, as one side has no lobes": [
+        "Scored on the whole lung only, as one segmentation has no lobes": [
             case
             for case, each in by_case
             if len(each.scores) == 1

@@ -76,7 +76,7 @@ def find_study(
         if not any(partners[method]):
             raise InputError(
                 f"No case of {method} ({_some(own)}) is named like a reference "
-                f"({_some(references)}). Give partners the same name, or give either side as a "
+                f"({_some(references)}). Give each pair the same name, or give either as a "
                 "list with the columns 'case' and 'path'."
             )
     cases, shown = {}, []

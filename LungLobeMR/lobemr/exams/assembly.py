@@ -1,4 +1,4 @@
-"""Building one stack from films, whether they come from files or from Slicer's sequences."""
+"""Building one stack from slices, whether they come from files or from Slicer's sequences."""
 
 import math
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def assemble_exam(series: Sequence[FrameSource], frames: Frames = None) -> Exam:
 def stack_films(
     films: Sequence[Film], frames: Frames = None, *, as_map: bool = False, front_first: bool = False
 ) -> Exam:
-    """Build an exam from one frame of each film. The films may come in any order.
+    """Build an exam from one frame of each slice. The slices may come in any order.
 
     They are stacked along their normal, or with `front_first` from front to back if coronal.
     """

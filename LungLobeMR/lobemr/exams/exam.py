@@ -16,7 +16,7 @@ class Exam:
 
     stack: Volume
     films: tuple[Film, ...]
-    # The frame of each film that is in the stack, counted from 0.
+    # The frame of each slice that is in the stack, counted from 0.
     frames: tuple[int, ...]
     # Such as "series 12 perfusion"; empty unless the exam was read from DICOM.
     series_name: str = ""

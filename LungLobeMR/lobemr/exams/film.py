@@ -25,7 +25,7 @@ class SliceSource:
 
 @dataclass(frozen=True, eq=False)
 class Film:
-    """One acquired slice. It can be pickled; a film from files then holds their paths alone."""
+    """One slice's time series. Pickled, one that comes from files holds their paths alone."""
 
     # Of shape (1, rows, columns).
     grid: Grid
@@ -57,7 +57,7 @@ class Film:
 
 
 def split_into_films(series: FrameSource) -> list[Film]:
-    """Make a film of each slice along `series.grid.slice_axis`, in the array's order."""
+    """Split into slices along `series.grid.slice_axis`, in the array's order."""
     axis = series.grid.slice_axis
     times = None if series.times is None else np.subtract(series.times, series.times[0])
     return [

@@ -4,9 +4,9 @@ import numpy as np
 
 # Breathing moves the diaphragm by centimetres, so a coarse picture shows it with less noise.
 _COARSE_PIXELS = 64
-# Frames this close to the middle, as a share of a breath's depth, count as mid-breath.
+# Frames this close to the middle, as a share of the tidal volume, count as mid-breath.
 _NEAR_MIDDLE = 0.06
-# This many catch every depth of breath. Decoding all of a JPEG 2000 exam would take long.
+# This many catch every phase of breathing. Decoding all of a JPEG 2000 exam would take long.
 _MOST_INSPECTED = 64
 
 

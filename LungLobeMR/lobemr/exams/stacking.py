@@ -63,7 +63,7 @@ def stack_slices(slices: Sequence[Volume], *, as_map: bool = False) -> tuple[Vol
     # Thickness is no part of a slice's place, so each is given the canvas's before comparing.
     slices = [_flatten(picture, normal) for picture in slices]
     if not all(_lies_on(picture.grid, grid) for grid, picture in zip(grids, slices, strict=True)):
-        notes.append("The slices are shifted against each other and were put on one square grid.")
+        notes.append("The slices are shifted against each other, and were resampled to one grid.")
         slices = [_shift_onto(s, grid, as_map) for s, grid in zip(slices, grids, strict=True)]
     voxels = np.concatenate([picture.voxels for picture in slices])
 

@@ -1,4 +1,4 @@
-"""Lung that a person adds to the outline, with a line around it or with paint."""
+"""Lung that a person adds to the lung mask, with a line around it or with paint."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -12,7 +12,7 @@ from lobemr.images.masks import bounding_box
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 
-# A blob with this share outside the outline was meant to add lung; the rest is the brush's overlap.
+# A blob with this share outside the mask was meant to add lung; the rest is the brush's overlap.
 _OUTSIDE_SHARE = 0.25
 # Lung on a slice this near is taken to be joined to the piece that was drawn.
 _JOINED_MM = 48.0
@@ -30,7 +30,7 @@ def find_enclosed_lung(
 ) -> Volume:
     """Return the lung that a line on one slice adds, as the UNDIVIDED label of the nearest lung.
 
-    The line is a loop, or runs from the outline back to it. On other slices the piece goes on until
+    The line is a loop, or runs from the pleura back to it. On other slices the piece goes on until
     it meets that lung, as behind a dent or on another drawn slice. Where it meets none, it tapers.
     `left_out` holds the lobes of regions that were taken for effusion. What is added of them has
     those lobes, and a line around most of one adds it on every slice.

@@ -78,7 +78,7 @@ class History:
         return History((*self.steps, patch), apply_patch(self.labels, patch), self.drawn)
 
     def with_added_lung_shared_out(self) -> "History":
-        """Hand lung that is in no lobe, or was painted on to the outline, to the lobe it is by."""
+        """Give lung that is in no lobe, or was painted on to the mask, to the nearest lobe."""
         voxels, start = self.labels.voxels, self.steps[0]
         assert isinstance(start, Patch)
         painted = self._painted() & (voxels > 0)

@@ -79,7 +79,7 @@ def _stroke_of(markup: dict[str, Any], fissure: Fissure, what: str) -> Stroke:
     ]
     points = np.array(placed, float).reshape(len(placed), 3) * _TO_RAS[system] * _MILLIMETRES[units]
     if not (np.abs(points) < 1e6).all():
-        raise InputError(f"{what} has a position that is no usable number. Delete that point.")
+        raise InputError(f"{what} has a position that is not a usable number. Delete that point.")
     return Stroke(fissure, points, _slice_normal(points) if kind in _LINES else None)
 
 

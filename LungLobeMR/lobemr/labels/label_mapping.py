@@ -41,7 +41,7 @@ class LabelMapping:
             key = str(int(key)) if key.isdecimal() else key.casefold()
             structure = recognise_structure(target)
             if not key or (structure is None and target.lower() != "ignore"):
-                raise InputError(f"'{entry}' is no label mapping. {HOW_TO_MAP}")
+                raise InputError(f"'{entry}' is not a label mapping. {HOW_TO_MAP}")
             if structure and key in ("0", "other"):
                 raise InputError(f"'{key}' can only be ignored. Remove '{entry}'.")
             if meanings.setdefault(key, structure) is not structure:

@@ -89,7 +89,7 @@ def join_parts(
         if part not in anatomy.structures:
             raise InputError(
                 f"It holds a {part.name.lower()}, which contradicts the situs or the absent "
-                "parts that were declared. Correct the one or the other."
+                "parts that were declared. Correct one or the other."
             )
         if voxels[mask := parts.mask(part)].any():
             raise InputError(
@@ -153,7 +153,7 @@ def _settle_lungs_or_lobes(parts: Parts, declared: Declared, recorded: Anatomy |
         return parts
     raise InputError(
         "It has no label above 2, but 1 and 2 do not lie where the left and the right lung do. "
-        "Renumber it so, declare the right lung absent, or give a .seg.nrrd with named segments."
+        "Renumber them, declare the right lung absent, or give a .seg.nrrd with named segments."
     )
 
 

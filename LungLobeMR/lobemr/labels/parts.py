@@ -243,7 +243,9 @@ def _read_folder(folder: Path) -> tuple[Grid, list[Segment]]:
         grid = grid or volume.grid
         mask = same_voxels_on(volume.with_voxels(volume.voxels > 0.5), grid)
         if mask is None:
-            raise InputError(f"The lobes in {folder.name} differ in grid. Export them together.")
+            raise InputError(
+                f"The lobes in {folder.name} are on different grids. Export them together."
+            )
         segments.append(Segment(split_ending(path)[0], "", mask.voxels.view))
     if grid is None:
         raise InputError(f"{folder.name} holds no file named after a lobe. Give a label map.")

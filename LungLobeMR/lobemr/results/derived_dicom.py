@@ -254,7 +254,7 @@ def read_sources(sources: Iterable[tuple[Path, int | None]]) -> list[SourceImage
         except (OSError, InvalidDicomError, AttributeError, LookupError, ValueError) as error:
             raise InputError(
                 "A DICOM export needs the exam's own files, with their position and frame of "
-                f"reference, and one cannot be read so ({type(error).__name__}). "
+                f"reference, and these cannot be read from one ({type(error).__name__}). "
                 "Export as .seg.nrrd instead."
             ) from error
     return images

@@ -100,11 +100,11 @@ def flag_opacities(opacities: Sequence[Opacity], labels: Volume) -> Iterator[Fla
         counted = "counted as lung" if inside else "not counted as lung"
         if one.kind == "effusion":
             message = f"A pleural effusion of {one.ml:.0f} ml seems to lie beside the {lung}"
-            yield Flag("fluid", f"{message}, and is {counted}. Check that it is no consolidation.")
+            yield Flag("fluid", f"{message}, and is {counted}. Check that it is not consolidation.")
             continue
         where = " and ".join(lobe.name.lower() for lobe in one.lobes) or lung
         # An effusion lies where a lower lobe does, and can have much the same border.
-        rival = ", and that it is no pleural effusion" * ("lower" in where or not one.lobes)
+        rival = ", and that it is not a pleural effusion" * ("lower" in where or not one.lobes)
         yield Flag(
             "solid-lobe",
             f"The {where} {'seem' if one.lobes[1:] else 'seems'} to hold {one.ml:.0f} ml of "

@@ -22,7 +22,7 @@ _MEASURES = {
         "vdp_percent": "VDP (%)",
         "qdp_percent": "QDP (%)",
         "ventilation": "Ventilation (ml/ml)",
-        "perfusion": "Perfusion (%)",
+        "perfusion": "Perfusion amplitude (%)",
     },
     "maps": {
         "xenon_vdp_percent": "{map}: gas VDP (%)",

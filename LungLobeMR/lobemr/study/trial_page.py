@@ -92,10 +92,10 @@ class TrialPage:
             yield element("p", text, class_="warning")
         yield element(
             "p",
-            "Each subject counts once in a cell. A mean has its SD after ±, and brackets hold the "
-            "95% confidence interval. Each p "
-            "is corrected for the lobes and the pairs of groups, and is bold below 0.05. "
-            "summary.csv also has medians, uncorrected p values and rank tests. "
+            "Each subject counts once in a cell. Values are mean ± SD, with the 95% confidence "
+            "interval in brackets. Each p value is corrected for the lobes and the pairs of "
+            "groups, and a result is bold if p is below 0.05. summary.csv also has medians, "
+            "uncorrected p values and rank tests. "
             "Research software, not for diagnosis.",
             class_="note",
         )

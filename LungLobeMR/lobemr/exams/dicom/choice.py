@@ -73,7 +73,7 @@ class Visit:
             return self._best_of(found)
         if pattern:
             raise InputError(self._with_list("No series description matches --series. Choose from"))
-        raise InputError(self._with_list("There are only localisers. To use one, name it"))
+        raise InputError(self._with_list("There are only localisers. To use one, choose it"))
 
     def _numbered(self, text: str) -> list[Candidate]:
         """Take just those DICOM series. One number stands for the exam of which it is a slice."""

@@ -41,7 +41,7 @@ def decompress(images: Sequence[DicomImage]) -> np.ndarray:
                 decoded = sitk.ReadImage(str(path), imageIO="GDCMImageIO")
         except OSError as error:
             raise InputError(
-                f"Decoding needs room in {scratch.parent}. Make room there."
+                f"There is no room to decompress the images. Free some space in {scratch.parent}."
             ) from error
         except RuntimeError as error:
             raise undecodable from error

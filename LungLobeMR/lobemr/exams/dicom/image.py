@@ -28,8 +28,8 @@ _DIXON = {
 _DAMAGED = "is truncated or damaged. Copy or export the exam again."
 UNPLACED = "lacks its position, orientation or spacing. Copy or export the exam again."
 TILED = (
-    "is a mosaic (UIH calls it a grid), with many slices tiled into one picture. "
-    "Convert the series to NIfTI with dcm2niix, or export it with one slice in each picture."
+    "is a mosaic (UIH calls it a grid), with many slices tiled into one image. "
+    "Convert the series to NIfTI with dcm2niix, or export it with one slice in each image."
 )
 
 
