@@ -38,7 +38,7 @@ def test_the_anatomy_beside_a_derived_map_is_not_taken_for_it(tmp_path, capsys, 
     lobes = write_map(tmp_path / "cd" / "map")
     (tmp_path / "cd" / "DICOMDIR").write_text("index")
     assert whole_lung(lobes, tmp_path / "cd" / entrance, tmp_path) is None
-    assert "--series 2  T1, derived" in capsys.readouterr().err
+    assert "--series 2  T1, still image, derived" in capsys.readouterr().err
     assert (
         whole_lung(lobes, tmp_path / "cd" / entrance, tmp_path, "--series", "2")["mean"] == "1200"
     )
