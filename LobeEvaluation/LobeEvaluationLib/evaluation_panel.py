@@ -19,6 +19,8 @@ class EvaluationPanel:
     def __init__(self, layout: qt.QLayout) -> None:
         self.scene_inputs, self.folder_inputs = SceneInputs(), FolderInputs()
         self.tabs = qt.QTabWidget()
+        # Slicer widens its panel late, so ask from the start for what the table needs.
+        self.tabs.minimumWidth = self.tabs.fontMetrics().width("0" * 54)
         self.tabs.addTab(self.scene_inputs, _("Case in the scene"))
         self.tabs.addTab(self.folder_inputs, _("Cohort in folders"))
         self.tabs.setTabToolTip(0, _("Compare segmentations or label maps that are loaded."))

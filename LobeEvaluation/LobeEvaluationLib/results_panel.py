@@ -39,7 +39,7 @@ class ResultsPanel:
             "evaluationTable", _("Click a row of the metrics to see where the two differ.")
         )
         self.table.selectionBehavior = qt.QAbstractItemView.SelectRows
-        self.table.minimumHeight = 230
+        self.table.setMinimumSize(self.table.fontMetrics().width("0" * 54), 230)
         self.table.verticalHeader().defaultSectionSize = self.table.fontMetrics().height() + 6
         self.chart_choice = _choice("chartChoice", _("Which plot to show."))
         self.plot_button = button(

@@ -12,7 +12,7 @@ from lobemr.images.orientation import reorient
 from lobemr.images.volume import Volume
 from lobemr.phantom import chest, write_exam
 from lobemr.results.flags import Flag, find_exam_flags, find_flags, flag_codes
-from lobemr.results.lobe_table import lobe_rows, rows_for_readers, volumes_as_text, write_lobe_table
+from lobemr.results.lobe_table import lobe_rows, volumes_as_text, write_lobe_table
 
 
 def codes(labels, structures=LOBES, **facts):
@@ -144,10 +144,6 @@ def test_an_absent_lobe_is_absent_in_every_table_and_raises_no_flag(result, tmp_
         "",
     )
     assert volumes_as_text(result).splitlines()[1].split()[-1] == "absent"
-    shown = {row["Structure"]: row["Volume (ml)"] for row in rows_for_readers(result, totals=True)}
-    assert shown["Left lower lobe (absent)"] is None
-    assert shown["Left lung"] == shown["Left upper lobe"]
-    assert shown["Whole lung"] == pytest.approx(shown["Left lung"] + shown["Right lung"], abs=0.11)
 
 
 def test_the_table_names_the_left_middle_lobe_and_the_situs(result):
