@@ -30,7 +30,8 @@ def labels_at(labels: Volume, ras: np.ndarray) -> np.ndarray:
 
 def near(labels: Volume, wanted: tuple[int, ...], ras: np.ndarray) -> np.ndarray:
     """Tell which positions lie in one of the `wanted` labels, or just outside it."""
-    return any_of(labels_at(labels, ras[:, None] + _NEARBY_MM), wanted).any(axis=1)
+    around = labels_at(labels, ras[:, None] + _NEARBY_MM)
+    return np.count_nonzero(any_of(around, wanted), axis=1) > 0
 
 
 def check_side(labels: Volume, fissure: Fissure, ras: np.ndarray, *, ratio: float = 1) -> None:
