@@ -3,6 +3,7 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 
 from lobemr import DefectRule, Grid, InputError, Result, Volume
@@ -10,10 +11,15 @@ from lobemr.analysis.counting import owners_on
 from lobemr.analysis.gas_scans import XENON_RULE, GasCounts
 from lobemr.analysis.inflation import measure_inflation
 from lobemr.analysis.other_maps import MapSource, OtherMap, measure_map, read_other_map
+from lobemr.analysis.request import Request
+from lobemr.analysis.steps import analyse
 from lobemr.cli.main import main
+from lobemr.exams.assembly import assemble_exam
+from lobemr.exams.reading import read_exam
 from lobemr.images.image_files import read_volume, write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.images.resample import respace
+from lobemr.phantom import breathing_exam, write_exam
 from lobemr.phantom.lung_disease import Disease
 from lobemr.phantom.simulated_scan import BreathingChest, Physiology
 from lobemr.phantom.tissue_model import generated_body
@@ -125,6 +131,37 @@ def test_what_is_not_these_lungs_is_refused(lobes):
     ):
         with pytest.raises(InputError, match="--no-register"):
             measure(values, lobes)
+
+
+def test_a_gas_scan_with_left_and_right_swapped_is_refused(lobes):
+    scan = gas_in(lobes.labels)
+    with pytest.raises(InputError, match="swapped"):
+        measure(scan.with_voxels(scan.voxels[:, :, ::-1]), lobes)
+
+
+def test_a_scan_of_another_patient_is_refused(tmp_path):
+    for name in "ab":
+        write_exam(tmp_path / name, slices=3, frames=1, pixels=32)
+    for file in (tmp_path / "b").rglob("*.dcm"):
+        header = pydicom.dcmread(file)
+        header.PatientID = "another"
+        header.save_as(file)
+    exam = read_exam(tmp_path / "a")
+    lobes = Result(
+        exam.stack.with_voxels(np.ones(exam.stack.grid.shape, "u1")), sources=exam.sources
+    )
+    with pytest.raises(InputError, match="patient ID"):
+        measure(tmp_path / "b", lobes)
+
+
+def test_our_defects_are_compared_with_those_of_a_moved_gas_scan():
+    known = breathing_exam(slices=6, frames=60, pixels=96)
+    ventilated = (known.truth.lobes.voxels > 0) & (known.defects.voxels == 0)
+    scan = gas_in(known.defects.with_voxels(ventilated.astype("u1")), shift=(0, 0, 14))
+    request = Request(other_maps={"xenon": MapSource(scan)})
+    row = analyse(assemble_exam([known.series], None), request).map_rows[-1]
+    assert row["defect_dice"] > 0.6 and row["agreement_percent"] > 85
+    assert row["proton_vdp_percent"] == pytest.approx(row["paired_xenon_vdp_percent"], abs=8)
 
 
 def test_a_map_of_another_breath_needs_its_image_and_is_then_right(breaths, lobes):

@@ -33,6 +33,7 @@ def prepare_gas(
     `inside` marks the lung on the scan's grid.
     """
     grid, voxels = values.grid, values.voxels.astype(np.float32)
+    voxels[np.isinf(voxels)] = np.nan
     points = grid.to_ras(np.argwhere(inside))
     placed = alignment.to_exam(points)
     rim = sample(lung.distance, placed) > -_RIM_MM

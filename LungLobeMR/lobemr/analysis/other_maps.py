@@ -158,6 +158,7 @@ def _align(
     values, volumes, labels = other.volumes[""], dict(other.volumes), lobes.labels
     lung = LungShape(labels)
     signal, is_mask, alignment = placing.Signal(values, lung), holds_classes(values), Alignment()
+    is_mask &= not values.voxels.all()
     said_gas &= bool(np.isfinite(values.voxels).all())
     gas = signal.is_lung_sized and (said_gas or (signal.has_noise_floor and not other.unit))
     gas = (gas if source.gas is None else source.gas) and not is_mask
@@ -169,7 +170,7 @@ def _align(
             # The two were not taken in one breath-hold after all.
             alignment = placing.align_by_outline(signal, there).then(alignment)
     elif source.register:
-        if placing.lies_within(values, labels, 0 if is_mask or "-excluded" in volumes else 0.9):
+        if placing.fits_as_masked(values, labels, sparse=is_mask or "-excluded" in volumes):
             alignment = Alignment("fits")
         else:
             alignment = placing.align_alone(
@@ -243,6 +244,8 @@ def measure_map(
     if is_gas and excluded:
         corrected = without_empty_slices(other.volumes["-corrected"])
         gas = GasCounts(corrected, moved, excluded)
+        if summary:
+            gas.pair_with(summary.ventilation_verdicts, alignment)
         if rule and not rule.limits:
             judged = CountedMap(corrected, owners_on(moved, values.grid), rule, excluded.voxels)
     some = slice(None, None, len(counted.owners) // 20_000 + 1)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from lobemr.images.grid import Grid
 from lobemr.images.volume import Volume
-from lobemr.registration.alignment import Alignment, centres, grid_around, in_view, sample
+from lobemr.registration.alignment import Alignment, centres, grid_around, sample
 from lobemr.registration.outline_fit import LungShape
 
 # No piece of lung shrinks to less than this share of what the whole lung does.
@@ -22,22 +22,22 @@ def deform(
     """
     size = max(np.ptp(scan.ends, axis=0).max() / 260, 0.5)
     affine = alignment = Alignment("anatomy", matrix)
+    back = Alignment(matrix=np.linalg.inv(matrix))
     for step_mm, pair in [(8, ()), *[(6, images)] * bool(images), (4.5, images)]:
-        grid = grid_around(scan.points, step_mm * size, 20)
+        grid = grid_around(scan.points, step_mm * size, 13)
         here = centres(grid)
-        there = affine.to_exam(here)
-        fixed = _features(scan, here, grid, *pair[:1])
+        # Beyond the slices that both have, the last of them is repeated, and so pulls no other way.
+        there = _clamped(exam.view, affine.to_exam(_clamped(scan.view, here)))
+        fixed = _features(scan, back.to_exam(there), grid, *pair[:1])
         moving = _features(exam, there, grid, *pair[1:])
-        # Where only one of the two was scanned, nothing may pull.
-        seen = (in_view(scan.view, here) & in_view(exam.view, there)).reshape(grid.shape)
         start = [sample(shift, here) for shift in alignment.shifts] or [0 * here[:, 0]] * 3
         # In voxels, and in ITK's order of the axes.
         field = np.stack(start[::-1], -1).reshape(*grid.shape, 3) / grid.spacing[0]
         demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
-        demons.SetNumberOfIterations(40 if step_mm > 5 else 25)
-        demons.SetStandardDeviations(1.1)
+        demons.SetNumberOfIterations(20 if pair and step_mm < 5 else 35)
+        demons.SetStandardDeviations(1.1 if images else 0.8)
         demons.SetMaximumRMSError(0)
-        arrays = (np.where(seen, fixed, moving), moving, field)
+        arrays = (fixed, moving, field)
         found = demons.Execute(*(sitk.GetImageFromArray(a, a.ndim == 4) for a in arrays))
         field = (sitk.GetArrayFromImage(found) * grid.spacing[0]).astype(np.float32)
         shifts = _unfolded(tuple(Volume(field[..., axis], grid) for axis in (2, 1, 0)))
@@ -52,6 +52,10 @@ def volume_ratio(alignment: Alignment) -> Volume:
     a, b, c = slopes + np.eye(3, dtype=np.float32)[..., None, None, None]
     ratio = (a * np.cross(b, c, axis=0)).sum(0) * np.linalg.det(alignment.matrix)
     return Volume(ratio.astype(np.float32), grid)
+
+
+def _clamped(view: Grid, points: np.ndarray) -> np.ndarray:
+    return view.to_ras(np.clip(view.to_indices(points), -0.49, np.subtract(view.shape, 0.51)))
 
 
 def _unfolded(shifts: tuple[Volume, ...]) -> tuple[Volume, ...]:

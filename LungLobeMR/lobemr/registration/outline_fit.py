@@ -19,14 +19,16 @@ _SLAB_MM = 70
 # An edge that lies much deeper than this inside the lung is a defect's, and pulls at nothing.
 _DEEP_MM = 5.0
 # The cost of each term in mm² for each unit squared, for shifts to the right, front and head.
-# The terms are x, y, z, 1 and, as the lung's base moves more than its apex, xz, yz and z².
+# The terms are x, y, z, 1 and, as the lung's base moves more than its apex, xz, yz and a ramp.
 _STIFFNESS = np.array(
     [
         [10, 100, 100, 1e-3, 20, 1e4, 1e4],
-        [100, 10, 100, 1e-3, 1e4, 20, 100],
-        [100, 100, 10, 1e-3, 100, 20, 300],
+        [100, 10, 100, 1e-3, 1e4, 20, 300],
+        [100, 100, 10, 1e-3, 100, 20, 10],
     ]
 )
+# Of each local bend.
+_BUMP_STIFFNESS = 0.003
 # The centres of smooth local bends, as shares of the lung's size from its middle.
 _BUMPS = np.array(
     list(itertools.product((-0.45, -0.15, 0.15, 0.45), (-0.3, 0, 0.3), (-0.45, -0.15, 0.15, 0.45)))
@@ -102,11 +104,18 @@ def fit_outline(outline: np.ndarray, lung: LungShape, view: Grid) -> tuple[Align
             free = np.eye(3) - np.outer(*[grid.directions[:, grid.slice_axis]] * 2)
     extent = np.ptp(lung.ends, axis=0)
     basis = _terms(outline - middle, extent)
-    for place in (middle, middle + free @ (lung.centre - middle)):
-        for stretch in (0.85, 1, 1.15):
-            start = np.eye(3, 7)
-            start[2, 2], start[:, 3] = stretch, place
-            fits.append(_refine(basis[::5, :7], lung, start, free))
+    # Start where the header says, and on the lung's middle as if after breaths of several depths.
+    centred = middle + free @ (lung.centre - middle)
+    for place, stretch in [
+        (middle, 1),
+        (middle, 0.85),
+        *((centred, s) for s in (0.8, 1, 1.15, 1.3)),
+    ]:
+        start = np.eye(3, 7)
+        start[:, :3] += free @ np.diag([0, (stretch - 1) / 2, stretch - 1])
+        start[:, 3] = place
+        start[:, 6] = free @ (0, 0, (stretch - 1) / 2)
+        fits.append(_refine(basis[::4, :7], lung, start, free))
     weights = _refine(basis[:, :7], lung, min(fits, key=lambda fit: fit[0])[1], free)[1]
     fit = rate_fit(basis[:, :7] @ weights.T, lung)
     weights = _refine(basis, lung, np.pad(weights, [(0, 0), (0, len(_BUMPS))]), free)[1]
@@ -125,12 +134,15 @@ def rate_fit(points: np.ndarray, lung: LungShape) -> OutlineFit:
     judged = _judged(points, distance, lung)
     if judged.sum() < 20:
         return OutlineFit(1, 0, np.inf)
-    distance = distance[judged]
+    points, distance = points[judged], distance[judged]
+    # Across thick slices, the lung's surface is known only to within one of them.
+    across = np.abs(lung.slopes(points, distance) @ lung.view.affine[:3, lung.view.slice_axis])
+    leeway = np.maximum(5, min(lung.view.spacing.max() / 40, 0.7) * across + 3)
     ratio = (distance / _DEEP_MM) ** 2
     loss = _DEEP_MM**2 * np.where(distance < 0, ratio / (1 + ratio), np.log1p(ratio))
     # What is pushed out of view must not come free.
     cost = loss.mean() + 5 * (1 - judged.mean())
-    outside = np.sum(distance > 5) / max(np.sum(distance >= -5), 1)
+    outside = np.sum(distance > leeway) / max(np.sum(distance >= -5), 1)
     return OutlineFit(outside, np.mean(np.abs(distance) <= 5), cost)
 
 
@@ -151,7 +163,10 @@ def _judged(points: np.ndarray, distance: np.ndarray, lung: LungShape) -> np.nda
 
 def _terms(points: np.ndarray, extent: np.ndarray) -> np.ndarray:
     bumps = np.exp(-cdist(points / max(extent), _BUMPS, "sqeuclidean") / (2 * 0.18**2))
-    return np.column_stack([points, np.ones(len(points)), points * points[:, 2:] / 100, bumps])
+    base = 100 * np.clip(-4 * points[:, 2] / extent[2], 0, 1)
+    return np.column_stack(
+        [points, np.ones(len(points)), points[:, :2] * points[:, 2:] / 100, -base, bumps]
+    )
 
 
 def _refine(
@@ -159,7 +174,9 @@ def _refine(
 ) -> tuple[float, np.ndarray]:
     """Take reweighted Gauss-Newton steps on the cost of `rate_fit`, and give the cost reached."""
     rest = np.eye(*weights.shape)
-    stiffness = np.pad(_STIFFNESS, [(0, 0), (0, basis.shape[1] - 7)], constant_values=0.003)
+    stiffness = np.pad(
+        _STIFFNESS, [(0, 0), (0, basis.shape[1] - 7)], constant_values=_BUMP_STIFFNESS
+    )
     for _ in range(25):
         points = basis @ weights.T
         distance = sample(lung.distance, points)

@@ -26,6 +26,10 @@ _WAY_OUT = (
 )
 
 
+class _NoFitError(InputError):
+    """The outline is not that of these lungs."""
+
+
 class Signal:
     """What stands out from a map's dark background, as the lungs do in a gas scan."""
 
@@ -52,7 +56,7 @@ class Signal:
         )
         near = np.clip(ndimage.maximum_filter(smooth - dark, reach), least, max(high - dark, least))
         shares = (smooth - dark) / near
-        mask = large_parts(shares > _LEVEL, 0.02) & (high > 3 * abs(dark))
+        mask = large_parts(shares > _LEVEL, 0.02) & (high > 2 * abs(dark))
         shares[~mask & (shares > _LEVEL)] = 0
         self.outline = find_outline(values.with_voxels(shares), _LEVEL)
         seen = lung.ml * in_view(values.grid, lung.points).mean()
@@ -71,7 +75,7 @@ def align_alone(values: Volume, signal: Signal, lung: LungShape, *, gas: bool) -
     if gas or signal.is_lung_sized:
         try:
             return align_by_outline(signal, lung)
-        except InputError:
+        except _NoFitError:
             # A perfusion map also shows the heart, and may follow the lungs' edge all the same.
             if gas or _rate_edges(values, lung)[0] < _CLEAR_EDGE:
                 raise
@@ -87,6 +91,11 @@ def align_by_outline(signal: Signal, lung: LungShape) -> Alignment:
     outline = signal.outline
     if len(outline):
         alignment, fit = fit_outline(outline, lung, signal.grid)
+        mirrored = (
+            fit if fit.outside < 0.03 else fit_outline(outline * (-1, 1, 1), lung, signal.grid)[1]
+        )
+        if mirrored.cost < 0.8 * fit.cost and mirrored.outside < min(fit.outside - 0.02, 0.04):
+            raise InputError(f"It fits the lungs only with left and right swapped. {_WAY_OUT}")
         placed = alignment.to_exam(outline)
         gain = 1 / np.linalg.det(alignment.matrix)
         shift = (placed - outline).mean(0)
@@ -98,7 +107,7 @@ def align_by_outline(signal: Signal, lung: LungShape) -> Alignment:
             most_outside = 0.07 + 0.2 * max(gain - 1, 0) * (fit.matched > 0.7)
         if fit.outside <= most_outside and fit.matched > 0.35 and 0.45 < gain < 2.4:
             return alignment if alignment.moved_mm(outline) > _FITS_MM else Alignment("fits")
-    raise InputError(f"Its outline cannot be made to fit the lungs. {_WAY_OUT}")
+    raise _NoFitError(f"Its outline cannot be made to fit the lungs. {_WAY_OUT}")
 
 
 def align_by_anatomy(scan: Volume, lung: LungShape, images: tuple[Volume, ...] = ()) -> Alignment:
@@ -123,12 +132,15 @@ def align_by_anatomy(scan: Volume, lung: LungShape, images: tuple[Volume, ...] =
     return alignment
 
 
-def lies_within(values: Volume, labels: Volume, least_filled: float) -> bool:
-    """Tell whether a map is blank outside the lung, and fills this share of it in its slices."""
+def fits_as_masked(values: Volume, labels: Volume, *, sparse: bool) -> bool:
+    """Tell whether a map was masked by this lung. A `sparse` one, of defects, need not fill it."""
     filled = np.nan_to_num(values.voxels) != 0
     lung = resample(labels, values.grid, linear=False).voxels > 0
     lung &= filled.any(axis=tuple({0, 1, 2} - {values.grid.slice_axis}), keepdims=True)
-    return bool((filled & lung).sum() >= max(0.97 * filled.sum(), least_filled * lung.sum()))
+    both = (filled & lung).sum()
+    if sparse and both < 0.6 * lung.sum():
+        return bool(both >= 0.8 * filled.sum())
+    return bool(both >= max(0.97 * filled.sum(), (0.6 if sparse else 0.9) * lung.sum()))
 
 
 def _is_placed(grid: Grid, lung: LungShape) -> bool:

@@ -27,6 +27,7 @@ _MEASURES = {
     "maps": {
         "xenon_vdp_percent": "{map}: gas VDP (%)",
         "defect_percent": "{map}: defects (%)",
+        "change_percent": "{map}: change in volume (%)",
         "median": "{map}: median{unit}",
     },
     "lobes": {"volume_ml": "Volume (ml)", "consolidation_ml": "Consolidation (ml)"},
