@@ -46,7 +46,7 @@ def write_lobe_table(result: Result, path: Path, case: str = "") -> None:
 
 
 def volumes_as_text(result: Result) -> str:
-    """The volumes, shares and confidence in aligned columns, for a terminal."""
+    """Format the volumes, shares and confidence in aligned columns, for a terminal."""
     confidence = {
         key: f"   confidence {dice:.2f}" for key, dice in result.standing_confidence.items()
     }
