@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from lobemr.analysis.quantify import find_defects, quantify
+from lobemr.analysis.counting import CountedMap
+from lobemr.analysis.quantify import quantify
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.errors import InputError
 from lobemr.functional.defects import DefectRule
@@ -17,6 +18,11 @@ def diseased(share):
     values = np.random.default_rng(0).normal(1, 0.12, GRID.shape)
     values[:, : round(20 * share)] *= 0.2
     return Volume(values, GRID)
+
+
+def find_defects(labels, values, rule):
+    counted = CountedMap(values, labels.voxels, rule)
+    return counted.on_grid(counted.verdicts == 1)
 
 
 def lung_row(values, rule):

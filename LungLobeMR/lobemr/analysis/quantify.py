@@ -61,12 +61,6 @@ def quantify(
     ]
 
 
-def find_defects(labels: Volume, values: Volume, rule: DefectRule) -> Volume:
-    """Mark the defects that `quantify` counts in one map, as 1 on the map's grid."""
-    counted = CountedMap(without_empty_slices(values), owners_on(labels, values.grid), rule)
-    return counted.on_grid((counted.verdicts == 1).view(np.uint8))
-
-
 def read_excluded(path: Path, values: Volume) -> Volume | None:
     """Read what an exam's own table leaves out of the map at `path`; None for any other map."""
     beside = path.parent / EXCLUDED_FILE

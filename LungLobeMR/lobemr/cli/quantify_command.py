@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from lobemr.functional.defects import DIRECTIONS, REFERENCES, RULE_NAMES, Defect
 from lobemr.labels.label_mapping import LabelMapping
 from lobemr.labels.sidecar import is_edited, split_ending
 from lobemr.reports.report_model import Slices
+from lobemr.reports.report_pages import list_notes
 from lobemr.results.map_figures import REDS, draw_map_tiles
 from lobemr.results.overlays import join_tiles
 from lobemr.results.stored_results import read_result
@@ -47,10 +47,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an image file or DICOM folder, on any grid",
     )
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="CSV", help="the table; its picture goes beside it"
+        "-o",
+        "--output",
+        type=Path,
+        metavar="CSV",
+        help="the table to write; its figure is saved beside it",
     )
     parser.add_argument(
-        "--anatomy", type=Path, metavar="IMAGE", help="the image that was taken with the maps"
+        "--anatomy",
+        type=Path,
+        metavar="IMAGE",
+        help="the anatomical image that was acquired with the maps, by which they are aligned",
     )
     parser.add_argument(
         "--no-register", action="store_true", help="measure each map where its header puts it"
@@ -58,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gas",
         action=argparse.BooleanOptionalAction,
-        help="whether the maps are hyperpolarised gas scans (default: judged by their look)",
+        help="whether the maps are hyperpolarised gas scans (default: decided from the image)",
     )
     parser.add_argument(
         "--series",
@@ -67,7 +74,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="which map, where a DICOM folder holds several",
     )
     parser.add_argument(
-        "--labels", default="", metavar="M", help="what LOBES' numbers mean, as in 10=LU,11=LL"
+        "--labels",
+        default="",
+        metavar="M",
+        help="what the label values of LOBES mean, as in 10=LUL,11=LLL",
     )
     add_anatomy_arguments(parser)
     defects = parser.add_argument_group("defects", "Each of the settings implies --defects.")
@@ -85,10 +95,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="in place of the rule's percentage, or for 'absolute' a value in the map's unit",
     )
     defects.add_argument(
-        "--direction", choices=DIRECTIONS, help="where a defect lies (default: below)"
+        "--direction",
+        choices=DIRECTIONS,
+        help="whether defects lie below or above the threshold (default: below)",
     )
     defects.add_argument(
-        "--median", choices=REFERENCES, help="the whole lung's or each slice's (default: lung)"
+        "--median",
+        choices=REFERENCES,
+        help="take the rule's level from the whole lung or from each slice (default: lung)",
     )
 
 
@@ -112,16 +126,16 @@ def print_table(measured: MeasuredMap, forms: Mapping[str, str]) -> None:
     forms = {
         k: form for k, form in forms.items() if any(r.get(k) is not None for r in measured.rows)
     }
-    names, notes = {lobe.key: lobe.abbreviation for lobe in LUNG_OF}, defaultdict(list)
-    print(measured.title, "\nlobe ", *(f"{key:>9}" for key in forms), sep="  ")
+    names = {lobe.key: lobe.abbreviation for lobe in LUNG_OF}
+    print(measured.title)
+    print("lobe ", *(f"{key:>9}" for key in forms), sep="  ")
     for row in measured.rows:
         cells = ("-" if row.get(key) is None else format(row[key], forms[key]) for key in forms)
         name = str(names.get(row["lobe"], row["lobe"]))
         print(f"{name:<5}", *map(str.rjust, cells, (max(len(key), 9) for key in forms)), sep="  ")
-        notes[row["notes"]].append(name)
     print(measured.rule)
-    for note in filter(None, notes):
-        print(f"{measured.title}, {' '.join(notes[note])}: {note}", file=sys.stderr)
+    for note in list_notes(measured.rows):
+        print(f"{measured.title}: {note.text}", file=sys.stderr)
 
 
 def _measure(arguments: argparse.Namespace) -> list[MeasuredMap]:
