@@ -195,6 +195,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/fissures/surface.py
   lobemr/fissures/whole_fissure.py
   lobemr/functional/__init__.py
+  lobemr/functional/amplitude_methods.py
   lobemr/functional/breath_signal.py
   lobemr/functional/coil_slope.py
   lobemr/functional/defects.py
@@ -222,7 +223,6 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/functional/slice_signals.py
   lobemr/functional/sliding.py
   lobemr/functional/stack_planes.py
-  lobemr/functional/swings.py
   lobemr/functional/warping.py
   lobemr/images/__init__.py
   lobemr/images/brightness.py

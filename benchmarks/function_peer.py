@@ -46,7 +46,7 @@ def _register(film: np.ndarray) -> np.ndarray:
 
 
 def _mode_sizes(film: np.ndarray, seconds: float) -> list[np.ndarray]:
-    """The level, and the swings at the strongest breathing and cardiac modes."""
+    """Give the level, and the amplitudes at the strongest breathing and cardiac modes."""
     pixels = film.reshape(len(film), -1).T
     count = len(film) - _DELAYS + 1
     stacked = np.vstack([pixels[:, delay : delay + count] for delay in range(_DELAYS)])

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lobemr.functional.amplitude_methods import METHODS
 from lobemr.functional.slice_maps import measure_slice
-from lobemr.functional.swings import METHODS
 from lobemr.phantom import breathing_exam
 from lobemr.phantom.simulation import Patient
 

@@ -21,7 +21,7 @@ class Breath:
     hertz: float
     count: float
     # A typical breath, in the unit of the signal that it was found in.
-    swing: float
+    amplitude: float
 
     @property
     def ordinary(self) -> np.ndarray:
@@ -46,7 +46,7 @@ def find_breath(signal: np.ndarray, times: np.ndarray, used: np.ndarray) -> Brea
     if len(turns) < 3:
         return None
     ends = fine[turns]
-    swing = _inner_mean(np.abs(np.diff(ends)))
+    amplitude = _inner_mean(np.abs(np.diff(ends)))
     middle = _inner_mean((ends[1:] + ends[:-1]) / 2)
     halves = np.diff(turns)
     # A pause, of the breath or of the scanner, is no slow breath.
@@ -54,9 +54,11 @@ def find_breath(signal: np.ndarray, times: np.ndarray, used: np.ndarray) -> Brea
     lengths = usual[1:] + usual[:-1]
     lengths = lengths[np.isfinite(lengths)] if np.isfinite(lengths).any() else 2 * halves
     period = _inner_mean(lengths) * np.ptp(clock) / (len(fine) - 1)
-    lagging = quarter_turn_later(np.clip((even - middle) / swing, -1.1, 1.1))
-    depth = (signal - middle) / swing
-    return Breath(depth, np.interp(times, clock, lagging), float(1 / period), len(turns) / 2, swing)
+    lagging = quarter_turn_later(np.clip((even - middle) / amplitude, -1.1, 1.1))
+    depth = (signal - middle) / amplitude
+    return Breath(
+        depth, np.interp(times, clock, lagging), float(1 / period), len(turns) / 2, amplitude
+    )
 
 
 def _turning_points(signal: np.ndarray, least: float) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from lobemr.errors import InputError
 from lobemr.exams.exam import Exam
 from lobemr.exams.film import Film
+from lobemr.functional.amplitude_methods import METHODS
 from lobemr.functional.defects import DEFAULT_RULE, DefectRule
 from lobemr.functional.exam_rhythms import impossible_timing, settle_rhythms
 from lobemr.functional.levelling import level_slices
@@ -17,7 +18,6 @@ from lobemr.functional.slice_quality import NO_LUNG, SliceQuality
 from lobemr.functional.slice_rhythms import FEWEST_FRAMES, Expected
 from lobemr.functional.slice_signals import SliceSignals
 from lobemr.functional.stack_planes import find_planes, place_picture
-from lobemr.functional.swings import METHODS
 from lobemr.functional.warping import Motion
 from lobemr.images.grid import Grid
 from lobemr.images.resample import resample

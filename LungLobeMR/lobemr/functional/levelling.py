@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from lobemr.functional.denoising import blur
-from lobemr.functional.slice_levels import find_levels, median_and_best, tidal_volumes
+from lobemr.functional.slice_levels import find_levels, most_and_best, tidal_volumes
 from lobemr.functional.slice_quality import SliceQuality
 
 # A smaller excursion is not measured to within a share of itself.
@@ -18,10 +18,10 @@ _LEAST_DEPTH_MM = 100
 # Lung with under this share of its slice's perfusion tells little of the level of ventilation.
 _UNPERFUSED = 0.55
 _LITTLE_WEIGHT = 0.2
-# Most of a lung is ill if its best part has this many times the median: in one map, or in both.
-_MOSTLY_ILL, _BOTH_MOSTLY_ILL = 3.3, 2.3
-# No lung with such a median is mostly ill, whatever shines above it.
-_AMPLE_MEDIAN = {"ventilation": 0.1, "perfusion": 5.0}
+# A lung is mostly ill if its best part has this many times its upper quartile: in one map, or both.
+_MOSTLY_ILL, _BOTH_MOSTLY_ILL = 3.0, 2.0
+# No lung with such a quartile is mostly ill, whatever shines above it.
+_AMPLE = {"ventilation": 0.1, "perfusion": 5.0}
 # Between these multiples of the level, a value at the lung's front turns from lung's into wall's.
 _WALL_FROM, _WALL_AT = 1.25, 1.6
 # Smoothing and the slice's thickness flatten patches between these widths. At most this share of
@@ -65,11 +65,11 @@ def level_slices(
             )
     ratios = {}
     for name, (taken, tidal, samples) in measured.items():
-        median, best = median_and_best(samples, depths[taken], tidal)
-        ratios[name] = best / max(median, 1e-12) * (median < _AMPLE_MEDIAN[name])
+        most, best = most_and_best(samples, depths[taken], tidal)
+        ratios[name] = best / max(most, 1e-12) * (most < _AMPLE[name])
     both_ill = len(ratios) > 1 and min(ratios.values()) > _BOTH_MOSTLY_ILL
 
-    maps = {name: planes[f"{name}_smooth"].copy() for name in _AMPLE_MEDIAN}
+    maps = {name: planes[f"{name}_smooth"].copy() for name in _AMPLE}
     slices, telling = list(slices), np.ones(lung.shape, np.float32)
     for name, (taken, tidal, samples) in measured.items():
         values, mostly_ill = maps[name], both_ill or ratios[name] > _MOSTLY_ILL

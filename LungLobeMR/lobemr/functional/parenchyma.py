@@ -40,7 +40,7 @@ class Parenchyma:
         )
         # Consolidation is all bright, and counts as much as an ordinary pixel.
         variance = np.where(solid, 3, 1 + sum(error**2 for error in errors))
-        variance += (_EDGE_PIXELS / depth) ** 4
+        variance += (_EDGE_PIXELS / depth) ** 4 + 1e3 * vessels
         self.weight = (lung / variance).astype(np.float32)
 
     def smooth(self, amplitudes: np.ndarray, power: float = 1) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lobemr.functional.swings import Rhythms
+from lobemr.functional.amplitude_methods import Rhythms
 
 # The Gaussian spread of the regions whose amplitude and noise are compared.
 _REGION_MM = 7

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from lobemr.functional.amplitude_methods import Rhythms
 from lobemr.functional.breath_signal import Breath, find_breath
 from lobemr.functional.frame_registration import Registered
 from lobemr.functional.pulse_choice import NO_PULSE, ON_HARMONIC, Expected, choose_pulse, keep_clear
 from lobemr.functional.pulse_signal import Pulse, find_pulses
 from lobemr.functional.signals import even_slots, fit_columns, pool_pixels
-from lobemr.functional.swings import Rhythms
 
 # No heart moves half of the lung this far towards the feet, or spreads it by this share.
 _SURE_DESCENT_MM, _SURE_SPREADING = 3.0, 0.09
@@ -138,7 +138,7 @@ class RhythmSearch:
         slow = np.fft.rfftfreq(len(times), even_slots(times)[1]) < _FASTEST_DARKENING_HERTZ
         smooth = np.fft.irfft(np.fft.rfft(darkening * used) * slow, len(times))
         breath = find_breath(smooth, times, used)
-        return breath if breath and breath.swing > _LEAST_DARKENING else None
+        return breath if breath and breath.amplitude > _LEAST_DARKENING else None
 
     def _given(self, breath: Breath | None, rhythms: list[Pulse] | None = None) -> RhythmPair:
         """Find the pulse that goes with this breath, among `rhythms` if they are known."""

@@ -52,13 +52,13 @@ def tidal_volumes(excursions: np.ndarray, depths: np.ndarray) -> np.ndarray:
     return _TIDAL_SPREAD**2 * np.linalg.solve(covariance, np.log(excursions) - slope * depths)
 
 
-def median_and_best(samples: Samples, depths: np.ndarray, tidal: np.ndarray) -> np.ndarray:
-    """Give the lung's median and 98th percentile, with the expected levels taken out."""
+def most_and_best(samples: Samples, depths: np.ndarray, tidal: np.ndarray) -> np.ndarray:
+    """Give the lung's 75th and 98th percentiles, with the expected levels taken out."""
     expected = np.exp(_GRAVITY[0] * depths + tidal)
     values = np.concatenate([v / level for (v, _), level in zip(samples, expected, strict=True)])
     order = np.argsort(values)
     reached = np.cumsum(np.concatenate([w * len(w) for _, w in samples])[order])
-    return np.interp([0.5, 0.98], reached / reached[-1], values[order])
+    return np.interp([0.75, 0.98], reached / reached[-1], values[order])
 
 
 def find_levels(
@@ -68,6 +68,10 @@ def find_levels(
     top = np.log(max(np.percentile(values, 99) for values, _ in samples) + 1e-9)
     grid = top + np.arange(-4, 1, _STEP)
     apart = grid[:, None] - grid
+    if mostly_ill:
+        # A few stray pixels must not lift the level above the lung that is left.
+        highest = most_and_best(samples, depths, tidal)[1] * np.exp(_GRAVITY[0] * depths + tidal)
+        samples = [(np.minimum(v, 1.3 * h), w) for (v, w), h in zip(samples, highest, strict=True)]
     shares = np.array(
         [np.bincount(_nearest(np.log(v + 1e-12) - grid[0], grid), w, len(grid)) for v, w in samples]
     )

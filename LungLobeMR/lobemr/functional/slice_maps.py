@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from lobemr.functional.amplitude_methods import METHODS
 from lobemr.functional.coil_slope import coil_darkening
 from lobemr.functional.denoising import denoise, fill_in
 from lobemr.functional.intensity import check_intensity
@@ -23,7 +24,6 @@ from lobemr.functional.slice_rhythms import (
     find_rhythms,
 )
 from lobemr.functional.slice_signals import SliceSignals
-from lobemr.functional.swings import METHODS
 from lobemr.functional.warping import Motion
 
 _SMALLEST_LUNG_MM2 = 300

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lobemr.functional.amplitude_methods import Rhythms
 from lobemr.functional.breath_signal import Breath
 from lobemr.functional.frame_registration import Registered, register_frames
 from lobemr.functional.intensity import Intensity, fit_decay
@@ -13,7 +14,6 @@ from lobemr.functional.rhythm_amplitudes import measure_amplitudes, measure_outw
 from lobemr.functional.rhythm_search import RhythmSearch, breath_of_parenchyma
 from lobemr.functional.signals import even_slots, robust_spread
 from lobemr.functional.slice_signals import SliceSignals, record_signals
-from lobemr.functional.swings import Rhythms
 
 FEWEST_FRAMES = 40
 _FEWEST_BREATHS = 2

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lobemr.functional.amplitude_methods import Rhythms
 from lobemr.functional.signals import fit_columns
-from lobemr.functional.swings import Rhythms
 
 
 @dataclass(frozen=True, eq=False)

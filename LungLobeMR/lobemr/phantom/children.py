@@ -21,9 +21,6 @@ CHILDREN = {
 def write_children(
     folder: Path,
     *,
-    slices: int = 8,
-    frames: int = 60,
-    pixels: int = 96,
     progress: Callable[[float, str], None] = lambda fraction, step: None,
 ) -> None:
     """Write the six free-breathing exams as DICOM, into a sub-folder for each child and visit."""
@@ -33,9 +30,7 @@ def write_children(
         header = dict.fromkeys(("StudyDate", "AcquisitionDate", "ContentDate"), day)
         write_exam(
             folder / child / day,
-            slices=slices,
-            frames=frames,
-            pixels=pixels,
+            frames=60,
             size=size,
             seed=number,
             defect_mm=defect_mm,

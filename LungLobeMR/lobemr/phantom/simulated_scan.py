@@ -21,8 +21,8 @@ from lobemr.phantom.simulation import FRAME_SECONDS, Patient, breath_curve, card
 from lobemr.phantom.stack import Chest, with_noise
 from lobemr.phantom.tissue_model import Body
 
-# The pulse's swing in the lung's vessels and in the heart, as a share of their signal.
-_VESSEL_SWING, _HEART_SWING = 0.12, 0.2
+# The pulse's amplitude in the lung's vessels and in the heart, as a share of their signal.
+_VESSEL_PULSE, _HEART_PULSE = 0.12, 0.2
 _CONSOLIDATION_SIGNAL = 0.5
 _CLOCK_SECONDS = 0.02
 _HEALTHY, _CALM = Disease(), Patient()
@@ -122,8 +122,8 @@ class BreathingChest:
         signal = np.maximum(body.signal, np.float32(_CONSOLIDATION_SIGNAL) * solid)
         parenchyma = np.minimum(signal, 1.5 * self.level) * (1 - blood)
         supplied = np.where(self._defects[1], np.float32(disease.kept), 1)
-        swing = self._perfusion / 100 * parenchyma
-        swing += blood * signal * np.where(lung, _VESSEL_SWING * supplied, _HEART_SWING)
+        pulse = self._perfusion / 100 * parenchyma
+        pulse += blood * signal * np.where(lung, _VESSEL_PULSE * supplied, _HEART_PULSE)
         # The heart lies in front of the lungs' middle, below it and to the left.
         rays = [
             at / body.size - to for at, to in zip((back, down, left), (-35, 35, 20), strict=True)
@@ -132,7 +132,7 @@ class BreathingChest:
         push = physiology.heart_push_mm * body.size / 55 * np.exp((1 - reach**2) / 2)
         slopes = np.gradient(signal, *map(float, body.grid.spacing))
         push *= sum(ray * slope for ray, slope in zip(rays, slopes, strict=True))
-        self._tissue = np.stack([signal, parenchyma * swelling, swing, push], -1, dtype=np.float32)
+        self._tissue = np.stack([signal, parenchyma * swelling, pulse, push], -1, dtype=np.float32)
 
     def still(self, depth: float, grid: Grid, snr: float = 15, seed: int = 0) -> Chest:
         """Take a 3D image in a held breath, with its true lobes.
@@ -272,10 +272,10 @@ def _in_time(pictures: np.ndarray, levels: np.ndarray, phase: np.ndarray) -> np.
     below = np.minimum(levels.astype(np.int32), len(pictures) - 2)
     share, size = np.float32(levels - below), below[0].size
     at = below * size + np.arange(size, dtype=np.int32).reshape(below.shape[1:])
-    signal, swing, push = (
+    signal, pulse, push = (
         (1 - share) * flat.take(at) + share * flat[size:].take(at)
         for flat in (pictures[..., channel].ravel() for channel in (0, 2, 3))
     )
     wave = np.cos(phase)
     # The heart moves ahead of the pulse that it sends out.
-    return signal + (swing * (wave + 0.12 * np.sin(2 * phase)) + push * np.cos(phase + 0.7)) / 2
+    return signal + (pulse * (wave + 0.12 * np.sin(2 * phase)) + push * np.cos(phase + 0.7)) / 2

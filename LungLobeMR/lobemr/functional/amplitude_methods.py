@@ -1,6 +1,6 @@
-"""How far, and when, each pixel swings with breath and pulse: the choice of `--method`.
+"""How far, and when, each pixel changes with breath and pulse: the choice of `--method`.
 
-Every method takes the same registered frames, indexed [frame, pixel]. A swing is complex: its
+Every method takes the same registered frames, indexed [frame, pixel]. An amplitude is complex: its
 size is peak to peak, and its angle grows the later the pixel is.
 """
 
@@ -53,28 +53,28 @@ class Rhythms:
 
 
 @dataclass(frozen=True, eq=False)
-class Swings:
+class Amplitudes:
     breath: np.ndarray
     pulse: np.ndarray
     # Each pixel's flow-volume loop against the healthy lung's, where a method has one.
     loop_correlation: np.ndarray | None = None
 
 
-def tracked_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
+def tracked_amplitudes(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Amplitudes:
     """Regress each pixel on the measured breath and the tracked cardiac phase."""
     fitted = fit_columns(rhythms.design, series, rhythms.used)
-    return Swings(fitted[0] + 1j * fitted[1], fitted[2] + 1j * fitted[3])
+    return Amplitudes(fitted[0] + 1j * fitted[1], fitted[2] + 1j * fitted[3])
 
 
-def fourier_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
+def fourier_amplitudes(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Amplitudes:
     """Fourier decomposition: the spectrum around each of the two lines."""
     even, step = _evenly_timed(series, rhythms)
     rates = np.fft.rfftfreq(len(even), step)
     spectra = np.fft.rfft(even, axis=0) * np.float32(4 / len(even))
-    return Swings(*(_along_the_lung(spectra[near], lung) for near in _lines(rates, rhythms)))
+    return Amplitudes(*(_along_the_lung(spectra[near], lung) for near in _lines(rates, rhythms)))
 
 
-def pencil_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
+def pencil_amplitudes(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Amplitudes:
     """Matrix pencil: the two rates from the lung's mean signal, then a linear fit of each pixel."""
     even, step = _evenly_timed(series, rhythms)
     signal = even[:, lung].mean(axis=1).astype(float)
@@ -94,10 +94,10 @@ def pencil_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swi
             rate = rates[near][energy[near].argmax()] if near.any() else rhythm.hertz
             design[:, column], design[:, column + 1] = np.cos(rate * turns), np.sin(rate * turns)
     fitted = fit_columns(design / 2, even, np.ones(len(even)))
-    return Swings(fitted[0] + 1j * fitted[1], fitted[2] + 1j * fitted[3])
+    return Amplitudes(fitted[0] + 1j * fitted[1], fitted[2] + 1j * fitted[3])
 
 
-def dmd_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
+def dmd_amplitudes(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Amplitudes:
     """Dynamic mode decomposition of the lung with delayed copies; the modes near each rate."""
     even, step = _evenly_timed(series, rhythms)
     count = len(even) - _DMD_DELAYS + 1
@@ -105,17 +105,17 @@ def dmd_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings
     stacked = np.hstack([inside[delay : delay + count] for delay in range(_DMD_DELAYS)])
     states = leading_courses(stacked, min(_DMD_RANK, count // 2)).astype(float)
     poles, vectors = linalg.eig(np.linalg.lstsq(states[:-1], states[1:], rcond=None)[0])
-    # Each mode's course as measured, so that one which the fit lets decay keeps its size.
-    courses = states @ vectors
-    modes = np.linalg.pinv(courses).astype(np.complex64) @ even[:count]
-    swings = []
+    # Each mode's curve as measured, so that one which the fit lets decay keeps its size.
+    curves = states @ vectors
+    modes = np.linalg.pinv(curves).astype(np.complex64) @ even[:count]
+    amplitudes = []
     for near in _lines(np.angle(poles) / (2 * np.pi * step), rhythms):
-        wave = courses[:, near].astype(np.complex64) @ modes[near]
-        swings.append(_along_the_lung(wave, lung) * np.float32(4 / np.sqrt(count)))
-    return Swings(*swings)
+        wave = curves[:, near].astype(np.complex64) @ modes[near]
+        amplitudes.append(_along_the_lung(wave, lung) * np.float32(4 / np.sqrt(count)))
+    return Amplitudes(*amplitudes)
 
 
-def preful_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swings:
+def preful_amplitudes(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Amplitudes:
     """PREFUL: sort the frames into one breath and one heartbeat, and read those at their peaks."""
     design, used = rhythms.design, rhythms.used
     fitted = fit_columns(design, series, used)
@@ -126,7 +126,7 @@ def preful_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swi
         depth = rhythms.breath.depth[used]
         phase = np.angle(depth - depth.mean() + 1j * rhythms.breath.lagging[used])
         cycle = _sorted_cycle(changes - design[used, 2:4] @ fitted[2:4], phase)
-        breath = _swing_of_cycle(cycle, lung)
+        breath = _amplitude_of_cycle(cycle, lung)
         low, high = np.percentile(np.abs(breath[lung]), [80, 90])
         healthy = lung & (np.abs(breath) >= low) & (np.abs(breath) <= high)
         flow = np.roll(cycle, -1, axis=0) - np.roll(cycle, 1, axis=0)
@@ -134,16 +134,16 @@ def preful_swings(series: np.ndarray, rhythms: Rhythms, lung: np.ndarray) -> Swi
         loops = model @ flow / (np.linalg.norm(model) * np.linalg.norm(flow, axis=0) + 1e-12)
     if rhythms.pulse:
         cycle = _sorted_cycle(changes - design[used, :2] @ fitted[:2], rhythms.pulse.phase[used])
-        pulse = _swing_of_cycle(cycle, lung)
-    return Swings(breath, pulse, loops)
+        pulse = _amplitude_of_cycle(cycle, lung)
+    return Amplitudes(breath, pulse, loops)
 
 
-METHODS: dict[str, Callable[[np.ndarray, Rhythms, np.ndarray], Swings]] = {
-    "tracked": tracked_swings,
-    "matrix-pencil": pencil_swings,
-    "fourier": fourier_swings,
-    "dmd": dmd_swings,
-    "preful": preful_swings,
+METHODS: dict[str, Callable[[np.ndarray, Rhythms, np.ndarray], Amplitudes]] = {
+    "tracked": tracked_amplitudes,
+    "matrix-pencil": pencil_amplitudes,
+    "fourier": fourier_amplitudes,
+    "dmd": dmd_amplitudes,
+    "preful": preful_amplitudes,
 }
 
 
@@ -179,7 +179,7 @@ def _sorted_cycle(changes: np.ndarray, phase: np.ndarray) -> np.ndarray:
     return (kernel / kernel.sum(axis=1, keepdims=True)).astype(np.float32) @ changes
 
 
-def _swing_of_cycle(cycle: np.ndarray, lung: np.ndarray) -> np.ndarray:
+def _amplitude_of_cycle(cycle: np.ndarray, lung: np.ndarray) -> np.ndarray:
     """The difference between the phases at which the lung as a whole is brightest and darkest."""
     common = np.median(cycle[:, lung], axis=1)
     size = np.maximum(cycle[common.argmax()] - cycle[common.argmin()], 0)
