@@ -15,18 +15,21 @@ sys.path[:0] = [str(TESTING), str(TESTING / "in_slicer")]
 
 
 def take(exam):
+    import qt
     import slicer
     from driving import pause
     from panel_driving import PanelTest
     from PIL import Image
 
     from LungLobeMRLib.logic.exam_nodes import rename_exam
+    from LungLobeMRLib.panel.reader_row import READER_SETTING
 
     class Screenshot(PanelTest):
         def runTest(self):
             window = slicer.util.mainWindow()
             slicer.util.setPythonConsoleVisible(False)
             rename_exam(self.open(exam, "openFile"), "SIMULATED")
+            qt.QSettings().setValue(READER_SETTING, "")
             self.panel.refresh()
             pause(3)
             slicer.util.forceRenderAllViews()

@@ -66,6 +66,8 @@ class SavingSection:
             *(labels[0], self._case, labels[1], self._date, self._reviewed, export),
             stretch=(0, 4, 0, 3),
         )
+        # Else it would widen the panel.
+        self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
 
     def update(self, state: ExamState) -> None:
         self._node, exam = state.node, exam_of(state.node)
