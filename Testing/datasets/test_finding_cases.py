@@ -231,7 +231,7 @@ def test_links_are_followed_but_none_leads_to_another_patient(tmp_path):
 
 
 def test_a_list_gives_subject_visit_and_date_before_dicom_does(tmp_path):
-    patient(tmp_path / "a", "Weber")
+    patient(tmp_path / "a", "Weber", day="20200130")
     patient(tmp_path / "b", "Weber", day="20240105")
     rows = "Subject;Visit;Scan date;path\n007;before;31.01.2020;a\n007;;;b\n"
     (tmp_path / "list.csv").write_text(rows)

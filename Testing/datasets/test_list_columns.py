@@ -100,3 +100,15 @@ def test_a_row_gives_a_maps_anatomy_and_a_second_inflation(tmp_path):
     assert case.maps == {"xenon": tmp_path / "x.nii"}
     assert (case.map_anatomies, case.expiration) == ({"xenon": tmp_path / "h.nii"}, tmp_path / "e")
     assert case.columns == {}
+
+
+@pytest.mark.parametrize("order", ["ymd", "dmy", "mdy"])
+def test_a_birthday_in_three_columns_is_not_carried(tmp_path, order):
+    parts = {"y": "2015|2015|2011|2011|2009|2016", "m": "3|3|11|11|7|3", "d": "4|4|28|28|4|19"}
+    columns = {"cm": "120|120|150|150|160|110"} | {key: parts[key] for key in order}
+    assert [*listed(tmp_path, columns)[0].columns] == ["cm"]
+    assert [*listed(tmp_path, columns, keep=["y"])[0].columns] == ["cm", "y"]
+
+
+def test_an_empty_column_is_not_said_to_identify_anyone(tmp_path):
+    listed(tmp_path, {"xenon": "|||||"}, say=pytest.fail)

@@ -156,3 +156,27 @@ def test_a_list_over_the_limit_is_refused_before_any_exam_is_looked_at(tmp_path,
     monkeypatch.setattr("lobemr.datasets.finding.cases_from_rows", None)
     with pytest.raises(InputError, match="limit of 3 rows"):
         listed(tmp_path, "path\n" + "a.nii\n" * rows)
+
+
+@pytest.mark.parametrize(
+    ("paths", "people"),
+    [
+        ("pre/c1 pre/c2 post/c1 post/c2", [("c1", "post"), ("c2", "post"), ("c1", "pre")]),
+        ("controls/01 controls/02 patients/01", [("controls_01", "1"), ("controls_02", "1")]),
+        ("nifti/CF01 nifti/CF02", [("CF01", "1"), ("CF02", "1")]),
+        ("V1/pre V1/post V2/pre", [("V1", "post"), ("V1", "pre"), ("V2", "pre")]),
+    ],
+)
+def test_children_in_the_folder_of_one_group_or_visit_are_not_joined(tmp_path, paths, people):
+    touch(tmp_path, *(f"{path}.nii" for path in paths.split()))
+    cases = find_cases(tmp_path)
+    assert [(case.subject, case.visit) for case in cases][: len(people)] == people
+    assert len({(case.subject, case.visit) for case in cases}) == len(cases)
+
+
+@pytest.mark.parametrize(("first", "second"), [("20240301", "2024-09-01"), ("20200301", "")])
+def test_a_headers_date_fills_a_gap_in_the_list_only_if_the_two_agree(tmp_path, first, second):
+    dicom(tmp_path / "a", StudyDate=first)
+    dicom(tmp_path / "b", seed=1, StudyDate=first[:4] + "0901")
+    cases = listed(tmp_path, "subject,visit,date,path\nA,pre,2024-03-01,a\nA,post,n/a,b")
+    assert cases[1].date == second and order_visits(cases) == (cases, True)

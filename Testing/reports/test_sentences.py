@@ -72,3 +72,10 @@ def test_visits_that_cannot_be_compared_get_the_reason_and_no_number():
     assert describe_change(changed(comparable=False, lung=20.0)) == (
         "This exam cannot be compared with the visit of 2026-03-01. The rule differs."
     )
+
+
+def test_a_change_says_when_it_may_come_from_a_correction():
+    findings = changed(lung=9.0)
+    assert "corrected" not in describe_change(findings)
+    findings.changes["lung"]["notes"] = "Only one visit's lobes were corrected."
+    assert describe_change(findings).endswith(" Only one visit's lobes were corrected.")

@@ -1,5 +1,6 @@
 """A study that is run again while names, files and drives change around it."""
 
+import json
 import os
 import shutil
 import time
@@ -15,9 +16,11 @@ from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Declared
 from lobemr.cli.main import main
 from lobemr.datasets import cases
+from lobemr.images.grid import Grid
 from lobemr.images.image_files import write_volume
+from lobemr.images.volume import Volume
 from lobemr.phantom import chest, write_exam
-from lobemr.study import case_work, review
+from lobemr.study import case_work, exam_reports, review, study_pages
 from lobemr.study.batch import run_batch
 from lobemr.study.normal_limits import find_limits, is_control
 
@@ -198,3 +201,71 @@ def test_limits_of_normal_come_from_enough_like_controls():
     groups = [cases.Case("", None, columns={"group": g}) for g in ("Healthy control", "control")]
     assert [is_control(case, "") for case in groups] == [True, False]
     assert [is_control(case, "Control") for case in groups] == [False, True]
+
+
+def test_one_exam_listed_as_two_visits_is_no_change(tmp_path):
+    write_stills(tmp_path, a=0.7)
+    run(tmp_path, "subject,visit,path\nS1,pre,a.nii\nS1,post,a.nii")
+    [row, *_] = rows_in(tmp_path / "out" / "changes.csv")
+    assert (row["comparable"], row["notes"]) == ("no", "Both visits are the same exam.")
+
+
+def test_a_header_that_the_export_stumbles_over_costs_only_the_dicom(tmp_path, monkeypatch):
+    dicom(tmp_path / "exams" / "A", "A1")
+    monkeypatch.setattr("lobemr.reports.dicom_report.write_dicom", lambda *_: int("Smith"))
+    entries, said = run(tmp_path, dicom=True)
+    assert said[-1] == "A1_2024-01-01: No DICOM was written: Unexpected ValueError."
+    assert (entries["A1_2024-01-01"].folder / "report.pdf").exists()
+    assert volumes_by_subject(tmp_path)["A1"]
+
+
+def test_a_second_visit_does_not_send_the_first_to_the_pacs_again(visits):
+    def first_visits_dicom(text):
+        entries, _ = run(visits, text, dicom=True)
+        return {f.name: f.read_bytes() for f in next(iter(entries.values())).folder.glob("*.dcm")}
+
+    first = "subject,visit,path\n007,pre,earlier\n"
+    sent = first_visits_dicom(first)
+    assert sent and first_visits_dicom(first + "007,post,later") == sent
+
+
+def test_maps_that_get_no_successor_are_kept(visits):
+    folder = visits / "out" / "cases" / "007_first"
+    before = [(folder / name).read_bytes() for name in ("maps.npz", "function.csv")]
+    run(visits, "case,path\n007_first,earlier", options=Request(function=None, lung_only=True))
+    assert [
+        next(folder.glob(f"{name}-kept-1.*")).read_bytes() for name in ("maps", "function")
+    ] == before
+
+
+def test_five_healthy_controls_give_the_report_its_limits(visits, monkeypatch):
+    # Exams as short as these are of limited quality.
+    monkeypatch.setattr(exam_reports, "GOOD", "limited")
+    study = json.loads((visits / "out" / "study.json").read_text())
+    for name in "ABCDE":
+        shutil.copytree(visits / "out/cases/007_3-4", visits / "out/cases" / name)
+        healthy = {"name": name, "subject": name, "columns": {"group": "healthy"}}
+        study["cases"].append(study["cases"][0] | healthy)
+    (visits / "out" / "study.json").write_text(json.dumps(study))
+    drawings = study_pages._list_drawings(visits / "out", (), dicom=False)
+    exam_reports.draw_case(drawings[1])
+    page = (visits / "out/cases/007_first/report.html").read_text("utf-8")
+    assert "5 controls" in page and "The limit is exceeded in the right upper lobe" in page
+
+
+def test_a_report_that_cannot_be_drawn_leaves_the_tables(tmp_path, monkeypatch):
+    write_stills(tmp_path, a=0.7)
+    monkeypatch.setattr("lobemr.analysis.folder.write_reports", lambda *_, dicom: int("Smith"))
+    _, said = run(tmp_path, "subject,path\nS1,a.nii")
+    assert "S1: No report: Unexpected ValueError." in said and volumes_by_subject(tmp_path)["S1"]
+
+
+def test_an_older_folder_follows_its_exam_however_its_position_was_rounded(tmp_path):
+    dicom(tmp_path / "exams" / "A", "A1")
+    [entry] = run(tmp_path)[0].values()
+    image = review.accept(review.open_case(tmp_path / "out", entry.case.name), "Reader").image
+    moved = image.grid.affine + np.outer([1, 1, 1, 0], [0, 0, 0, 0.006])
+    write_volume(Volume(image.voxels, Grid(image.grid.shape, moved)), entry.folder / "image.nii.gz")
+    (entry.folder / "analysis.json").unlink()
+    entry.folder.rename(entry.folder.with_name("older"))
+    assert run(tmp_path)[0][entry.case.name].reader == "Reader"

@@ -117,7 +117,8 @@ def test_lung_that_a_correction_adds_is_mapped_once(visits, in_this_process):
         write_volume(lobes.with_voxels(voxels), path)
         run_batch(visits / "list.csv", visits / "out")
     [row] = table(visits, "function", case="007_first", lobe="RU")
-    assert float(row["vdp_percent"]) > 30 and (row["edited"], row["notes"]) == ("yes", "")
+    assert float(row["vdp_percent"]) > 30 and row["edited"] == "yes"
+    assert "outside the maps" not in row["notes"]
     entries = run_batch(visits / "list.csv", visits / "out")
     assert all(entry.resumed for entry in entries if not entry.failure)
 
@@ -209,3 +210,12 @@ def test_two_visits_in_one_flat_export_are_segmented_apart(tmp_path, in_this_pro
     run_batch(tmp_path / "in", tmp_path / "out")
     rows = table(tmp_path, "changes", subject="PHANTOM", date="2024-08-19")
     assert len(rows) == 5 and all(float(row["volume_change_ml"]) > 50 for row in rows)
+
+
+@pytest.mark.parametrize(("covered", "change"), [(95, -10), (60, None)])
+def test_another_maps_change_needs_the_same_part_of_the_lobe(finished_study, covered, change):
+    visits = group_visits(read_entries(finished_study / "out"))["007"]
+    for entry, share, vdp in zip(visits, (100, covered), (30, 20), strict=True):
+        row = {"map": "xe", "lobe": "LU", "covered_percent": share, "xenon_vdp_percent": vdp}
+        entry.numbers.map_rows.append(row)
+    assert list_changes(visits)["007_3-4"][0].get("xe_xenon_vdp_change") == change

@@ -27,7 +27,8 @@ def row_of(study, name, case, lobe="RM"):
 
 
 def rerun(study):
-    return {e.case.name: e for e in run_batch(study.parent / "list.csv", study, workers=1)}
+    entries = run_batch(study.parent / "list.csv", study, keep_columns=["Notes"], workers=1)
+    return {entry.case.name: entry for entry in entries}
 
 
 def with_lower_fissure(opened, rows=3):

@@ -97,6 +97,11 @@ def digest_stack(stack: Volume) -> str:
     return _digest(stack.voxels, stack.grid)
 
 
+def digest_voxels(stack: Volume) -> str:
+    """Hash an image without its position, which a NIfTI copy may round the other way."""
+    return hashlib.sha256(np.ascontiguousarray(stack.voxels).data).hexdigest()
+
+
 def _digest(values: np.ndarray, grid: Grid) -> str:
     digest = hashlib.sha256(np.ascontiguousarray(values).data)
     digest.update(np.rint(grid.affine * 100).astype(np.int64).tobytes())

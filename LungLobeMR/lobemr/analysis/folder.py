@@ -196,6 +196,9 @@ def write_folder(
         drawn = {n: sha256 for n, sha256 in hash_files(scratch).items() if n not in new.files}
         new = replace(new, drawn_files=kept | drawn)
         new.write(scratch / MANIFEST)
+        if MAPS_FILE in old.files.keys() - new.files.keys():
+            # Maps that have no successor are an older result, and are kept under another name.
+            outdated |= {MAPS_FILE: "", TABLE: ""}
         if MANIFEST_FORMAT.read(folder / MANIFEST) and _may_go(old, analysis):
             outdated[MANIFEST] = sha256_of(folder / MANIFEST)
         commit(scratch, {n: h for n, h in outdated.items() if n not in kept | staying}, say)
@@ -206,9 +209,10 @@ def name_drawings(manifest: Manifest, context: Context) -> tuple[str, str]:
     """Return what the report, and what the DICOM, would be drawn for.
 
     Other subjects' and later visits' results move the normal limits and the colours. They are no
-    reason to send an exam to the PACS again.
+    reason to send an exam to the PACS again, and neither is a case's new name.
     """
-    own = replace(context, normal_limits={}, controls=0, colour_ranges={})
+    changes = [{**row, "case": "", "previous_case": ""} for row in context.changes]
+    own = Context("", context.subject or context.case, context.visit, context.date, changes)
     texts = [json.dumps(asdict(each), sort_keys=True) for each in (context, own)]
     state = manifest.state, manifest.review.excluded
     return fingerprint(state, texts[0]), fingerprint(state, texts[1])

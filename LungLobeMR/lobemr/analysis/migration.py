@@ -7,7 +7,7 @@ from lobemr.analysis.analysis import describe_declared
 from lobemr.analysis.decisions import Review
 from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.exam_numbers import Numbers
-from lobemr.analysis.facts import ExamFacts, digest_stack
+from lobemr.analysis.facts import ExamFacts, digest_stack, digest_voxels
 from lobemr.analysis.map_files import MAPS_FILE
 from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Anatomy, Declared
@@ -41,12 +41,12 @@ def migrate_manifest(folder: Path) -> Manifest | None:
     if not (in_study or function):
         return None
     flags = tuple(Flag(**flag) for flag in record.get("flags") or ())
-    stack = outcome.get("stack")
-    if not stack and (folder / IMAGE).is_file():
-        stack = digest_stack(read_volume(folder / IMAGE))
+    pixels: tuple[str, ...] = (outcome["stack"],) if outcome.get("stack") else ()
+    if not pixels and (folder / IMAGE).is_file():
+        pixels = digest_stack(image := read_volume(folder / IMAGE)), digest_voxels(image)
     facts = ExamFacts(
         outcome.get("source", "") if outcome.get("format_version") != 1 else "",
-        (stack,) if stack else (),
+        pixels,
         tuple(record["frames"]) if record.get("frames") else None,
         tuple(record.get("notes") or ()),
         outcome.get("protocol", {}),

@@ -6,6 +6,7 @@ from typing import Any
 
 from lobemr.analysis.exam_numbers import Numbers
 from lobemr.analysis.protocols import compare_protocols
+from lobemr.reports.sentences import UNEVEN
 from lobemr.storage.json_format import Record
 
 CHANGE_COLUMNS = (
@@ -31,7 +32,7 @@ def compare_numbers(
     differences, remarks = [*obstacles, *_list_differences(before, after)], [*remarks]
     pairs = ((before, after), (after, before))
     if any(one.edited and not (other.edited or other.reviewed) for one, other in pairs):
-        remarks.insert(0, "Only one visit's lobes were corrected.")
+        remarks.insert(0, UNEVEN)
     earlier, rows = before.by_lobe, []
     for lobe, new in after.by_lobe.items():
         old = earlier.get(lobe, {})
@@ -82,6 +83,7 @@ def _compare_other_maps(before: Numbers, after: Numbers, lobe: str) -> Record:
         if name in old
         and new[name].get(key) is not None
         and new[name].get("unit") == old[name].get("unit")
+        and abs(_subtract(new[name], old[name], "covered_percent") or 0) <= _COVERAGE_LEEWAY
     }
 
 

@@ -28,6 +28,8 @@ def choose_columns(
             f"The list's own columns are: {', '.join(names) or 'none'}."
         )
     kept, withheld, refused = [], [], []
+    # By column that never changes for a child: its whole numbers, if it holds nothing else.
+    fixed: dict[str, set[int]] = {}
     for name in names:
         # Who has each value.
         holders = defaultdict(set)
@@ -37,7 +39,9 @@ def choose_columns(
         known = [person for each in holders.values() for person in each if person]
         is_fixed = len(known) == len(set(known))
         is_numeric = not any(isinstance(value, str) for value in read_numbers(list(holders)))
-        is_dated = (all if is_numeric else any)(map(holds_date, holders))
+        is_dated = bool(holders) and (all if is_numeric else any)(map(holds_date, holders))
+        if is_fixed and all(re.fullmatch(r"\d{1,4}(\.0)?", cell) for cell in holders):
+            fixed[name] = {int(float(cell)) for cell in holders}
         # A long whole number that never changes for a child identifies it, and measures nothing.
         is_code = is_fixed and all(re.fullmatch(r"\d{5,}(\.0)?", cell) for cell in holders)
         spellings: dict[str, set[str]] = defaultdict(set)
@@ -52,6 +56,9 @@ def choose_columns(
             kept.append(name)
         else:
             withheld.append(name)
+    split = _find_split_dates(list(names), fixed) - asked - {"group"}
+    withheld += [name for name in kept if name in split]
+    kept = [name for name in kept if name not in split]
     if refused:
         say(f"Columns left out, as they may hold dates of birth or files: {', '.join(refused)}.")
     if withheld:
@@ -62,3 +69,13 @@ def choose_columns(
     return [
         replace(case, columns={name: case.columns.get(name, "") for name in kept}) for case in cases
     ]
+
+
+def _find_split_dates(names: Sequence[str], fixed: dict[str, set[int]]) -> set[str]:
+    """Find three columns side by side that could be the year, month and day of a birth."""
+    found: set[str] = set()
+    for three in zip(names, names[1:], names[2:], strict=False):
+        month, day, year = sorted(max(fixed.get(name) or {0}) for name in three)
+        if 1 <= month <= 12 and day <= 31 and 1900 <= year <= 2100:
+            found.update(three)
+    return found

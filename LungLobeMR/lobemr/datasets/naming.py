@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from lobemr.datasets.cases import Case, is_reachable
@@ -24,6 +25,10 @@ from lobemr.labels.sidecar import split_ending
 
 # Folders that sort files, and say nothing about whose they are.
 SORTING_FOLDER = re.compile(r"subset\d|images?(tr|ts)?|img|cts?|dicom", re.IGNORECASE)
+# Top folders that hold many people. The same name in two groups may be two people.
+_ALL_EXAMS = re.compile(r"(raw_?)?data|raw|nii|nifti|mri?|scans|exams|subjects")
+_A_VISIT = re.compile(r"pre|post|before|after|baseline|follow.?up|(visit|week|month).?\d+")
+_A_GROUP = re.compile(r"patients|controls?|healthy|volunteers|cf|treated|placebo")
 _STAND_IN = r"anon[a-z]*|unknown|none|null|n/?a|removed|deidentified|patient|(no)?id|x+"
 NO_ID = re.compile(rf"({_STAND_IN}|[\W_0])*", re.IGNORECASE)
 _NO_NAME = re.compile(rf"({_STAND_IN}|(no)?name|john|jane|doe|[\W_\d])*", re.IGNORECASE)
@@ -40,9 +45,22 @@ class _Found:
     bids_subject: str
     bids_session: str
 
+    @cached_property
+    def own_parts(self) -> tuple[str, ...]:
+        """Its `parts`, with the one that names the person first."""
+        first, *rest = self.parts
+        visit = []
+        while rest and _ALL_EXAMS.fullmatch(first.lower()):
+            first = rest.pop(0)
+        if rest and _A_VISIT.fullmatch(first.lower()):
+            first, visit = rest.pop(0), [first]
+        if rest and _A_GROUP.fullmatch(first.lower()):
+            first += f"_{rest.pop(0)}"
+        return first, *visit, *rest
+
     @property
     def top(self) -> str:
-        return (self.bids_subject or self.parts[0]).casefold()
+        return (self.bids_subject or self.own_parts[0]).casefold()
 
 
 def name_cases(
@@ -69,7 +87,7 @@ def name_cases(
     hidden_tops = {
         each.top: each.case.name
         for each in reversed(found)
-        if not root and each.case.name and each.parts[0] not in each.case.name
+        if not root and each.case.name and each.own_parts[0] not in each.case.name
     }
 
     def describe(each: _Found) -> Case:
@@ -83,7 +101,8 @@ def name_cases(
         if not is_reachable(case.path) or (case.problem and not only_image_files):
             name = f"line {case.line}" if case.line else "unreadable"
             return Case(name, case.path, "" if root else case.name, unidentified=True)
-        if owners := {one for part in parts for one in of_top.get(part.casefold(), ())}:
+        own = each.own_parts
+        if owners := {one for part in (*parts, *own) for one in of_top.get(part.casefold(), ())}:
             subject = owners.pop() if len(owners) == 1 else ""
             return Case(f"{subject}_image".lstrip("_"), case.path, subject, session)
         if subject := each.bids_subject:
@@ -92,11 +111,17 @@ def name_cases(
         name = case.name if root else parts[-1] if stems[parts[-1]] == 1 else "/".join(parts)
         is_shown = root or not (case.name or case.subject)
         # A visit's folder names it, whatever its one file is called.
-        is_alone = len(parts) > 2 and folders[parts[:-1]] == 1 and case.path.is_file()
-        visit = "/".join(parts[1 : -1 if is_alone else None]) if is_shown else ""
-        return Case(name, case.path, hidden_tops.get(each.top, parts[0]), visit)
+        is_alone = len(own) > 2 and folders[parts[:-1]] == 1 and case.path.is_file()
+        visit = "/".join(own[1 : -1 if is_alone else None]) if is_shown else ""
+        return Case(name, case.path, hidden_tops.get(each.top, own[0]), visit)
 
-    # What a list says goes first.
+    # What a list says goes first. Its dates are never mixed with those that an anonymiser moved.
+    moved = {
+        each.case.subject or subjects.get(each)
+        for each in found
+        if each.header and each.case.date
+        if with_hyphens(each.header.study_date)[:7] not in each.case.date
+    }
     named = []
     for number, each in enumerate(found, 1):
         case, files = each.case, describe(each)
@@ -106,7 +131,7 @@ def name_cases(
                 name=files.name if root else case.name or files.name,
                 subject=case.subject or files.subject or f"unknown {number}",
                 visit=case.visit or files.visit,
-                date=case.date or files.date,
+                date=case.date or files.date * ((case.subject or files.subject) not in moved),
                 unidentified=files.unidentified and not case.subject,
             )
         )

@@ -43,7 +43,7 @@ _SHADES: dict[str, Palette] = {
 # By column: the heading, and the decimals shown. A column with no number is left out.
 _LOBE_COLUMNS = {
     "ventilation": ("Ventilation (ml/ml)", 2),
-    "perfusion": ("Perfusion (%)", 1),
+    "perfusion": ("Perfusion amplitude (%)", 1),
     "volume_ml": ("Volume (ml)", 0),
     "consolidation_ml": ("Consolidation (ml)", 0),
     "share_percent": ("Share (%)", 1),

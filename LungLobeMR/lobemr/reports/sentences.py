@@ -15,6 +15,7 @@ DEFINITIONS = (
     "VDP and QDP are the percentages of the measured lung with a ventilation and a perfusion "
     "defect. Ventilation and perfusion are medians. A dash is no value."
 )
+UNEVEN = "Only one visit's lobes were corrected."
 UNCERTAINTY = (
     "± estimates, from simulations, what a second scan on the same day stays within nine times in "
     "ten; a change in bold exceeds it. It leaves out day-to-day variation."
@@ -105,7 +106,8 @@ def describe_change(findings: Findings) -> str:
     if not row.get("comparable"):
         return f"This exam cannot be compared with {visit}. {row.get('notes') or ''}".strip()
     if clauses := [text for m in MEASURES.values() if (text := _describe_step(findings, m))]:
-        return f"Since {visit}, the whole lung's {_join(clauses)}.{_describe_lobe_steps(findings)}"
+        said = f"Since {visit}, the whole lung's {_join(clauses)}.{_describe_lobe_steps(findings)}"
+        return f"{said} {UNEVEN}" if UNEVEN in (row.get("notes") or "") else said
     if (ml := findings.change(WHOLE_LUNG, "volume_change_ml")) is None:
         return ""
     return (

@@ -58,5 +58,7 @@ def _compare(before: Entry, after: Entry, is_order_known: bool) -> list[Record]:
     unknown = ["Which visit came first is not known; give their dates in a list."]
     earlier = ["Numbers from an earlier run are used."] * (before.earlier_run or after.earlier_run)
     obstacles = [] if is_order_known else unknown
+    if before.stored and after.stored and before.stored.facts.is_same_exam(after.stored.facts):
+        obstacles.append("Both visits are the same exam.")
     rows = visit_change.compare_numbers(before.numbers, after.numbers, obstacles, earlier)
     return [facts | row for row in rows]

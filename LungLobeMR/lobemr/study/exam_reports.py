@@ -16,7 +16,8 @@ from lobemr.analysis.folder import (
     write_folder,
 )
 from lobemr.datasets.batch_folder import read_study
-from lobemr.datasets.cases import Case, files_of
+from lobemr.datasets.cases import Case, files_of, hide_paths
+from lobemr.errors import user_message
 from lobemr.functional.slice_quality import GOOD
 from lobemr.jobs.background import ProgressCallback
 from lobemr.storage.folder_change import holding
@@ -41,6 +42,7 @@ def make_contexts(output: Path, entries: Sequence[Entry]) -> dict[str, Context]:
         for subject, visits in subjects.items()
         for entry in reversed(visits)
         if entry.counted and entry.quality == GOOD and is_control(entry.case, named)
+        if entry.counted.is_covered_whole
     }
     contexts = {}
     for subject, visits in subjects.items():
@@ -86,8 +88,14 @@ def draw_case(drawing: Drawing, _progress: ProgressCallback | None = None) -> li
         if stored and stored == entry.stored and is_intact(entry.folder, stored):
             analysis = read_folder(entry.folder)
             if drawing.dicom or stored.wants_dicom:
-                analysis = with_dicom_images(analysis, entry.case, said.append)
-            write_folder(analysis, entry.folder, drawing.context, said.append, dicom=drawing.dicom)
+                exported = with_dicom_images(analysis, entry.case, said.append)
+                try:
+                    write_folder(exported, entry.folder, drawing.context, said.append, dicom=True)
+                    return said
+                except Exception as error:  # An odd header costs neither the report nor the batch.
+                    cause = user_message(error) or f"Unexpected {type(error).__name__}."
+                    said.append(f"No DICOM was written: {hide_paths(cause, entry.case)}")
+            write_folder(analysis, entry.folder, drawing.context, said.append)
     return said
 
 

@@ -45,5 +45,6 @@ def find_limits(
             known = np.array([value for value in values if value is not None])
             if (count := len(known)) >= FEWEST_CONTROLS:
                 spread = stdtrit(count - 1, 0.95) * known.std(ddof=1) * np.sqrt(1 + 1 / count)
-                limits.setdefault(region, {})[key] = round(min(known.mean() + spread, 100.0), 1)
+                limit = float(min(known.mean() + spread, 100))
+                limits.setdefault(region, {})[key] = round(limit, 1)
     return limits, len(alike)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from lobemr.analysis.folder import PICTURE
 from lobemr.analysis.reporting import PAGE
 from lobemr.datasets.batch_folder import CASES, read_paths
 from lobemr.datasets.cases import Case, number_repeats
-from lobemr.errors import InputError
+from lobemr.errors import InputError, user_message
 from lobemr.jobs.background import ProgressCallback, map_in_background, usable_cores
 from lobemr.reports.report_model import DISCLAIMER
 from lobemr.results.label_exports import check_dicom_export
@@ -168,14 +169,15 @@ def _draw_all(
 ) -> Iterator[tuple[Any, Any]]:
     """Yield each item with what `draw` gives for it, or with the InputError that it met."""
     if (workers := min(workers, len(items) // _PAGES_A_PROCESS)) > 1:
-        yield from map_in_background("Drawing", draw, items, workers)
-        return
-    for item in items:
-        try:
-            answer = draw(item, None)
-        except (InputError, OSError) as error:
-            answer = InputError(str(error))
-        yield item, answer
+        return map_in_background("Drawing", partial(_try_drawing, draw), items, workers)
+    return ((item, _try_drawing(draw, item, None)) for item in items)
+
+
+def _try_drawing(draw: Callable[..., Any], item: Any, progress: ProgressCallback | None) -> Any:
+    try:
+        return draw(item, progress)
+    except Exception as error:  # One page must not cost the study its tables.
+        return InputError(user_message(error) or f"Unexpected {type(error).__name__}.")
 
 
 def _draw_study(entries: Sequence[Entry], pages: dict[str, str]) -> Iterator[Html]:

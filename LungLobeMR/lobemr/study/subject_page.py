@@ -73,8 +73,7 @@ def draw_subject(visits: Sequence[Entry], _progress: ProgressCallback | None) ->
         if not entry.counted and (reason := entry.excluded or entry.failure)
     ]
     parts.append(element("div", *_draw_visits(counted), class_="visits", style=grid))
-    if counted:
-        parts.append(element("div", _plot_lobes(counted), class_="plots"))
+    parts += _plot_lobes(counted)
     parts += _describe_changes(visits)
     notes = []
     mapped = [e.stored for e in counted if e.stored and e.counted and e.counted.has_maps]
@@ -132,17 +131,19 @@ def _read_visit(entry: Entry) -> Analysis | None:
         return read_folder(entry.folder) if is_measured else None
 
 
-def _plot_lobes(visits: Sequence[Entry]) -> Html:
+def _plot_lobes(visits: Sequence[Entry]) -> list[Html]:
     numbers = [entry.counted.by_lobe for entry in visits if entry.counted]
     lobes = list_lobes(numbers)
     measures = [key for key in MEASURES if any(get_series(numbers, lobe, key)[0] for lobe in lobes)]
+    if not measures:
+        return []
     dates = [entry.case.date for entry in visits]
     dated = all(dates) and len(set(dates)) == len(dates)
     places = np.array(
         [date.fromisoformat(d).toordinal() for d in dates] if dated else range(len(dates))
     )
     names = dates if dated else [entry.case.visit for entry in visits]
-    figure, row = new_figure(10, max(len(measures), 1), share_y=False)
+    figure, row = new_figure(10, len(measures), share_y=False)
     for axes, key in zip(row, measures, strict=False):
         for lobe in lobes:
             _plot_lobe(axes, places, numbers, lobe, key)
@@ -152,7 +153,7 @@ def _plot_lobes(visits: Sequence[Entry]) -> Html:
         slant = {"rotation": 40, "ha": "right"} if len(visits) > 2 else {}
         axes.set_xticks(places, names, parse_math=False, size=9, **slant)
     row[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    return embed_figure(figure, "Each lobe from visit to visit")
+    return [element("div", embed_figure(figure, "Each lobe from visit to visit"), class_="plots")]
 
 
 def _plot_lobe(
