@@ -155,9 +155,9 @@ def lung_segment_ids(node: slicer.vtkMRMLSegmentationNode) -> list[str]:
     return list(segments)
 
 
-def lung_mask_of(node: slicer.vtkMRMLSegmentationNode, grid: Grid | None = None) -> Volume:
-    """Return a mask of all the lung segments, on `grid` or else the node's own."""
-    grid = grid or segmentation_grid(node)
+def lung_mask_of(node: slicer.vtkMRMLSegmentationNode) -> Volume:
+    """Return a mask of all the lung segments."""
+    grid = segmentation_grid(node)
     lung = np.zeros(grid.shape, np.uint8)
     for mask in masks_of(node, lung_segment_ids(node), grid).values():
         lung |= mask

@@ -71,15 +71,12 @@ def add_volume(
 
 
 def add_volume_like(
-    other: slicer.vtkMRMLTransformableNode,
-    volume: Volume,
-    name: str,
-    kind: str = "vtkMRMLScalarVolumeNode",
+    other: slicer.vtkMRMLTransformableNode, volume: Volume, name: str
 ) -> slicer.vtkMRMLScalarVolumeNode:
     """Add `volume` at its place in the world, under `other`'s linear transform."""
     if (to_world := linear_to_world(other)) is None:
-        return add_volume(other.GetScene(), volume, name, kind)
-    node = add_volume(other.GetScene(), move_volume(volume, np.linalg.inv(to_world)), name, kind)
+        return add_volume(other.GetScene(), volume, name)
+    node = add_volume(other.GetScene(), move_volume(volume, np.linalg.inv(to_world)), name)
     node.SetAndObserveTransformNodeID(other.GetTransformNodeID())
     return node
 
@@ -90,9 +87,4 @@ def move_volume(volume: Volume, matrix: np.ndarray) -> Volume:
 
 def set_volume(node: slicer.vtkMRMLScalarVolumeNode, volume: Volume) -> None:
     node.SetIJKToRASMatrix(as_matrix(volume.grid.ijk_to_ras))
-    set_voxels(node, volume.voxels)
-
-
-def set_voxels(node: slicer.vtkMRMLScalarVolumeNode, voxels: np.ndarray) -> None:
-    """Give a volume other values, and leave it where it is."""
-    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), voxels))
+    node.SetAndObserveImageData(fill_image(vtk.vtkImageData(), volume.voxels))

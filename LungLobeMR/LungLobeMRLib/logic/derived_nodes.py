@@ -43,6 +43,11 @@ def to_world(node: slicer.vtkMRMLTransformableNode, analysis: Analysis) -> np.nd
     return grid.affine @ np.linalg.inv(own.affine)
 
 
+def name_place(node: slicer.vtkMRMLSegmentationNode, analysis: Analysis) -> tuple[object, ...]:
+    """Return what changes whenever the result is moved."""
+    return (stack_of(node) or node).GetTransformNodeID(), to_world(node, analysis).tobytes()
+
+
 def place(
     picture: slicer.vtkMRMLScalarVolumeNode,
     volume: Volume,

@@ -10,6 +10,7 @@ from lobemr.analysis.context import Context
 from lobemr.analysis.request import Request
 from lobemr.analysis.visit_change import compare_numbers
 from lobemr.errors import InputError
+from LungLobeMRLib.logic.derived_nodes import name_place
 from LungLobeMRLib.logic.exam_nodes import case_of, date_of, exam_of, patient_of, results_in
 from LungLobeMRLib.logic.node_analysis import analysis_of, refresh
 
@@ -32,6 +33,7 @@ class ExamState:
     problem: str = ""
     context: Context = field(default_factory=Context)
     last: Visit | None = None
+    place: object = None
 
     @property
     def request(self) -> Request | None:
@@ -65,7 +67,7 @@ def state_of(node: slicer.vtkMRMLSegmentationNode | None) -> ExamState:
         rows = compare_numbers(last.analysis.numbers, analysis.numbers)
         changes = [row | {"previous_visit": last.name, "previous_date": last.date} for row in rows]
     context = replace(context, colour_ranges=ranges, changes=changes)
-    return ExamState(node, analysis, "", context, last)
+    return ExamState(node, analysis, "", context, last, name_place(node, analysis))
 
 
 def link_last_visit(

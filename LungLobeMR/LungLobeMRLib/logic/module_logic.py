@@ -102,6 +102,8 @@ class LungLobeMRLogic(ScriptedLoadableModuleLogic):
                 review=replace(now.review, skip_slices=tuple(settings.skip_slices) or None),
             ),
         )
+        # The panel follows its settings.
+        super().getParameterNode().Modified()
 
     def export(
         self, node: slicer.vtkMRMLSegmentationNode, path: Path | str, *, overwrite: bool = False

@@ -27,7 +27,7 @@ from LungLobeMRLib.bridge.node_records import is_edited, mark_lobes
 from LungLobeMRLib.bridge.segment_reading import label_map_of, segment_ids
 from LungLobeMRLib.bridge.segment_writing import add_segmentation, replace_lobes
 from LungLobeMRLib.bridge.volume_nodes import move_volume
-from LungLobeMRLib.logic.derived_nodes import publish, publish_problem, to_world
+from LungLobeMRLib.logic.derived_nodes import name_place, publish, publish_problem, to_world
 from LungLobeMRLib.logic.exam_nodes import INPUTS, name_node
 from LungLobeMRLib.logic.loose_nodes import gather_analysis, remove_gathered
 
@@ -40,7 +40,7 @@ class _Held:
     stored: Analysis
     # The stored one with the segments as they were last read, and what other nodes show of it.
     latest: Analysis
-    published: Analysis | None = None
+    published: object = None
 
 
 # By their store's key; the one that was used last comes last.
@@ -106,9 +106,9 @@ def refresh(node: slicer.vtkMRMLSegmentationNode) -> Analysis | str:
         with suppress(InputError):
             _hold(node).published = None
         return str(error)
-    if (held := _hold(node)).published is not analysis:
+    if (held := _hold(node)).published != (now := (analysis, name_place(node, analysis))):
         publish(node, analysis)
-        held.published = analysis
+        held.published = now
     return analysis
 
 

@@ -347,12 +347,14 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         elif view_contents.choose_look(self.state, settings)[:3] != self.look[:3]:
             self.refresh()
         else:
+            self._on_edited()
             self.update_controls()
 
     def _on_edited(self) -> None:
-        self.message.say("")
         self.study.note_work()
-        self.refresh()
+        if self._find_state() != self.state:
+            self.message.say("")
+            self.refresh()
 
     def _look_soon(self, *_: object) -> None:
         self._soon.start()

@@ -28,7 +28,6 @@ from LungLobeMRLib.panel.controls import Message, button, column, delay, describ
 from LungLobeMRLib.panel.host import Host
 from LungLobeMRLib.panel.page_updater import PageUpdater
 from LungLobeMRLib.panel.reader_row import ReaderRow
-from LungLobeMRLib.panel.result_watcher import edit_watcher
 
 # Corrections are saved this long after the last stroke, in case Slicer crashes.
 _DRAFT_MS = 30_000
@@ -268,7 +267,7 @@ class StudySection(VTKObservationMixin):
             if visit := start(self._get_case()[1]):
                 text = _("The fissures now follow visit {visit}. Check them on this image.")
                 self._said.append(text.format(visit=visit))
-            edit_watcher().catch_up()
+            self._refresh()
 
     def _show_other_readers(self) -> None:
         review, case = self._get_case()

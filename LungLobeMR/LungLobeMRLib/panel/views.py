@@ -102,7 +102,7 @@ def _set_layers(logic: slicer.vtkMRMLSliceLogic, wanted: Layers, *, keep_foreign
             there = slicer.mrmlScene.GetNodeByID(getattr(layers, f"Get{layer}VolumeID")() or "")
             if volume or is_own or not (keep_foreign and there) or is_picture(there):
                 getattr(layers, f"Set{layer}VolumeID")(volume and volume.GetID())
-                if layer == "Label":
+                if layer == "Label" and view.GetUseLabelOutline() != bool(volume):
                     view.SetUseLabelOutline(bool(volume))
             if volume:
                 getattr(layers, f"Set{layer}Opacity")(_MAP_OPACITY)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 
 from lobemr.errors import InputError
 
@@ -18,6 +19,7 @@ _GUARDED = re.compile(
 )
 
 
+@lru_cache(4096)
 def guard_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     runs = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
@@ -74,6 +76,7 @@ def read_dates(cells: Sequence[str]) -> list[str]:
     return [str(days.get(cell, "")) for cell in cells]
 
 
+@lru_cache(4096)
 def _read_date(cell: str) -> tuple[date | None, date | None]:
     """Read `cell` with the day before the month, and with the month before the day."""
     if re.fullmatch(r"[345][0-9]{4}(\.[0-9]+)?", cell):
