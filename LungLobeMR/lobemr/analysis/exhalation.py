@@ -50,7 +50,11 @@ def map_exhaled(
     # By conservation of mass this is 1. Noise, or another contrast, takes it far from that.
     power = np.log(sums[0] / sums[1]) / np.log(total) if min(sums) > 0 and total > 1.05 else 0
     if 0.5 < power < 2:
-        high, low = (local_mean(a, 1.0 * parenchyma, 4 / spacing)[lung] for a in (dense, airy))
+        # The noisier the lung, the wider the average, or noise would look like trapped air.
+        misfit = dense - airy * sums[0] / sums[1]
+        misfit -= local_mean(misfit, 1.0 * parenchyma, 4 / spacing)
+        mm = np.clip(25 * misfit[parenchyma].std() / dense[parenchyma].mean(), 4, 12)
+        high, low = (local_mean(a, 1.0 * parenchyma, mm / spacing)[lung] for a in (dense, airy))
         rise = np.clip(
             np.divide(high, low, out=np.full(len(low), total**power), where=low > 0), 0.5, 4
         )

@@ -104,7 +104,7 @@ def align_by_outline(signal: Signal, lung: LungShape) -> Alignment:
         # header's support. Only a clear outline may claim the room that the heart leaves in a
         # deep breath.
         if abs(shift[0]) < 20 and np.linalg.norm(shift) < 40 and _is_placed(signal.grid, lung):
-            most_outside = 0.07 + 0.2 * max(gain - 1, 0) * (fit.matched > 0.7)
+            most_outside = 0.06 + 0.2 * max(gain - 1, 0) * (fit.matched > 0.7)
         if fit.outside <= most_outside and fit.matched > 0.35 and 0.45 < gain < 2.4:
             return alignment if alignment.moved_mm(outline) > _FITS_MM else Alignment("fits")
     raise _NoFitError(f"Its outline cannot be made to fit the lungs. {_WAY_OUT}")
