@@ -186,6 +186,15 @@ def test_an_expiration_leads_the_report_of_a_still_image(analysis, tmp_path):
     assert "expiration. LLL: It empties less than half" in first
     assert "Inspiration (ml)" in first
     assert "Share (%)" in second
+    gained = OtherMap({"": exhaled.with_voxels(-exhaled.voxels / 10)}, kind="expiration")
+    assert "no smaller" in summarise(Analysis(lobes, other_maps={"expiration": gained}))[-1]
+
+
+def test_another_map_has_its_own_colours_even_if_it_is_called_ventilation(analysis):
+    labels = analysis.segmentation.labels
+    other = OtherMap({"": labels.with_voxels((labels.voxels > 0) * 250.0)})
+    report = make_report(replace(analysis, other_maps={"ventilation": other}))
+    assert report.pages[-1][0].pictures[0].description.endswith("from 0 to 300")
 
 
 def test_an_exam_without_lobes_or_maps_says_so(analysis, tmp_path):

@@ -198,6 +198,10 @@ def test_limits_of_normal_come_from_enough_like_controls():
     found = find_limits(numbers(30), [*controls, numbers(50, "b")])
     assert found == ({"lung": {"vdp_percent": limit}}, 5)
     assert find_limits(numbers(30), controls[:4]) == ({}, 4)
+    zeros = [numbers(0) for _ in range(5)]
+    for each in zeros:
+        each.function_rows[0]["vdp_scatter"] = 1.2
+    assert find_limits(numbers(0.1), zeros)[0] == {"lung": {"vdp_percent": 1.2}}
     groups = [cases.Case("", None, columns={"group": g}) for g in ("Healthy control", "control")]
     assert [is_control(case, "") for case in groups] == [True, False]
     assert [is_control(case, "Control") for case in groups] == [False, True]
@@ -269,3 +273,31 @@ def test_an_older_folder_follows_its_exam_however_its_position_was_rounded(tmp_p
     (entry.folder / "analysis.json").unlink()
     entry.folder.rename(entry.folder.with_name("older"))
     assert run(tmp_path)[0][entry.case.name].reader == "Reader"
+
+
+def test_a_series_that_arrives_later_adds_nothing_to_the_pacs(tmp_path):
+    def exported():
+        [entry] = run(tmp_path, dicom=True)[0].values()
+        return {file.name: file.read_bytes() for file in entry.folder.glob("*.dcm")}
+
+    dicom(tmp_path / "exams" / "A", "A1")
+    sent = exported()
+    late = pydicom.dcmread(next((tmp_path / "exams" / "A").iterdir()))
+    late.update({"SeriesNumber": 30, "SeriesDescription": "localizer"})
+    late.SeriesInstanceUID, late.SOPInstanceUID = "1.2.3", "1.2.3.4"
+    late.save_as(tmp_path / "exams" / "A" / "late.dcm")
+    assert sent and exported() == sent
+    assert "Left out" in rows_in(tmp_path / "out" / "lobes.csv")[0]["notes"]
+
+
+def test_an_exam_that_cannot_go_to_the_pacs_is_named(tmp_path, capsys):
+    write_stills(tmp_path / "exams", a=0.7)
+    assert main(["batch", "exams", "-o", "out", "--dicom"]) == 0
+    assert "not exported: a\n" in capsys.readouterr().out
+
+
+def test_no_dicom_stays_under_a_patient_id_that_was_put_right(tmp_path):
+    for identifier in ("WRONG1", "RIGHT1"):
+        dicom(tmp_path / "exams" / "A", identifier)
+        run(tmp_path, dicom=True)
+    assert {pydicom.dcmread(f).PatientID for f in (tmp_path / "out").rglob("*.dcm")} == {"RIGHT1"}

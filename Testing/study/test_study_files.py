@@ -12,6 +12,7 @@ import pytest
 
 from csv_rows import rows_in
 from lobemr.analysis import lobes_step, steps
+from lobemr.analysis.folder import read_folder
 from lobemr.analysis.request import Request
 from lobemr.cli.main import main
 from lobemr.datasets.cases import Case
@@ -23,7 +24,7 @@ from lobemr.storage.locking import locked
 from lobemr.study.batch import run_batch
 from lobemr.study.changes import group_visits, list_changes
 from lobemr.study.entries import read_entries
-from lobemr.study.subject_page import draw_subject
+from lobemr.study.subject_page import _share_ranges, draw_subject
 from lobemr.tables.pages import write_page
 
 
@@ -219,3 +220,10 @@ def test_another_maps_change_needs_the_same_part_of_the_lobe(finished_study, cov
         row = {"map": "xe", "lobe": "LU", "covered_percent": share, "xenon_vdp_percent": vdp}
         entry.numbers.map_rows.append(row)
     assert list_changes(visits)["007_3-4"][0].get("xe_xenon_vdp_change") == change
+
+
+def test_the_noise_around_the_lungs_does_not_set_another_maps_colours(finished_study):
+    [measured] = read_folder(finished_study / "out" / "cases" / "008").measured_maps
+    values = measured.values.with_voxels(np.where(measured.values.voxels > 0, 250.0, 2.0))
+    assert _share_ranges([measured._replace(values=values, rows=[{}])]) == {"xenon": (0, 300)}
+    assert "xenon_vdp_percent" in measured.rows[-1] and not _share_ranges([measured])

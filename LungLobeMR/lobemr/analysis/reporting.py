@@ -57,10 +57,10 @@ def make_report(analysis: Analysis, context: Context = _NO_CONTEXT) -> Report:
     if summary:
         first.append(Text(sentences.describe_yardsticks(findings)))
     first += (Text(text, "warning") for text in _list_warnings(analysis))
-    origin = Text(pages.describe_origin(lobes), "note")
+    origin = Text(pages.describe_origin(lobes, analysis.facts.description), "note")
     ranges = {**analysis.colour_ranges, **context.colour_ranges}
     measured = analysis.measured_maps if analysis.is_segmented else []
-    others = [[*pages.list_map_details(lobes, each, ranges)] for each in measured]
+    others = [[*pages.list_map_details(lobes, each)] for each in measured]
     later: list[list[Block]] = []
     if maps and summary:
         drawn = pages.draw_function_maps(lobes, maps, summary.defects, summary.excluded, ranges)
@@ -112,6 +112,8 @@ def _describe_other_map(measured: MeasuredMap) -> str:
         return f"The gas scan's VDP is {lung['xenon_vdp_percent']:.0f}% by the 60% rule."
     if lung.get("change_ml") is None:
         return ""
+    if lung["change_ml"] <= 0:
+        return "The lungs are no smaller in the expiration than in the inspiration."
     trapping = [row | {"notes": TRAPPING} for row in measured.rows if TRAPPING in row["notes"]]
     lobes = "".join(f" {note.text}" for note in pages.list_notes(trapping, always_named=True))
     amount = f"{lung['change_ml']:.0f} ml ({lung['change_percent']:.0f}%)"

@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--controls",
         default="",
         metavar="GROUP",
-        help="the list's group that gives the limits of normal (default: healthy)",
+        help="the list's group of controls, which gives the limits of normal (default: healthy)",
     )
     parser.add_argument(
         "--settle",
@@ -56,12 +56,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave an exam for the next run if a file of it arrived within this time",
     )
     parser.add_argument(
-        "--jobs", type=int, metavar="N", help="exams at once (default: one for each core)"
+        "--jobs", type=int, metavar="N", help="exams to analyse at once (default: one a core)"
     )
     parser.add_argument(
         "--share",
         metavar="K/N",
-        help="do only the Kth of N shares, as on a cluster; a last run without it joins them",
+        help="analyse only part K of N, as on a cluster; a last run without it joins the parts",
     )
 
 
@@ -87,7 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(tally(entries))
     if resumed := sum(entry.resumed for entry in entries):
         print(f"Taken over from an earlier run: {resumed}.")
-    for line in _list_news(entries):
+    for line in _list_news(entries, dicom=arguments.dicom):
         print(line)
     if share:
         # A share's failed exams are rows of the study, and must not keep it from being joined.
@@ -98,7 +98,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(arrived) and all(entry.failure for entry in arrived))
 
 
-def _list_news(entries: Sequence[Entry]) -> Iterator[str]:
+def _list_news(entries: Sequence[Entry], *, dicom: bool) -> Iterator[str]:
     """Name what is new in this run, and all that still needs someone's attention."""
     waiting = [entry for entry in entries if not entry.excluded]
     kinds = {
@@ -107,6 +107,11 @@ def _list_news(entries: Sequence[Entry]) -> Iterator[str]:
             e for e in waiting if e.quality in (LIMITED, FAILED) and not e.reviewed
         ],
         "Failed": [e for e in waiting if e.failure not in ("", ARRIVING)],
+        "Not read from DICOM, and so not exported": [
+            e
+            for e in waiting
+            if dicom and e.numbers and e.stored and not e.stored.facts.dicom_images
+        ],
         "Still arriving": [e for e in entries if e.failure == ARRIVING],
     }
     for kind, which in kinds.items():

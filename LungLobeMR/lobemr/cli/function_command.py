@@ -65,7 +65,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         choices=METHOD_NAMES,
         default=METHOD_NAMES[0],
-        help="how each pixel's amplitudes are measured (default: %(default)s)",
+        help="how ventilation and perfusion are computed (default: %(default)s)",
     )
     parser.add_argument(
         "--rule",
@@ -80,17 +80,17 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="X",
-        help="another percentage for the rule; for 'absolute', ventilation in ml/ml and then "
-        "perfusion in percent",
+        help="the rule's threshold in percent; for 'absolute', two values: ventilation in ml/ml, "
+        "then perfusion in percent",
     )
     parser.add_argument(
         "--frame-seconds",
         type=float,
         metavar="S",
-        help="the time from one frame to the next, if the files do not say, or say wrongly",
+        help="the time between frames in seconds, in place of that in the files",
     )
     parser.add_argument(
-        "--pulse", type=float, metavar="BPM", help="the heart rate recorded during the exam"
+        "--pulse", type=float, metavar="BPM", help="the recorded heart rate, in beats a minute"
     )
     parser.add_argument(
         "--skip-slices",
@@ -100,7 +100,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
         help="slices to leave out, counted from 1 as in the report",
     )
     parser.add_argument(
-        "--no-register", action="store_true", help="take other maps where their headers put them"
+        "--no-register", action="store_true", help="do not register other maps to the lobes"
     )
     parser.add_argument(
         "--dicom", action="store_true", help="also write the results as DICOM, in the exam's study"

@@ -202,11 +202,11 @@ def list_slice_details(maps: FunctionMaps, rows: Sequence[Row]) -> Iterator[Bloc
     )
 
 
-def list_map_details(result: Result, measured: Any, ranges: Ranges) -> Iterator[Block]:
+def list_map_details(result: Result, measured: Any) -> Iterator[Block]:
     """Show a map that was made elsewhere: a `MeasuredMap`, with its tables and notes."""
     rows = {row.get("lobe"): row for row in measured.rows}
     if measured.values:
-        yield Pictures([draw_other_map(result, measured, ranges).to_picture(across=4)], 130)
+        yield Pictures([draw_other_map(result, measured, {}).to_picture(across=4)], 130)
     else:
         yield Text(measured.title, "heading")
     # The largest mean gets three digits.
@@ -243,9 +243,12 @@ def list_notes(rows: Sequence[Row], always_named: bool = False) -> Iterator[Text
         )
 
 
-def describe_origin(result: Result) -> str:
-    """Say who and what made the lobes."""
-    facts = ["The lung mask was given."] * result.lung_mask_given
+def describe_origin(result: Result, series: str) -> str:
+    """Say who and what made the lobes, and on which series."""
+    facts = [f"Used: {series}."] * bool(series)
+    facts += ["The lung mask was given."] * result.lung_mask_given
+    # The note on unused series changes as more arrive, and must not make a new report for a PACS.
+    notes = [note for note in result.notes if not note.startswith("Used: ")]
     if result.standing_confidence and result.frames is None:
         facts.append("Confidence is the overlap with the true lobe (Dice) that the models expect.")
     if result.frames is not None:
@@ -253,7 +256,7 @@ def describe_origin(result: Result) -> str:
     models = (
         f"Model for {task}: {sha256[:12]}." for task, sha256 in sorted(result.model_hashes.items())
     )
-    return " ".join([*facts, *result.notes, *models])
+    return " ".join([*facts, *notes, *models])
 
 
 def format_number(value: float | None, decimals: int, spread: float | None = None) -> Text:

@@ -14,7 +14,6 @@ from lobemr.analysis.folder import holds_correction, settle_folder
 from lobemr.analysis.request import Request
 from lobemr.datasets.batch_folder import CASES, read_paths
 from lobemr.datasets.cases import Case, number_repeats
-from lobemr.errors import InputError
 from lobemr.exams.reading import read_exam
 from lobemr.storage.overwriting import set_aside
 from lobemr.study.case_work import request_for
@@ -149,13 +148,15 @@ def _find_owners(
     by_files(folders)
     # A folder of the first format is named after the exam's, which may be the patient's name.
     by_pixels(folder for folder in folders if not folders[folder].facts.source)
+    # DICOM that stayed behind would be sent on under a patient ID that has since been put right.
+    by_pixels(f for f in folders if folders[f].wants_dicom and f not in waiting)
     return owners
 
 
 def _read(entry: Entry, options: Request) -> tuple[str, ...]:
     """Read an exam for the digests of its pixels."""
     # An exam that cannot be read fails in its own turn, with the cause.
-    with suppress(InputError, OSError):
+    with suppress(Exception):
         asked = request_for(entry.case, options)
         exam = read_exam(
             entry.case.path, frames=asked.frames, series=asked.series, files=asked.files

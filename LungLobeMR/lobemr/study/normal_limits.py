@@ -45,6 +45,8 @@ def find_limits(
             known = np.array([value for value in values if value is not None])
             if (count := len(known)) >= FEWEST_CONTROLS:
                 spread = stdtrit(count - 1, 0.95) * known.std(ddof=1) * np.sqrt(1 + 1 / count)
-                limit = float(min(known.mean() + spread, 100))
+                # Controls that all have 0 must not make a trace of defect abnormal.
+                noise = [rows.get(region, {}).get(f"{key[:3]}_scatter") or 0 for rows in alike]
+                limit = float(min(known.mean() + max(spread, np.mean(noise)), 100))
                 limits.setdefault(region, {})[key] = round(limit, 1)
     return limits, len(alike)

@@ -15,7 +15,6 @@ from lobemr.datasets.cases import Case, number_repeats
 from lobemr.errors import InputError, user_message
 from lobemr.jobs.background import ProgressCallback, map_in_background, usable_cores
 from lobemr.reports.report_model import DISCLAIMER
-from lobemr.results.label_exports import check_dicom_export
 from lobemr.storage.json_format import JsonFormat
 from lobemr.storage.locking import locked
 from lobemr.storage.overwriting import staged_tables
@@ -92,21 +91,6 @@ def update_pages(
                 )
         record = {"pages": pages, "study": [made_from, *map(sha256_of, files)]}
         _MADE_FROM_FORMAT.write(output / SUBJECTS / _MADE_FROM, record)
-
-
-def update_case(
-    output: Path, name: str, progress: ProgressCallback | None = None, *, dicom: bool = False
-) -> Path:
-    """Bring one case's report, and with `dicom` its DICOM, up to date. Return its folder."""
-    drawings = {each.entry.case.name: each for each in _list_drawings(output, (), dicom=dicom)}
-    if not (drawing := drawings.get(name)) or not (stored := drawing.entry.stored):
-        raise InputError("This case has no lobes, and so no report. Draw and save them first.")
-    if dicom:
-        check_dicom_export(stored.facts.dicom_images)
-    said = draw_case(drawing) if needs_drawing(drawing) else []
-    if dicom and not any(drawing.entry.folder.glob("*.dcm")):
-        raise InputError(" ".join(said) or "No DICOM was written. Run the batch with --dicom.")
-    return drawing.entry.folder
 
 
 def _list_drawings(output: Path, cases: Sequence[Case], *, dicom: bool) -> list[Drawing]:

@@ -1,5 +1,6 @@
 """One subject's page: the maps of each visit side by side, and each lobe over time."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from lobemr.analysis.analysis import Analysis
+from lobemr.analysis.counting import owners_on
 from lobemr.analysis.folder import is_intact, read_folder
+from lobemr.analysis.other_maps import MeasuredMap
 from lobemr.anatomy.structures import LUNG_OF, LUNGS, WHOLE_LUNG
 from lobemr.functional.repeatability import PUBLISHED_REPEATABILITY
 from lobemr.jobs.background import ProgressCallback
@@ -93,10 +96,7 @@ def _name_visit(entry: Entry) -> str:
 def _draw_visits(visits: Sequence[Entry]) -> Iterator[Html]:
     analyses = [_read_visit(entry) for entry in visits]
     others = [each for analysis in analyses if analysis for each in analysis.measured_maps]
-    limits = share_colour_ranges(visits)
-    for title in {each.title for each in others if each.values} - limits.keys():
-        maps = [each.values.voxels for each in others if each.title == title and each.values]
-        limits[title] = choose_range(np.concatenate([v[np.isfinite(v) & (v != 0)] for v in maps]))
+    limits, of_others = share_colour_ranges(visits), _share_ranges(others)
     for entry, analysis in zip(visits, analyses, strict=True):
         state = f"Reviewed by {entry.reader or 'a reader'}" if entry.reviewed else "Not reviewed"
         state += ", edited" * entry.edited + ", from an earlier run" * entry.earlier_run
@@ -108,19 +108,29 @@ def _draw_visits(visits: Sequence[Entry]) -> Iterator[Html]:
         if entry.flags:
             parts.append(element("p", f"Flags: {entry.flags}", class_="warning"))
         if analysis:
-            parts += _draw_maps(analysis, limits)
+            parts += _draw_maps(analysis, limits, of_others)
         else:
             parts.append(element("p", "Its files have changed. Run the batch again for pictures."))
         yield element("div", *parts)
 
 
-def _draw_maps(analysis: Analysis, limits: Ranges) -> list[Html]:
+def _share_ranges(maps: Sequence[MeasuredMap]) -> Ranges:
+    """Span each other map's values in the lungs, but for gas scans, which vary with the dose."""
+    inside = defaultdict(list)
+    for each in maps:
+        if each.values and each.lobes and "xenon_vdp_percent" not in each.rows[-1]:
+            values = each.values.voxels[owners_on(each.lobes.labels, each.values.grid) > 0]
+            inside[each.title].append(values[np.isfinite(values) & (values != 0)])
+    return {title: choose_range(np.concatenate(parts)) for title, parts in inside.items()}
+
+
+def _draw_maps(analysis: Analysis, limits: Ranges, of_others: Ranges) -> list[Html]:
     lobes, maps, summary = analysis.segmentation, analysis.maps, analysis.summary
     if maps and summary:
         drawn = draw_function_maps(lobes, maps, summary.defects, summary.excluded, limits)
     else:
         drawn = [draw_lobes(lobes)]
-    drawn += [draw_other_map(lobes, each, limits) for each in analysis.measured_maps if each.values]
+    drawn += [draw_other_map(lobes, m, of_others) for m in analysis.measured_maps if m.values]
     return [to_html(Pictures([each.to_picture()], 0)) for each in drawn]
 
 
