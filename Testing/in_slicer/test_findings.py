@@ -85,6 +85,8 @@ class OtherScans(PanelTest):
         self.assertEqual(self.text("runMessage"), "")
         self.assertTrue(is_in_view(self.control("numbers")))
         screenshot(kind)
+        table, below = self.control("numbers"), self.control("defectRule").parentWidget()
+        self.assertLessEqual(table.y + table.height, below.y)
         return self.cells("numbers")
 
     def test_a_xenon_scan_from_another_breath_hold_is_aligned_and_shown(self):

@@ -59,7 +59,6 @@ class Captions:
         bar.SetPosition2(0.39, 0.2)
         bar.SetMaximumHeightInPixels(28)
         bar.SetNumberOfLabels(3)
-        bar.SetLabelFormat("%.3g")
         bar.UnconstrainedFontSizeOn()
         bar.GetLabelTextProperty().ShallowCopy(self.heading.GetTextProperty())
         self._renderer.AddViewProp(bar)
@@ -100,6 +99,7 @@ class Captions:
                 table.DeepCopy(colours.GetLookupTable())
                 table.SetTableRange(display.GetWindowLevelMin(), display.GetWindowLevelMax())
                 self.bar.SetLookupTable(table)
+                self.bar.SetLabelFormat("%.0f" if table.GetRange()[1] >= 100 else "%.3g")
                 self.bar.VisibilityOn()
             elif colours.GetNumberOfColors() <= _KEY_LINES:
                 entries += [

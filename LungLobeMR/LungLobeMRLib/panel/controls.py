@@ -120,7 +120,9 @@ class _Paragraph(qt.QLabel):
 
     def fit(self) -> None:
         self.minimumHeight = 0
-        self.minimumHeight = max(self.heightForWidth(self.width), 0)
+        self.setFixedHeight(max(self.heightForWidth(self.width), 0))
+        # Nested layouts that ask for the height themselves let rows overlap.
+        self.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Fixed)
 
     def resizeEvent(self, event: qt.QResizeEvent) -> None:
         if event.size().width() != event.oldSize().width():

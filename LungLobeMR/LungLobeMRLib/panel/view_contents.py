@@ -230,7 +230,8 @@ class Pictures:
         self.image, self.axis = image, find_slice_axis(world_grid(image))
         values = np.where(labels.voxels > 0, found.values.voxels, np.nan).astype(np.float32)
         coloured = self._draw("map", labels.with_voxels(values))
-        _colour_values(coloured, name, "Viridis", choose_range(values[np.isfinite(values)]))
+        title = ", ".join(filter(None, [name, analysis.other_maps[name].unit]))
+        _colour_values(coloured, title, "Viridis", choose_range(values[np.isfinite(values)]))
         defects = found.defects and self._draw("map defects", found.defects, derived.LABEL_MAP)
         outlines = self._outline("lobes", labels)
         self.layout = layouts.ONE_MAP
