@@ -24,8 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="CSV", help="also write the table, with SDs")
     add("--model", type=Path, metavar="DIR", help="a lobe model (default: the shipped one)")
     add("--use", choices=USES, default="test", help="which CTs to score (default: test)")
-    add("--thickness", type=float, nargs="+", default=THICKNESSES_MM, metavar="MM")
-    add("--sigma", type=float, nargs="+", default=SIGMAS)
+    add(
+        "--thickness", type=float, nargs="+", default=THICKNESSES_MM, metavar="MM", help="of slices"
+    )
+    add("--sigma", type=float, nargs="+", default=SIGMAS, help="the blur's SD, in pixels")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -34,17 +34,15 @@ from lobemr.synthesis.pusterla.variants import SIGMAS, THICKNESSES_MM, variants_
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="CT", help="one chest CT; or a folder or CSV list of CTs")
-    add(
-        "-o", "--output", type=Path, required=True, metavar="DIR", help="a second run resumes a set"
-    )
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write into")
     add("--list", type=Path, metavar="FILE", help="take only these CTs from the folder")
     add("--series", type=int, metavar="N", help="which series, where DICOM holds several")
     add("--overwrite", action="store_true", help="redo everything, even files that were edited")
     add_anatomy_arguments(parser)
 
     add = parser.add_argument_group("the CT's lobes").add_argument
-    add("--lobes", type=Path, metavar="FILE", help="your segmentation; for many CTs, a folder")
-    add("--labeller", choices=(LUNGMASK, MODEL), help="for CTs without lobes (default: lungmask)")
+    add("--lobes", type=Path, metavar="FILE", help="your lobes; for many CTs, a folder of them")
+    add("--labeller", choices=(LUNGMASK, MODEL), help="what segments them (default: lungmask)")
     add(
         "--lungmask-weights",
         type=Path,
@@ -54,17 +52,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--model", type=Path, metavar="DIR", help="label with this lobe model")
 
-    add = parser.add_argument_group("the pictures").add_argument
-    add("--method", choices=(PUSTERLA, RANDOM_CONTRAST), help="(default: pusterla)")
-    add("--thickness", type=float, nargs="+", metavar="MM", help="FWHM (default: 12 18 24)")
-    add("--sigma", type=float, nargs="+", help="pusterla: blur in pixels (default: 0.75 1 1.25)")
-    add("--seed", type=int, nargs="+", help="random-contrast: one contrast each (default: 0)")
-    add("--step", type=float, metavar="MM", help="from slice to slice (default: 2, overlapping)")
+    add = parser.add_argument_group("the pseudo-MR images").add_argument
+    add("--method", choices=(PUSTERLA, RANDOM_CONTRAST), help="the contrast (default: pusterla)")
+    add("--thickness", type=float, nargs="+", metavar="MM", help="slice FWHM (default: 12 18 24)")
+    add("--sigma", type=float, nargs="+", help="the blur's SD in pixels (default: 0.75 1 1.25)")
+    add("--seed", type=int, nargs="+", help="for random-contrast: one per contrast (default: 0)")
+    add("--step", type=float, metavar="MM", help="the distance between slices (default: 2)")
     add(
         "--lung-area",
         type=float,
         metavar="CM2",
-        help="the child's mean coronal area (default: 120)",
+        help="the mean coronal lung area to which the CT is scaled (default: 120)",
     )
 
 

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("config", nargs="?", metavar="CONFIG", help="a TOML file or a recipe (default: train.toml)")
     add("--data", type=Path, help="a training set of CTs, or a folder or CSV list of MR exams")
     add("--mr", type=Path, help="unlabelled MR, for a recipe that starts from CT")
-    add("--labels", type=Path, metavar="DIR", help="the MR's segmentations, if they lie apart")
+    add("--labels", type=Path, metavar="DIR", help="the MR's segmentations, if in another folder")
     add("-o", "--output", type=Path, metavar="DIR", help="the run's folder; a second run resumes")
     add("--small", action="store_true", help="use the recipe's trial size")
     add(

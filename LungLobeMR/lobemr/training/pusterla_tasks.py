@@ -5,7 +5,8 @@ import numpy as np
 from lobemr.anatomy.structures import LOBES
 from lobemr.images.separable import stretch_axes
 from lobemr.segmentation.model_folder import IMAGE_AND_MASK
-from lobemr.segmentation.pusterla.pictures import PictureFrame, network_input
+from lobemr.segmentation.pusterla.pictures import network_input
+from lobemr.segmentation.pusterla.predicting import whole_pictures
 from lobemr.synthesis.pusterla.training_set import TrainingSet
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
@@ -69,8 +70,7 @@ class MrPictureTask(_PictureTask):
 
 
 def _pictures(exam: Labelled) -> Stack:
-    image = exam.image
-    frame = PictureFrame.whole(image.grid.shape, image.grid.spacing)
+    frame, layers = whole_pictures(exam.image)
     shares = [frame.pictures(exam.labels == label) for label in _LABELS]
     labels = (np.sum(shares, axis=0) > 0.5) * _LABELS[np.argmax(shares, axis=0)]
-    return Stack(np.stack([frame.pictures(image.voxels - image.voxels.min()), labels]))
+    return Stack(np.stack([*layers, labels]))

@@ -27,7 +27,7 @@ def lobes_by_pictures(image: Volume, sides: np.ndarray, network: Network) -> Div
         frame = PictureFrame.child_scale(lung, image.grid.spacing, settings.lung_area_cm2)
         layers = [frame.masked_pictures(image.voxels, lung)]
     else:
-        frame, layers = _whole_pictures(image)
+        frame, layers = whole_pictures(image)
         if network.preprocessing == IMAGE_AND_MASK:
             layers.append(frame.pictures(lung))
     return divide_into_lobes(sides, _scores(layers, network)[1:], frame.to_stack(settings.matrix))
@@ -35,12 +35,12 @@ def lobes_by_pictures(image: Volume, sides: np.ndarray, network: Network) -> Div
 
 def lung_by_pictures(image: Volume, network: Network) -> np.ndarray:
     """Each voxel's chance of being in any lobe."""
-    frame, layers = _whole_pictures(image)
+    frame, layers = whole_pictures(image)
     scores = _scores(layers, network)
     return resample_axes(1 - softmax(scores, axis=0)[0], frame.to_stack(scores.shape[-1]))
 
 
-def _whole_pictures(image: Volume) -> tuple[PictureFrame, list[np.ndarray]]:
+def whole_pictures(image: Volume) -> tuple[PictureFrame, list[np.ndarray]]:
     frame = PictureFrame.whole(image.grid.shape, image.grid.spacing)
     return frame, [frame.pictures(image.voxels - image.voxels.min())]
 

@@ -22,7 +22,7 @@ from lobemr.errors import InputError
 from lobemr.images.image_files import is_image_file
 from lobemr.labels.parts import lobe_files
 from lobemr.synthesis.ct.stack_folder import RECORD
-from lobemr.tables.csv_reading import Row, read_csv, text_of
+from lobemr.tables.csv_reading import Row, fold_column, read_csv, text_of
 
 Say = Callable[[str], None]
 _NOT_FOUND = "No CT has that path or name, or several have. A table needs a column 'path' or 'id'."
@@ -159,8 +159,7 @@ def _read_rows(list_file: Path) -> list[Row]:
     if list_file.suffix.lower() == ".xlsx":
         return read_csv(list_file, ["path"], _ALIASES)
     text = text_of(list_file)
-    cells = (re.sub(r"[\W_]+", "_", cell) for cell in re.split(r"[,;\t|\n]", text.lower()))
-    columns = {_ALIASES.get(name, name) for name in (cell.strip("_") for cell in cells)}
+    columns = {_ALIASES.get(name, name) for name in map(fold_column, re.split(r"[,;\t|\n]", text))}
     if key := next((name for name in ("path", "case", "subject") if name in columns), None):
         return read_csv(list_file, [key], _ALIASES)
     lines = enumerate((line.strip(' \t,;"') for line in text.splitlines()), start=1)
