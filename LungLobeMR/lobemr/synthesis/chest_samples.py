@@ -20,7 +20,7 @@ _LOBE_MAP_STEP = 2
 _PIXELS = (76, 72)
 _PIXEL_MM = 5.4
 # Solid lower lobes and effusions are the hardest to tell apart.
-_DISEASES = {"none": 0.08, "solid": 0.42, "collapse": 0.24, "effusion": 0.22, "removed": 0.04}
+_DISEASES = {"none": 0.08, "solid": 0.38, "collapse": 0.22, "effusion": 0.28, "removed": 0.04}
 
 
 def lobes_on_canvas(lobes: Volume) -> np.ndarray:

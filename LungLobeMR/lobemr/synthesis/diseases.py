@@ -117,11 +117,12 @@ class SickLungs:
         `places` are the points in the scanner, where a level is flat however the body is warped.
         """
         rng = self._rng
-        # Most patients lie on their backs, and few levels slope as an oblique fissure does.
-        tilt = rng.uniform(-0.1, 0.6 if rng.random() < 0.35 else np.pi / 2 + 0.1)
-        normal, bow = (np.cos(tilt), np.sin(tilt), rng.normal(0, 0.02)), rng.uniform(-0.008, 0.01)
+        # Levels that slope as an oblique fissure does are the hardest, so they come most often.
+        tilt = rng.uniform(0.4, 1.2) if rng.random() < 0.5 else rng.uniform(-0.1, np.pi / 2 + 0.1)
+        normal, bow = (np.cos(tilt), np.sin(tilt), rng.normal(0, 0.02)), rng.uniform(-0.012, 0.01)
         if np.count_nonzero(self._on_left == on_left) >= _FEWEST_POINTS:
-            fluid = self._below_level(on_left, places, normal, max(bow, 0), rng.uniform(0.07, 0.62))
+            share = rng.triangular(0.05, 0.4, 0.65)
+            fluid = self._below_level(on_left, places, normal, max(bow, 0), share)
             self.classes[fluid] = FLUID
 
     def _below_level(
