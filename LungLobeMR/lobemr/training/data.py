@@ -105,7 +105,7 @@ def _our_networks(config: TrainingConfig, say: Say) -> Callable[[], TrainingData
     else:
         first, second = (_public_sources(config, use) for use in _USES)
     task = _CT_TASKS[config.task]
-    settings = REAL_VESSELS if config.real_vessels and first.cts else {}
+    settings: dict[str, Any] = REAL_VESSELS if config.real_vessels and first.cts else {}
     settings = INSIDE_THE_PLEURA if config.task == "lung" else settings
     return lambda: TrainingData(task(config, first), task(config, second), settings)
 
