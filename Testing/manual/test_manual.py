@@ -61,7 +61,7 @@ def inputs(tmp_path_factory):
     return write_inputs(tmp_path_factory.mktemp("inputs"))
 
 
-@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
     names = {}
