@@ -1,6 +1,7 @@
 """Synthetic files under the names that the manual's examples use."""
 
 import json
+import shutil
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from lobemr.phantom.stack import perfusion_map
 
 def write_inputs(folder):
     write_exam(folder / "exam", slices=6, frames=48, pixels=64)
+    shutil.copytree(folder / "exam", folder / "inbox" / "visit")
     body = chest(slices=6, pixels=64)
     analyse(body.image).segmentation.save(folder / "lobes.nii.gz")
     volumes = {
