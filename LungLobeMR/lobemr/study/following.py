@@ -126,11 +126,12 @@ def _find_owners(
         of_entry: Callable[[Entry], Iterable[str]],
     ) -> None:
         lost = sorted(set(among) - owners.keys())
-        known = defaultdict(list)
+        known: dict[str, list[Path]] = defaultdict(list)
         for place, entry in waiting.items() if lost else ():
             for digest in of_entry(entry):
                 known[digest].append(place)
-        fits = {f: [p for digest in of_folder(folders[f]) for p in known[digest]] for f in lost}
+        # A folder's first digest that any case has decides: a later one may tell less.
+        fits = {f: next(filter(None, map(known.get, of_folder(folders[f]))), []) for f in lost}
         for folder in sorted(lost, key=lambda folder: folder not in fits[folder]):
             if free := [place for place in fits[folder] if place in waiting]:
                 owners[folder] = waiting.pop(folder if folder in free else free[0])
