@@ -221,6 +221,16 @@ class Reviewing(StudyTest):
         self.assertEqual((self.states()[FIRST], self.text("studyMessage")), ("To review", ""))
         self.assertEqual(self.text("accept"), "Accept and next")
 
+    def test_the_unseen_editor_brings_up_no_other_exam_when_a_case_leaves(self):
+        other = shutil.copytree(self.study / "cases" / STILL, self.folder / "other")
+        self.panel.exam.open(other)
+        self.click_case(FIRST)
+        self.press("correctFissures")
+        options().back.click()
+        self.click_case(LATER)
+        self.look()
+        self.assertEqual((shown_volume().GetName(), self.section.shows_case), (LATER, True))
+
     def test_cases_leave_no_nodes_behind(self):
         counts = []
         for name in (FIRST, STILL) * 2 + (FIRST,):

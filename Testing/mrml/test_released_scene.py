@@ -72,9 +72,9 @@ def test_a_result_of_0_2_keeps_its_maps_rule_marks_and_numbers(load, tmp_path):
     assert lobes.doubt.voxels.any() and len(lobes.frames) == 5
     assert (analysis.request.rule.name, analysis.skip_slices) == ("median", (1,))
     assert case_of(stack_of(node)) == "PHANTOM_2024-01-01"
-    # As that version's panel showed them.
+    # As that version's panel showed them, but too little of the middle lobe was measured.
     vdp = [row["vdp_percent"] for row in analysis.rows]
-    assert vdp == pytest.approx([0, 49.5, 76.1, 12.2, 1.8, 32.4, 33.7, 33.0], abs=0.05)
+    assert vdp == pytest.approx([0, 49.5, 76.1, None, 1.8, 32.4, 33.7, 33.0], abs=0.05)
     assert [*analysis.other_maps] == ["T1"] and defects_of_the_map(node) == [0, 0, 0, 0, 100]
     export_folder(node, tmp_path / "result")
     assert "A. Reader" in (tmp_path / "result" / "report.html").read_text("utf-8")

@@ -91,7 +91,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
 
         # A reader adds and removes nodes while it works, so look only once it is quiet.
         self._soon = delay(200, self._follow_loading)
-        self._editor_soon = delay(0, self.refresh)
+        self._editor_soon, self._loaded_soon = delay(0, self.refresh), delay(0, self._show_loaded)
         self._row_soon = delay(30, self._reading.follow_view)
         scene = slicer.mrmlScene
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
@@ -106,6 +106,10 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
     def enter(self) -> None:
         self._entered = True
         self._room.enter_context(making_room())
+        # When its segmentation is deleted, the unseen editor takes another, and would show that.
+        if editor := getattr(slicer.modules, "SegmentEditorWidget", None):
+            editor.editor.autoShowSourceVolumeNode = False
+            self._room.callback(setattr, editor.editor, "autoShowSourceVolumeNode", True)
         edit_watcher().catch_up()
         self._follow_loading()
         self.follow_edits()
@@ -118,7 +122,7 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
 
     def cleanup(self) -> None:
         self.study.cleanup()
-        for timer in (self._soon, self._editor_soon, self._row_soon):
+        for timer in (self._soon, self._editor_soon, self._loaded_soon, self._row_soon):
             timer.stop()
         self._on_close()
         self.removeObservers()
@@ -322,8 +326,14 @@ class Panel(BoundPanel[LungLobeMRParameterNode]):
         # An older version could save one exam's image with another's result.
         if result is not None and exam_of(result) is not exam_of(self._volume):
             self.choose(result)
-        self.refresh(afresh=bool(result and exam_of(views.shown_volume()) is exam_of(result)))
+        self.refresh()
         self.function.take_up(self.state.request)
+        self._loaded_soon.start()
+
+    def _show_loaded(self) -> None:
+        """Show a scene's result, now that Slicer has made the scene's views."""
+        if self._result is not None and exam_of(views.shown_volume()) is exam_of(self._result):
+            self.refresh(afresh=True)
 
     def _on_close(self, *_: object) -> None:
         self.activity.cancel()
