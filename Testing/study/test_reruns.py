@@ -236,7 +236,7 @@ def test_a_second_visit_does_not_send_the_first_to_the_pacs_again(visits):
 def test_maps_that_get_no_successor_are_kept(visits):
     folder = visits / "out" / "cases" / "007_first"
     before = [(folder / name).read_bytes() for name in ("maps.npz", "function.csv")]
-    run(visits, "case,path\n007_first,earlier", options=Request(function=None, lung_only=True))
+    run(visits, "case,path\n007_first,earlier", options=Request(frames=30, function=None))
     assert [
         next(folder.glob(f"{name}-kept-1.*")).read_bytes() for name in ("maps", "function")
     ] == before
@@ -301,3 +301,10 @@ def test_no_dicom_stays_under_a_patient_id_that_was_put_right(tmp_path):
         dicom(tmp_path / "exams" / "A", identifier)
         run(tmp_path, dicom=True)
     assert {pydicom.dcmread(f).PatientID for f in (tmp_path / "out").rglob("*.dcm")} == {"RIGHT1"}
+
+
+@pytest.mark.parametrize(("absent", "lung_only"), [("RM", False), ("", True)])
+def test_lungs_that_are_divided_anew_keep_their_maps(visits, absent, lung_only):
+    text = f"case,path,absent\n007_first,earlier,{absent}"
+    entries, _ = run(visits, text, options=Request(lung_only=lung_only))
+    assert entries["007_first"].numbers.by_lobe["lung"]["vdp_percent"] > 10

@@ -155,7 +155,11 @@ class _Steps:
         lobes, is_new = self._find_lobes(previous, review, changed)
         # Where the lung mask has changed, the maps must not depend on the order of the edits.
         lung = digest_lung(lobes.labels)
-        renew = self.given is not None and ("exam" in changed or lung != before.get("lung"))
+        is_outdated = "exam" in changed or lung != before.get("lung")
+        if previous and is_new:
+            # New fissures in the same lungs, on the same frames, leave the maps as they are.
+            is_new = is_outdated or lobes.frames != previous.segmentation.frames
+        renew = self.given is not None and (is_outdated or is_new)
         made_from, kept = before | inputs, asked.fulfilled()
         if asked.function and (renew or (self.given is not None and "maps" in changed)):
             (maps, no_maps), made_from["mapped by"] = self._map(lobes), VERSION
