@@ -265,11 +265,12 @@ def test_a_report_that_cannot_be_drawn_leaves_the_tables(tmp_path, monkeypatch):
 
 
 def test_an_older_folder_follows_its_exam_however_its_position_was_rounded(tmp_path):
-    dicom(tmp_path / "exams" / "A", "A1")
+    image = chest(slices=6, pixels=48).image
+    affine = image.grid.affine.copy()
+    affine[1, 3] = 59.535001  # NIfTI's 32 bits make this 59.5349998.
+    write_volume(Volume(image.voxels, Grid(image.grid.shape, affine)), tmp_path / "exams/a.nrrd")
     [entry] = run(tmp_path)[0].values()
-    image = review.accept(review.open_case(tmp_path / "out", entry.case.name), "Reader").image
-    moved = image.grid.affine + np.outer([1, 1, 1, 0], [0, 0, 0, 0.006])
-    write_volume(Volume(image.voxels, Grid(image.grid.shape, moved)), entry.folder / "image.nii.gz")
+    review.accept(review.open_case(tmp_path / "out", entry.case.name), "Reader")
     (entry.folder / "analysis.json").unlink()
     entry.folder.rename(entry.folder.with_name("older"))
     assert run(tmp_path)[0][entry.case.name].reader == "Reader"

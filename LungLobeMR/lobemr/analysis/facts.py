@@ -17,6 +17,9 @@ from lobemr.results.flags import Flag, find_exam_flags
 from lobemr.storage.json_format import Record
 from lobemr.storage.staging import sha256_of
 
+# Moves positions and spacings away from the round numbers at which their digests change.
+_NUDGE_MM = np.outer([1, 1, 1, 0], [np.pi / 1000] * 4)
+
 
 @dataclass(frozen=True)
 class ExamFacts:
@@ -97,9 +100,9 @@ def digest_stack(stack: Volume) -> str:
     return _digest(stack.voxels, stack.grid)
 
 
-def digest_voxels(stack: Volume) -> str:
-    """Hash an image without its position, which a NIfTI copy may round the other way."""
-    return hashlib.sha256(np.ascontiguousarray(stack.voxels).data).hexdigest()
+def digest_copy(stack: Volume) -> str:
+    """Hash an image alike with its NIfTI copy, which may round 59.535 mm the other way."""
+    return _digest(stack.voxels, Grid(stack.grid.shape, stack.grid.affine + _NUDGE_MM))
 
 
 def _digest(values: np.ndarray, grid: Grid) -> str:

@@ -7,7 +7,7 @@ from lobemr.analysis.analysis import describe_declared
 from lobemr.analysis.decisions import Review
 from lobemr.analysis.exam_manifest import Manifest
 from lobemr.analysis.exam_numbers import Numbers
-from lobemr.analysis.facts import ExamFacts, digest_stack, digest_voxels
+from lobemr.analysis.facts import ExamFacts, digest_copy, digest_stack
 from lobemr.analysis.map_files import MAPS_FILE
 from lobemr.analysis.request import Request
 from lobemr.anatomy.anatomy import Anatomy, Declared
@@ -43,7 +43,7 @@ def migrate_manifest(folder: Path) -> Manifest | None:
     flags = tuple(Flag(**flag) for flag in record.get("flags") or ())
     pixels: tuple[str, ...] = (outcome["stack"],) if outcome.get("stack") else ()
     if not pixels and (folder / IMAGE).is_file():
-        pixels = digest_stack(image := read_volume(folder / IMAGE)), digest_voxels(image)
+        pixels = digest_stack(image := read_volume(folder / IMAGE)), digest_copy(image)
     facts = ExamFacts(
         outcome.get("source", "") if outcome.get("format_version") != 1 else "",
         pixels,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lobemr.analysis.exam_manifest import Manifest
-from lobemr.analysis.facts import digest_pixels, digest_voxels
+from lobemr.analysis.facts import digest_copy, digest_pixels
 from lobemr.analysis.folder import holds_correction, settle_folder
 from lobemr.analysis.request import Request
 from lobemr.datasets.batch_folder import CASES, read_paths
@@ -162,5 +162,5 @@ def _read(entry: Entry, options: Request) -> tuple[str, ...]:
         exam = read_exam(
             entry.case.path, frames=asked.frames, series=asked.series, files=asked.files
         )
-        return *digest_pixels(exam), digest_voxels(exam.stack)
+        return *digest_pixels(exam), digest_copy(exam.stack)
     return ()
