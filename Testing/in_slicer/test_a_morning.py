@@ -149,6 +149,7 @@ class TimeSeriesExams(PanelTest):
         self.assertEqual(layers("LobeAnatomy")[0], cine.GetName())
         wait_until(lambda: browser_of(cine).GetSelectedItemNumber() > 1, seconds=30)
         screenshot("cine")
+        self.assertIn(f"Registered cine\nslice {number} of 5", drawn_on("LobeAnatomy")[0][0])
         self.press("correctFissures")
         self.assertFalse(browser_of(cine).GetPlaybackActive())
         self.assertIn(f"slice {number} of 5", drawn_on("Green")[0][0])

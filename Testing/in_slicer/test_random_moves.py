@@ -64,6 +64,7 @@ def describe_view(name):
         for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
         if (display := node.GetDisplayNode()).GetVisibility(view.GetID())
     ]
+    assert nodes[2] is None or view.GetUseLabelOutline(), "Filled lobes would hide the map."
     return {
         "layers": [*map(describe_layer, nodes)],
         "opacities": [

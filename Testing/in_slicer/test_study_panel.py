@@ -18,7 +18,15 @@ from driving import (
     wait_until,
 )
 from fissure_driving import drag, options
-from panel_driving import PanelTest, drawn_on, layer_nodes, layers, type_path, views_on_show
+from panel_driving import (
+    PanelTest,
+    drawn_on,
+    layer_nodes,
+    layers,
+    slice_widget,
+    type_path,
+    views_on_show,
+)
 
 from fissure_drawing import raised
 from lobemr.fissures.kinds import LEFT_OBLIQUE
@@ -140,6 +148,9 @@ class Reviewing(StudyTest):
         self.assertRegex(cell, r", (better|worse|within error)$")
         self.assertEqual(cell.split()[0], f"{change:+.1f}")
         self.assertTrue(is_in_view(self.control("changes")))
+        self.tab("Maps")
+        self.assertTrue(slice_widget("LobeMap1").mrmlSliceNode().GetUseLabelOutline())
+        screenshot("study-maps-again")
 
     def test_a_slice_is_left_out_and_played_in_a_study(self):
         self.click_case(FIRST)

@@ -74,7 +74,8 @@ def edit_watcher() -> EditWatcher:
 
 def _show_saved_result() -> None:
     """Do the panel's part while it has never been opened, as after loading a scene."""
-    if _has_results() and not edit_watcher().listeners:
+    # The panel also stops listening when Slicer quits.
+    if hasattr(slicer.modules, "lunglobemr") and _has_results() and not edit_watcher().listeners:
         from LungLobeMRLib.logic.exam_nodes import exam_of
         from LungLobeMRLib.logic.exam_state import state_of
         from LungLobeMRLib.panel import view_contents, views

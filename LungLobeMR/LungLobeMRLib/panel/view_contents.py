@@ -14,6 +14,7 @@ from lobemr.images.masks import bounding_box
 from lobemr.images.resample import resample
 from lobemr.images.volume import Volume
 from lobemr.results.map_figures import choose_range
+from LungLobeMRLib.bridge.node_frames import frame_nodes
 from LungLobeMRLib.bridge.volume_nodes import move_volume, world_grid
 from LungLobeMRLib.logic import derived_nodes as derived
 from LungLobeMRLib.logic.exam_nodes import PICTURE, name_node
@@ -180,8 +181,11 @@ class Pictures:
         self.by_view[layouts.DEFECTS] = Layers(image, defects, outlines)
         self.by_view[layouts.ANATOMY] = self.anatomy
         if cine and (frames := node.GetNodeReference(derived.CINE)):
-            frames.SetAttribute(TITLE, _("Registered cine"))
-            name_slices(frames, self.axis, _name_slices(analysis), self._midline)
+            # Playing copies each frame's attributes over those of the volume on show.
+            texts = _name_slices(analysis)
+            for each in (frames, *frame_nodes(frames)):
+                each.SetAttribute(TITLE, _("Registered cine"))
+                name_slices(each, self.axis, texts, self._midline)
             self.by_view[layouts.ANATOMY] = Layers(frames)
 
     def _add_visits(

@@ -102,8 +102,9 @@ def _set_layers(logic: slicer.vtkMRMLSliceLogic, wanted: Layers, *, keep_foreign
             there = slicer.mrmlScene.GetNodeByID(getattr(layers, f"Get{layer}VolumeID")() or "")
             if volume or is_own or not (keep_foreign and there) or is_picture(there):
                 getattr(layers, f"Set{layer}VolumeID")(volume and volume.GetID())
-                if layer == "Label" and view.GetUseLabelOutline() != bool(volume):
-                    view.SetUseLabelOutline(bool(volume))
+                if layer == "Label":
+                    # Linked views share this setting, so an empty one must not turn it off.
+                    view.SetUseLabelOutline(is_own or bool(volume))
             if volume:
                 getattr(layers, f"Set{layer}Opacity")(_MAP_OPACITY)
         if is_own:
