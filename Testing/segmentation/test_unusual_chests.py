@@ -85,19 +85,12 @@ def test_a_chest_with_one_lung_gets_that_lung(models, gone, kept, slices):
     assert "missing-lung" in codes(result)
 
 
-@pytest.mark.parametrize("label", [1, 3, 4])
+@pytest.mark.parametrize("label", [1, 2, 3, 4, 5])
 def test_a_solid_lobe_is_that_lobe(chest, models, label):
     lobe = chest.lobes.voxels == label
     result = segment(filled(chest, lobe), models=models)
     assert dice(result.labels.voxels == label, lobe) > 0.7
-    assert "solid-lobe" in codes(result)
-
-
-@pytest.mark.parametrize("label", [2, 5])
-def test_a_solid_lower_lobe_is_flagged_even_if_it_is_taken_for_fluid(chest, models, label):
-    # These oblique fissures are nearly planes, as a fluid level is.
-    result = segment(filled(chest, chest.lobes.voxels == label), models=models)
-    assert {"solid-lobe", "fluid"} & set(codes(result))
+    assert {"solid-lobe", "fluid"} & set(codes(result)) == {"solid-lobe"}
 
 
 def test_a_solid_middle_lobe_in_a_mirrored_chest_is_the_left_middle_lobe(chest, models):

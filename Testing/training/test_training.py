@@ -320,8 +320,8 @@ def test_a_run_begun_from_the_models_of_an_older_version_resumes(chests, tmp_pat
     with pytest.raises(InputError, match="differs in its start_from"):
         train("self-training", tmp_path / "mr", run, **brief)
 
-    for folder, sha256 in FORMERLY_SHIPPED.items():
-        stamp(folder.name, sha256)
+    for stage in ("lung", "lobes"):
+        stamp(stage, FORMERLY_SHIPPED[SHIPPED_MODELS / stage])
     (labels,) = (run / "labels").iterdir()
     labels = labels.rename(labels.with_name("6a259a-6da989"))
     _, lobes = train("self-training", tmp_path / "mr", run, **brief)

@@ -48,6 +48,16 @@ _IN_A_MIRROR = [NOTHING, MIRRORED, USUAL, *range(PATCH, FLUID + 1)]
 
 
 @dataclass(frozen=True)
+class ChestSettings:
+    # Effusion is left out of the lung, so what is less surely effusion counts as consolidation.
+    effusion_chance: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0.5 <= self.effusion_chance < 1:
+            raise ValueError("The chance of effusion is out of range.")
+
+
+@dataclass(frozen=True)
 class Chest:
     """What was seen of a stack in coronal order."""
 
@@ -79,7 +89,8 @@ def examine_chest(image: Volume, sides: np.ndarray, network: Network) -> Chest:
     chances = _predict(frame.network_input(image.voxels, sides > 0), network)
     air = chances[USUAL] + chances[MIRRORED]
     mirrored = float(np.average(np.log(chances[MIRRORED] / chances[USUAL]), weights=air**2))
-    regions = [region for region in _find_airless_regions(chances) if region.lung != bright]
+    found = _find_airless_regions(chances, network.settings(ChestSettings).effusion_chance)
+    regions = [region for region in found if region.lung != bright]
     if not regions:
         return Chest(sides, sides, None, mirrored, numbers=np.zeros_like(sides))
 
@@ -166,7 +177,7 @@ def _in_a_mirror(inputs: np.ndarray, network: Network) -> np.ndarray:
     return network.scores(inputs[None, ..., ::-1])[0, _IN_A_MIRROR, ..., ::-1]
 
 
-def _find_airless_regions(chances: np.ndarray) -> list[_Region]:
+def _find_airless_regions(chances: np.ndarray, effusion_chance: float) -> list[_Region]:
     airless, air = chances[PATCH:].sum(axis=0), chances[USUAL:PATCH].sum()
     parts, _ = ndimage.label(airless > 0.5)
     regions = []
@@ -181,7 +192,7 @@ def _find_airless_regions(chances: np.ndarray) -> list[_Region]:
         if shares[FLUID] > 0.5:
             if cells.sum() < _LEAST_FLUID_SHARE * air:
                 continue
-            classes = (FLUID,)
+            classes = (FLUID if shares[FLUID] > effusion_chance else LOWER,)
         on_left = np.nonzero(cells)[2].mean() > (SHAPE[2] - 1) / 2
         regions.append(_Region(cells, (LEFT_LUNG if on_left else RIGHT_LUNG).label, classes))
     return regions

@@ -28,7 +28,10 @@ TASK_OF = {
 }
 # On CT, a lung network learns masks 1 mm inside the pleura, where readers draw them on gradient
 # echo. Its chance falls to 0.12 at the pleura itself, where the mask ends on bSSFP.
-INSIDE_THE_PLEURA = {"edge_chances": (0.55, 0.12)}
+LEARNT_FROM_CT: dict[str, dict[str, Any]] = {
+    "lung": {"edge_chances": (0.55, 0.12)},
+    "chest": {"effusion_chance": 0.93},
+}
 # A lobe network that has seen real vessels tells them from noise, however faint they are.
 REAL_VESSELS = {"atlas_shares": (0.3, 0), "passes": (2, 2), "hides_faint_vessels": False}
 # One that learnt from a site's own MR knows its noise, and its patients.

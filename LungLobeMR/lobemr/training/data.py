@@ -8,7 +8,7 @@ from typing import Any
 
 from lobemr.errors import InputError
 from lobemr.segmentation.lungs import SliceSettings
-from lobemr.segmentation.model_folder import INSIDE_THE_PLEURA, LEARNT_FROM_MR, REAL_VESSELS
+from lobemr.segmentation.model_folder import LEARNT_FROM_CT, LEARNT_FROM_MR, REAL_VESSELS
 from lobemr.segmentation.pusterla.pictures import PictureSettings
 from lobemr.synthesis.ct.set_folder import is_training_set, lung_area_of
 from lobemr.synthesis.pusterla.training_set import TrainingSet
@@ -105,8 +105,8 @@ def _our_networks(config: TrainingConfig, say: Say) -> Callable[[], TrainingData
     else:
         first, second = (_public_sources(config, use) for use in _USES)
     task = _CT_TASKS[config.task]
-    settings: dict[str, Any] = REAL_VESSELS if config.real_vessels and first.cts else {}
-    settings = INSIDE_THE_PLEURA if config.task == "lung" else settings
+    vessels = REAL_VESSELS if config.real_vessels and first.cts else {}
+    settings = LEARNT_FROM_CT.get(config.task, vessels)
     return lambda: TrainingData(task(config, first), task(config, second), settings)
 
 

@@ -9,10 +9,11 @@ from lobemr.segmentation.model_folder import model_folders_in, read_model_folder
 from lobemr.segmentation.models import SHIPPED_MODELS
 from lobemr.training.config import TrainingConfig
 
-# The hashes of what "shipped" meant in version 0.1.0, by which its runs know their start.
+# The hashes of what "shipped" meant in older versions, by which its runs know their start.
 FORMERLY_SHIPPED = {
     SHIPPED_MODELS / "lung": "6a259ab9a098ebc3dd24f2dee4cdb23aa7aa85c2597a82348369f858993f772c",
     SHIPPED_MODELS / "lobes": "6da989961a65fb8ccfea45a5af1cf48627cd2a2905d7808384b058607158d3f9",
+    SHIPPED_MODELS / "chest": "f6eceeef43e3f158c4290f2494cc86f88666730fa1f501ee6ad4351b95b8d087",
 }
 
 
