@@ -391,6 +391,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/tables/workbooks.py
   lobemr/training/__init__.py
   lobemr/training/astley_task.py
+  lobemr/training/atlas.py
   lobemr/training/checkpoints.py
   lobemr/training/config.py
   lobemr/training/data.py
@@ -403,6 +404,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/training/networks/mdgru.py
   lobemr/training/networks/mdgru_onnx.py
   lobemr/training/networks/nonewnet.py
+  lobemr/training/pose.py
   lobemr/training/pusterla_tasks.py
   lobemr/training/recipes.py
   lobemr/training/reporter.py

@@ -1,6 +1,6 @@
 """Averages the training shapes into the lobe atlas.
 
-python benchmarks/make_atlas.py DATA_FOLDER ATLAS.npy
+python -m lobemr.training.atlas DATA_FOLDER ATLAS.npy
 """
 
 import argparse

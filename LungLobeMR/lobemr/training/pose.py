@@ -1,6 +1,6 @@
 """Fits the templates that tell an upright chest from a mirrored one.
 
-python benchmarks/make_pose_templates.py DATA_FOLDER TEMPLATES.json
+python -m lobemr.training.pose DATA_FOLDER TEMPLATES.json
 """
 
 import argparse
