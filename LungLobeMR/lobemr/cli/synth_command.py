@@ -92,7 +92,9 @@ def _one_ct(
     area = CHILD_LUNG_AREA_CM2 if arguments.lung_area is None else arguments.lung_area
     check_lung_area(area)
     check_step(arguments.step)
-    path, given = scan.path, scan.labels
+    # A dataset's own folder of masks counts unasked. A file beside one CT does not.
+    masks = scan.labels if scan.labels and scan.labels.is_dir() else None
+    path, given = scan.path, arguments.lobes or masks
     check_output(arguments.output, variants, [path, given or path], overwrite=arguments.overwrite)
     ct = read_ct(Case("", path, series=arguments.series), _say)
     declared = read_declared(arguments)
