@@ -75,15 +75,25 @@ def test_the_watcher_learns_why_a_run_failed(tmp_path):
     process.close()
 
 
-def test_two_processes_learn_what_one_does_from_both_their_batches(labelled_mr, tmp_path):
+def test_two_processes_learn_what_one_does_from_both_their_batches(
+    labelled_mr, tmp_path, monkeypatch
+):
+    # In full precision on any CPU: bfloat16 rounds two halves of a batch otherwise than the whole.
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False, raising=False)
+    script = tmp_path / "in_float32.py"
+    script.write_text(
+        "import runpy, torch\n"
+        "torch.cpu._is_avx512_bf16_supported = lambda: False\n"
+        f"runpy.run_path({str(SCRIPT)!r}, run_name='__main__')\n"
+    )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     two = write_config(tmp_path / "two", labelled_mr, steps=4, batch_size=1)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    ended = run([*torchrun, "--master-addr=127.0.0.1", f"--master-port={port}", SCRIPT], two)
+    ended = run([*torchrun, "--master-addr=127.0.0.1", f"--master-port={port}", script], two)
     assert ended.returncode == 0, ended.stderr
-    assert ended.stdout.count("in 2 processes") == 1
+    assert ended.stdout.count("in float32, in 2 processes") == 1
     one = write_config(tmp_path / "one", labelled_mr, steps=4, batch_size=2)
     assert main(["train", str(one / "train.toml")]) == 0
     torch.testing.assert_close(
