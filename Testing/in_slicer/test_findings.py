@@ -5,14 +5,14 @@ import slicer
 from contourpy import contour_generator
 from driving import is_in_view, logged_errors, pause, screenshot
 from fissure_driving import drag, options
-from panel_driving import PanelTest, drawn_on, layer_nodes, type_path
+from panel_driving import PanelTest, answer_next_dialog, drawn_on, layer_nodes, type_path
 from scipy import ndimage
 
 from lobemr.images.image_files import write_volume
 from lobemr.images.orientation import coronal_grid
 from lobemr.phantom import chest
 from LungLobeMRLib.bridge.segment_reading import labels_of
-from LungLobeMRLib.bridge.volume_nodes import move_volume
+from LungLobeMRLib.bridge.volume_nodes import add_volume, move_volume
 from painted_chests import filled
 from scene_results import add_true_lobes
 
@@ -88,6 +88,23 @@ class OtherScans(PanelTest):
         table, below = self.control("numbers"), self.control("defectRule").parentWidget()
         self.assertLessEqual(table.y + table.height, below.y)
         return self.cells("numbers")
+
+    def test_a_map_of_the_whole_chest_is_aligned_by_the_image_taken_with_it(self):
+        body, shift = chest(pixels=96), np.eye(4) + 15 * np.eye(4, k=3)
+        self.panel.choose(add_true_lobes(slicer.mrmlScene, body, "MR"))
+        write_volume(move_volume(body.image, shift), self.folder / "anatomy.nii.gz")
+        t1 = body.lobes.with_voxels(np.where(body.lobes.voxels > 0, 1200.0, 600.0))
+        self.tab("Other scans")
+        self.control("mapAnatomy").checked = True
+        self.addCleanup(self.control("mapAnatomy").setChecked, False)
+        self.choose("scanKind", "map")
+        volume = add_volume(slicer.mrmlScene, move_volume(t1, shift), "T1")
+        answer_next_dialog(type_path(self.folder / "anatomy.nii.gz"))
+        self.control("mapVolume").nodeActivated(volume)
+        self.finish()
+        screenshot("map-with-anatomy")
+        self.assertEqual(self.analysis.other_maps["map"].method, "anatomy")
+        self.assertGreater(self.analysis.map_rows[-1]["mean"], 1150)
 
     def test_a_xenon_scan_from_another_breath_hold_is_aligned_and_shown(self):
         body = chest(pixels=96)

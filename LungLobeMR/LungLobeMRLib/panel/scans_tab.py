@@ -46,8 +46,14 @@ class ScansTab:
         self.volume.connect("nodeActivated(vtkMRMLNode*)", self._add)
         tip = _("An image file, or any one file of a DICOM series.")
         load = button(_("File…"), "openMap", tip, self._open)
-        self._adding = row(
-            qt.QLabel(_("Add:")), self._kind, load, self.volume, stretch=(0, 0, 0, 1)
+        self._with_anatomy = describe(
+            qt.QCheckBox(_("Align it by the anatomical image that was taken with it")),
+            "mapAnatomy",
+            _("You are asked for that image next. A map of the whole chest needs it."),
+        )
+        self._adding = column(
+            row(qt.QLabel(_("Add:")), self._kind, load, self.volume, stretch=(0, 0, 0, 1)),
+            self._with_anatomy,
         )
 
         self._names = choice("scanName", _("The scan to show. Type here to rename it."), {})
@@ -110,10 +116,7 @@ class ScansTab:
         self._threshold.text = f"{own.threshold_percent or own.limits[0]:g}" if own else ""
 
     def _open(self) -> None:
-        if path := dialogs.ask_for_image(_("Open another scan of this visit")):
-            header = None if is_image_file(path) else identify(path)
-            # One DICOM picture stands for the series in its folder.
-            self._add(path.parent if header and header.frame_count == 1 else path)
+        self._add(_ask_for_scan(_("Open another scan of this visit")))
 
     def _add(self, given: Path | slicer.vtkMRMLScalarVolumeNode | None) -> None:
         node, kind, analysis = (
@@ -127,7 +130,11 @@ class ScansTab:
         # A file's or a node's name may be the patient's.
         names = (kind + f" {number}" * (number > 1) for number in range(1, 1000))
         name = next(each for each in names if each not in analysis.other_maps)
-        options = {"gas": kind == "xenon", "expiration": kind == "expiration"}
+        options: Record = {"gas": kind == "xenon", "expiration": kind == "expiration"}
+        if self._with_anatomy.checked and kind != "expiration":
+            options["anatomy"] = _ask_for_scan(_("Open the image that was taken with it"))
+            if options["anatomy"] is None:
+                return
         # Other maps need not be low where the lung is ill.
         rule = {"xenon": DefectRule.named("xenon"), "map": None}.get(kind, "exam")
         begin = partial(start_adding_map, node, name, given, rule=rule, **options)
@@ -163,6 +170,13 @@ class ScansTab:
         if self._name:
             revise(self._panel.state.node, change)
             self._show(name or "")
+
+
+def _ask_for_scan(title: str) -> Path | None:
+    path = dialogs.ask_for_image(title)
+    header = identify(path) if path and not is_image_file(path) else None
+    # One DICOM picture stands for the series in its folder.
+    return path.parent if path and header and header.frame_count == 1 else path
 
 
 def _list_columns(rows: list[Record]) -> list[Column]:
