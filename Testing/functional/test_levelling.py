@@ -8,12 +8,14 @@ import pytest
 
 from lobemr.analysis.function_table import summarize_function
 from lobemr.analysis.left_out_slices import without_slices
+from lobemr.analysis.measure import measure_function
 from lobemr.anatomy.anatomy import Anatomy
 from lobemr.evaluation.metrics import dice
 from lobemr.exams.assembly import assemble_exam
 from lobemr.functional.defects import DefectRule
 from lobemr.functional.exam_maps import compute_maps
 from lobemr.functional.slice_levels import find_levels, tidal_volumes
+from lobemr.phantom import breathing_exam
 from lobemr.phantom.lung_disease import Disease, patches
 from lobemr.phantom.simulated_scan import BreathingChest, Physiology, Protocol
 from lobemr.phantom.tissue_model import generated_body
@@ -129,3 +131,9 @@ def test_the_diaphragm_tells_an_ill_slice_from_a_shallow_one(excursion, level):
     tidal = tidal_volumes(15 * np.exp(0.6 * DEPTHS) * np.where(third, excursion, 1), DEPTHS)
     found = [each.value for each in find_levels(samples, DEPTHS, tidal, mostly_ill=False)]
     assert found == pytest.approx(healthy * np.where(third, level, 1), rel=0.2)
+
+
+def test_the_hearts_push_in_the_front_slice_makes_no_defect_in_the_other_lung():
+    known = breathing_exam(frames=60, pixels=96, size=0.89, seed=5, defect_mm=(0, 45))
+    rows = {row["lobe"]: row for row in measure_function(assemble_exam([known.series])).rows}
+    assert not (known.defects.voxels > 1).any() and rows["RM"]["qdp_percent"] < 5

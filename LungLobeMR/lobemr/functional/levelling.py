@@ -48,6 +48,8 @@ def level_slices(
     held = back_mm[[bool(each.lung_cm2) for each in slices]]
     depths = (back_mm - held.mean()) / max(np.ptp(held), _LEAST_DEPTH_MM) if len(held) else back_mm
     front = _front_surface(lung, depths, slices)
+    # There the wall and the heart move through the slice, which imitates both breath and pulse.
+    weights[front] *= _LITTLE_WEIGHT
     measured = {}
     for name in ("perfusion", "ventilation"):
         taken = [n for n, q in enumerate(slices) if getattr(q, f"has_{name}") and lung[n].any()]
@@ -55,7 +57,6 @@ def level_slices(
         if name == "ventilation" and taken:
             excursions = np.array([slices[n].travel_mm or 0 for n in taken])
             tidal = tidal_volumes(np.maximum(excursions, _LEAST_EXCURSION_MM), depths[taken])
-            weights[front] *= _LITTLE_WEIGHT
         values = np.nan_to_num(planes[f"{name}_smooth"])
         if taken:
             measured[name] = (
