@@ -84,6 +84,7 @@ class OtherScans(PanelTest):
         self.finish()
         self.assertEqual(self.text("runMessage"), "")
         self.assertTrue(is_in_view(self.control("numbers")))
+        pause(0.2)  # Qt lays the tab out again once its events have run.
         screenshot(kind)
         table, below = self.control("numbers"), self.control("defectRule").parentWidget()
         self.assertLessEqual(table.y + table.height, below.y)
