@@ -368,6 +368,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/lobe_samples.py
   lobemr/synthesis/lung_samples.py
   lobemr/synthesis/lung_texture.py
+  lobemr/synthesis/other_anatomy.py
   lobemr/synthesis/pusterla/__init__.py
   lobemr/synthesis/pusterla/manifest.py
   lobemr/synthesis/pusterla/preparation.py
@@ -378,6 +379,7 @@ set(MODULE_PYTHON_SCRIPTS
   lobemr/synthesis/random_contrast.py
   lobemr/synthesis/reshaping.py
   lobemr/synthesis/scanner.py
+  lobemr/synthesis/shape_model.py
   lobemr/synthesis/tissues.py
   lobemr/synthesis/torso.py
   lobemr/synthesis/vessels.py

@@ -24,6 +24,8 @@ _ZOOMED_PIXEL_RANGE_MM = (1.4, 3.3)
 _ZOOMED_MARGIN_PIXELS = 12
 _LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 32
 _SLICES_PER_CALL = 8
+# The network sees a slice with one on either side, about this far off, and none beyond the second.
+_NEIGHBOUR_MM, _FURTHEST_NEIGHBOUR_MM = 10, 35
 _STRAY_SHARE = 0.15
 # A little over half, since training made lesions count double.
 _LEAST_CHANCE = 0.55
@@ -47,10 +49,10 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     order = [1, 0, 2] if image.grid.has_thick_slices and image.grid.slice_axis == 1 else [0, 1, 2]
     stack = _Stack(image.voxels.transpose(order), image.grid.spacing[order], network)
     survey = stack.survey_window()
-    glimpse = stack.probabilities(*stack.pictures(survey), mirror=False)
+    glimpse = stack.probabilities(*stack.pictures(survey), survey, mirror=False)
     zoomed = stack.zoomed_window(survey, _cleaned(glimpse))
     pictures, inside = stack.pictures(zoomed)
-    probabilities = stack.probabilities(pictures, inside, mirror=True)
+    probabilities = stack.probabilities(pictures, inside, zoomed, mirror=True)
     sides = _cleaned(probabilities)
     certainty = check_certainty(probabilities, sides, inside, zoomed.step[1])
     glare, edges = _blood_contrast(pictures, sides), network.settings(SliceSettings).edge_chances
@@ -58,6 +60,18 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     # One pixel more keeps the soft edge, and no wider region of which the network is unsure.
     probabilities *= ndimage.maximum_filter(sides > 0, (1, 3, 3))
     return stack.labels(probabilities, zoomed, edge).transpose(order), certainty
+
+
+def neighbours(count: int, step_mm: float) -> np.ndarray:
+    """Index each slice, the one before and the one behind it. One that is missing is the slice."""
+    apart = max(round(_NEIGHBOUR_MM / step_mm), 1) * (step_mm <= _FURTHEST_NEIGHBOUR_MM)
+    indices = np.arange(count) + np.array([[0], [-apart], [apart]])
+    return np.where((indices >= 0) & (indices < count), indices, indices[0])
+
+
+def slice_channels(here: np.ndarray, before: np.ndarray, behind: np.ndarray) -> np.ndarray:
+    """Stack the network's channels: a slice, and how each neighbour differs from it."""
+    return np.stack([here, before - here, behind - here], axis=-3)
 
 
 @dataclass(frozen=True)
@@ -115,11 +129,14 @@ class _Stack:
         return normalise_brightness(pictures, *self._range) * inside, inside
 
     def probabilities(
-        self, pictures: np.ndarray, inside: np.ndarray, *, mirror: bool
+        self, pictures: np.ndarray, inside: np.ndarray, window: _Window, *, mirror: bool
     ) -> np.ndarray:
         """Of the left and the right lung, as (2, slices, rows, columns)."""
         starts = range(_SLICES_PER_CALL, len(pictures), _SLICES_PER_CALL)
-        batches = np.split(pictures[:, None], starts)
+        channels = slice_channels(
+            *(pictures[at] for at in neighbours(len(pictures), window.step[0]))
+        )
+        batches = np.split(channels, starts)
         lungs = np.concatenate([self._predict(batch, mirror) for batch in batches])
         return lungs.swapaxes(0, 1) * inside
 

@@ -29,7 +29,7 @@ TASK_OF = {
 # On CT, a lung network learns masks 1 mm inside the pleura, where readers draw them on gradient
 # echo. Its chance falls to 0.12 at the pleura itself, where the mask ends on bSSFP.
 LEARNT_FROM_CT: dict[str, dict[str, Any]] = {
-    "lung": {"edge_chances": (0.55, 0.12)},
+    "lung": {"edge_chances": (0.5, 0.5)},
     "chest": {"effusion_chance": 0.93},
 }
 # A lobe network that has seen real vessels tells them from noise, however faint they are.

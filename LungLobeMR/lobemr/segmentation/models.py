@@ -49,13 +49,15 @@ class Network:
         self._session = onnxruntime.InferenceSession(
             model.network, options, providers=["CPUExecutionProvider"]
         )
+        self._channels = self._session.get_inputs()[0].shape[1]
 
     def __str__(self) -> str:
         return str(self.folder)
 
     def scores(self, batch: np.ndarray) -> np.ndarray:
-        """Logits, with classes along axis 1."""
-        return self._session.run(None, {"input": np.ascontiguousarray(batch, np.float32)})[0]
+        """Logits, with classes along axis 1. A network with fewer channels reads the first ones."""
+        inputs = np.ascontiguousarray(batch[:, : self._channels], np.float32)
+        return self._session.run(None, {"input": inputs})[0]
 
     def settings(self, kind: type[_Settings]) -> _Settings:
         """How the input was prepared in training, where that can vary."""

@@ -13,6 +13,7 @@ from lobemr.images.resample import respace
 from lobemr.images.volume import Volume
 from lobemr.synthesis.fields import RandomField, centred_axis, log_uniform, smooth_field
 from lobemr.synthesis.lung_texture import acquired, blurred, lung_signal
+from lobemr.synthesis.shape_model import Morph
 from lobemr.synthesis.vessels import vessel_density
 
 SPACING = np.array([3.0, 2.0, 2.0])
@@ -39,13 +40,19 @@ def lobes_of(anatomy: np.ndarray) -> np.ndarray:
 class LobeSample:
     """A random stack in coronal order: its `image`, rough `sides` and `spacing`.
 
-    `trees` are vessels on the anatomy's grid, to show in place of those that were grown.
+    `trees` are vessels on the anatomy's grid, to show in place of those that were grown. A
+    `mixture` of the shape model changes the anatomy's shape.
     """
 
     def __init__(
-        self, anatomy: np.ndarray, rng: np.random.Generator, trees: np.ndarray | None = None
+        self,
+        anatomy: np.ndarray,
+        rng: np.random.Generator,
+        trees: np.ndarray | None = None,
+        mixture: np.ndarray | None = None,
     ) -> None:
         self._anatomy, self._rng = anatomy, rng
+        self._morph = None if mixture is None else Morph(mixture, anatomy[_SIDES], SPACING)
         self._trees = anatomy[_FIRST_TREE:] if trees is None else trees
         self._scale = rng.lognormal(0, (0.09, 0.09, 0.05))
         extent = (np.array(anatomy.shape[1:]) - 2 * _MARGIN) * SPACING / self._scale
@@ -88,6 +95,8 @@ class LobeSample:
         """Flat indices into the anatomy of every point of a grid in the stack's millimetres."""
         shape = self._anatomy.shape[1:]
         displacement = self._warp.on(axes) * np.float32(self._warp_mm)
+        if self._morph:
+            displacement += self._morph.on([a * s for a, s in zip(axes, self._scale, strict=True)])
         if slip_mm:
             displacement += self._slip.on(axes) * np.float32(slip_mm)
         grid = np.ix_(*(axis.astype(np.float32) for axis in axes))
@@ -146,7 +155,7 @@ def _random_slicing(
     pixel = rng.uniform(2.4, 3.4)
     spacing = np.array([pitch, rng.uniform(6, 16) if kind < 0.04 else pixel, pixel])
     axes = [
-        centred_axis(int((length + 25) / step) + 1, step)
+        centred_axis(int((length + 40) / step) + 1, step)
         + np.float32(rng.uniform(-0.5, 0.5) * step)
         for length, step in zip(extent, spacing, strict=True)
     ]

@@ -1,5 +1,7 @@
 """Warping a CT onto another person's lungs, so that a few CTs give many anatomies."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -31,23 +33,40 @@ def warp_body(
 
 
 def _depth(mask: np.ndarray) -> np.ndarray:
-    """How deep each coarse voxel lies in the mask; negative outside."""
+    """Measure the mask's signed depth on coarse voxels."""
     mask = np.pad(mask, [(0, -size % _COARSENESS) for size in mask.shape])
     coarse = stretch_axes(mask, np.array(mask.shape) // _COARSENESS) > 0.5
-    depth = ndimage.distance_transform_edt(coarse) - ndimage.distance_transform_edt(~coarse)
-    return np.clip(depth, -_REACH, _REACH).astype(np.float32)
+    return signed_depth(coarse, _REACH)
+
+
+def signed_depth(mask: np.ndarray, reach: float) -> np.ndarray:
+    """Measure how deep each voxel lies in the mask, up to `reach` voxels; negative outside."""
+    if not mask.any():
+        return np.full(mask.shape, -reach, np.float32)
+    depth = ndimage.distance_transform_edt(mask) - ndimage.distance_transform_edt(~mask)
+    return np.clip(depth, -reach, reach).astype(np.float32)
 
 
 def _places(moving: np.ndarray, fixed: np.ndarray, cells: np.ndarray, stretch: float) -> np.ndarray:
-    """Where `cells` of `fixed` lie in `moving`: a stretch by axis, then Thirion's demons."""
+    """Where `cells` of `fixed` lie in `moving`: a stretch by axis, then a smooth warp."""
     (origin, size), (centre, spread) = (
         np.reshape(centre_and_spread(depth > 0, np.ones(3)), (2, 3, 1, 1, 1))
         for depth in (moving, fixed)
     )
     places = (origin + (cells - centre) * (size / spread) ** stretch).astype(np.float32)
-    for smoothing in _SMOOTHINGS:
-        moved = ndimage.map_coordinates(moving, places, order=1, mode="nearest")
-        slope, gap = np.array(np.gradient(moved)), fixed - moved
-        step = 1.5 * slope * gap / ((slope**2).sum(axis=0) + 0.25 * gap**2 + 0.01)
+    return match_depths(moving[None], fixed[None], places, _SMOOTHINGS)
+
+
+def match_depths(
+    moving: np.ndarray, fixed: np.ndarray, places: np.ndarray, smoothings: Sequence[float]
+) -> np.ndarray:
+    """Move `places` in `moving` until its layers match those of `fixed`, by Thirion's demons."""
+    for smoothing in smoothings:
+        moved = np.stack(
+            [ndimage.map_coordinates(layer, places, order=1, mode="nearest") for layer in moving]
+        )
+        slope, gap = np.array(np.gradient(moved, axis=(1, 2, 3))), fixed - moved
+        stiffness = ((slope**2).sum(axis=0) + 0.25 * gap**2).sum(axis=0) + 0.01
+        step = (1.5 * slope * gap).sum(axis=1) / stiffness
         places += ndimage.gaussian_filter(step, (0, *[smoothing] * 3), truncate=2.5)
     return places

@@ -101,7 +101,8 @@ def _check_set(config: TrainingConfig, say: Say) -> list[TrainingSet]:
 def _our_networks(config: TrainingConfig, say: Say) -> Callable[[], TrainingData]:
     """Check a training set, or the folders `shapes` and `ct` that the shipped models came from."""
     if is_training_set(config.data) or not (config.data / "shapes").is_dir():
-        first, second = (Sources(s, s) for s in map(subjects_in_set, _check_set(config, say)))
+        sets = zip(map(subjects_in_set, _check_set(config, say)), _USES, strict=True)
+        first, second = (Sources(subjects, subjects, use) for subjects, use in sets)
     else:
         first, second = (_public_sources(config, use) for use in _USES)
     task = _CT_TASKS[config.task]
@@ -113,7 +114,7 @@ def _our_networks(config: TrainingConfig, say: Say) -> Callable[[], TrainingData
 def _public_sources(config: TrainingConfig, use: str) -> Sources:
     shapes, cts = subjects_of(config.data / "shapes", use, "lobes.nii.gz"), config.data / "ct"
     if config.task != "lobes":
-        return Sources(subjects_of(cts, use, "image.nii.gz"), shapes)
+        return Sources(subjects_of(cts, use, "image.nii.gz"), shapes, use)
     # The lobe model can do with grown vessels alone, and takes none from diseased lungs.
     donors = subjects_of(cts, use, "image.nii.gz") if config.real_vessels and cts.is_dir() else []
-    return Sources([ct for ct in donors if ct.name not in config.unsure], shapes)
+    return Sources([ct for ct in donors if ct.name not in config.unsure], shapes, use)

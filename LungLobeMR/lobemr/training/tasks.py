@@ -13,6 +13,7 @@ from lobemr.images.image_files import read_volume
 from lobemr.images.separable import stretch_axes
 from lobemr.images.volume import Volume
 from lobemr.segmentation import chest_frame
+from lobemr.segmentation.lungs import slice_channels
 from lobemr.segmentation.models import load_models
 from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.bodies import bodies_from_ct, body_from_lobes, body_reshaped
@@ -23,6 +24,7 @@ from lobemr.synthesis.lung_samples import lung_sample
 from lobemr.synthesis.pusterla.manifest import IMAGE
 from lobemr.synthesis.pusterla.preparation import PreparedCt
 from lobemr.synthesis.random_contrast import RandomContrast
+from lobemr.synthesis.shape_model import ShapeModel, deviation, lobe_depths
 from lobemr.training.config import TrainingConfig
 from lobemr.training.subjects import Prepared, Subject
 
@@ -44,6 +46,7 @@ class Sources(NamedTuple):
 
     cts: list[Subject]
     shapes: list[Subject]
+    use: str
 
     @property
     def is_set(self) -> bool:
@@ -63,11 +66,11 @@ class Sources(NamedTuple):
 class LungTask:
     """Pictures of CT bodies, of those warped around the lobe maps, and of invented bodies."""
 
-    input_shape: tuple[int, ...] = (1, 128, 128)
+    input_shape: tuple[int, ...] = (3, 128, 128)
     classes = 3
     scored = slice(1, None)
     _TORSOS_PER_CT = 6
-    _SHARES = (0.2, 0.45, 0.35)
+    _SHARES = (0.22, 0.53, 0.25)
 
     def __init__(self, config: TrainingConfig, sources: Sources) -> None:
         def real(index: int, rng: np.random.Generator) -> np.ndarray:
@@ -87,11 +90,11 @@ class LungTask:
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         bodies = self._bodies[rng.choice(len(self._SHARES), p=self._SHARES)]
-        picture, shares = lung_sample(_any(bodies, rng), self.input_shape[-1], rng)
-        dark, bright = brightness_range(picture[::2, ::2])
+        pictures, shares = lung_sample(_any(bodies, rng), self.input_shape[-1], rng)
+        dark, bright = brightness_range(pictures[0, ::2, ::2])
         # In a stack, other slices set the scale too, so an empty slice stays dark.
         bright = max(bright, rng.uniform(0, 1.1)) * rng.lognormal(0.05, 0.2)
-        return normalise_brightness(picture, dark, bright)[None], shares
+        return slice_channels(*normalise_brightness(pictures, dark, bright)), shares
 
 
 class ChestTask(LungTask):
@@ -129,7 +132,9 @@ class LobeTask:
     scored = slice(None)
     _TREES_PER_SHAPE = 4
     _MOVED_PER_SHAPE, _MOVED_SHARE = 2, 0.4
+    _AVERAGED_SHAPES = 40
     _moved: Prepared | None = None
+    _shape_model: ShapeModel | None = None
 
     def __init__(self, config: TrainingConfig, sources: Sources) -> None:
         def grown(index: int, rng: np.random.Generator) -> np.ndarray:
@@ -150,11 +155,22 @@ class LobeTask:
         if config.real_vessels and sources.cts:
             donors = Prepared(sources.cts, cache / "blood", blood)
             self._moved = Prepared(sources.shapes, cache / "moved", moved)
+        if sources.use == "train":
+            self._shape_model = self._fit_shapes(sources.shapes, cache)
+
+    def _fit_shapes(self, shapes: list[Subject], cache: Path) -> ShapeModel:
+        depths = Prepared(
+            shapes, cache / "depths", lambda n, _: lobe_depths(lobes_of(self._anatomies[n]))
+        )
+        average = np.mean([depths[n] for n in range(len(shapes))[: self._AVERAGED_SHAPES]], axis=0)
+        shifts = Prepared(shapes, cache / "shifts", lambda n, _: deviation(depths[n], average))
+        return ShapeModel([shifts[n] for n in range(len(shapes))])
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         shape = int(rng.integers(len(self._anatomies)))
         trees = self._moved[shape] if self._moved and rng.random() < self._MOVED_SHARE else None
-        stack = LobeSample(self._anatomies[shape], rng, trees)
+        mixture = self._shape_model.mixture(shape, rng) if self._shape_model else None
+        stack = LobeSample(self._anatomies[shape], rng, trees, mixture)
         if not stack.sides.any():
             return self.sample(rng)
         frame = lobe_frame.LobeFrame(stack.sides, stack.spacing)

@@ -20,6 +20,8 @@ from lobemr.training.methods import dice_by_class, method_of
 from lobemr.training.starting import StartingModel
 from lobemr.training.subjects import Subject
 
+_STEM = "stem.0.weight"
+
 
 class Trainer:
     def __init__(
@@ -40,7 +42,7 @@ class Trainer:
         self.network = self._method.network(len(sides), channels, self._task.classes, config.widths)
         if start:
             try:
-                self.network.load_state_dict(safetensors.torch.load(start.weights))
+                self._load(safetensors.torch.load(start.weights))
             except RuntimeError as error:
                 raise InputError(
                     "The weights in start_from do not fit this network. Use the settings that "
@@ -128,15 +130,29 @@ class Trainer:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.step, self.best_dice = state["step"], state["best_dice"]
-        self.network.load_state_dict(state["network"])
+        self._load(state["network"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
+            for kernel, kept in optimiser.state.items():
+                if "velocity" in kept:
+                    kept["velocity"] = _widened(kept["velocity"], kernel)
         if state.get("scaler"):
             self._scaler.load_state_dict(state["scaler"])
+
+    def _load(self, weights: dict[str, torch.Tensor]) -> None:
+        if _STEM in weights and _STEM in (own := self.network.state_dict()):
+            weights = weights | {_STEM: _widened(weights[_STEM], own[_STEM])}
+        self.network.load_state_dict(weights)
 
     def _scores(self, inputs: torch.Tensor) -> torch.Tensor:
         with self._hardware.autocast():
             return self.network(inputs.to(self._hardware.device, memory_format=self._layout))
+
+
+def _widened(kernel: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    """Pad an older network's kernel with zeros for the input channels that it lacks."""
+    missing = max(wanted.shape[1] - kernel.shape[1], 0)
+    return torch.cat([kernel, kernel.new_zeros(len(kernel), missing, *kernel.shape[2:])], dim=1)
 
 
 def credits_for(subjects: Iterable[Subject]) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """Random, slight changes of a picture's geometry."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -32,7 +34,7 @@ def offsets(
     return (np.tensordot(linear, plain, 1) + side * (distortion + shift)) / pixel
 
 
-def middle_of(shape: tuple[int, ...]) -> np.ndarray:
+def middle_of(shape: Sequence[int]) -> np.ndarray:
     return (np.array(shape)[:, None, None] - 1) / 2
 
 

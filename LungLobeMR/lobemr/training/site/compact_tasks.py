@@ -8,6 +8,7 @@ from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.masks import bounding_box, centre_and_spread, nearest_labels
 from lobemr.images.resample import respace
 from lobemr.images.separable import axis_weights, resample_axes, within_axis
+from lobemr.segmentation.lungs import neighbours, slice_channels
 from lobemr.synthesis.fields import centred_axis, smooth_field
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
@@ -18,6 +19,7 @@ from lobemr.training.warps import middle_of, offsets, read_at
 # Roughly the scales at which `find_lungs` looks: most pictures zoomed, the rest as in its survey.
 _PIXELS_PER_SPREAD, _PIXEL_RANGE_MM = 30, (1.4, 3.3)
 _SURVEY_SHARE, _SURVEY_PIXEL_MM = 0.3, 3.8
+_ALONE_SHARE = 0.15
 _LOBE_SPACING_MM = np.array([6.0, 2.5, 2.5])
 _LOBE_MARGIN = 10
 
@@ -31,20 +33,25 @@ class MrLungTask:
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         stack = self._stacks.any(rng)
-        layers = stack.layers[:, rng.integers(stack.layers.shape[1])]
+        count, *shape = stack.layers.shape[1:]
+        slices = neighbours(count, stack.spacing[0])[:, rng.integers(count)]
         positions = offsets(self.input_shape[1:], rng if self._augments else None)
         if rng.random() < _SURVEY_SHARE:
             # Off centre, or the network would forget that the air beside the body is not lung.
-            shift = rng.uniform(-0.4, 0.4, 2) * layers.shape[1:]
+            shift = rng.uniform(-0.4, 0.4, 2) * shape
             positions = positions * _SURVEY_PIXEL_MM / stack.spacing[2] + shift[:, None, None]
-        picture, left, right, seen = read_at(layers, middle_of(layers.shape[1:]) + positions)
+        positions += middle_of(shape)
+        pictures = read_at(stack.layers[0, slices], positions)
+        left, right, seen = read_at(stack.layers[1:, slices[0]], positions)
         if self._augments:
-            picture = self._rescan(picture, rng) * seen
+            pictures = self._rescan(pictures, rng) * seen
+            # A neighbour that was not scanned repeats the slice, noise and all.
+            pictures[(slices == slices[0]) | (rng.random() < _ALONE_SHARE)] = pictures[0]
             if rng.random() < 0.5:
                 # Sides must follow the header, and never the place of the heart.
-                picture, right, left, seen = (a[:, ::-1] for a in (picture, left, right, seen))
+                pictures, right, left, seen = (a[..., ::-1] for a in (pictures, left, right, seen))
         shares = np.stack([np.maximum(seen - left - right, 0), left, right])
-        return normalise_brightness(picture, 0, 1)[None], shares
+        return slice_channels(*normalise_brightness(pictures, 0, 1)), shares
 
     def _rescan(self, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return _rescanned(picture, rng)
