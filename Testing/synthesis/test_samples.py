@@ -106,3 +106,15 @@ def test_some_bodies_from_a_ct_have_a_heart_of_blood_between_the_lungs():
     left, right = ((plain >= at) & (plain < at + 32) for at in (tissues.LEFT, tissues.RIGHT))
     assert heart.sum() * 2.5**3 > 100_000 and not heart[left | right].any()
     assert np.nonzero(right)[2].mean() < np.nonzero(heart)[2].mean() < np.nonzero(left)[2].mean()
+
+
+def test_a_neighbouring_slice_is_another_picture_or_else_the_same(body):
+    samples = [lung_sample(body, 64, np.random.default_rng(seed))[0] for seed in SEEDS]
+    same = [np.array_equal(here, before) for here, before, _ in samples]
+    assert 3 < sum(same) < len(same) / 2
+
+
+def test_some_samples_show_a_body_and_no_lung(body):
+    samples = [lung_sample(body, 64, np.random.default_rng(seed)) for seed in range(60)]
+    lungless = [pictures for pictures, shares in samples if shares[0].any() > shares[1:].any()]
+    assert 4 < len(lungless) < 25 and all(np.isfinite(each).all() for each in lungless)

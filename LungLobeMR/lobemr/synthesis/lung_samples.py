@@ -3,14 +3,13 @@
 import copy
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lobemr.synthesis import canvas, tissues
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
 from lobemr.synthesis.lesions import lesion_share, lookalike_share
 from lobemr.synthesis.other_anatomy import lungless_slices
-from lobemr.synthesis.scanner import BLUR_RANGE_MM, simulate_scan
+from lobemr.synthesis.scanner import simulate_scan
 
 # Of each plane that is averaged into a slab: its depth in thicknesses, and its place in a pixel.
 _PLANES = np.array(
@@ -35,7 +34,6 @@ def lung_sample(
     """
     # Most pictures are at the scale of the zoomed pass; the rest cover any chest in the first.
     pixel_mm = log_uniform(rng, 2.2, 3.3) if rng.random() < 0.75 else log_uniform(rng, 3.0, 6.2)
-    blur_mm = log_uniform(rng, *BLUR_RANGE_MM)
     thickness = log_uniform(rng, 3, 12) if rng.random() < 0.35 else rng.uniform(10, 24)
     pitch = max(thickness * max(rng.uniform(0, 1.6), 1), rng.uniform(7, 14))
     scanned = (rng.random(2) < 0.93) & (rng.random() > _ALONE_SHARE)
@@ -46,17 +44,13 @@ def lung_sample(
         shares = np.zeros((3, size, size), np.float32)
         shares[0] = 1
     else:
-        balanced = rng.random() < 0.45
-        appearance = tissues.random_appearance(rng, balanced)
+        appearance = tissues.random_appearance(rng)
         plane = _random_plane(beyond, rng)
         slabs = _slabs(body, appearance, plane, depths, thickness, size, pixel_mm, rng)
         if rng.random() < 0.5:
             slabs = slabs[[0, 2, 1, 3, 4], ..., ::-1]
         pictures, shares = _painted(slabs, pixel_mm, rng)
-        # UTE, whose lung is bright, is read before any signal is lost.
-        if not balanced and appearance[tissues.LEFT, 0] < 0.4 * appearance[tissues.MUSCLE, 0]:
-            pictures = _dephased(pictures, slabs[[1, 2, 4]].sum(axis=0), blur_mm, pixel_mm, rng)
-    pictures = _scanned(pictures, pixel_mm, blur_mm, rng)[np.r_[0, np.cumsum(scanned) * scanned]]
+    pictures = _scanned(pictures, pixel_mm, rng)[np.r_[0, np.cumsum(scanned) * scanned]]
     if beyond:
         _cut_away_lungs(pictures, shares, beyond, pixel_mm, rng)
     if rng.random() < 0.35:
@@ -148,10 +142,9 @@ def _painted(
         pictures[:] += np.minimum(share, within) * reached * rise
 
     if rng.random() < 0.03:
-        # What fills the place of a whole lung is for the chest model to name.
+        # Whether an airless lung is consolidated, or replaced by fluid, is for the chest model.
         airless = (left, right)[rng.integers(2)]
         pictures += airless * np.maximum(bright * rng.uniform(0.4, 1.1) - pictures, 0)
-        airless[:] = 0
     lung = left + right
     # A CT shows as even much tissue that MR does not.
     axis = centred_axis(lung.shape[-1], pixel_mm)
@@ -170,25 +163,13 @@ def _painted(
     return pictures, shares * (unsure[0] == 0)
 
 
-def _dephased(
-    pictures: np.ndarray, air: np.ndarray, blur_mm: float, pixel_mm: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Darken tissue beside air, as gradient echo does, and the more the larger its voxels."""
-    reach = blur_mm / pixel_mm * rng.uniform(1.1, 2.1)
-    near = ndimage.gaussian_filter(air, (0, reach, reach), truncate=3)
-    loss = min(max(blur_mm - 0.9, 0) * rng.uniform(0.9, 2), 3.5)
-    return pictures * np.exp(-loss * near * (1 - air))
-
-
-def _scanned(
-    pictures: np.ndarray, pixel_mm: float, blur_mm: float, rng: np.random.Generator
-) -> np.ndarray:
+def _scanned(pictures: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> np.ndarray:
     """Pass the slices through one scanner, and in some cases through a display window."""
     (scanner,) = rng.spawn(1)
     gains = rng.lognormal(0, max(rng.uniform(-0.15, 0.15), 0), len(pictures)).astype(np.float32)
     pictures = np.stack(
         [
-            simulate_scan(gain * picture, pixel_mm, copy.deepcopy(scanner), rng, blur_mm)
+            simulate_scan(gain * picture, pixel_mm, copy.deepcopy(scanner), rng)
             for gain, picture in zip(gains, pictures, strict=True)
         ]
     )

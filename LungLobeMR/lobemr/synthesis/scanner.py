@@ -6,15 +6,12 @@ from scipy import ndimage
 from lobemr.images.separable import stretch_axes
 from lobemr.synthesis.fields import centred_axis, log_uniform, smooth_field
 
-BLUR_RANGE_MM = (0.7, 4.0)
-
 
 def simulate_scan(
     picture: np.ndarray,
     pixel_mm: float,
     rng: np.random.Generator,
     grain: np.random.Generator | None = None,
-    blur_mm: float | None = None,
 ) -> np.ndarray:
     """A square picture of tissue brightness near 1, as a random scanner shows it.
 
@@ -44,7 +41,7 @@ def simulate_scan(
         # Arms outside the field of view wrap around onto the other side.
         field = int(rng.uniform(340, 440) / pixel_mm)
         picture[:, field:], picture[:, :-field] = 2 * [picture[:, field:] + picture[:, :-field]]
-    return _noisy(_blurred(picture, pixel_mm, blur_mm, rng), rng, grain or rng)
+    return _noisy(_blurred(picture, pixel_mm, rng), rng, grain or rng)
 
 
 def _surface_coil_gain(
@@ -54,15 +51,13 @@ def _surface_coil_gain(
     return 1 + rng.uniform(0.5, 3) * nearby_air
 
 
-def _blurred(
-    picture: np.ndarray, pixel_mm: float, blur_mm: float | None, rng: np.random.Generator
-) -> np.ndarray:
+def _blurred(picture: np.ndarray, pixel_mm: float, rng: np.random.Generator) -> np.ndarray:
     size = len(picture)
     if rng.random() < 0.06:
         # Thick slices seen from the side.
         rows = max(int(size * pixel_mm / rng.uniform(6, 16)), 8)
         picture = stretch_axes(stretch_axes(picture, (rows, size)), (size, size))
-    sigma = (blur_mm or log_uniform(rng, *BLUR_RANGE_MM)) / pixel_mm * rng.uniform(0.8, 1.2, 2)
+    sigma = log_uniform(rng, 0.7, 4.0) / pixel_mm * rng.uniform(0.8, 1.2, 2)
     blurred = ndimage.gaussian_filter(picture, sigma, truncate=3)
     if rng.random() < 0.3:
         # A cut-off k-space rings at edges.

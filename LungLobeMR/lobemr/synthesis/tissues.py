@@ -35,10 +35,9 @@ def lung_codes(first: int, blood_share: np.ndarray) -> np.ndarray:
 FAT, MUSCLE, MARROW, CORTEX = (int(code_of_hu(hu)) for hu in (-100, 40, 240, 800))
 
 
-def random_appearance(rng: np.random.Generator, balanced: bool | None = None) -> np.ndarray:
+def random_appearance(rng: np.random.Generator) -> np.ndarray:
     """A table by tissue code of brightness, then membership of left, right, unsure and gas."""
-    balanced = rng.random() < 0.35 if balanced is None else balanced
-    if balanced:
+    if balanced := rng.random() < 0.35:
         # Balanced SSFP: fat and blood glare, while muscle and liver are nearly as dark as lung.
         muscle, fat, blood = log_uniform(rng, 0.09, 0.35), *rng.uniform(0.6, 1.2, 2)
     else:
