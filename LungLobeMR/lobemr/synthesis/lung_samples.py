@@ -152,14 +152,15 @@ def _painted(
     regions, grain = (smooth_field(rng, axes, size)[0] for size in (160, 22))
     patches = rng.uniform(0, 0.3) * np.tanh(8 * regions) * (1 - lung)
     pictures *= np.exp(patches + rng.uniform(0, 0.16) * grain)
-    if rng.random() < 0.2:
+    if rng.random() < 0.15:
         # With these, brightness alone does not make a lesion: it must fit the lung's shape.
         fill(lookalike_share(lung[0], pixel_mm, rng), (1 - lung) * (pictures > 0))
     solid = np.zeros_like(lung[0])
-    if rng.random() < 0.4:
+    if rng.random() < 0.6:
         fill(solid := lesion_share(lung[0], pixel_mm, rng, at_pleura=0.55), lung)
     # Gas is the likeliest leak and disease the likeliest loss. Both are small, so they count more.
-    shares = np.stack([1 - lung[0] + 2 * gas[0], left[0] * (1 + solid), right[0] * (1 + solid)])
+    weight = 1 + 5 * solid
+    shares = np.stack([1 - lung[0] + 2 * gas[0], left[0] * weight, right[0] * weight])
     return pictures, shares * (unsure[0] == 0)
 
 
