@@ -7,6 +7,7 @@ import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from cases import (
     shrunk,
     without_vessels,
 )
+from lungless_cases import lungless_images
 from rendered_cases import medmpd_in_bodies
 from scipy.stats import spearmanr
 
@@ -83,6 +85,17 @@ def lung_figures(data: Path, models: Models) -> Iterator[Figure]:
     yield Figure("Whole lung, real MR, median Dice", median, detail=f"{len(scores)} cases")
     yield Figure("Whole lung, real MR, lowest Dice", scores[worst], 0.90, detail=worst)
     yield Figure("Lung on the wrong side, most", swapped[most_swapped], 0, 0.03, most_swapped)
+
+
+def refusal_figures(data: Path, models: Models) -> Iterator[Figure]:
+    accepted: dict[str, list[bool]] = defaultdict(list)
+    for kind, image in lungless_images(data):
+        accepted[kind].append(False)
+        with suppress(InputError):
+            segment_volume(image, lung_only=True, models=models)
+            accepted[kind][-1] = True
+    for kind, each in accepted.items():
+        yield Figure(f"Real {kind} taken for a chest", sum(each), 0, 0, f"of {len(each)}")
 
 
 def rendered_figures(data: Path, models: Models) -> Iterator[Figure]:
@@ -324,6 +337,7 @@ def _dice_by_lobe(reference: Volume, found: Volume) -> list[float]:
 
 _SECTIONS = {
     "lung": lung_figures,
+    "refusals": refusal_figures,
     "rendered": rendered_figures,
     "lower-lobes": lower_lobe_figures,
     "lobectomy": lobectomy_figures,

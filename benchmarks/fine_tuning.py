@@ -1,10 +1,11 @@
 """What fine-tuning gains on a made-up site, and what it loses elsewhere.
 
-python benchmarks/fine_tuning.py DATA_FOLDER WORK_FOLDER [--exams N] [--set NAME=VALUE ...]
+python benchmarks/fine_tuning.py DATA_FOLDER WORK_FOLDER [--site NAME] [--exams N] [--set ...]
 
 The site's people are real MR bodies, bent around lobe maps that the shipped models never learnt
 from, and that no other column scores. It has a contrast of its own, and draws outlines further in
-and fissures lower than the maps have them. The run's own words on the outcome are printed too.
+than the maps have them: `near` by 2 mm, and `far` by 4 mm, with its fissures 8 mm lower. The run's
+own words on the outcome are printed too.
 """
 
 import argparse
@@ -27,33 +28,37 @@ from lobemr.synthesis.pusterla.manifest import IMAGE, LOBES
 from lobemr.tables.csv_writing import write_csv
 from lobemr.training.subjects import subjects_of
 
-INWARD_MM, LOWER_MM = 4, 8
+# In mm, a site's pixels and how far in and how much lower it draws; then its bands and its noise.
+SITES = {"near": (2, 2, 0, 0, 0), "far": (3, 4, 8, 0.25, 0.03)}
 MOST_EXAMS, HELD_OUT = 20, 20
 
 
-def at_the_site(case: Case, rng: np.random.Generator) -> Case:
+def at_the_site(case: Case, site: str, rng: np.random.Generator) -> Case:
+    _, inward_mm, lower_mm, banding, noise = SITES[site]
     spacing, voxels = case.image.grid.spacing, case.image.voxels
-    bands = 1 + 0.25 * np.cos(np.arange(voxels.shape[2]) * spacing[2] / 25)
+    bands = 1 + banding * np.cos(np.arange(voxels.shape[2]) * spacing[2] / 25)
     image = np.sqrt(np.clip(voxels / np.percentile(voxels, 99), 0, None)) * bands
-    image = np.abs(image + rng.normal(0, 0.03, image.shape)).astype(np.float32)
+    image = np.abs(image + rng.normal(0, noise, image.shape)).astype(np.float32)
     lobes = np.zeros_like(case.lobes.voxels)
     for side in (1, 2):
         lung = case.lungs.voxels == side
         depth = np.stack([ndimage.distance_transform_edt(each, spacing[1:]) for each in lung])
         continued = nearest_labels(case.lobes.voxels * lung, spacing)
-        lowered = ndimage.shift(continued, (0, LOWER_MM / spacing[1], 0), order=0, mode="nearest")
-        lobes[depth > INWARD_MM] = lowered[depth > INWARD_MM]
+        lowered = ndimage.shift(continued, (0, lower_mm / spacing[1], 0), order=0, mode="nearest")
+        lobes[depth > inward_mm] = lowered[depth > inward_mm]
     return replace(case, image=case.image.with_voxels(image), lobes=case.lobes.with_voxels(lobes))
 
 
-def make_site(data: Path, folder: Path) -> None:
+def make_site(data: Path, site: str, folder: Path) -> None:
     """Write the exams to learn from, and then those to score on."""
     rng, bodies = np.random.default_rng(0), labelled_cases(data, "mr/uva3d-*")
     scored = {case.name for each in ("chests", "pseudo") for case in (data / each).iterdir()}
     shapes = (s for use in ("validate", "test") for s in subjects_of(data / "shapes", use, LOBES))
     maps = [shape.file for shape in shapes if shape.name not in scored]
     for index, chosen in enumerate(rng.permutation(len(maps))[: MOST_EXAMS + HELD_OUT]):
-        case = at_the_site(bent_mr(maps[chosen], bodies[index % len(bodies)], rng), rng)
+        case = at_the_site(
+            bent_mr(maps[chosen], bodies[index % len(bodies)], SITES[site][0], rng), site, rng
+        )
         write_volume(case.image, folder / f"{index:02}" / IMAGE)
         write_volume(case.lobes, folder / f"{index:02}" / LOBES)
 
@@ -77,7 +82,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--exams", type=int, default=5, choices=range(2, MOST_EXAMS + 1))
+    parser.add_argument("--site", choices=SITES, default="near")
+    parser.add_argument("--exams", type=int, default=6, choices=range(2, MOST_EXAMS + 1))
     parser.add_argument("--set", nargs="+", default=[], help="settings of the recipe fine-tune")
     parser.add_argument("--no-shipped", action="store_true", help="score only the new model")
     arguments = parser.parse_args()
@@ -86,7 +92,7 @@ def main() -> None:
         arguments.work / f"run-{arguments.exams}",
     )
     if not (arguments.work / "site").exists():
-        make_site(arguments.data, arguments.work / "site")
+        make_site(arguments.data, arguments.site, arguments.work / "site")
     site = lobe_cases(arguments.work, "site/*")
     rows = [
         {"image": f"site/{name}/{IMAGE}", "labels": f"site/{name}/{LOBES}", "subject": name}

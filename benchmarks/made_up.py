@@ -23,7 +23,7 @@ from lobemr.synthesis.vessels import vessel_density
 
 _PARENCHYMA_HU, _BLOOD_HU = (-880, -760), 40
 _PIXELS, _DEPTH_MM = 144, 270
-_BENT_MM = 3.0
+_BENT_FIELD_MM = np.array([264, 432, 432])
 
 
 def made_up_ct(
@@ -54,13 +54,13 @@ def made_up_mr(lobe_map: Path, body: np.ndarray, rng: np.random.Generator) -> Vo
     return Volume(scan_body(body, slabs, pixel, *rng.spawn(3)), grid)
 
 
-def bent_mr(lobe_map: Path, real: Case, rng: np.random.Generator) -> Case:
+def bent_mr(lobe_map: Path, real: Case, voxel_mm: float, rng: np.random.Generator) -> Case:
     """A real MR, bent around the lobe map, in 12 mm slabs. Its lungs hold only noise."""
-    spacing = np.full(3, _BENT_MM)
+    spacing = np.full(3, float(voxel_mm))
     image = respace(real.image, spacing, linear=True).voxels
     sides = respace(real.lungs, spacing, linear=False).voxels
     wanted = respace(reorient(read_volume(lobe_map)), spacing, linear=False).voxels
-    wanted = _centred(wanted.astype(np.uint8), (88, 144, 144))
+    wanted = _centred(wanted.astype(np.uint8), tuple(_BENT_FIELD_MM // voxel_mm))
     image, sides = (warp_body(each, sides > 0, wanted > 0, stretch=1) for each in (image, sides))
     lobes = _fill_lungs([sides == lung.label for lung in LOBES_OF], wanted)
     parenchyma = np.median(image[lobes > 0])

@@ -6,6 +6,7 @@ import pytest
 
 from lobemr.errors import InputError
 from lobemr.segmentation.lobes import FrameSettings
+from lobemr.segmentation.lungs import SliceSettings
 from lobemr.segmentation.models import SHIPPED_MODELS, load_models
 
 
@@ -54,6 +55,12 @@ def test_damaged_settings_are_refused(folder, settings):
     rewrite(folder, settings=settings)
     with pytest.raises(InputError, match="damaged"):
         load_models([folder]).lobes.settings(FrameSettings)
+
+
+def test_a_lung_model_of_format_1_ends_its_mask_at_one_chance(tmp_path):
+    folder = shutil.copytree(SHIPPED_MODELS / "lung", tmp_path / "lung")
+    rewrite(folder, format_version=1, settings={})
+    assert load_models([folder]).lung.settings(SliceSettings).edge_chances == (0.55, 0.55)
 
 
 def test_a_folder_that_is_no_model_is_refused(tmp_path):

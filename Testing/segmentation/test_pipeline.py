@@ -200,13 +200,23 @@ def test_where_blood_is_bright_the_mask_has_the_true_volume(chest, models):
     assert np.count_nonzero(found) == pytest.approx(np.count_nonzero(chest.lobes.voxels), rel=0.04)
 
 
-def test_a_lung_model_of_format_1_draws_its_mask_further_in(chest, models, tmp_path):
+def test_only_where_blood_is_dark_is_the_rim_trimmed(chest, models, tmp_path):
     folder = shutil.copytree(models.lung.folder, tmp_path / "lung")
     description = json.loads((folder / "model.json").read_text())
-    description |= {"format_version": 1, "settings": {}}
+    bright = description["settings"]["edge_chances"][1]
+    description["settings"] = {"edge_chances": [bright, bright]}
     (folder / "model.json").write_text(json.dumps(description))
-    old, new = (
-        segment_volume(chest.image, lung_only=True, models=each).labels.voxels > 0
-        for each in (load_models([folder]), models)
+    voxels = chest.image.voxels
+    dark = chest.image.with_voxels(
+        np.minimum(voxels, np.median(voxels[voxels > voxels.mean() / 2]))
     )
-    assert new[old].all() and old.sum() < 0.96 * new.sum()
+    shares = [
+        np.divide(
+            *(
+                np.count_nonzero(segment_volume(image, lung_only=True, models=each).labels.voxels)
+                for each in (models, load_models([folder]))
+            )
+        )
+        for image in (chest.image, dark)
+    ]
+    assert shares[0] == 1 and 0.85 < shares[1] < 0.98

@@ -296,7 +296,13 @@ def test_a_run_from_before_a_new_setting_ends_as_it_began(labelled_mr, tmp_path)
         assert continued_config(config).settings == settings | {new: 0}
 
 
-def test_a_run_begun_from_the_models_of_an_older_version_resumes(chests, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "labelled_by", "passes"),
+    [(0, "6a259a-6da989", {}), (1, "b5ef6c-fd39e5", {"passes": [2, 2]})],
+)
+def test_a_run_begun_from_the_models_of_an_older_version_resumes(
+    chests, tmp_path, monkeypatch, version, labelled_by, passes
+):
     for number, chest in enumerate(chests[:2]):
         write_volume(chest.image, tmp_path / "mr" / f"e{number}.nii.gz")
     brief = {"steps": 2, "validate_every": 2, "replay": 0, "validation_samples": 1, "batch_size": 1}
@@ -321,13 +327,14 @@ def test_a_run_begun_from_the_models_of_an_older_version_resumes(chests, tmp_pat
         train("self-training", tmp_path / "mr", run, **brief)
 
     for stage in ("lung", "lobes"):
-        stamp(stage, FORMERLY_SHIPPED[SHIPPED_MODELS / stage])
+        stamp(stage, FORMERLY_SHIPPED[version][SHIPPED_MODELS / stage][0])
     (labels,) = (run / "labels").iterdir()
-    labels = labels.rename(labels.with_name("6a259a-6da989"))
+    labels = labels.rename(labels.with_name(labelled_by))
     _, lobes = train("self-training", tmp_path / "mr", run, **brief)
     assert list(labels.parent.iterdir()) == [labels]
-    assert description(lobes)["training"]["started_from"].startswith("6da989")
-    assert description(lobes)["settings"] == {"atlas_shares": [0, 0], "hides_faint_vessels": False}
+    assert description(lobes)["training"]["started_from"].startswith(labelled_by[-6:])
+    settings = {"atlas_shares": [0, 0], "hides_faint_vessels": False, **passes}
+    assert description(lobes)["settings"] == settings
 
 
 def test_self_training_gives_a_pair_of_models_that_load_as_one(chests, tmp_path):

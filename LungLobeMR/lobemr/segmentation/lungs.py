@@ -9,10 +9,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
+from lobemr.anatomy.lobe_frame import LEAST_LUNG_SHARE, chest_centre_and_spread
 from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG
 from lobemr.errors import InputError
 from lobemr.images.brightness import brightness_range, normalise_brightness
-from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
+from lobemr.images.masks import bounding_box, large_parts
 from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.images.volume import Volume
 from lobemr.segmentation.models import Network
@@ -27,7 +28,8 @@ _SLICES_PER_CALL = 8
 # The network sees a slice with one on either side, about this far off, and none beyond the second.
 _NEIGHBOUR_MM, _FURTHEST_NEIGHBOUR_MM = 10, 35
 _STRAY_SHARE = 0.15
-# A little over half, since training made lesions count double.
+_RIM_WIDTH = 5
+# A little over half, since training made lesions count more.
 _LEAST_CHANCE = 0.55
 # The mediastinum's brightness over the wall's: near 1 on gradient echo, and near 2 on bSSFP.
 _FROM_DARK_TO_BRIGHT_BLOOD = (1.15, 1.5)
@@ -42,6 +44,11 @@ class SliceSettings:
         if len(self.edge_chances) != 2 or not all(0 < each < 1 for each in self.edge_chances):
             raise ValueError("The chances at the mask's edge are out of range.")
 
+    def edge_chance(self, pictures: np.ndarray, sides: np.ndarray) -> float:
+        """Choose the chance for a stack on the network's scale, by how bright its blood is."""
+        glare = _blood_contrast(pictures, sides)
+        return float(np.interp(glare, _FROM_DARK_TO_BRIGHT_BLOOD, self.edge_chances))
+
 
 def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     """Side labels and the network's certainty, for an image in coronal order."""
@@ -54,11 +61,14 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     pictures, inside = stack.pictures(zoomed)
     probabilities = stack.probabilities(pictures, inside, zoomed, mirror=True)
     sides = _cleaned(probabilities)
-    certainty = check_certainty(probabilities, sides, inside, zoomed.step[1])
-    glare, edges = _blood_contrast(pictures, sides), network.settings(SliceSettings).edge_chances
-    edge = float(np.interp(glare, _FROM_DARK_TO_BRIGHT_BLOOD, edges))
+    certainty = check_certainty(probabilities, sides, zoomed.step[1])
+    edge = network.settings(SliceSettings).edge_chance(pictures, sides)
     # One pixel more keeps the soft edge, and no wider region of which the network is unsure.
     probabilities *= ndimage.maximum_filter(sides > 0, (1, 3, 3))
+    if edge > _LEAST_CHANCE:
+        # Only the rim is trimmed, and no vessel or lesion of which the network is less sure.
+        core = ndimage.minimum_filter(sides > 0, (1, _RIM_WIDTH, _RIM_WIDTH))
+        probabilities[:, core] /= probabilities[:, core].sum(axis=0)
     return stack.labels(probabilities, zoomed, edge).transpose(order), certainty
 
 
@@ -96,13 +106,17 @@ class _Stack:
     def zoomed_window(self, survey: _Window, sides: np.ndarray) -> _Window:
         if not sides.any():
             raise InputError(NO_LUNGS)
-        spread = centre_and_spread(sides > 0, survey.step)[1]
+        centre, spread = chest_centre_and_spread(sides, survey.step)
         size = max(spread[2], spread[1])
         pixel = float(np.clip(size / _ZOOMED_PIXELS_PER_SPREAD, *_ZOOMED_PIXEL_RANGE_MM))
         box = bounding_box(sides > 0)
         margin = np.array([2 * survey.step[0], *[_ZOOMED_MARGIN_PIXELS * pixel] * 2])
         low = survey.start + survey.step * [part.start for part in box] - margin
         high = survey.start + survey.step * [part.stop - 1 for part in box] + margin
+        if min(np.mean(sides[sides > 0] == lung.label) for lung in LUNGS) <= LEAST_LUNG_SHARE:
+            # A lone lung's side shows only beside the place of the other.
+            across = 2 * (survey.start[2] + centre[2])
+            low[2], high[2] = min(low[2], across - high[2]), max(high[2], across - low[2])
         return self._window(low, high, pixel, 1.2 * pixel)
 
     def _window(self, low: np.ndarray, high: np.ndarray, pixel: float, slice_mm: float) -> _Window:

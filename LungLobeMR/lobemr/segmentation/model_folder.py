@@ -26,10 +26,10 @@ TASK_OF = {
     IMAGE_AND_MASK: "lobes",
     IMAGE_ALONE: "lobes",
 }
-# On CT, a lung network learns masks 1 mm inside the pleura, where readers draw them on gradient
-# echo. Its chance falls to 0.12 at the pleura itself, where the mask ends on bSSFP.
+# On CT, a lung network learns each pixel's share of lung. On real gradient echo the dark region is
+# wider than the masks that readers draw, so there the mask ends at a higher share.
 LEARNT_FROM_CT: dict[str, dict[str, Any]] = {
-    "lung": {"edge_chances": (0.5, 0.5)},
+    "lung": {"edge_chances": (0.9, 0.62)},
     "chest": {"effusion_chance": 0.93},
 }
 # A lobe network that has seen real vessels tells them from noise, however faint they are.

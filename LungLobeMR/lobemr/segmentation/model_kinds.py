@@ -11,11 +11,12 @@ from lobemr.segmentation.astley.windows import lung_by_windows
 from lobemr.segmentation.lobes import Division, find_lobes
 from lobemr.segmentation.lungs import find_lungs
 from lobemr.segmentation.model_folder import LOBE_FRAME, SLICES, WINDOWS
-from lobemr.segmentation.models import FuzzyClusters, Network
+from lobemr.segmentation.models import SHIPPED_MODELS, FuzzyClusters, Network
 from lobemr.segmentation.pusterla.predicting import lobes_by_pictures, lung_by_pictures
 
 _STRAY_SHARE = 0.15
 _LEAST_AREA_CM2 = 15
+_BEYOND_DOUBT = 0.96
 _NO_LUNGS = (
     "The chosen model found no pair of lungs. Check that this is a chest MR of the kind that it "
     "was made for, or use the shipped models."
@@ -27,7 +28,11 @@ def lungs_by(image: Volume, model: Network | FuzzyClusters) -> tuple[np.ndarray,
     if isinstance(model, FuzzyClusters):
         chances = lung_by_clusters(image, model.clusters)
     elif model.preprocessing == SLICES:
-        return find_lungs(image, model)
+        sides, certainty = find_lungs(image, model)
+        if certainty < _BEYOND_DOUBT and model.folder != SHIPPED_MODELS / "lung":
+            # An older network never learnt what is no chest, so the shipped one may refuse.
+            find_lungs(image, Network(SHIPPED_MODELS / "lung"))
+        return sides, certainty
     elif model.preprocessing == WINDOWS:
         chances = lung_by_windows(image, model)
     else:

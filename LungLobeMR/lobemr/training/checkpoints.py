@@ -44,10 +44,12 @@ def continued_config(config: TrainingConfig) -> TrainingConfig:
 def continued_start(config: TrainingConfig) -> StartingModel | None:
     """Return the starting model, or for a run that an older version began, the one it had."""
     start, state = starting_model(config), _read_state(config)
-    former = FORMERLY_SHIPPED.get(start.folder) if start else None
-    if start and state and former and state.get("start_from") == former:
-        # The checkpoint has the weights. They must not be run as today's shipped ones are.
-        return replace(start, sha256=former, settings={})
+    if start and state:
+        for models in FORMERLY_SHIPPED:
+            sha256, settings = models.get(start.folder, ("", {}))
+            if sha256 and state.get("start_from") == sha256:
+                # The checkpoint has the weights, which must be run as they were then.
+                return replace(start, sha256=sha256, settings=settings)
     return start
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.segmentation.lungs import SliceSettings
 from lobemr.segmentation.model_folder import LEARNT_FROM_CT, LEARNT_FROM_MR, REAL_VESSELS
 from lobemr.segmentation.pusterla.pictures import PictureSettings
 from lobemr.synthesis.ct.set_folder import is_training_set, lung_area_of
@@ -67,8 +66,7 @@ def add_replay(config: TrainingConfig, data: TrainingData) -> TrainingData:
 
 def _site_mr(config: TrainingConfig, run: Path, say: Say) -> Callable[[], TrainingData]:
     checked = check_cohort(config, run, say)
-    # A lung network learns where the site draws its masks, so they are not moved afterwards.
-    settings = asdict(SliceSettings())
+    settings: dict[str, Any] = {}
     if config.kind.network == NONEWNET:
         settings = asdict(window_settings(config))
     elif config.kind.network == MDGRU:

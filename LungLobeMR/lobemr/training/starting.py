@@ -5,16 +5,29 @@ from pathlib import Path
 from typing import Any
 
 from lobemr.errors import InputError
-from lobemr.segmentation.model_folder import model_folders_in, read_model_folder, read_weights
+from lobemr.segmentation.model_folder import (
+    REAL_VESSELS,
+    model_folders_in,
+    read_model_folder,
+    read_weights,
+)
 from lobemr.segmentation.models import SHIPPED_MODELS
 from lobemr.training.config import TrainingConfig
 
-# The hashes of what "shipped" meant in older versions, by which its runs know their start.
-FORMERLY_SHIPPED = {
-    SHIPPED_MODELS / "lung": "6a259ab9a098ebc3dd24f2dee4cdb23aa7aa85c2597a82348369f858993f772c",
-    SHIPPED_MODELS / "lobes": "6da989961a65fb8ccfea45a5af1cf48627cd2a2905d7808384b058607158d3f9",
-    SHIPPED_MODELS / "chest": "f6eceeef43e3f158c4290f2494cc86f88666730fa1f501ee6ad4351b95b8d087",
-}
+_LUNG, _LOBES, _CHEST = (SHIPPED_MODELS / task for task in ("lung", "lobes", "chest"))
+# What "shipped" meant in older versions, by which their runs know their start: each model's hash,
+# and how it was run.
+FORMERLY_SHIPPED: tuple[dict[Path, tuple[str, dict[str, Any]]], ...] = (
+    {
+        _LUNG: ("6a259ab9a098ebc3dd24f2dee4cdb23aa7aa85c2597a82348369f858993f772c", {}),
+        _LOBES: ("6da989961a65fb8ccfea45a5af1cf48627cd2a2905d7808384b058607158d3f9", {}),
+    },
+    {
+        _LUNG: ("b5ef6cfc414e4216ad8ff561793fd4f1ed59a6e643eb34c81e3d5cd07d407cc4", {}),
+        _LOBES: ("fd39e5877b423b38242f46591416b109e6f723f6d11bbd8707f30154b8eab742", REAL_VESSELS),
+        _CHEST: ("f6eceeef43e3f158c4290f2494cc86f88666730fa1f501ee6ad4351b95b8d087", {}),
+    },
+)
 
 
 @dataclass(frozen=True)

@@ -138,11 +138,11 @@ def _label_folder(run: Path, models: Models) -> Path:
     """A run that began with an older version's shipped models goes on with their labels."""
     assert isinstance(models.lung, Network)
     pair = (models.lung, models.lobes)
-    today, former = (
-        run / "labels" / "-".join(hashes.get(each.folder, each.sha256)[:6] for each in pair)
-        for hashes in ({}, FORMERLY_SHIPPED)
+    today, *former = (
+        run / "labels" / "-".join(then.get(each.folder, [each.sha256])[0][:6] for each in pair)
+        for then in ({}, *FORMERLY_SHIPPED)
     )
-    return former if former.exists() else today
+    return next((folder for folder in former if folder.exists()), today)
 
 
 def _with_usable_labels(cases: Sequence[Case], config: TrainingConfig, say: Say) -> list[Case]:

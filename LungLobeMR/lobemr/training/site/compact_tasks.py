@@ -3,16 +3,17 @@
 import numpy as np
 
 from lobemr.anatomy import lobe_frame
-from lobemr.anatomy.structures import LOBES, LUNG_LABEL_OF_LOBE, LUNGS
+from lobemr.anatomy.structures import LEFT_LUNG, LOBES, LUNG_LABEL_OF_LOBE, LUNGS, RIGHT_LUNG
 from lobemr.images.brightness import brightness_range, normalise_brightness
 from lobemr.images.masks import bounding_box, centre_and_spread, nearest_labels
 from lobemr.images.resample import respace
 from lobemr.images.separable import axis_weights, resample_axes, within_axis
-from lobemr.segmentation.lungs import neighbours, slice_channels
+from lobemr.segmentation.lungs import SliceSettings, neighbours, slice_channels
 from lobemr.synthesis.fields import centred_axis, smooth_field
 from lobemr.training.config import TrainingConfig
 from lobemr.training.site.exams import Labelled, SiteExam
 from lobemr.training.site.prepared_exams import Stack, Stacks
+from lobemr.training.starting import starting_model
 from lobemr.training.tasks import LobeTask, LungTask, within_lungs
 from lobemr.training.warps import middle_of, offsets, read_at
 
@@ -30,9 +31,13 @@ class MrLungTask:
     def __init__(self, config: TrainingConfig, use: str, exams: list[SiteExam]) -> None:
         self._stacks = Stacks(exams, config.output / "cache" / "slices", _slices)
         self.subjects, self._augments = self._stacks.subjects, use == "train"
+        start = starting_model(config)
+        settings = SliceSettings(**start.settings if start else {})
+        self._edges = [_edge_chance(self._stacks[n], settings) for n in range(len(exams))]
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        stack = self._stacks.any(rng)
+        index = int(rng.integers(len(self.subjects)))
+        stack, edge = self._stacks[index], self._edges[index]
         count, *shape = stack.layers.shape[1:]
         slices = neighbours(count, stack.spacing[0])[:, rng.integers(count)]
         positions = offsets(self.input_shape[1:], rng if self._augments else None)
@@ -51,6 +56,9 @@ class MrLungTask:
                 # Sides must follow the header, and never the place of the heart.
                 pictures, right, left, seen = (a[..., ::-1] for a in (pictures, left, right, seen))
         shares = np.stack([np.maximum(seen - left - right, 0), left, right])
+        # The mask ends at the chance `edge`, so that is what the site's border must be given.
+        shares[1:] *= edge / (1 - edge)
+        shares *= seen / (shares.sum(axis=0) + 1e-6)
         return slice_channels(*normalise_brightness(pictures, 0, 1)), shares
 
     def _rescan(self, picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -97,6 +105,12 @@ def _rescanned(pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     shading = np.exp(rng.normal(0, 0.15) + rng.uniform(0, 0.25) * smooth_field(rng, axes, 0.8)[0])
     noise = max(rng.uniform(-0.015, 0.03), 0) * rng.standard_normal(pictures.shape, np.float32)
     return np.abs(np.maximum(pictures, 0) ** rng.lognormal(0, 0.2) * shading + noise)
+
+
+def _edge_chance(stack: Stack, settings: SliceSettings) -> float:
+    picture, left, right, _ = stack.layers
+    sides = (left > 0.5) * LEFT_LUNG.label + (right > 0.5) * RIGHT_LUNG.label
+    return settings.edge_chance(normalise_brightness(picture, 0, 1), sides)
 
 
 def _scaled(voxels: np.ndarray) -> np.ndarray:

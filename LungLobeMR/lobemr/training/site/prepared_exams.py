@@ -41,5 +41,7 @@ class Stacks:
         self._facts = [json.loads(path.read_bytes()) for path in facts]
 
     def any(self, rng: np.random.Generator) -> Stack:
-        index = int(rng.integers(len(self.subjects)))
+        return self[int(rng.integers(len(self.subjects)))]
+
+    def __getitem__(self, index: int) -> Stack:
         return Stack(self._layers[index], *self._facts[index])
