@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from cases import Case, labelled_cases, lobe_cases
 from made_up import bent_mr
+from rendered_cases import medmpd_in_bodies
 from scipy import ndimage
 
 from lobemr.cli.main import main as lobemr
@@ -106,13 +107,15 @@ def main() -> None:
     print(f"Training took {time.process_time() - began:.0f} CPU seconds.")
 
     pseudo, real = (labelled_cases(arguments.data, each) for each in ("pseudo/*", "mr/uva2d-*"))
-    print("| Models | The site | `chests` | `pseudo` | `uva2d`, lung |")
+    print("| Models | The site | `chests` | `pseudo` | Med-MPD as bSSFP | `uva2d`, lung |")
+    rendered = list(medmpd_in_bodies(arguments.data, "bssfp"))
     for name, folders in [("Shipped", []), ("Fine-tuned", [run])][arguments.no_shipped :]:
         models = load_models(folders, threads=1)
         figures = (
             lobe_dice(site[-HELD_OUT:], models),
             lobe_dice(lobe_cases(arguments.data, "chests/*"), models),
             lobe_dice(pseudo, models, outline=True),
+            lobe_dice(rendered, models),
             lung_dice(real, models),
         )
         print(f"| {name} | {' | '.join(f'{figure:.4f}' for figure in figures)} |", flush=True)

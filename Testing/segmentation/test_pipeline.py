@@ -116,6 +116,14 @@ def test_a_given_outline_is_kept_voxel_for_voxel(models, degrees):
     assert mean_lobe_dice(result.labels, chest.lobes) > 0.8
 
 
+@pytest.mark.parametrize("columns", [slice(None), slice(60)])
+def test_a_blank_slice_costs_its_neighbours_nothing(chest, models, lobes, columns):
+    voxels = chest.image.voxels.copy()
+    voxels[4, :, columns] = 0
+    found = segment_volume(chest.image.with_voxels(voxels), models=models).labels.voxels
+    assert min(dice(found[n] > 0, lobes.voxels[n] > 0) for n in (3, 5)) > 0.97
+
+
 def test_a_few_nan_voxels_do_no_harm(chest, models, lobes):
     voxels = chest.image.voxels.astype(float)
     voxels[:, :4] = np.nan
@@ -204,7 +212,7 @@ def test_only_where_blood_is_dark_is_the_rim_trimmed(chest, models, tmp_path):
     folder = shutil.copytree(models.lung.folder, tmp_path / "lung")
     description = json.loads((folder / "model.json").read_text())
     bright = description["settings"]["edge_chances"][1]
-    description["settings"] = {"edge_chances": [bright, bright]}
+    description["settings"]["edge_chances"] = [bright, bright]
     (folder / "model.json").write_text(json.dumps(description))
     voxels = chest.image.voxels
     dark = chest.image.with_voxels(

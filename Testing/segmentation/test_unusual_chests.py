@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from lobemr import phantom, segment
 from lobemr.anatomy.anatomy import Anatomy
@@ -83,6 +84,19 @@ def test_a_chest_with_one_lung_gets_that_lung(models, gone, kept, slices):
     result = segment(filled(chest, np.isin(chest.lobes.voxels, gone)), models=models)
     assert dice(result.labels.voxels > 0, np.isin(chest.lobes.voxels, kept)) > 0.9
     assert "missing-lung" in codes(result)
+
+
+@pytest.mark.parametrize(("gone", "kept", "side"), [((1, 2), (3, 4, 5), 2), ((3, 4, 5), (1, 2), 1)])
+def test_a_lone_lung_with_no_cavity_beside_it_keeps_its_side(chest, models, gone, kept, side):
+    lung = np.isin(chest.lobes.voxels, gone)
+    outside = ndimage.distance_transform_edt(
+        ndimage.binary_dilation(lung), return_distances=False, return_indices=True
+    )
+    voxels = np.where(
+        np.isin(chest.lobes.voxels, kept), chest.image.voxels, chest.image.voxels[*outside]
+    )
+    found = segment(chest.image.with_voxels(voxels), models=models, lung_only=True).labels.voxels
+    assert dice(found == side, np.isin(chest.lobes.voxels, kept)) > 0.9
 
 
 @pytest.mark.parametrize("label", [1, 2, 3, 4, 5])

@@ -13,7 +13,7 @@ from lobemr.anatomy.lobe_frame import LEAST_LUNG_SHARE, chest_centre_and_spread
 from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG
 from lobemr.errors import InputError
 from lobemr.images.brightness import brightness_range, normalise_brightness
-from lobemr.images.masks import bounding_box, large_parts
+from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
 from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.images.volume import Volume
 from lobemr.segmentation.models import Network
@@ -27,6 +27,7 @@ _LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 32
 _SLICES_PER_CALL = 8
 # The network sees a slice with one on either side, about this far off, and none beyond the second.
 _NEIGHBOUR_MM, _FURTHEST_NEIGHBOUR_MM = 10, 35
+_TISSUE_FROM, _BLANK_BELOW, _MOST_BLANK_SHARE = 0.4, 0.1, 0.25
 _STRAY_SHARE = 0.15
 _RIM_WIDTH = 5
 # A little over half, since training made lesions count more.
@@ -39,6 +40,8 @@ _FROM_DARK_TO_BRIGHT_BLOOD = (1.15, 1.5)
 class SliceSettings:
     # The chance of lung at which the mask ends, where blood is dark and where it is bright.
     edge_chances: tuple[float, float] = (_LEAST_CHANCE, _LEAST_CHANCE)
+    # A lone lung's side shows only beside the place of the other, so the zoom may include that.
+    frames_both_sides: bool = False
 
     def __post_init__(self) -> None:
         if len(self.edge_chances) != 2 or not all(0 < each < 1 for each in self.edge_chances):
@@ -57,12 +60,13 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     stack = _Stack(image.voxels.transpose(order), image.grid.spacing[order], network)
     survey = stack.survey_window()
     glimpse = stack.probabilities(*stack.pictures(survey), survey, mirror=False)
-    zoomed = stack.zoomed_window(survey, _cleaned(glimpse))
+    settings = network.settings(SliceSettings)
+    zoomed = stack.zoomed_window(survey, _cleaned(glimpse), settings.frames_both_sides)
     pictures, inside = stack.pictures(zoomed)
     probabilities = stack.probabilities(pictures, inside, zoomed, mirror=True)
     sides = _cleaned(probabilities)
     certainty = check_certainty(probabilities, sides, zoomed.step[1])
-    edge = network.settings(SliceSettings).edge_chance(pictures, sides)
+    edge = settings.edge_chance(pictures, sides)
     # One pixel more keeps the soft edge, and no wider region of which the network is unsure.
     probabilities *= ndimage.maximum_filter(sides > 0, (1, 3, 3))
     if edge > _LEAST_CHANCE:
@@ -72,11 +76,17 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     return stack.labels(probabilities, zoomed, edge).transpose(order), certainty
 
 
-def neighbours(count: int, step_mm: float) -> np.ndarray:
+def neighbours(pictures: np.ndarray, step_mm: float) -> np.ndarray:
     """Index each slice, the one before and the one behind it. One that is missing is the slice."""
+    count = len(pictures)
     apart = max(round(_NEIGHBOUR_MM / step_mm), 1) * (step_mm <= _FURTHEST_NEIGHBOUR_MM)
     indices = np.arange(count) + np.array([[0], [-apart], [apart]])
-    return np.where((indices >= 0) & (indices < count), indices, indices[0])
+    indices = np.where((indices >= 0) & (indices < count), indices, indices[0])
+    # A slice that is blank, wholly or in large part, would pass for the air beyond the body.
+    coarse = pictures[:, ::4, ::4]
+    tissue = coarse > _TISSUE_FROM
+    lost = (tissue & (coarse[indices] < _BLANK_BELOW)).sum(axis=(2, 3))
+    return np.where(lost > _MOST_BLANK_SHARE * tissue.sum(axis=(1, 2)), indices[0], indices)
 
 
 def slice_channels(here: np.ndarray, before: np.ndarray, behind: np.ndarray) -> np.ndarray:
@@ -103,18 +113,23 @@ class _Stack:
     def survey_window(self) -> _Window:
         return self._window(np.zeros(3), self._last, _SURVEY_PIXEL_MM, _SURVEY_SLICE_MM)
 
-    def zoomed_window(self, survey: _Window, sides: np.ndarray) -> _Window:
+    def zoomed_window(self, survey: _Window, sides: np.ndarray, both_sides: bool) -> _Window:
         if not sides.any():
             raise InputError(NO_LUNGS)
-        centre, spread = chest_centre_and_spread(sides, survey.step)
+        smaller = min(np.mean(sides[sides > 0] == lung.label) for lung in LUNGS)
+        widens = both_sides and smaller <= LEAST_LUNG_SHARE
+        centre, spread = (
+            chest_centre_and_spread(sides, survey.step)
+            if widens
+            else centre_and_spread(sides > 0, survey.step)
+        )
         size = max(spread[2], spread[1])
         pixel = float(np.clip(size / _ZOOMED_PIXELS_PER_SPREAD, *_ZOOMED_PIXEL_RANGE_MM))
         box = bounding_box(sides > 0)
         margin = np.array([2 * survey.step[0], *[_ZOOMED_MARGIN_PIXELS * pixel] * 2])
         low = survey.start + survey.step * [part.start for part in box] - margin
         high = survey.start + survey.step * [part.stop - 1 for part in box] + margin
-        if min(np.mean(sides[sides > 0] == lung.label) for lung in LUNGS) <= LEAST_LUNG_SHARE:
-            # A lone lung's side shows only beside the place of the other.
+        if widens:
             across = 2 * (survey.start[2] + centre[2])
             low[2], high[2] = min(low[2], across - high[2]), max(high[2], across - low[2])
         return self._window(low, high, pixel, 1.2 * pixel)
@@ -147,9 +162,7 @@ class _Stack:
     ) -> np.ndarray:
         """Of the left and the right lung, as (2, slices, rows, columns)."""
         starts = range(_SLICES_PER_CALL, len(pictures), _SLICES_PER_CALL)
-        channels = slice_channels(
-            *(pictures[at] for at in neighbours(len(pictures), window.step[0]))
-        )
+        channels = slice_channels(*(pictures[at] for at in neighbours(pictures, window.step[0])))
         batches = np.split(channels, starts)
         lungs = np.concatenate([self._predict(batch, mirror) for batch in batches])
         return lungs.swapaxes(0, 1) * inside

@@ -29,7 +29,7 @@ TASK_OF = {
 # On CT, a lung network learns each pixel's share of lung. On real gradient echo the dark region is
 # wider than the masks that readers draw, so there the mask ends at a higher share.
 LEARNT_FROM_CT: dict[str, dict[str, Any]] = {
-    "lung": {"edge_chances": (0.9, 0.62)},
+    "lung": {"edge_chances": (0.9, 0.62), "frames_both_sides": True},
     "chest": {"effusion_chance": 0.93},
 }
 # A lobe network that has seen real vessels tells them from noise, however faint they are.

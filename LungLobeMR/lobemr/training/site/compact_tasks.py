@@ -33,13 +33,19 @@ class MrLungTask:
         self.subjects, self._augments = self._stacks.subjects, use == "train"
         start = starting_model(config)
         settings = SliceSettings(**start.settings if start else {})
-        self._edges = [_edge_chance(self._stacks[n], settings) for n in range(len(exams))]
+        self._edges, self._neighbours = [], []
+        for index in range(len(exams)):
+            (image, left, right, _), spacing, _ = self._stacks[index]
+            pictures = normalise_brightness(image, 0, 1)
+            sides = (left > 0.5) * LEFT_LUNG.label + (right > 0.5) * RIGHT_LUNG.label
+            self._edges.append(settings.edge_chance(pictures, sides))
+            self._neighbours.append(neighbours(pictures, spacing[0]))
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         index = int(rng.integers(len(self.subjects)))
         stack, edge = self._stacks[index], self._edges[index]
         count, *shape = stack.layers.shape[1:]
-        slices = neighbours(count, stack.spacing[0])[:, rng.integers(count)]
+        slices = self._neighbours[index][:, rng.integers(count)]
         positions = offsets(self.input_shape[1:], rng if self._augments else None)
         if rng.random() < _SURVEY_SHARE:
             # Off centre, or the network would forget that the air beside the body is not lung.
@@ -105,12 +111,6 @@ def _rescanned(pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     shading = np.exp(rng.normal(0, 0.15) + rng.uniform(0, 0.25) * smooth_field(rng, axes, 0.8)[0])
     noise = max(rng.uniform(-0.015, 0.03), 0) * rng.standard_normal(pictures.shape, np.float32)
     return np.abs(np.maximum(pictures, 0) ** rng.lognormal(0, 0.2) * shading + noise)
-
-
-def _edge_chance(stack: Stack, settings: SliceSettings) -> float:
-    picture, left, right, _ = stack.layers
-    sides = (left > 0.5) * LEFT_LUNG.label + (right > 0.5) * RIGHT_LUNG.label
-    return settings.edge_chance(normalise_brightness(picture, 0, 1), sides)
 
 
 def _scaled(voxels: np.ndarray) -> np.ndarray:
