@@ -93,9 +93,9 @@ def test_its_checkpoint_resumes(older, labelled_mr, tmp_path):
     assert np.isfinite(resumed.learn(*next(batches))) and resumed.step == 2
 
 
-def test_fine_tuning_keeps_where_the_shipped_masks_end(labelled_mr, tmp_path, models):
+def test_fine_tuning_keeps_where_the_shipped_masks_end(labelled_mr, tmp_path):
     trainer, batches = trainer_from("shipped", labelled_mr, tmp_path)
     trainer.learn(*next(batches))
     trainer.export(tmp_path / "model", 0)
     edges = Network(tmp_path / "model").settings(SliceSettings)
-    assert edges == models.lung.settings(SliceSettings) != SliceSettings()
+    assert edges == Network(SHIPPED_MODELS / "lung").settings(SliceSettings) != SliceSettings()

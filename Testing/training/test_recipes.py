@@ -34,9 +34,11 @@ def test_every_shipped_recipe_is_valid_at_both_sizes(recipe):
 @pytest.mark.parametrize("task", ["lung", "chest", "lobes"])
 def test_a_shipped_model_was_trained_by_its_recipe(task):
     stated = json.loads((SHIPPED_MODELS / task / "model.json").read_text())["training"]
-    last_run = {"learning_rate": 0.003, "seed": 2}
-    if task == "chest":
-        last_run = {"learning_rate": 0.001, "seed": 4}
+    last_run = {
+        "lung": {"learning_rate": 0.0008, "seed": 17},
+        "chest": {"learning_rate": 0.001, "seed": 4},
+        "lobes": {"learning_rate": 0.003, "seed": 11, "batch_size": 4},
+    }[task]
     last_run |= {key: stated[key] for key in ("steps", "validate_every", "validation_samples")}
     assert read_recipe(task, FOLDERS | last_run).stages[task].settings.items() <= stated.items()
 

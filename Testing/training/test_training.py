@@ -93,7 +93,7 @@ def test_all_three_networks_train_on_a_set_from_synth(training_set, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "shape", "classes"), [("lung", (2, 1, 96, 160), 3), ("lobes", (1, 4, 24, 96, 96), 5)]
+    ("task", "shape", "classes"), [("lung", (2, 3, 96, 160), 3), ("lobes", (1, 4, 24, 96, 96), 5)]
 )
 def test_a_shipped_models_weights_and_onnx_are_one_network(task, shape, classes):
     widths = description(SHIPPED_MODELS / task)["training"]["widths"]
