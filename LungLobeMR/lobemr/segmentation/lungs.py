@@ -25,11 +25,12 @@ _ZOOMED_PIXEL_RANGE_MM = (1.4, 3.3)
 _ZOOMED_MARGIN_PIXELS = 12
 _LEAST_WINDOW, _WINDOW_MULTIPLE = 128, 32
 _SLICES_PER_CALL = 8
-# The network sees a slice with one on either side, about this far off, and none beyond the second.
+# The network sees each slice with a neighbour on either side, about 10 mm off or else adjacent.
 _NEIGHBOUR_MM, _FURTHEST_NEIGHBOUR_MM = 10, 35
+# On the network's scale of brightness. A neighbour may lack that share of a slice's tissue.
 _TISSUE_FROM, _BLANK_BELOW, _MOST_BLANK_SHARE = 0.4, 0.1, 0.25
 _STRAY_SHARE = 0.15
-_RIM_WIDTH = 5
+_RIM_WIDTH = 5  # Of the filter that leaves a rim of two pixels.
 # A little over half, since training made lesions count more.
 _LEAST_CHANCE = 0.55
 # The mediastinum's brightness over the wall's: near 1 on gradient echo, and near 2 on bSSFP.
