@@ -45,3 +45,14 @@ def nearest_labels(labels: np.ndarray, spacing: np.ndarray) -> np.ndarray:
         labels == 0, sampling=spacing, return_distances=False, return_indices=True
     )
     return labels[tuple(nearest)]
+
+
+def grow_in_slices(mask: np.ndarray, pixels: int) -> np.ndarray:
+    """Dilate each slice by a square, several times as fast as a maximum filter does."""
+    grown = mask.astype(bool)
+    for _ in range(pixels):
+        for view in (grown, grown.swapaxes(-1, -2)):
+            before = view.copy(order="K")
+            view[..., 1:] |= before[..., :-1]
+            view[..., :-1] |= before[..., 1:]
+    return grown

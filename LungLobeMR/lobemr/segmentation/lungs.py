@@ -6,14 +6,13 @@ Zooming by the size of the lungs shows the network a child's chest as large as a
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.special import softmax
 
 from lobemr.anatomy.lobe_frame import LEAST_LUNG_SHARE, chest_centre_and_spread
 from lobemr.anatomy.structures import LEFT_LUNG, LUNGS, RIGHT_LUNG
 from lobemr.errors import InputError
 from lobemr.images.brightness import brightness_range, normalise_brightness
-from lobemr.images.masks import bounding_box, centre_and_spread, large_parts
+from lobemr.images.masks import bounding_box, centre_and_spread, grow_in_slices, large_parts
 from lobemr.images.separable import axis_weights, resample_axes, within_axis
 from lobemr.images.volume import Volume
 from lobemr.segmentation.models import Network
@@ -30,7 +29,7 @@ _NEIGHBOUR_MM, _FURTHEST_NEIGHBOUR_MM = 10, 35
 # On the network's scale of brightness. A neighbour may lack that share of a slice's tissue.
 _TISSUE_FROM, _BLANK_BELOW, _MOST_BLANK_SHARE = 0.4, 0.1, 0.25
 _STRAY_SHARE = 0.15
-_RIM_WIDTH = 5  # Of the filter that leaves a rim of two pixels.
+_RIM_PIXELS = 2
 # A little over half, since training made lesions count more.
 _LEAST_CHANCE = 0.55
 # The mediastinum's brightness over the wall's: near 1 on gradient echo, and near 2 on bSSFP.
@@ -69,11 +68,11 @@ def find_lungs(image: Volume, network: Network) -> tuple[np.ndarray, float]:
     certainty = check_certainty(probabilities, sides, zoomed.step[1])
     edge = settings.edge_chance(pictures, sides)
     # One pixel more keeps the soft edge, and no wider region of which the network is unsure.
-    probabilities *= ndimage.maximum_filter(sides > 0, (1, 3, 3))
+    probabilities *= grow_in_slices(sides, 1)
     if edge > _LEAST_CHANCE:
         # Only the rim is trimmed, and no vessel or lesion of which the network is less sure.
-        core = ndimage.minimum_filter(sides > 0, (1, _RIM_WIDTH, _RIM_WIDTH))
-        probabilities[:, core] /= probabilities[:, core].sum(axis=0)
+        core = ~grow_in_slices(sides == 0, _RIM_PIXELS)
+        probabilities /= np.where(core, probabilities.sum(axis=0), np.float32(1))
     return stack.labels(probabilities, zoomed, edge).transpose(order), certainty
 
 
@@ -204,7 +203,7 @@ def _cleaned(probabilities: np.ndarray) -> np.ndarray:
 
 def _blood_contrast(pictures: np.ndarray, sides: np.ndarray) -> float:
     """Divide the mediastinum's upper quartile of brightness by the chest wall's median."""
-    near, around = (ndimage.maximum_filter(sides > 0, (1, size, size)) for size in (5, 15))
+    near, around = (grow_in_slices(sides, pixels) for pixels in (2, 7))
     between = np.maximum.accumulate(sides == RIGHT_LUNG.label, axis=2)
     between &= np.maximum.accumulate(sides[..., ::-1] == LEFT_LUNG.label, axis=2)[..., ::-1]
     heart, wall = pictures[between & ~near] ** 2, pictures[around & ~near & ~between] ** 2
